@@ -1,0 +1,127 @@
+"""The one place for dtype, precision and device rules.
+
+Host data (NumPy arrays, lists, data frames) is computed at its own precision and comes back
+as NumPy. A call with any JAX argument runs at JAX's current precision and returns JAX arrays.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax.extend.core import take_current_trace
+
+from matcalc.errors import InputError
+
+Array: TypeAlias = np.ndarray | jax.Array
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def is_jax(*values: object) -> bool:
+    """Whether any value is a JAX array or a tracer."""
+    return any(isinstance(value, jax.Array) for value in values)
+
+
+def is_traced(*values: object) -> bool:
+    """Whether any value is abstract, so that nothing can be raised about its entries."""
+    return any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def as_real(value: Any, name: str) -> Array:
+    """Return `value` as an array of real numbers, without copying one that already is."""
+    array = value if isinstance(value, jax.Array) else _as_numpy(value, name)
+    if array.dtype.kind == "c":
+        raise InputError(
+            f"{name} is complex ({array.dtype}), and matcalc works with real numbers. "
+            f"Pass {name}.real, or the real and imaginary parts side by side."
+        )
+    return array
+
+
+def _as_numpy(value: Any, name: str) -> np.ndarray:
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(value):
+        raise InputError(f"{name} is sparse, and must be dense. Pass {name}.toarray().")
+    if np.ma.is_masked(value):
+        where = describe_position(np.argwhere(np.ma.getmaskarray(value))[0])
+        raise InputError(f"{name} has a masked value{where}. Drop or fill masked values.")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "mM":
+        raise InputError(f"{name} holds dates or durations. Convert them to a number of days.")
+    if array.dtype.kind in "OSUT":
+        return _from_objects(np.asarray(value, dtype=object), name)
+    return array
+
+
+def _from_objects(entries: np.ndarray, name: str) -> np.ndarray:
+    numbers = np.empty(entries.shape)
+    for position, entry in np.ndenumerate(entries):
+        if not isinstance(entry, str | bytes | complex):
+            try:
+                numbers[position] = float(entry)
+                continue
+            except (TypeError, ValueError):
+                pass
+        found = f"the text {entry!r}" if isinstance(entry, str | bytes) else repr(entry)
+        raise InputError(
+            f"{name} has {found[:60]}{describe_position(position)}, where a real number is "
+            "needed. Convert text to numbers, and drop or fill missing values."
+        )
+    return numbers
+
+
+def describe_position(position: Any) -> str:
+    """Return " at row 3, column 1" or the like; nothing for a scalar."""
+    match [int(index) for index in position]:
+        case []:
+            return ""
+        case [row]:
+            return f" at row {row}"
+        case [row, column]:
+            return f" at row {row}, column {column}"
+        case indices:
+            return f" at index {tuple(indices)}"
+
+
+def float_dtype(*values: Any) -> np.dtype:
+    """The dtype to compute in, for arrays from `as_real` and Python scalars.
+
+    Integer data counts as float64. Python scalars and booleans never promote, and neither does
+    host data beside a JAX array beyond JAX's current precision.
+    """
+    dtypes = [
+        value.dtype
+        for value in values
+        if hasattr(value, "dtype") and value.dtype.kind != "b"
+        if not getattr(value, "weak_type", False)
+    ]
+    single = dtypes and all(dtype.kind not in "iu" and dtype.itemsize <= 4 for dtype in dtypes)
+    if single:
+        return FLOAT32
+    return np.dtype(jax.dtypes.canonicalize_dtype(FLOAT64)) if is_jax(*values) else FLOAT64
+
+
+@contextmanager
+def host_precision() -> Iterator[None]:
+    """Compute on host data eagerly and with float64, even inside a caller's `jit` or `grad`."""
+    with take_current_trace(), jax.enable_x64(True):
+        yield
+
+
+def full_precision() -> Any:
+    """A scope in which float32 products are traced at full precision, never as TF32."""
+    return jax.default_matmul_precision("highest")
+
+
+def to_host(result: Any) -> Any:
+    """Copy a JAX array to a writable NumPy array, or to a NumPy scalar if it has no axes."""
+    array = np.array(result)
+    return array if array.ndim else array[()]

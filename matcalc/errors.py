@@ -1,0 +1,42 @@
+"""The exceptions and warnings that matcalc raises."""
+
+from collections.abc import Hashable
+
+
+class MatcalcError(ValueError):
+    """Base class of every error that bad input causes."""
+
+
+class InputError(MatcalcError):
+    """An array or option is not what the call needs."""
+
+
+class FormulaError(MatcalcError):
+    """A formula cannot be built, or does not support what was asked of it."""
+
+
+class ShapeError(FormulaError):
+    """The operands of a formula do not fit.
+
+    `sizes` holds two sizes whose equality would remove the objection, if there are such.
+    """
+
+    def __init__(self, message: str, sizes: tuple[Hashable, Hashable] | None = None) -> None:
+        super().__init__(message)
+        self.sizes = sizes
+
+
+class ParseError(FormulaError):
+    """Text cannot be read as one formula."""
+
+
+class SeparationError(InputError):
+    """A hyperplane separates the classes, so the unpenalised likelihood has no maximum."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped before it met its optimality test."""
+
+
+class RankWarning(UserWarning):
+    """Columns of a design are linearly dependent."""

@@ -1,0 +1,1 @@
+"""Formulas: build, parse, differentiate, simplify, print and compile."""

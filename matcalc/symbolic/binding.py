@@ -1,0 +1,100 @@
+"""Match the values in a call to a formula's symbols, and find the sizes that they imply."""
+
+import difflib
+import operator
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from matcalc.arrays import Array
+from matcalc.errors import InputError
+from matcalc.symbolic.nodes import Symbol
+from matcalc.symbolic.sizes import size_value, split_size
+
+_NEEDED = ("a number", "a 1-D array", "a 2-D array")
+
+
+def refuse_unknown(name: str, known: Collection[str]) -> InputError:
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"{name!r} is not among the symbols ({', '.join(known) or 'none'}).{hint}")
+
+
+def given_size(name: str, value: Any) -> int:
+    """The value of a size that is passed by name."""
+    try:
+        if (length := operator.index(int(value) if float(value).is_integer() else value)) > 0:
+            return length
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"The size {name} must be a positive integer, not {value!r}.")
+
+
+def infer_sizes(
+    symbols: Mapping[str, Symbol],
+    shapes: Mapping[str, tuple[int, ...]],
+    given: Mapping[str, int],
+) -> dict[str, int]:
+    """The value of each size that `shapes` and `given` determine. Disagreement is an error."""
+    sizes = dict(given)
+    origins = {name: f"{name}={value} was passed" for name, value in given.items()}
+    axes = []
+    for name, shape in shapes.items():
+        declared = symbols[name]
+        if len(shape) != len(declared.shape):
+            flat = len(declared.shape) == 1 and len(shape) == 2 and 1 in shape
+            raise InputError(
+                f"{name} is declared {declared.declaration} and needs "
+                f"{_NEEDED[len(declared.shape)]}, but has shape {shape}."
+                + (f" Pass {name}.ravel()." if flat else "")
+            )
+        if 0 in shape:
+            raise InputError(f"{name} is empty: it has shape {shape}.")
+        axes += [(name, *pair) for pair in zip(declared.shape, shape, strict=True)]
+    # Plain names come first, so that a product such as m*n has at most one unknown left.
+    for name, size, length in sorted(axes, key=lambda axis: "*" in str(axis[1])):
+        parts = split_size(size)[1]
+        unknown = [part for part in parts if part not in sizes]
+        if len(unknown) > 1:
+            continue
+        for part in unknown:
+            sizes[part] = max(1, length // size_value(size, {**sizes, part: 1}))
+            origins[part] = f"{name} makes {part} = {sizes[part]}"
+        if size_value(size, sizes) != length:
+            reasons = "".join(f", and {origins[part]}" for part in parts)
+            raise InputError(
+                f"Sizes disagree: {name} is declared {symbols[name].declaration} but has shape "
+                f"{shapes[name]}{reasons}."
+            )
+    return sizes
+
+
+def require_declared_structure(declared: Symbol, value: Array) -> None:
+    """Refuse a concrete matrix that is not symmetric, or positive definite, as declared."""
+    matrix = np.asarray(value)
+    if not np.isfinite(matrix).all():
+        raise InputError(f"{declared.name} is declared {declared.kind} but holds NaN or infinity.")
+    if not np.array_equal(matrix, matrix.T):
+        # Products and inverses of symmetric matrices are symmetric only up to rounding.
+        precision = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps
+        gap = np.abs(matrix.astype(float) - matrix.T)
+        scale = np.sqrt(np.abs(matrix.astype(float)).max(axis=1))
+        excess = gap - precision ** (2 / 3) * np.outer(scale, scale) * 4
+        if excess.max() > 0:
+            i, j = np.unravel_index(excess.argmax(), gap.shape)
+            name = declared.name
+            raise InputError(
+                f"{name} is declared {declared.kind} but is not symmetric: {name}[{i}, {j}] = "
+                f"{matrix[i, j]:.9g} and {name}[{j}, {i}] = {matrix[j, i]:.9g}. Pass "
+                f"({name} + {name}.T)/2, or declare it a general matrix."
+            )
+    if declared.kind == "spd":
+        try:
+            np.linalg.cholesky(matrix.astype(float))
+        except np.linalg.LinAlgError:
+            smallest = np.linalg.eigvalsh(matrix.astype(float))[0]
+            raise InputError(
+                f"{declared.name} is declared spd but is not positive definite: its smallest "
+                f"eigenvalue is {smallest:.3g}. Declare it symmetric if that is intended."
+            ) from None

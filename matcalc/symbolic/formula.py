@@ -1,0 +1,221 @@
+"""The formula that users hold: an expression, the symbols declared for it, and its kernel."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from inspect import Parameter, Signature
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic import literal, nodes, operators
+from matcalc.symbolic.binding import refuse_unknown
+from matcalc.symbolic.functions import apply
+from matcalc.symbolic.kernel import Kernel
+from matcalc.symbolic.latex import text_latex, to_latex
+from matcalc.symbolic.names import canonical_name
+from matcalc.symbolic.nodes import Node, Symbol
+from matcalc.symbolic.sizes import Shape
+from matcalc.symbolic.text import to_text
+
+Operand: TypeAlias = "Formula | float | Fraction"
+
+
+class Caption(NamedTuple):
+    """A matrix form in which a four-index result is shown, and the words that introduce it."""
+
+    label: str
+    node: Node
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula:
+    """An immutable matrix expression. Print it, typeset it, or call it on arrays.
+
+    Combine formulas with `+`, `-`, `@` and `.T`, and with the elementwise `*`, `/` and `**`.
+    A call takes each symbol's value by keyword, and is compiled once per shape and dtype.
+    """
+
+    node: Node
+    declared: tuple[Symbol, ...] = ()
+    caption: Caption | None = field(default=None, kw_only=True)
+
+    __array_ufunc__ = None  # NumPy then leaves `array @ formula` to the methods below.
+
+    @cached_property
+    def symbols(self) -> Mapping[str, Symbol]:
+        """The arguments by name: all symbols declared for this formula or its origin."""
+        return MappingProxyType({found.name: found for found in self.declared})
+
+    @property
+    def shape(self) -> Shape:
+        """The sizes of the result's axes. A row or column has one axis."""
+        return self.node.shape
+
+    @property
+    def T(self) -> "Formula":
+        """The transpose."""
+        return combine(operators.transpose, self)
+
+    def symbol(self, which: "str | Formula", /) -> Symbol:
+        """The declaration of one argument, given by name or as a symbol."""
+        if isinstance(which, Formula) and which.node.op == "symbol":
+            merge_symbols(self.declared, [which.node.detail])
+            return which.node.detail
+        if not isinstance(which, str):
+            raise FormulaError(f"A symbol or its name is needed, not {str(which)[:60]!r}.")
+        if (name := canonical_name(which)) not in self.symbols:
+            raise refuse_unknown(which, self.symbols)
+        return self.symbols[name]
+
+    def reading(self) -> str:
+        """How each symbol was read, such as "x: vector(n), A: matrix(n,n)"."""
+        return ", ".join(f"{found.name}: {found.declaration}" for found in self.declared)
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel(self.node, self.symbols)
+
+    def __call__(self, /, **values: Any) -> Any:
+        """Evaluate on arrays. A size that no array determines is passed as an integer."""
+        return self._kernel(values)
+
+    def literal(self, /, **values: Any) -> Any:
+        """Evaluate in JAX exactly as written, with no simplifying or compiling."""
+        arrays = {canonical_name(name): value for name, value in values.items()}
+        return literal.evaluate(self.node, arrays, self._kernel.sizes(values))
+
+    def latex(self) -> str:
+        """The formula as LaTeX, without delimiters."""
+        if self.caption:
+            label = text_latex(f"{self.caption.label}: ")
+            return label + to_latex(self.caption.node, self._names)
+        return to_latex(self.node, self._names)
+
+    def __str__(self) -> str:
+        if self.caption:
+            return f"{self.caption.label}: {to_text(self.caption.node, self._names)}"
+        return to_text(self.node, self._names)
+
+    def __repr__(self) -> str:
+        return f"{self}   [{self.reading()}]" if self.declared else str(self)
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {self.latex()}$"
+
+    @property
+    def _names(self) -> set[str]:
+        return {*self.symbols, *nodes.names_in(*(found.shape for found in self.declared))}
+
+    @property
+    def __signature__(self) -> Signature:
+        needed = {found.name for found in nodes.symbols_in(self.node)}
+        return Signature(
+            [
+                Parameter(
+                    name,
+                    Parameter.KEYWORD_ONLY,
+                    default=Parameter.empty if name in needed else None,
+                    annotation=found.declaration,
+                )
+                for name, found in self.symbols.items()
+            ]
+        )
+
+    def __reduce__(self) -> tuple:
+        return Formula, (self.node, self.declared), {"caption": self.caption}
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both are written alike. `equivalent` compares their values."""
+        return isinstance(other, Formula) and self.node == other.node
+
+    def __hash__(self) -> int:
+        return hash(self.node)
+
+    def __neg__(self) -> "Formula":
+        return combine(operators.neg, self)
+
+    def __pos__(self) -> "Formula":
+        return self
+
+    def __abs__(self) -> "Formula":
+        return combine(lambda x: apply("abs", x), self)
+
+    def __add__(self, other: Operand) -> "Formula":
+        return combine(operators.add, self, other)
+
+    def __radd__(self, other: Operand) -> "Formula":
+        return combine(operators.add, other, self)
+
+    def __sub__(self, other: Operand) -> "Formula":
+        return combine(operators.sub, self, other)
+
+    def __rsub__(self, other: Operand) -> "Formula":
+        return combine(operators.sub, other, self)
+
+    def __mul__(self, other: Operand) -> "Formula":
+        return combine(operators.mul, self, other)
+
+    def __rmul__(self, other: Operand) -> "Formula":
+        return combine(operators.mul, other, self)
+
+    def __truediv__(self, other: Operand) -> "Formula":
+        return combine(operators.div, self, other)
+
+    def __rtruediv__(self, other: Operand) -> "Formula":
+        return combine(operators.div, other, self)
+
+    def __pow__(self, other: Operand) -> "Formula":
+        return combine(operators.power, self, other)
+
+    def __rpow__(self, other: Operand) -> "Formula":
+        return combine(operators.power, other, self)
+
+    def __matmul__(self, other: Operand) -> "Formula":
+        return combine(operators.dot, self, other)
+
+    def __rmatmul__(self, other: Operand) -> "Formula":
+        return combine(operators.dot, other, self)
+
+
+def as_formula(operand: object) -> Formula:
+    """A formula as it is, or a real number as a constant with the digits that it prints with."""
+    if isinstance(operand, Formula):
+        return operand
+    if isinstance(operand, numbers.Rational):
+        return Formula(nodes.number(Fraction(int(operand.numerator), int(operand.denominator))))
+    if isinstance(operand, numbers.Real) and math.isfinite(operand):
+        exact = nodes.PI if operand == math.pi else nodes.number(Fraction(repr(float(operand))))
+        return Formula(exact)
+    found = repr(operand) if isinstance(operand, numbers.Number) else type(operand).__name__
+    raise FormulaError(
+        f"A formula is built from symbols and finite real numbers, not from {found}. "
+        "Declare a symbol for an array and pass its value in the call; read text with parse."
+    )
+
+
+def combine(build: Callable[..., Node], *operands: object) -> Formula:
+    """Apply a function of nodes to formulas and numbers, pooling their symbols."""
+    formulas = [as_formula(operand) for operand in operands]
+    declared = merge_symbols(*(formula.declared for formula in formulas))
+    return Formula(build(*(formula.node for formula in formulas)), declared)
+
+
+def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:
+    """Pool declarations, refusing two for one name and a name shared with a size."""
+    merged: dict[str, Symbol] = {}
+    for group in groups:
+        for found in group:
+            if (earlier := merged.setdefault(found.name, found)) != found:
+                raise FormulaError(
+                    f"{found.name} is declared both {earlier.declaration} and {found.declaration}."
+                )
+    for name in sorted(nodes.names_in(*{found.shape for found in merged.values()}) & set(merged)):
+        raise FormulaError(
+            f"{name} names both a symbol and a size. A size is already a number in a formula, "
+            "so drop the symbol's declaration or rename one of them."
+        )
+    return tuple(merged.values())

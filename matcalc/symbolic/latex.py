@@ -1,0 +1,216 @@
+"""Typeset an expression as LaTeX, the way that a textbook would."""
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.names import GREEK
+from matcalc.symbolic.naming import name_parts
+from matcalc.symbolic.nodes import Node, rational_value, walk
+from matcalc.symbolic.sizes import Size, split_size
+from matcalc.symbolic.text import (
+    ATOM,
+    NEGATION,
+    POWER,
+    PRODUCT,
+    SUM,
+    Printed,
+    is_elementwise_product,
+    number_text,
+)
+
+_LONGEST_UNNAMED = 24
+_COMMANDS = {name: "\\" + name for name in GREEK.values()} | {"lam": r"\lambda", "eps": r"\epsilon"}
+_ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
+    "\\": r"\backslash ",
+    "^": r"\wedge ",
+    "~": r"\sim ",
+    "<": r"\lt ",
+    ">": r"\gt ",
+}
+
+
+def to_latex(root: Node, taken: Iterable[str] = ()) -> str:
+    """Typeset `root`. The repeated parts of a long one get names that are not in `taken`."""
+    body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
+    if not definitions:
+        return flat_latex(body)
+    equations = [f"{flat_latex(name)} = {flat_latex(part)}" for name, part in definitions]
+    if len(equations) <= 2 and body.length <= _LONGEST_UNNAMED:
+        return flat_latex(body) + r",\quad\text{where } " + r",\; ".join(equations)
+    rows = [flat_latex(body) + ",", r"\text{where } " + r", \\ &\qquad ".join(equations)]
+    return r"\begin{aligned} &" + r" \\ &".join(rows) + r" \end{aligned}"
+
+
+def flat_latex(root: Node) -> str:
+    """Typeset `root` in full, naming no part."""
+    done: dict[Node, Printed] = {}
+    for node in walk(root):
+        done[node] = _typeset(node, done)
+    return done[root].text
+
+
+def text_latex(text: str) -> str:
+    """Any text as upright words within mathematics; none of it is read as LaTeX."""
+    pieces = re.split(r"([#$%&_{}\\^~<>])", text)
+    return "".join(_ESCAPES.get(piece) or rf"\text{{{piece}}}" for piece in pieces if piece)
+
+
+def name_latex(name: str) -> str:
+    """A symbol's name: beta is a Greek letter, and the 1 of W1 or the b of S_b a subscript."""
+    match = re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|_([A-Za-z0-9]+))", name)
+    if match:
+        return f"{name_latex(match[1])}_{{{match[2] or name_latex(match[3])}}}"
+    if name in _COMMANDS or len(name) == 1:
+        return _COMMANDS.get(name, name)
+    return r"\mathit{" + name.replace("_", r"\_") + "}"
+
+
+def _size(size: Size) -> str:
+    count, names = split_size(size)
+    return " ".join([str(count)] * (count != 1 or not names) + [name_latex(n) for n in names])
+
+
+def _number(value: Fraction) -> Printed:
+    text = number_text(value)
+    if "/" in text:
+        return Printed(rf"\frac{{{value.numerator}}}{{{value.denominator}}}", PRODUCT)
+    if "e" in text:
+        mantissa, exponent = text.split("e")
+        scale = "" if mantissa == "1" else mantissa + r" \times "
+        return Printed(f"{scale}10^{{{int(exponent)}}}", PRODUCT if scale else POWER)
+    return Printed(text)
+
+
+def _bracket(text: str) -> str:
+    return rf"\left({text}\right)" if r"\frac" in text or r"\sum" in text else f"({text})"
+
+
+def _within(part: Printed, level: int) -> str:
+    return part.text if part.level >= level else _bracket(part.text)
+
+
+def _raised(base: Printed, exponent: str) -> Printed:
+    return Printed(f"{_within(base, ATOM)}^{{{exponent}}}", POWER)
+
+
+def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
+    args = [done[arg] for arg in node.args]
+    match node.op:
+        case "symbol":
+            return Printed(name_latex(node.detail.name))
+        case "number":
+            return _number(node.detail)
+        case "size":
+            return Printed(_size(node.detail), PRODUCT if "*" in node.detail else ATOM)
+        case "pi":
+            return Printed(r"\pi")
+        case "eye":
+            return Printed("I")
+        case "ones":
+            shape = r" \times ".join(map(_size, node.shape))
+            return Printed(r"\mathbf{1}" + (f"_{{{shape}}}" if node.ndim > 1 else ""))
+        case "add" | "sub":
+            sign = "+" if node.op == "add" else "-"
+            return Printed(f"{args[0].text} {sign} {_within(args[1], PRODUCT)}", SUM)
+        case "neg":
+            return Printed(f"-{_within(args[0], PRODUCT)}", NEGATION)
+        case "transpose" if node.args[0].op == "inv":
+            return _raised(done[node.args[0].args[0]], r"-\top")
+        case "transpose":
+            return _raised(args[0], r"\top")
+        case "inv":
+            return _raised(args[0], "-1")
+        case "matpow" if node.args[0].op == "inv":
+            return _raised(done[node.args[0].args[0]], f"-{args[1].text}")
+        case "pow" | "matpow":
+            value = rational_value(node.args[1])
+            exponent = args[1].text if value is None or value.denominator > 12 else str(value)
+            if node.op == "pow" and node.ndim:
+                exponent = rf"\odot {exponent if args[1].level > SUM else _bracket(exponent)}"
+            return _raised(args[0], exponent)
+        case "matmul" | "mul" | "div":
+            return _product(node, done)
+        case "solve":
+            return Printed(f"{_raised(args[0], '-1').text} {_within(args[1], POWER)}", PRODUCT)
+        case "outer":
+            return Printed(_within(args[0], POWER) + " " + _raised(args[1], r"\top").text, PRODUCT)
+        case "kron":
+            left, right = (_within(arg, POWER) for arg in args)
+            return Printed(rf"{left} \otimes {right}", NEGATION)
+        case "einsum":
+            return _index_notation(node, args)
+    return _call(node, args)
+
+
+def _call(node: Node, args: list[Printed]) -> Printed:
+    texts = [arg.text for arg in args]
+    template = FUNCTIONS[node.op].latex
+    if node.op == "norm" and node.args[0].ndim == 2:
+        template += "_F"
+    if node.op == "logdet" and getattr(node.args[0].detail, "kind", None) == "spd":
+        template = r"\log\det({0})"
+    if template.endswith("({0})"):
+        return Printed(template.removesuffix("({0})") + _bracket(texts[0]))
+    if template:
+        return Printed(template.format(*texts))
+    along = "" if node.detail is None else rf"_{{\text{{axis }} {node.detail}}}"
+    return Printed(rf"\operatorname{{{node.op}}}{along}" + _bracket(", ".join(texts)))
+
+
+def _product(node: Node, done: dict[Node, Printed]) -> Printed:
+    first, second = node.args
+    left, right = done[first], done[second]
+    if is_elementwise_product(node):
+        chained = is_elementwise_product(first) and first.op == "mul"
+        before = left.text if chained else _within(left, POWER)
+        operator = r"\odot" if node.op == "mul" else r"\oslash"
+        return Printed(f"{before} {operator} {_within(right, POWER)}", PRODUCT)
+    if node.op == "div":
+        return _fraction(first, right, done)
+    before = _factor(first, done, NEGATION)
+    after = _factor(second, done, PRODUCT)
+    if node.op == "mul" and node.ndim:
+        # An inner product stands out from the chain that it scales.
+        before, after = (
+            _bracket(text) if operand.op == "matmul" and not operand.ndim else text
+            for operand, text in ((first, before), (second, after))
+        )
+    joint = r" \cdot " if after[0].isdigit() else r"\, " if node.op == "mul" else " "
+    if first.op == "number" and not after[0].isdigit():
+        joint = " "
+    return Printed(before + joint + after, NEGATION if before.startswith("-") else PRODUCT)
+
+
+def _factor(node: Node, done: dict[Node, Printed], level: int) -> str:
+    loose = is_elementwise_product(node) or node.op == "kron"
+    return _within(done[node], POWER if loose else level)
+
+
+def _fraction(above: Node, below: Printed, done: dict[Node, Printed]) -> Printed:
+    """Only scalars and short numerators are stacked: 2*X'*r/n is 2/n times X'r."""
+    sign, level = ("-", NEGATION) if above.op == "neg" else ("", PRODUCT)
+    above = above.args[0] if sign else above
+    if above.length <= 3 or (not above.ndim and not below.text.isalnum()):
+        return Printed(rf"{sign}\frac{{{done[above].text}}}{{{below.text}}}", level)
+    scale = "1"
+    if above.op == "mul" and not above.args[0].ndim and above.args[0].op != "neg":
+        scale, above = done[above.args[0]].text, above.args[1]
+    return Printed(
+        rf"{sign}\frac{{{scale}}}{{{below.text}}} {_factor(above, done, PRODUCT)}", level
+    )
+
+
+def _index_notation(node: Node, args: list[Printed]) -> Printed:
+    inputs, output = node.detail.split("->")
+    factors = []
+    for labels, operand, part in zip(inputs.split(","), node.args, args, strict=True):
+        bare = operand.op == "symbol" and "_" not in part.text
+        base = r"\delta" if operand.op == "eye" else part.text if bare else f"[{part.text}]"
+        factors.append(f"{base}_{{{labels}}}" if labels else _within(part, POWER))
+    summed = ",".join(sorted(set(inputs) - {",", *output}))
+    body = (rf"\sum_{{{summed}}} " if summed else "") + r"\, ".join(factors)
+    return Printed(
+        rf"\Bigl[{body}\Bigr]_{{{output}}}" if output else body, POWER if output else SUM
+    )

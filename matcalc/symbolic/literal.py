@@ -1,0 +1,73 @@
+"""Evaluate an expression exactly as written: the reference that autodiff checks start from.
+
+Nothing here passes through the simplifier or the compiler.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from matcalc.arrays import full_precision
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.nodes import Node, rational_value, walk
+from matcalc.symbolic.sizes import size_value
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "neg": operator.neg,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "transpose": jnp.transpose,
+}
+
+
+def evaluate(root: Node, values: Mapping[str, Any], sizes: Mapping[str, int]) -> Any:
+    """The value of `root` as a traceable JAX computation."""
+    done: dict[Node, Any] = {}
+    with full_precision():
+        for node in walk(root):
+            args = [done[arg] for arg in node.args]
+            value = values[node.detail.name] if node.op == "symbol" else _value(node, args, sizes)
+            done[node] = jnp.asarray(value)
+    return done[root]
+
+
+def _value(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
+    shape = tuple(size_value(size, sizes) for size in node.shape)
+    match node.op:
+        case "number":
+            return float(node.detail)
+        case "size":
+            return float(size_value(node.detail, sizes))
+        case "pi":
+            return math.pi
+        case "eye":
+            return jnp.eye(shape[0])
+        case "ones":
+            return jnp.ones(shape)
+        case "matmul":
+            return jnp.outer(*args) if node.args[1].row else args[0] @ args[1]
+        case "matpow":
+            return jnp.linalg.matrix_power(args[0], int(node.args[1].detail))
+        case "pow":
+            exponent = rational_value(node.args[1])
+            whole = exponent is not None and exponent.denominator == 1 and abs(exponent) < 2**31
+            return args[0] ** (int(exponent) if exponent is not None and whole else args[1])
+        case "einsum":
+            return jnp.einsum(node.detail, *args)
+        case "kron":
+            rows = tuple(arg.row for arg in node.args)
+            return FUNCTIONS["kron"].evaluate(*args, rows).reshape(shape)
+        case "unvec" | "commutation" | "stacking":
+            lengths = [size_value(str(arg.detail), sizes) for arg in node.args[-2:]]
+            return FUNCTIONS[node.op].evaluate(*args[:-2], *lengths)
+    if node.op in _OPERATORS:
+        return _OPERATORS[node.op](*args)
+    function = FUNCTIONS[node.op]
+    if function.takes_axis:
+        return function.evaluate(*args, axis=node.detail)
+    return function.evaluate(*args)

@@ -1,0 +1,59 @@
+"""What a symbol or size may be called, and the one spelling of each name."""
+
+import keyword
+import re
+import unicodedata
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.sizes import Size, size_product, split_size
+
+_LOWER_GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψω",
+        "alpha beta gamma delta epsilon zeta eta theta iota kappa lam mu nu xi pi rho sigma tau"  # noqa: SIM905
+        " upsilon phi chi psi omega".split(),
+        strict=True,
+    )
+)
+GREEK = _LOWER_GREEK | {
+    letter: "Lambda" if letter == "Λ" else _LOWER_GREEK[letter.lower()].capitalize()
+    for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"
+}
+"""Each Greek letter and the ASCII name under which it is passed."""
+
+CALL_OPTIONS = ("wrt", "method")
+RESERVED = frozenset({*FUNCTIONS, "eye", "ones", "einsum", "pi", "where", "axis", *CALL_OPTIONS})
+MAX_NAME_LENGTH = 64
+
+
+def canonical_name(name: str) -> str:
+    """The one spelling of a name: β and \\beta are beta, λ is lam, W_1 and W₁ are W1."""
+    name = unicodedata.normalize("NFKC", name).strip().removeprefix("\\")
+    name = "".join(GREEK.get(letter, letter) for letter in name)
+    name = re.sub(r"^lambda(?![a-z])", "lam", name)
+    return re.sub(r"_\{?(\d+)\}?$", r"\1", name)
+
+
+def checked_name(name: object, what: str = "symbol") -> str:
+    """The canonical name, refused if it could not be printed, read back and passed by keyword."""
+    text = canonical_name(name) if isinstance(name, str) else ""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text) or len(text) > MAX_NAME_LENGTH:
+        raise FormulaError(
+            f"{str(name)[:80]!r} cannot name a {what}. Use up to {MAX_NAME_LENGTH} Latin or Greek "
+            "letters, digits and underscores, starting with a letter."
+        )
+    if text in RESERVED or keyword.iskeyword(text):
+        raise FormulaError(
+            f"{text!r} cannot name a {what}: it is a function, a constant, a keyword or an option "
+            f"of a call. Choose another name, such as {text + '0'!r}."
+        )
+    return text
+
+
+def checked_size(size: object) -> Size:
+    """A positive integer, a name, or a product of these such as "m*n"."""
+    count, names = split_size(str(size))
+    if isinstance(size, bool | float) or count < 1 or any(name.startswith("-") for name in names):
+        raise FormulaError(f"A size is a name or a positive integer, not {size!r}.")
+    return size_product(count, *(checked_name(name, "size") for name in names))

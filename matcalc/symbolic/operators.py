@@ -1,0 +1,181 @@
+"""Arithmetic on expression graphs. Each operator refuses operands that do not fit."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from matcalc.errors import FormulaError, ShapeError
+from matcalc.symbolic.nodes import Node, number, rational_value
+from matcalc.symbolic.sizes import Shape, Size
+from matcalc.symbolic.text import brief
+
+MAX_MATRIX_POWER = 100
+
+
+def describe(node: Node) -> str:
+    """A clause such as "A is m×n" or "x has m entries"."""
+    if not node.ndim:
+        return f"{brief(node)} is a scalar"
+    if node.ndim == 1:
+        return f"{brief(node)} {'is a row of' if node.row else 'has'} {node.shape[0]} entries"
+    return f"{brief(node)} is {'×'.join(map(str, node.shape))}"
+
+
+def first_difference(left: Shape, right: Shape) -> tuple[Size, Size] | None:
+    return next(((a, b) for a, b in zip(left, right, strict=True) if a != b), None)
+
+
+def require_square(what: str, node: Node) -> None:
+    if node.ndim != 2 or node.shape[0] != node.shape[1]:
+        sizes = (node.shape[0], node.shape[1]) if node.ndim == 2 else None
+        raise ShapeError(f"{what} needs a square matrix, but {describe(node)}.", sizes)
+
+
+def neg(x: Node) -> Node:
+    return x.args[0] if x.op == "neg" else Node("neg", (x,), x.shape, x.row)
+
+
+def transpose(x: Node) -> Node:
+    if x.ndim > 2:
+        raise ShapeError(f"Only vectors and matrices have a transpose, but {describe(x)}.")
+    return Node("transpose", (x,), x.shape[::-1], x.ndim == 1 and not x.row) if x.ndim else x
+
+
+def flipped(x: Node) -> Node:
+    """The transpose, undoing one that is already there."""
+    return x.args[0] if x.op == "transpose" else transpose(x)
+
+
+def column(x: Node) -> Node:
+    """A row stood upright; anything else as it is."""
+    return flipped(x) if x.row else x
+
+
+def add(left: Node, right: Node) -> Node:
+    return _elementwise("add", "add", left, right)
+
+
+def sub(left: Node, right: Node) -> Node:
+    return _elementwise("sub", "subtract", left, right)
+
+
+def mul(left: Node, right: Node) -> Node:
+    """The elementwise product."""
+    return _elementwise("mul", "multiply elementwise", left, right)
+
+
+def div(left: Node, right: Node) -> Node:
+    """The elementwise quotient."""
+    if rational_value(right) == 0:
+        raise FormulaError(f"{brief(left)} is divided by zero.")
+    return _elementwise("div", "divide elementwise", left, right)
+
+
+def power(base: Node, exponent: Node) -> Node:
+    """The elementwise power."""
+    return _elementwise("pow", "take the elementwise power of", base, exponent)
+
+
+def _elementwise(op: str, verb: str, left: Node, right: Node) -> Node:
+    small, large = sorted((left, right), key=lambda node: node.ndim)
+    sizes = None
+    row_over_matrix = small.row and large.ndim == 2
+    if not small.ndim or row_over_matrix or (small.ndim, small.row) == (large.ndim, large.row):
+        sizes = first_difference(small.shape, large.shape[large.ndim - small.ndim :])
+        if sizes is None:
+            return Node(op, (left, right), large.shape, large.row)
+    hint = ""
+    if small.ndim == 1 and large.ndim == 2 and not small.row:
+        hint = (
+            f" Only a row broadcasts: use {brief(transpose(small))} for every row, or"
+            f" outer({brief(small)}, ones({large.shape[1]})) for every column."
+        )
+    elif small.ndim == large.ndim <= 2 and small.shape == large.shape[::-1]:
+        hint = " One of them needs a transpose."
+    raise ShapeError(f"Cannot {verb} these: {describe(left)} and {describe(right)}.{hint}", sizes)
+
+
+def _inner_sizes(left: Node, right: Node) -> tuple[Size, Size] | None:
+    """The sizes that a matrix product sums over, if the operands lie the right way."""
+    if (left.ndim == 2 or left.row) and right.ndim in (1, 2) and not right.row:
+        return left.shape[-1], right.shape[0]
+    return None
+
+
+def _fits(left: Node, right: Node) -> bool:
+    sizes = _inner_sizes(left, right)
+    return sizes is not None and sizes[0] == sizes[1]
+
+
+def matmul(left: Node, right: Node) -> Node:
+    """The matrix product. A scalar operand scales the other."""
+    if not left.ndim or not right.ndim:
+        return mul(left, right)
+    if left.ndim == 1 and not left.row and right.row:
+        return Node("matmul", (left, right), left.shape + right.shape)
+    if not _fits(left, right):
+        _refuse_product(left, right)
+    shape = left.shape[:-1] + right.shape[1:]
+    product = Node("matmul", (left, right), shape, left.row and right.ndim == 2)
+    return Node("sum", (product,)) if set(shape) == {1} else product
+
+
+def _refuse_product(left: Node, right: Node) -> NoReturn:
+    message = f"Cannot multiply: {describe(left)} and {describe(right)}."
+    if max(left.ndim, right.ndim) <= 2:
+        options = [(flipped(left), right), (left, flipped(right)), (right, left)]
+        fitting = [brief(matmul(*pair)) for pair in options if _fits(*pair)]
+        if fitting:
+            message += f" {fitting[0]} would fit; is a transpose missing or the order reversed?"
+    if (left.shape, left.row) == (right.shape, right.row):
+        message += " The elementwise product is .* in text and * in Python."
+    raise ShapeError(message, _inner_sizes(left, right))
+
+
+def dot(left: Node, right: Node) -> Node:
+    """Python's `@`: the matrix product, except that a vector on the left acts as a 1-D array."""
+    if not left.ndim or not right.ndim:
+        scalar = right if left.ndim else left
+        raise ShapeError(f"@ needs vectors or matrices, but {describe(scalar)}. Scale with *.")
+    if left.ndim == 1 and not left.row and not right.row:
+        return transpose(matmul(flipped(left), right))
+    return matmul(left, right)
+
+
+def matrix_power(base: Node, exponent: int) -> Node:
+    """A square matrix multiplied by itself, or for a negative exponent its inverse."""
+    require_square("A matrix power", base)
+    if abs(exponent) > MAX_MATRIX_POWER:
+        raise FormulaError(f"Matrix powers go up to {MAX_MATRIX_POWER}; found {exponent}.")
+    if exponent < 0:
+        base, exponent = Node("inv", (base,), base.shape), -exponent
+    return base if exponent == 1 else Node("matpow", (base, number(exponent)), base.shape)
+
+
+def einsum(subscripts: str, *operands: Node) -> Node:
+    """A product in index notation, such as "ik,jl->ijkl", for what has no matrix form."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    groups = inputs.split(",")
+    letters = "".join(groups)
+    well_formed = arrow and letters.isascii() and letters.isalpha() and len(groups) == len(operands)
+    if not well_formed or len(set(output)) < len(output) or not set(output) <= set(letters):
+        raise FormulaError(
+            f"einsum needs letters for each of its {len(operands)} operands, then -> and distinct "
+            f"letters among them, as in 'ik,kj->ij'; found {subscripts!r}."
+        )
+    sizes: dict[str, Size] = {}
+    for labels, operand in zip(groups, operands, strict=True):
+        if len(labels) != operand.ndim:
+            raise ShapeError(f"einsum has the indices {labels!r}, but {describe(operand)}.")
+        for label, size in zip(labels, operand.shape, strict=True):
+            if sizes.setdefault(label, size) != size:
+                message = f"einsum's index {label} runs over both {sizes[label]} and {size}."
+                raise ShapeError(message, (sizes[label], size))
+    shape = tuple(sizes[label] for label in output)
+    return Node("einsum", operands, shape, detail=f"{inputs}->{output}")
+
+
+def chain(operator: Callable[[Node, Node], Node], first: Node, *rest: Node) -> Node:
+    """Apply a binary operator from left to right."""
+    for operand in rest:
+        first = operator(first, operand)
+    return first

@@ -1,0 +1,115 @@
+"""Print an expression as ASCII text that `parse` reads back, with MATLAB's precedence."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from matcalc.symbolic.naming import name_parts
+from matcalc.symbolic.nodes import Node, walk
+
+SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
+_LONGEST_UNNAMED = 70
+
+
+class Printed(NamedTuple):
+    """Text, and how tightly its outermost operator binds."""
+
+    text: str
+    level: int = ATOM
+
+
+def to_text(root: Node, taken: Iterable[str] = ()) -> str:
+    """Print `root`. The repeated parts of a long one get names that are not in `taken`."""
+    body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
+    where = ", ".join(f"{_flat(name)} = {_flat(part)}" for name, part in definitions)
+    return _flat(body) + (f" where {where}" if where else "")
+
+
+def brief(root: Node) -> str:
+    """Print `root` for a message, cutting a long one short."""
+    text = to_text(root)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def number_text(value: Fraction) -> str:
+    """An integer, an exact decimal such as 0.25 or 1e-08, or else a quotient."""
+    if value.denominator == 1 and value < 10**6:
+        return str(value)
+    if 1e-300 < value < 1e300 and Fraction(Decimal(decimal := repr(float(value)))) == value:
+        return decimal.removesuffix(".0")
+    return str(value)
+
+
+def _flat(root: Node) -> str:
+    done: dict[Node, Printed] = {}
+    for node in walk(root):
+        done[node] = _print(node, [done[arg] for arg in node.args])
+    return done[root].text
+
+
+def _within(part: Printed, level: int) -> str:
+    return part.text if part.level >= level else f"({part.text})"
+
+
+def _print(node: Node, args: list[Printed]) -> Printed:
+    match node.op:
+        case "symbol":
+            return Printed(node.detail.name)
+        case "number" | "size":
+            text = number_text(node.detail) if node.op == "number" else node.detail
+            return Printed(text, PRODUCT if "/" in text or "*" in text else ATOM)
+        case "pi":
+            return Printed("pi")
+        case "eye":
+            return Printed(f"eye({node.shape[0]})")
+        case "ones":
+            return Printed(f"ones({','.join(map(str, node.shape))})")
+        case "add" | "sub":
+            sign = "+" if node.op == "add" else "-"
+            return Printed(f"{args[0].text} {sign} {_within(args[1], PRODUCT)}", SUM)
+        case "neg":
+            return Printed(f"-{_within(args[0], PRODUCT)}", NEGATION)
+        case "transpose":
+            return Printed(f"{_within(args[0], ATOM)}'", POWER)
+        case "pow" | "matpow":
+            operator = ".^" if node.op == "pow" and (node.ndim or node.args[1].ndim) else "^"
+            return Printed(f"{_within(args[0], ATOM)}{operator}{_within(args[1], ATOM)}", POWER)
+        case "matmul" | "mul" | "div":
+            return _product(node, *args)
+        case "einsum":
+            return Printed(f'einsum("{node.detail}", {", ".join(arg.text for arg in args)})')
+    axis = [] if node.detail is None else [f"axis={node.detail}"]
+    return Printed(f"{node.op}({', '.join([arg.text for arg in args] + axis)})")
+
+
+def is_elementwise_product(node: Node) -> bool:
+    """Whether `node` prints with `.*` or `./`, and not with `*` or `/`."""
+    if node.op == "mul":
+        return all(arg.ndim for arg in node.args)
+    return node.op == "div" and node.args[1].ndim > 0
+
+
+def _product(node: Node, left: Printed, right: Printed) -> Printed:
+    first, second = node.args
+    elementwise = is_elementwise_product(node)
+    operator = "/" if node.op == "div" else "*"
+    if elementwise:
+        # Brackets that precedence does not need still help: (A*x) .* (B*x).
+        chained = is_elementwise_product(first) and first.op == "mul"
+        before = _within(left, PRODUCT if chained else POWER)
+        if first.op == "neg" and first.args[0].length == 1:
+            before = left.text
+        return Printed(f"{before} .{operator} {_within(right, POWER)}", PRODUCT)
+    inner_product = first.op == "matmul" and not first.ndim and node.op == "mul"
+    bracketed = is_elementwise_product(first) or inner_product or first.op == "div"
+    before = _within(left, POWER if bracketed else NEGATION)
+    # A product of matrices is associative as long as no part of it is a scalar.
+    chain = node.op != "div" and _is_chain(second) and not (node.op == "mul" and first.ndim)
+    after = _within(right, PRODUCT if chain and (node.ndim or node.op == "matmul") else POWER)
+    negative = first.op == "neg" or (left.level == NEGATION and not bracketed)
+    return Printed(f"{before}{operator}{after}", NEGATION if negative else PRODUCT)
+
+
+def _is_chain(node: Node) -> bool:
+    return node.op == "matmul" and node.ndim > 0
