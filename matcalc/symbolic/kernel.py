@@ -43,7 +43,8 @@ class Kernel:
         self._calls: dict[tuple, _Call] = {}
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        arrays, signature = [], []
+        arrays = []
+        signature: list[tuple] = []
         for name, value in values.items():
             if name in self._size_names:
                 signature.append((name, given_size(name, value)))
@@ -54,7 +55,7 @@ class Kernel:
                 value = as_real(value, name)
                 signature.append((name, type(value), value.shape, value.dtype))
             arrays.append(value)
-        key = (*signature, jax.config.jax_enable_x64)
+        key = (*signature, jax.enable_x64.value)
         call = self._calls.get(key)
         if call is None:
             if len(self._calls) >= _SIGNATURES_KEPT:
