@@ -1,0 +1,102 @@
+"""The regression losses, with their gradients and Hessians. The solvers run these kernels."""
+
+from matcalc.identities.identity import Sides, gradient, hessian
+from matcalc.symbolic.builders import (
+    diag,
+    einsum,
+    eye,
+    logsumexp,
+    matrix,
+    norm,
+    scalar,
+    sigmoid,
+    size,
+    softmax,
+    softplus,
+    sum,
+    vector,
+)
+
+X, y, w, beta = matrix("X", "n", "p"), vector("y", "n"), vector("w", "n"), vector("beta", "p")
+Y, B = matrix("Y", "n", "k"), matrix("B", "p", "k")
+alpha, n = scalar("alpha"), size("n")
+
+mse = norm(y - X @ beta) ** 2 / n
+weighted_mse = sum(w * (y - X @ beta) ** 2) / n
+ridge_loss = norm(y - X @ beta) ** 2 + alpha * norm(beta) ** 2
+log_losses = softplus(X @ beta) - y * (X @ beta)
+softmax_loss = sum(logsumexp(X @ B, axis=1)) - sum(Y * (X @ B))
+probability, probabilities = sigmoid(X @ beta), softmax(X @ B, axis=1)
+
+
+@gradient(X, y, beta, wrt=beta)
+def d_mse() -> Sides:
+    """The gradient of the mean squared error of least squares regression."""
+    return mse, 2 * (X.T @ (X @ beta - y)) / n
+
+
+@hessian(X, wrt=beta)
+def d2_mse() -> Sides:
+    """The Hessian of the mean squared error: the matrix of the normal equations."""
+    return mse, 2 * (X.T @ X) / n
+
+
+@gradient(X, y, w, beta, wrt=beta)
+def d_weighted_mse() -> Sides:
+    """The gradient of the mean squared error with a weight for each row."""
+    return weighted_mse, 2 * (X.T @ (w * (X @ beta - y))) / n
+
+
+@hessian(X, w, wrt=beta)
+def d2_weighted_mse() -> Sides:
+    """The Hessian of the mean squared error with a weight for each row."""
+    return weighted_mse, 2 * (X.T @ diag(w) @ X) / n
+
+
+@gradient(X, y, alpha, beta, wrt=beta)
+def d_ridge() -> Sides:
+    """The gradient of the ridge regression loss."""
+    return ridge_loss, 2 * (X.T @ (X @ beta - y) + alpha * beta)
+
+
+@hessian(X, alpha, wrt=beta)
+def d2_ridge() -> Sides:
+    """The Hessian of the ridge regression loss."""
+    return ridge_loss, 2 * (X.T @ X + alpha * eye("p"))
+
+
+@gradient(X, y, beta, wrt=beta)
+def d_logistic() -> Sides:
+    """The gradient of the summed log loss of logistic regression, for labels 0 and 1."""
+    return sum(log_losses), X.T @ (probability - y)
+
+
+@hessian(X, beta, wrt=beta)
+def d2_logistic() -> Sides:
+    """The Hessian of the summed log loss of logistic regression."""
+    return sum(log_losses), X.T @ diag(probability * (1 - probability)) @ X
+
+
+@gradient(X, y, w, beta, wrt=beta)
+def d_weighted_logistic() -> Sides:
+    """The gradient of the log loss of logistic regression with a weight for each row."""
+    return sum(w * log_losses), X.T @ (w * (probability - y))
+
+
+@hessian(X, w, beta, wrt=beta)
+def d2_weighted_logistic() -> Sides:
+    """The Hessian of the log loss of logistic regression with a weight for each row."""
+    return sum(w * log_losses), X.T @ diag(w * probability * (1 - probability)) @ X
+
+
+@gradient(X, Y, B, wrt=B)
+def d_softmax_regression() -> Sides:
+    """The gradient of the summed cross-entropy of softmax regression, for one-hot rows of Y."""
+    return softmax_loss, X.T @ (probabilities - Y)
+
+
+@hessian(X, B, wrt=B)
+def d2_softmax_regression() -> Sides:
+    """The Hessian of the summed cross-entropy of softmax regression, with four indices."""
+    same_class = einsum("ia,ib,ik,kl->akbl", X, X, probabilities, eye("k"))
+    return softmax_loss, same_class - einsum("ia,ik,ib,il->akbl", *(X, probabilities) * 2)
