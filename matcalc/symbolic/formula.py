@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from matcalc.errors import FormulaError
 from matcalc.symbolic import literal, nodes, operators
 from matcalc.symbolic.binding import refuse_unknown
+from matcalc.symbolic.compiling.source import exported
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.kernel import Kernel
 from matcalc.symbolic.latex import text_latex, to_latex
@@ -94,6 +95,10 @@ class Formula:
             label = text_latex(f"{self.caption.label}: ")
             return label + to_latex(self.caption.node, self._names)
         return to_latex(self.node, self._names)
+
+    def code(self, library: str = "numpy", /, name: str = "f") -> str:
+        """The source of one stand-alone function, for "numpy", "jax" or "torch"."""
+        return exported(self.node, self.declared, library, name)
 
     def __str__(self) -> str:
         if self.caption:

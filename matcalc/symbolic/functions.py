@@ -331,9 +331,9 @@ FUNCTIONS: dict[str, Function] = {
         _d_softmax,
         jax.nn.softmax,
         source={
-            "numpy": "special.softmax({0}, axis={axis})",
-            "jax": "jax.nn.softmax({0}, axis={axis})",
-            "torch": "torch.softmax({0}, dim={axis})",
+            "numpy": "softmax({0}{axis})",
+            "jax": "jax.nn.softmax({0}{axis})",
+            "torch": "torch.softmax({0}, {detail})",
         },
         takes_axis=True,
     ),
@@ -343,9 +343,9 @@ FUNCTIONS: dict[str, Function] = {
         _d_logsumexp,
         jax.nn.logsumexp,
         source={
-            "numpy": "special.logsumexp({0}, axis={axis})",
-            "jax": "jax.nn.logsumexp({0}, axis={axis})",
-            "torch": "torch.logsumexp({0}, dim={axis})",
+            "numpy": "np.logaddexp.reduce({0}, axis={detail})",
+            "jax": "jax.nn.logsumexp({0}{axis})",
+            "torch": "torch.logsumexp({0}, {all})",
         },
         takes_axis=True,
     ),
@@ -383,7 +383,7 @@ FUNCTIONS: dict[str, Function] = {
         lambda y, x: mul(y, sub(ONE, y)),
         jax.nn.sigmoid,
         r"\sigma({0})",
-        numpy="special.expit({0})",
+        numpy="sigmoid({0})",
         jax="jax.nn.sigmoid({0})",
     ),
     "softplus": _elementwise(
@@ -393,7 +393,7 @@ FUNCTIONS: dict[str, Function] = {
         "",
         numpy="np.logaddexp(0, {0})",
         jax="jax.nn.softplus({0})",
-        torch="-torch.nn.functional.logsigmoid(-({0}))",
+        torch="-torch.nn.functional.logsigmoid(-{atom})",
     ),
     "relu": _elementwise(
         "max(x, 0), for each entry.",

@@ -10,13 +10,13 @@ import numpy as np
 
 from matcalc.arrays import as_real, float_dtype, full_precision, host_precision, is_jax, to_host
 from matcalc.errors import InputError
-from matcalc.symbolic import literal
 from matcalc.symbolic.binding import (
     given_size,
     infer_sizes,
     refuse_unknown,
     require_declared_structure,
 )
+from matcalc.symbolic.compiling.source import kernel_source
 from matcalc.symbolic.names import canonical_name
 from matcalc.symbolic.nodes import Node, Symbol, names_in, size_names_in, symbols_in
 
@@ -112,11 +112,11 @@ class Kernel:
 
 @lru_cache(maxsize=1024)
 def _program(root: Node, sizes: tuple[tuple[str, int], ...], dtype: np.dtype) -> Callable[..., Any]:
-    names = [found.name for found in symbols_in(root)]
+    module: dict[str, Any] = {}
+    exec(kernel_source(root, dict(sizes)), module)  # Only checked names reach the source.
 
     def kernel(*operands: Any) -> Any:
-        values = {name: jnp.asarray(x, dtype) for name, x in zip(names, operands, strict=True)}
         with full_precision():
-            return jnp.asarray(literal.evaluate(root, values, dict(sizes)), dtype)
+            return jnp.asarray(module["kernel"](*(jnp.asarray(x, dtype) for x in operands)), dtype)
 
     return jax.jit(kernel)

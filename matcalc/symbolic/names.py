@@ -22,8 +22,10 @@ GREEK = _LOWER_GREEK | {
 }
 """Each Greek letter and the ASCII name under which it is passed."""
 
-CALL_OPTIONS = ("wrt", "method")
-RESERVED = frozenset({*FUNCTIONS, "eye", "ones", "einsum", "pi", "where", "axis", *CALL_OPTIONS})
+CALL_OPTIONS = ("wrt", "method", "kind")
+MODULES = ("np", "jnp", "jax", "torch")  # Exported code refers to these.
+_WORDS = ("eye", "ones", "einsum", "adjugate", "pi", "where", "axis")
+RESERVED = frozenset({*FUNCTIONS, *_WORDS, *CALL_OPTIONS, *MODULES})
 MAX_NAME_LENGTH = 64
 
 

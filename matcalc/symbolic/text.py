@@ -26,10 +26,10 @@ def to_text(root: Node, taken: Iterable[str] = ()) -> str:
     return _flat(body) + (f" where {where}" if where else "")
 
 
-def brief(root: Node) -> str:
+def brief(root: Node, width: int = 60) -> str:
     """Print `root` for a message, cutting a long one short."""
     text = to_text(root)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def number_text(value: Fraction) -> str:
@@ -48,7 +48,7 @@ def _flat(root: Node) -> str:
     return done[root].text
 
 
-def _within(part: Printed, level: int) -> str:
+def within(part: Printed, level: int) -> str:
     return part.text if part.level >= level else f"({part.text})"
 
 
@@ -67,14 +67,14 @@ def _print(node: Node, args: list[Printed]) -> Printed:
             return Printed(f"ones({','.join(map(str, node.shape))})")
         case "add" | "sub":
             sign = "+" if node.op == "add" else "-"
-            return Printed(f"{args[0].text} {sign} {_within(args[1], PRODUCT)}", SUM)
+            return Printed(f"{args[0].text} {sign} {within(args[1], PRODUCT)}", SUM)
         case "neg":
-            return Printed(f"-{_within(args[0], PRODUCT)}", NEGATION)
+            return Printed(f"-{within(args[0], PRODUCT)}", NEGATION)
         case "transpose":
-            return Printed(f"{_within(args[0], ATOM)}'", POWER)
+            return Printed(f"{within(args[0], ATOM)}'", POWER)
         case "pow" | "matpow":
             operator = ".^" if node.op == "pow" and (node.ndim or node.args[1].ndim) else "^"
-            return Printed(f"{_within(args[0], ATOM)}{operator}{_within(args[1], ATOM)}", POWER)
+            return Printed(f"{within(args[0], ATOM)}{operator}{within(args[1], ATOM)}", POWER)
         case "matmul" | "mul" | "div":
             return _product(node, *args)
         case "einsum":
@@ -97,16 +97,16 @@ def _product(node: Node, left: Printed, right: Printed) -> Printed:
     if elementwise:
         # Brackets that precedence does not need still help: (A*x) .* (B*x).
         chained = is_elementwise_product(first) and first.op == "mul"
-        before = _within(left, PRODUCT if chained else POWER)
+        before = within(left, PRODUCT if chained else POWER)
         if first.op == "neg" and first.args[0].length == 1:
             before = left.text
-        return Printed(f"{before} .{operator} {_within(right, POWER)}", PRODUCT)
+        return Printed(f"{before} .{operator} {within(right, POWER)}", PRODUCT)
     inner_product = first.op == "matmul" and not first.ndim and node.op == "mul"
     bracketed = is_elementwise_product(first) or inner_product or first.op == "div"
-    before = _within(left, POWER if bracketed else NEGATION)
+    before = within(left, POWER if bracketed else NEGATION)
     # A product of matrices is associative as long as no part of it is a scalar.
     chain = node.op != "div" and _is_chain(second) and not (node.op == "mul" and first.ndim)
-    after = _within(right, PRODUCT if chain and (node.ndim or node.op == "matmul") else POWER)
+    after = within(right, PRODUCT if chain and (node.ndim or node.op == "matmul") else POWER)
     negative = first.op == "neg" or (left.level == NEGATION and not bracketed)
     return Printed(f"{before}{operator}{after}", NEGATION if negative else PRODUCT)
 

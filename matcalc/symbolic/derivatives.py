@@ -1,0 +1,111 @@
+"""Gradients, Jacobians and Hessians of formulas, as formulas."""
+
+from itertools import count
+
+from matcalc.errors import FormulaError, ShapeError
+from matcalc.symbolic import engine, nodes
+from matcalc.symbolic.builders import declare
+from matcalc.symbolic.formula import Caption, Formula, merge_symbols
+from matcalc.symbolic.names import checked_name
+from matcalc.symbolic.nodes import Symbol, number
+from matcalc.symbolic.operators import add, describe, div, transpose
+from matcalc.symbolic.parsing import read
+
+
+def grad(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+    """The gradient of a scalar formula, in the shape of the variable `wrt`.
+
+    `f` may be text, with `declarations` as for `parse`. The gradient by a symmetric or SPD
+    variable is the symmetric one.
+    """
+    formula, variable = formula_and_variable(f, wrt, declarations)
+    require_scalar("grad", formula)
+    return _derivative(formula, variable)
+
+
+def jacobian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+    """The derivative of any formula, with the formula's axes first and then the variable's."""
+    formula, variable = formula_and_variable(f, wrt, declarations)
+    name = f"vec({variable.name})" if len(variable.shape) == 2 else variable.name
+    label = f"Jacobian of vec(f) by {name}" if len(formula.shape) == 2 else f"Jacobian by {name}"
+    return _with_matrix_form(_derivative(formula, variable), len(formula.shape), label)
+
+
+def hessian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+    """The second derivative of a scalar formula.
+
+    By a matrix X it has four indices, laid out as `jax.hessian` does, and prints as the Hessian
+    by vec(X) where `kron` can express that.
+    """
+    formula, variable = formula_and_variable(f, wrt, declarations)
+    require_scalar("hessian", formula)
+    second = _derivative(_derivative(formula, variable), variable)
+    return _with_matrix_form(second, len(variable.shape), f"Hessian by vec({variable.name})")
+
+
+def hvp(
+    f: Formula | str, wrt: Formula | str, v: Formula | str = "v", /, **declarations: Formula | str
+) -> Formula:
+    """The Hessian of a scalar formula times `v`, which has the variable's shape.
+
+    `v` is a new symbol's name, or a symbol. The Hessian itself is never formed.
+    """
+    formula, variable = formula_and_variable(f, wrt, declarations)
+    require_scalar("hvp", formula)
+    if isinstance(v, str) and checked_name(v) not in formula.symbols:
+        v = declare(v, "matrix" if variable.symmetric else variable.kind, *variable.shape)
+    given = formula.symbol(v)
+    direction = nodes.symbol(given)
+    if given.shape != variable.shape:
+        wanted = describe(nodes.symbol(variable))
+        raise ShapeError(
+            f"The direction needs the variable's shape: {wanted}, but {describe(direction)}."
+        )
+    if variable.symmetric and not given.symmetric:
+        direction = div(add(direction, transpose(direction)), number(2))
+    product = engine.directional(_derivative(formula, variable).node, variable, direction)
+    return Formula(product, merge_symbols(formula.declared, [variable, given]))
+
+
+def simplify(f: Formula | str, /, **declarations: Formula | str) -> Formula:
+    """The shortest equal formula found: inverses cancelled, like terms collected, factors out."""
+    formula = read(f, declarations)
+    return Formula(engine.simplified(formula.node), formula.declared)
+
+
+def formula_and_variable(
+    f: Formula | str, wrt: Formula | str, declarations: dict[str, Formula | str]
+) -> tuple[Formula, Symbol]:
+    """Read the leading arguments that all derivatives share."""
+    if isinstance(f, str) and isinstance(wrt, Formula) and wrt.node.op == "symbol":
+        declarations = {wrt.node.detail.name: wrt, **declarations}
+    formula = read(f, declarations)
+    variable = formula.symbol(wrt)
+    return Formula(formula.node, merge_symbols(formula.declared, [variable])), variable
+
+
+def require_scalar(what: str, formula: Formula) -> None:
+    if formula.shape:
+        raise FormulaError(
+            f"{what} needs a scalar formula, but {describe(formula.node)}. "
+            "Use jacobian, or make it a scalar with sum, norm or tr."
+        )
+
+
+def increment(formula: Formula, variable: Symbol) -> Symbol:
+    """The symbol dx for a change in `variable`, under a name that the formula does not use."""
+    names = (f"d{variable.name}{'_' * extra}" for extra in count())
+    name = next(name for name in names if name not in formula.symbols)
+    return Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
+
+
+def _derivative(formula: Formula, variable: Symbol) -> Formula:
+    derivation = engine.derive(formula.node, variable, increment(formula, variable))
+    return Formula(derivation.result, formula.declared)
+
+
+def _with_matrix_form(result: Formula, rows: int, label: str) -> Formula:
+    if len(result.shape) <= 2 or max(rows, len(result.shape) - rows) > 2:
+        return result
+    matrix = engine.flattened(result.node, rows)
+    return Formula(result.node, result.declared, caption=matrix and Caption(label, matrix))

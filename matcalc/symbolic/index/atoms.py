@@ -1,0 +1,195 @@
+"""Make atoms in a standard form, so that f(A') and f(A)', or b − a and a − b, share one."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+
+from matcalc.symbolic.index.terms import (
+    Atom,
+    Factor,
+    Indices,
+    Rational,
+    Tensor,
+    Term,
+    components,
+    constant,
+    has_delta,
+    has_sums,
+    labelled,
+    moved,
+    scaled,
+    tidy,
+    transposed,
+    used_axes,
+    whole,
+)
+from matcalc.symbolic.sizes import Shape, Size, size_product, split_size
+
+_LARGEST_RATIO = 12
+_NONNEGATIVE = {"delta", "size", "pi", "exp", "abs", "sigmoid", "softplus", "softmax", "relu"}
+
+PI = Atom("pi")
+
+
+def size_term(size: Size) -> Term:
+    count, names = split_size(size)
+    powers = {Atom("size", detail=name): names.count(name) for name in names}
+    return Term(tuple(sorted(Factor(atom, (), power) for atom, power in powers.items())), count)
+
+
+def stacking(rows: Size, columns: Size) -> Tensor:
+    """1 at [p, i, j] where `vec` puts entry (i, j) in place p, and 0 elsewhere."""
+    return whole(Atom("stacking", shape=(size_product(rows, columns), rows, columns)))
+
+
+def _compact(tensors: Sequence[Tensor]) -> tuple[tuple[Tensor, ...], Indices]:
+    """Drop the axes along which nothing varies; also return those that remain."""
+    axes, full = used_axes(*tensors), tensors[0]
+    places = [axes.index(axis) if axis in axes else 0 for axis in full.axes]
+    shape = tuple(full.shape[axis] for axis in axes)
+    return tuple(moved(tensor, places, shape) for tensor in tensors), axes
+
+
+def _oriented(args: tuple[Tensor, ...], axes: Indices) -> tuple[tuple[Tensor, ...], Indices, bool]:
+    """Choose between matrices and their transposes; also say whether those are equal."""
+    if len(axes) != 2:
+        return args, axes, False
+    turned = tuple(map(transposed, args))
+    if [arg.terms for arg in turned] < [arg.terms for arg in args]:
+        return turned, axes[::-1], False
+    return args, axes, turned == args
+
+
+@lru_cache(maxsize=8192)
+def elementwise(op: str, *args: Tensor) -> Factor:
+    """A function of each entry of tensors of one shape, over their free indices."""
+    args, axes, symmetric = _oriented(*_compact(args))
+    return Factor(Atom(op, args, args[0].shape, symmetric=symmetric), axes)
+
+
+def of_matrix(op: str, matrix: Tensor) -> Factor:
+    """The inverse, or a scalar function that a transpose leaves unchanged."""
+    args, axes, symmetric = _oriented((matrix,), (0, 1))
+    if op == "inv":
+        return Factor(Atom(op, args, matrix.shape, symmetric=symmetric), axes)
+    return Factor(Atom(op, args), ())
+
+
+def along_axis(op: str, tensor: Tensor, axis: int | None) -> Factor:
+    """`softmax` or `logsumexp`. The atom runs along its last axis (detail −1) or along all."""
+    axes: Indices = tensor.axes
+    if axis == 0 and tensor.rank == 2:
+        tensor, axes = transposed(tensor), (1, 0)
+    detail = -1 if axis is not None or tensor.rank == 1 else None
+    if op == "softmax":
+        return Factor(Atom(op, (tensor,), tensor.shape, detail), axes)
+    kept = len(axes) - 1 if detail else 0
+    return Factor(Atom(op, (tensor,), tensor.shape[:kept], detail), axes[:kept])
+
+
+def verbatim(tensor: Tensor) -> Factor:
+    """A bracket around `tensor` with its sign and scale inside."""
+    return elementwise("group", tensor)
+
+
+@lru_cache(maxsize=8192)
+def bracketed(tensor: Tensor) -> Term:
+    """The tensor as a single term: itself, or a number times a bracket."""
+    tensor = with_complement(tensor)
+    if len(tensor.terms) == 1:
+        return tensor.terms[0]
+    if not tensor.terms:
+        return Term((), 0)
+    (compact,), axes = _compact([tensor])
+    options = [(compact, axes)] + ([(transposed(compact), axes[::-1])] if len(axes) == 2 else [])
+    content = _content(compact)
+    scales = [content if option.terms[0].coefficient > 0 else -content for option, _ in options]
+    standard = [
+        scaled(option[0], 1 / Fraction(s)) for option, s in zip(options, scales, strict=True)
+    ]
+    best = min(range(len(options)), key=lambda k: standard[k].terms)
+    symmetric = len(options) == 2 and options[0][0] == options[1][0]
+    atom = Atom("group", (standard[best],), standard[best].shape, symmetric=symmetric)
+    return Term((Factor(atom, options[best][1]),), scales[best])
+
+
+def entrywise(tensor: Tensor) -> tuple[Rational, list[Factor]]:
+    """The tensor as a number times factors without sums, over which a power distributes."""
+    term = bracketed(tensor)
+    if has_delta(term):
+        return term.coefficient, [verbatim(of_factors(term.factors, tensor.shape))]
+    return term.coefficient, [
+        verbatim(of_factors(part, tensor.shape)) if has_sums(part, tensor.rank) else part[0]
+        for part in components(term.factors, tensor.rank)
+    ]
+
+
+def _content(tensor: Tensor) -> Rational:
+    """The common scale of the terms, if dividing by it leaves small, exact integers."""
+    smallest = min(abs(term.coefficient) for term in tensor.terms)
+    ratios = [Fraction(abs(term.coefficient), smallest) for term in tensor.terms]
+    exact = all(ratio.denominator == 1 and ratio <= _LARGEST_RATIO for ratio in ratios)
+    return smallest if exact else 1
+
+
+def with_complement(tensor: Tensor) -> Tensor:
+    """Write 1 − sigmoid(z) as sigmoid(−z), which keeps its digits at large z."""
+    match tensor.terms:
+        case [Term((), one), Term([factor], minus)] if one == -minus and factor.power == 1:
+            if factor.atom.op == "sigmoid" and all(i < tensor.rank for i in factor.indices):
+                mirror = mirrored("sigmoid", factor)
+                return Tensor(tensor.shape, (Term(labelled([mirror], tensor.rank), one),))
+    return tensor
+
+
+def mirrored(op: str, factor: Factor, sign: int = -1) -> Factor:
+    """op(sign * z), at the indices of a factor f(z)."""
+    return at(elementwise(op, scaled(factor.atom.args[0], sign)), factor.indices)
+
+
+def at(factor: Factor, indices: Sequence[int], power: Rational = 1) -> Factor:
+    """A factor over free indices, with index k renamed `indices[k]`, raised to `power`."""
+    renamed = [indices[i] for i in factor.indices]
+    ordered = sorted(renamed) if factor.atom.symmetric else renamed
+    return Factor(factor.atom, tuple(ordered), tidy(factor.power * power))
+
+
+def of_factors(factors: Sequence[Factor], shape: Shape, coefficient: Rational = 1) -> Tensor:
+    """The tensor of one product to which no rule applies."""
+    if not coefficient:
+        return constant(0, shape)
+    return Tensor(shape, (Term(labelled(factors, len(shape)), tidy(coefficient)),))
+
+
+def sole_term(atom: Atom) -> Term | None:
+    """The term within a bracket that holds only one."""
+    terms = atom.args[0].terms if atom.op == "group" else ()
+    return terms[0] if len(terms) == 1 else None
+
+
+def summed_exponential(atom: Atom) -> tuple[Tensor, int | None] | None:
+    """z and the axis, if `atom` is the sum of exp(z) over all entries or along a matrix's axis."""
+    match sole_term(atom):
+        case Term([Factor(inner, indices, power)], 1) if inner.op == "exp":
+            exponent = scaled(inner.args[0], power)
+            if indices and len(set(indices)) == len(indices):
+                if not atom.shape:
+                    return exponent, None
+                if len(atom.shape) == 1 and len(indices) == 2:
+                    return exponent, 1 - indices.index(0)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def is_nonnegative(atom: Atom) -> bool:
+    """Whether no entry can be negative."""
+    if atom.op in ("group", "pow"):
+        return all(
+            term.coefficient > 0 and all(map(is_nonnegative_factor, term.factors))
+            for term in atom.args[0].terms
+        )
+    return atom.op in _NONNEGATIVE
+
+
+def is_nonnegative_factor(factor: Factor) -> bool:
+    return factor.power.denominator != 1 or factor.power % 2 == 0 or is_nonnegative(factor.atom)

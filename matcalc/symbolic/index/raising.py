@@ -1,0 +1,156 @@
+"""Write a tensor in matrix notation, or in index notation where it has no matrix form."""
+
+from collections import Counter
+from collections.abc import Mapping
+from fractions import Fraction
+
+from matcalc.symbolic import nodes
+from matcalc.symbolic.functions import apply
+from matcalc.symbolic.index.atoms import bracketed, mirrored
+from matcalc.symbolic.index.network import Network
+from matcalc.symbolic.index.pieces import Piece, piece_of, shorter_piece
+from matcalc.symbolic.index.sums import Summand, sum_node
+from matcalc.symbolic.index.terms import (
+    Atom,
+    Factor,
+    Tensor,
+    Term,
+    atoms_in,
+    children,
+    scaled,
+    term_length,
+    transposed,
+)
+from matcalc.symbolic.nodes import ONE, Node
+from matcalc.symbolic.operators import flipped, power, sub
+
+
+def raised(tensor: Tensor, spellings: Mapping[Tensor, Node], row: bool = False) -> Node:
+    """Write `tensor`, with the user's own `spellings` for the parts of it that have one."""
+    node = _Writer(tensor, spellings).best(tensor)
+    return flipped(node) if row else node
+
+
+class _Writer:
+    def __init__(self, root: Tensor, spellings: Mapping[Tensor, Node]) -> None:
+        self._spellings = spellings
+        # The scale at which the user wrote each bracket, such as −1 for y − X*w.
+        self._scales = {
+            term.factors[0].atom: Fraction(term.coefficient)
+            for term in (bracketed(x) for x in reversed(list(spellings)) if len(x.terms) > 1)
+        }
+        atoms = list(atoms_in(root))
+        self._uses = Counter({f.atom for term in root.terms for f in term.factors})
+        self._uses.update(child for atom in atoms for child in set(children(atom)))
+        self._pieces: dict[tuple[Atom, Fraction], Piece] = {}
+        # Inner atoms are written first, so that deep formulas need no deep recursion.
+        for atom in atoms:
+            for scale in self._choices(atom) if atom.op not in ("delta", "stacking") else ():
+                self._piece(atom, scale)
+
+    def best(self, tensor: Tensor) -> Node:
+        node = self._sum(tensor)
+        if tensor.rank == 2 and len(tensor.terms) > 1:
+            turned = flipped(self._sum(transposed(tensor)))
+            node = turned if turned.length + 2 <= node.length else node
+        written = self._spellings.get(tensor, node)
+        return written if written.length <= node.length else node
+
+    def _node(self, tensor: Tensor) -> Node:
+        return self._spellings.get(tensor) or self._sum(tensor)
+
+    def _sum(self, tensor: Tensor, broadcast: bool = False) -> Node:
+        summands = [self._summand(term, tensor) for term in tensor.terms]
+        return sum_node(summands, tensor.shape, broadcast)
+
+    def _choices(self, atom: Atom) -> list[Fraction]:
+        """The multiples of an atom that may be written: also its negative, for a difference."""
+        scale = self._scales.get(atom, Fraction(1))
+        terms = atom.args[0].terms if atom.op == "group" else ()
+        if len({term.coefficient > 0 for term in terms}) < 2:
+            return [scale]
+        one_minus = not terms[0].factors and terms[0].coefficient * scale > 0
+        settled = atom in self._scales and (one_minus or self._uses[atom] > 1)
+        return [scale] if settled else [scale, -scale]
+
+    def _summand(self, term: Term, tensor: Tensor) -> Summand:
+        scales = {f: self._choices(f.atom)[0] for f in term.factors if f.power.denominator == 1}
+        coefficient = Fraction(term.coefficient)
+        for factor, scale in scales.items():
+            coefficient /= scale ** int(factor.power)
+        if coefficient < 0:
+            for factor in scales:
+                if factor.power > 0 and factor.power % 2 and len(self._choices(factor.atom)) > 1:
+                    scales[factor], coefficient = -scales[factor], -coefficient
+                    break
+        network = Network(tensor.shape)
+        for factor in term.factors:
+            plain = factor.atom.op in ("delta", "stacking")
+            scale = scales.get(factor, Fraction(1))
+            network.add(factor, None if plain else self._piece(factor.atom, scale))
+        body = network.body()
+        return Summand(coefficient, network.scalars, body, term_length(term, 0))
+
+    def _piece(self, atom: Atom, scale: Fraction = Fraction(1)) -> Piece:
+        if (atom, scale) not in self._pieces:
+            self._pieces[atom, scale] = self._write(atom, scale)
+        return self._pieces[atom, scale]
+
+    def _write(self, atom: Atom, scale: Fraction) -> Piece:
+        match atom.op:
+            case "symbol":
+                return piece_of(nodes.symbol(atom.detail), atom.symmetric)
+            case "size":
+                return piece_of(nodes.size_number(atom.detail))
+            case "pi":
+                return piece_of(nodes.PI)
+            case "group":
+                return self._bracket(scaled(atom.args[0], scale), atom.symmetric)
+            case "sigmoid" if complement := self._complement(atom):
+                return complement
+        turned = self._is_plainer_transposed(atom.args[0])
+        first, *others = (transposed(arg) if turned else arg for arg in atom.args)
+        if atom.op == "pow":
+            exponent = self._sum(others[0], broadcast=True)
+            spread = exponent.ndim == first.rank and first not in self._spellings
+            node = power(self._sum(first, True) if spread else self._node(first), exponent)
+        else:
+            axis = int(not turned) if atom.detail and first.rank == 2 else None
+            node = apply(atom.op, self._node(first), axis=axis)
+        piece = piece_of(node, atom.symmetric)
+        return piece.turned() if turned and node.ndim == 2 else piece
+
+    def _is_plainer_transposed(self, tensor: Tensor) -> bool:
+        if tensor.rank != 2:
+            return False
+        turned = transposed(tensor)
+        if (tensor in self._spellings) != (turned in self._spellings):
+            return turned in self._spellings
+        return self._node(turned).length < self._node(tensor).length
+
+    def _bracket(self, tensor: Tensor, symmetric: bool) -> Piece:
+        if tensor.rank != 2 or symmetric:
+            return piece_of(self._node(tensor), symmetric)
+        turned = transposed(tensor)
+        if (tensor in self._spellings) == (turned in self._spellings):
+            return shorter_piece(self._node(tensor), self._node(turned))
+        if tensor in self._spellings:
+            return piece_of(self._node(tensor))
+        return piece_of(self._node(turned)).turned()
+
+    def _complement(self, atom: Atom) -> Piece | None:
+        """1 − sigmoid(z) for sigmoid(−z), if sigmoid(z) occurs too and is the plainer one."""
+        mirror = mirrored("sigmoid", Factor(atom, atom.args[0].axes))
+        if not self._uses[mirror.atom] or self._clutter(atom) <= self._clutter(mirror.atom):
+            return None
+        piece = self._piece(mirror.atom)
+        piece = piece.turned() if mirror.indices == (1, 0) else piece
+        if piece.node.op == "transpose":
+            return piece_of(sub(ONE, piece.flipped)).turned()
+        return piece_of(sub(ONE, piece.node), atom.symmetric)
+
+    def _clutter(self, atom: Atom) -> tuple[int, bool, int]:
+        (inside,) = atom.args
+        forms = [inside, transposed(inside)] if inside.rank == 2 else [inside]
+        negatives = sum(term.coefficient < 0 for term in inside.terms)
+        return negatives, not any(form in self._spellings for form in forms), atom

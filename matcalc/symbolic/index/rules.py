@@ -1,0 +1,224 @@
+"""Rules that simplify one product. Each is tried on one factor and says whether it applied."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+from matcalc.symbolic.index.atoms import (
+    along_axis,
+    at,
+    bracketed,
+    elementwise,
+    entrywise,
+    is_nonnegative,
+    mirrored,
+    of_factors,
+    sole_term,
+    summed_exponential,
+)
+from matcalc.symbolic.index.product import Product
+from matcalc.symbolic.index.terms import (
+    Factor,
+    Rational,
+    Tensor,
+    Term,
+    add,
+    has_delta,
+    has_sums,
+    tidy,
+)
+
+_LARGEST_EXACT_POWER = 64
+_LONGEST_PATTERN = 40
+
+
+def exact_power(base: Rational, power: Rational) -> Rational | None:
+    """base ** power, if that is a rational number of modest size."""
+    if base == 1:
+        return 1
+    if base and power.denominator == 1 and (abs(power) <= _LARGEST_EXACT_POWER or base == -1):
+        result = Fraction(base) ** int(power)
+        return tidy(result) if 1e-300 < abs(result) < 1e300 else None
+    return None
+
+
+def open_bracket(product: Product, factor: Factor) -> bool:
+    """A bracket around one term is dropped, unless that term is a scalar sum among others."""
+    term, rank = sole_term(factor.atom), len(factor.indices)
+    if term is None or factor.power.denominator != 1:
+        return False
+    if factor.power == 1 and (rank or len(product.factors) == 1):
+        product.replace([factor])
+        product.include(term, factor.indices)
+        return True
+    scale = exact_power(term.coefficient, factor.power)
+    if scale is None or has_sums(term.factors, rank) or has_delta(term):
+        return False
+    product.replace([factor], *(at(f, factor.indices, factor.power) for f in term.factors))
+    product.coefficient *= scale
+    return True
+
+
+def join_bracket(product: Product, factor: Factor) -> bool:
+    """(A*B).^p .* (A*B) = (A*B).^(p + 1)."""
+    term, rank = sole_term(factor.atom), len(factor.indices)
+    if term is None or not rank or term.coefficient != 1 or len(term.factors) > _LONGEST_PATTERN:
+        return False
+    for found, names in product.find(term, rank, dict(enumerate(factor.indices)), factor):
+        product.replace(found, factor._replace(power=1))
+        _drop_sums(product, names, rank)
+        return True
+    return False
+
+
+def _drop_sums(product: Product, names: dict[int, int], rank: int) -> None:
+    for index, name in names.items():
+        if index >= rank:
+            del product.summed[name]
+
+
+def form_softmax(product: Product, factor: Factor) -> bool:
+    """exp(z)/sum(exp(z)) = softmax(z)."""
+    match = summed_exponential(factor.atom) if factor.power < 0 else None
+    if match is None:
+        return False
+    exponent, axis = match
+    (summand,) = factor.atom.args[0].terms[0].factors
+
+    def is_numerator(other: Factor) -> bool:
+        same = other.atom == summand.atom and other.power * summand.power > 0
+        return same and (axis is None or other.indices[1 - axis] == factor.indices[0])
+
+    for other in product.factors:
+        if is_numerator(other):
+            shared = tidy(min(-factor.power, Fraction(other.power, summand.power)))
+            product.divide(factor, -shared)
+            product.divide(other, shared * summand.power)
+            product.factors.append(at(_shares(exponent, axis), other.indices, shared))
+            return True
+        term = sole_term(other.atom) if other.power == 1 and not other.indices else None
+        if term and axis is None and any(map(is_numerator, term.factors)):
+            product.replace([other])
+            product.include(term, ())
+            return True
+    return False
+
+
+def _shares(exponent: Tensor, axis: int | None) -> Factor:
+    if axis is not None or exponent.rank == 1:
+        return along_axis("softmax", exponent, axis)
+    total = of_factors([along_axis("logsumexp", exponent, None)], exponent.shape, -1)
+    return elementwise("exp", add(exponent, total))
+
+
+def cancel_inverse(product: Product, factor: Factor) -> bool:
+    """inv(M)*M = M*inv(M) = I."""
+    pattern = bracketed(factor.atom.args[0])
+    if factor.power != 1 or len(set(factor.indices)) < 2 or len(pattern.factors) > _LONGEST_PATTERN:
+        return False
+    for side, shared in enumerate(factor.indices):
+        if shared not in product.summed or not pattern.coefficient:
+            continue
+        for found, names in product.find(pattern, 2, {1 - side: shared}, factor):
+            if names.get(side, shared) != shared and product.only_in(shared, [factor, *found]):
+                product.replace([factor, *found])
+                product.equate(factor.indices[1 - side], names[side], product.summed.pop(shared))
+                product.coefficient /= Fraction(pattern.coefficient)
+                _drop_sums(product, names, 2)
+                return True
+    return False
+
+
+def _partner(product: Product, wanted: Factor) -> Factor | None:
+    """The factor with the atom and indices of `wanted`, at whatever power."""
+    return next((factor for factor in product.factors if factor[:2] == wanted[:2]), None)
+
+
+def absorb_exponential(product: Product, factor: Factor) -> bool:
+    """exp(z)*sigmoid(−z) = sigmoid(z)."""
+    if not any(other.atom.op == "sigmoid" for other in product.factors):
+        return False
+    sign = 1 if factor.power > 0 else -1
+    other = _partner(product, mirrored("sigmoid", factor, -sign))
+    if other is None or other.power < 0:
+        return False
+    shared = min(abs(factor.power), other.power)
+    product.divide(factor, sign * shared)
+    product.divide(other, shared)
+    product.factors.append(mirrored("sigmoid", factor, sign)._replace(power=shared))
+    return True
+
+
+def sum_probabilities(product: Product, factor: Factor) -> bool:
+    """sum(softmax(z)) = 1."""
+    last = factor.indices[-1]
+    if factor.power != 1 or factor.indices.count(last) > 1 or not product.only_in(last, [factor]):
+        return False
+    product.replace([factor])
+    del product.summed[last]
+    return True
+
+
+def drop_absolute(product: Product, factor: Factor) -> bool:
+    """|z|² = z², and sign(z)|z| = z."""
+    if factor.power.denominator != 1:
+        return False
+    sign = _partner(product, mirrored("sign", factor, 1)) if factor.power % 2 else None
+    if factor.power % 2 and (sign is None or sign.power != 1):
+        return False
+    scale, inside = entrywise(factor.atom.args[0])
+    if (scale_power := exact_power(scale, factor.power)) is None:
+        return False
+    product.replace([factor, *([sign] if sign else [])])
+    product.factors += [at(part, factor.indices, factor.power) for part in inside]
+    product.coefficient *= scale_power
+    return True
+
+
+def drop_step(product: Product, factor: Factor) -> bool:
+    """The step sign(relu(z)) is its own power, and changes nothing beside relu(z)."""
+    match factor.atom.args[0].terms:
+        case [Term([inner], 1)] if inner.power == 1 and is_nonnegative(inner.atom):
+            if factor.power < 0 or has_sums([inner], len(factor.indices)):
+                return False
+            beside = _partner(product, at(inner, factor.indices))
+            if beside and beside.power > 0:
+                product.replace([factor])
+                return True
+            if factor.power != 1:
+                product.replace([factor], factor._replace(power=1))
+                return True
+    return False
+
+
+def cancel_stacking(product: Product, factor: Factor) -> bool:
+    """A place in vec(X) and an entry of X determine each other."""
+    place, *entry = factor.indices
+    if factor.power != 1:
+        if factor.power > 0:
+            product.replace([factor], factor._replace(power=1))
+        return factor.power > 0
+    for other in product.factors:
+        same = other.atom == factor.atom and other != factor and other.power == 1
+        if same and (other.indices[0] == place or list(other.indices[1:]) == entry):
+            product.replace([other])
+            for pair in zip(factor.indices, other.indices, factor.atom.shape, strict=True):
+                product.equate(*pair)
+            return True
+    for summed in ([place], entry):
+        if len(set(factor.indices)) == 3 and all(product.only_in(i, [factor]) for i in summed):
+            product.replace([factor])
+            for index in summed:
+                del product.summed[index]
+            return True
+    return False
+
+
+RULES: dict[str, tuple[Callable[[Product, Factor], bool], ...]] = {
+    "group": (open_bracket, join_bracket, form_softmax),
+    "inv": (cancel_inverse,),
+    "exp": (absorb_exponential,),
+    "softmax": (sum_probabilities,),
+    "abs": (drop_absolute,),
+    "sign": (drop_step,),
+    "stacking": (cancel_stacking,),
+}

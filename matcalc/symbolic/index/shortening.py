@@ -1,0 +1,180 @@
+"""Search for the shortest form of a tensor, by multiplying out and factoring again."""
+
+from collections.abc import Iterator
+
+from matcalc.symbolic.index import special
+from matcalc.symbolic.index.algebra import distribute, product_of, substitute
+from matcalc.symbolic.index.atoms import mirrored, with_complement
+from matcalc.symbolic.index.factoring import common_factors, pull, put_back
+from matcalc.symbolic.index.terms import (
+    Atom,
+    Factor,
+    Tensor,
+    Term,
+    add,
+    atoms_in,
+    collect,
+    constant,
+    length,
+    term_length,
+)
+
+# The search counts the factors that it handles, not seconds, so every run gives one answer.
+_EFFORT = 12_000
+_MOST_TERMS = 40
+_MOST_TERMS_FOR_MATRIX_FORM = 300
+_BRANCHES = 3
+_DEEPEST_FACTORING = 60
+_WORTHWHILE = 0.3
+
+
+class Shortener:
+    """One search, with its memory of the sums already seen and its remaining effort."""
+
+    def __init__(self) -> None:
+        self._effort = _EFFORT
+        self._visited: set[Atom] = set()
+        self._shorter: dict[Atom, Tensor] = {}
+        self._factored: dict[Tensor, Tensor] = {}
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        """An equal tensor that is no longer, and in matrix form where it has one."""
+        tensor = self.in_matrix_form(tensor)
+        best = self._search(self._with_short_brackets(tensor))
+        # Multiplying out brings new scalar sums to light, which may shorten in their turn.
+        again = self._with_short_brackets(best)
+        return best if again == best else min(best, self._search(again), key=length)
+
+    def _with_short_brackets(self, tensor: Tensor) -> Tensor:
+        for atom in list(atoms_in(tensor, _NotABracket(self._visited))):
+            self._visited.add(atom)
+            shorter = self._search(substitute(atom.args[0], self._shorter))
+            if shorter != atom.args[0]:
+                self._shorter[atom] = shorter
+        return substitute(tensor, self._shorter)
+
+    def in_matrix_form(self, tensor: Tensor) -> Tensor:
+        """Multiply out the brackets with more than two indices."""
+        current = tensor
+        while wide := [atom for atom in _top_atoms(current) if _is_bracket(atom, 3)]:
+            current = self._expand(current, max(wide, key=lambda atom: atom.length))
+            if len(current.terms) > _MOST_TERMS_FOR_MATRIX_FORM:
+                return tensor
+        return current
+
+    def _search(self, tensor: Tensor) -> Tensor:
+        best = self._factor(tensor)
+        for start in dict.fromkeys((tensor, best)):
+            for candidate in self._multiplied_out(start):
+                best = _better(best, self._factor(candidate))
+        while self._effort > 0:
+            candidates = (self._factor(expanded) for expanded in self._single_steps(best))
+            improved = next((c for c in candidates if _better(best, c) is c), None)
+            if improved is None:
+                break
+            best = improved
+        return best
+
+    def _single_steps(self, tensor: Tensor) -> Iterator[Tensor]:
+        """The tensor with one atom multiplied out, where that could lead anywhere."""
+        for atom in _top_atoms(tensor):
+            if self._effort > 0 and (value := _other_form(atom)):
+                expanded = self._expand(tensor, atom)
+                if len(tensor.terms) > 1 or _something_cancelled(tensor, atom, value, expanded):
+                    yield expanded
+
+    def _multiplied_out(self, tensor: Tensor) -> Iterator[Tensor]:
+        """The tensor after each round of multiplying out its brackets, outermost first."""
+        while self._effort > 0:
+            atoms = _top_atoms(tensor)
+            brackets = [atom for atom in atoms if _is_bracket(atom)]
+            mirrors = [a for a in atoms if a.op == "sigmoid" and _mirror(a).atom in atoms]
+            if not brackets and not mirrors:
+                return
+            atom = max(brackets or mirrors, key=lambda atom: atom.length)
+            expanded = self._expand(tensor, atom)
+            if expanded == tensor or len(expanded.terms) > _MOST_TERMS:
+                return
+            tensor = expanded
+            if not any(map(_is_bracket, _top_atoms(tensor))) or len(brackets) <= 2:
+                yield tensor
+
+    def _expand(self, tensor: Tensor, atom: Atom) -> Tensor:
+        value = _other_form(atom)
+        assert value is not None
+        terms: list[Term] = []
+        for term in tensor.terms:
+            factor = next((f for f in term.factors if f.atom == atom and _opens(f)), None)
+            if factor is None:
+                terms.append(term)
+            else:
+                self._effort -= len(value.terms) * len(term.factors)
+                terms += distribute(term, tensor.shape, factor, value)
+        return collect(tensor.shape, terms)
+
+    def _factor(self, tensor: Tensor, depth: int = 0) -> Tensor:
+        """The shortest form found by pulling out common factors."""
+        tensor = with_complement(tensor)
+        if len(tensor.terms) < 2 or depth > _DEEPEST_FACTORING or self._effort < -_EFFORT:
+            return tensor
+        if tensor not in self._factored:
+            best = tensor
+            for tried, (handle, holders) in enumerate(common_factors(tensor)[:_BRANCHES]):
+                if tried and self._effort < _EFFORT / 2:
+                    break
+                self._effort -= sum(len(tensor.terms[k].factors) for k in holders)
+                factor, inner, rest = pull(tensor, handle, holders)
+                pulled = put_back(factor, self._factor(inner, depth + 1), tensor.shape)
+                best = _better(best, add(pulled, self._factor(rest, depth + 1)))
+                if not rest.terms and best is not tensor and len(handle.indices) == 0:
+                    break
+            self._factored[tensor] = best
+        return self._factored[tensor]
+
+
+class _NotABracket:
+    """What a walk over new brackets leaves out."""
+
+    def __init__(self, visited: set[Atom]) -> None:
+        self._visited = visited
+
+    def __contains__(self, atom: object) -> bool:
+        return isinstance(atom, Atom) and (atom.op not in ("group", "top") or atom in self._visited)
+
+
+def _better(best: Tensor, candidate: Tensor) -> Tensor:
+    return candidate if length(candidate) < length(best) - _WORTHWHILE else best
+
+
+def _opens(factor: Factor) -> bool:
+    return factor.power == 1 or (factor.power == 2 and factor.atom.op == "sigmoid")
+
+
+def _top_atoms(tensor: Tensor) -> list[Atom]:
+    return list({f.atom: None for term in tensor.terms for f in term.factors if _opens(f)})
+
+
+def _is_bracket(atom: Atom, least_rank: int = 0) -> bool:
+    return atom.op == "group" and len(atom.args[0].terms) > 1 and len(atom.shape) >= least_rank
+
+
+def _mirror(atom: Atom) -> Factor:
+    return mirrored("sigmoid", Factor(atom, atom.args[0].axes))
+
+
+def _other_form(atom: Atom) -> Tensor | None:
+    """What an atom can be multiplied out as."""
+    if _is_bracket(atom):
+        return atom.args[0]
+    if atom.op == "sigmoid":
+        return add(constant(1, atom.shape), product_of([_mirror(atom)], atom.shape, -1))
+    if atom.op == "inv" and (links := special.square_factors(atom.args[0])):
+        return special.matrix_product(*map(special.inverse, reversed(links)))
+    return None
+
+
+def _something_cancelled(tensor: Tensor, atom: Atom, value: Tensor, expanded: Tensor) -> bool:
+    """Whether multiplying out one term gave less than all the products side by side."""
+    others = term_length(tensor.terms[0], tensor.rank) - atom.length
+    inside = sum(factor.atom.length for term in value.terms for factor in term.factors)
+    return length(expanded) < len(value.terms) * others + inside - _WORTHWHILE

@@ -1,0 +1,70 @@
+"""Write out a sum of terms as a textbook would: signs, order, coefficients and fractions."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from matcalc.symbolic import nodes
+from matcalc.symbolic.index.pieces import above_and_below, reading_order
+from matcalc.symbolic.index.terms import Rational
+from matcalc.symbolic.nodes import ONE, ZERO, Node, number
+from matcalc.symbolic.operators import add, chain, div, einsum, matmul, mul, neg, sub
+from matcalc.symbolic.sizes import Shape
+from matcalc.symbolic.text import number_text
+
+_LARGEST_DENOMINATOR = 64
+
+
+class Summand(NamedTuple):
+    """A coefficient times scalar powers times an array. `weight` is its length in symbols."""
+
+    coefficient: Fraction
+    scalars: list[tuple[Node, Rational]]
+    body: Node | None
+    weight: float
+
+
+def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> Node:
+    """The sum, which has the full shape unless `broadcast` lets a scalar or row stand for it."""
+    if not summands:
+        square = len(shape) == 2 and shape[0] == shape[1]
+        filler = nodes.eye(shape[0]) if square else _ones(shape)
+        return ZERO if broadcast or not shape else mul(ZERO, filler)
+    bodies = [summand.body for summand in summands]
+    if shape and not broadcast and all(body is None or body.ndim < len(shape) for body in bodies):
+        row = summands[-1].body
+        full = _ones(shape) if row is None else matmul(nodes.ones(shape[0]), row)
+        summands = [*summands[:-1], summands[-1]._replace(body=full)]
+    sizes = {abs(summand.coefficient) for summand in summands}
+    shared = sizes.pop().denominator if len(sizes) == 1 < len(summands) else 1
+    shared = shared if shared <= _LARGEST_DENOMINATOR else 1
+    written = [
+        (summand.coefficient < 0, -round(summand.weight), _magnitude(summand, shared))
+        for summand in summands
+    ]
+    written.sort(key=lambda entry: (*entry[:2], reading_order(entry[2])))
+    (negative, _, total), *rest = written
+    total = neg(total) if negative else total
+    for negative, _, node in rest:
+        total = sub(total, node) if negative else add(total, node)
+    return total if shared == 1 else div(total, number(shared))
+
+
+def _ones(shape: Shape) -> Node:
+    if len(shape) <= 2:
+        return nodes.ones(*shape)
+    letters = "ijklpqrstuvw"[: len(shape)]
+    return einsum(f"{','.join(letters)}->{letters}", *map(nodes.ones, shape))
+
+
+def _magnitude(summand: Summand, scale: int) -> Node:
+    size = abs(summand.coefficient) * scale
+    above, below = above_and_below(summand.scalars)
+    decimal = size.denominator > _LARGEST_DENOMINATOR or size.numerator > _LARGEST_DENOMINATOR
+    if (decimal or not (above or below or summand.body)) and "/" not in number_text(size):
+        top, bottom = size, 1
+    else:
+        top, bottom = Fraction(size.numerator), size.denominator
+    above = [number(top)] * (top != 1) + above + ([summand.body] if summand.body else [])
+    below = [number(bottom)] * (bottom != 1) + below
+    product = chain(mul, *(above or [ONE]))
+    return div(product, chain(mul, *below)) if below else product
