@@ -1,0 +1,144 @@
+"""The grammar of mathematical text, with MATLAB's precedence."""
+
+from functools import cache
+from typing import Any
+
+import lark
+
+from matcalc.errors import ParseError
+from matcalc.symbolic.parsing.lexer import Token
+from matcalc.symbolic.parsing.source import Source, point
+from matcalc.symbolic.parsing.terms import Link, Term, call
+
+_GRAMMAR = """
+?start: sum
+?sum: signed | sum SIGN signed -> add
+?signed: product | SIGN signed -> sign
+product: factor (TIMES operand)*
+?operand: factor | SIGN operand -> sign
+?factor: postfix | FUNCTION -> function
+?postfix: atom | postfix TRANSPOSE -> transpose | postfix POWER exponent -> power
+?exponent: atom | SIGN exponent -> sign
+atom: ATOM | OPEN arguments CLOSE -> brackets | CALL arguments CLOSE -> applied
+arguments: argument (COMMA argument)*
+?argument: sum | KEYWORD sum -> keyword
+%declare ATOM OPEN CALL CLOSE FUNCTION KEYWORD COMMA SIGN TIMES POWER TRANSPOSE
+"""
+
+
+class _Misplaced(Exception):
+    """A message and the place that it is about."""
+
+
+@lark.v_args(inline=True)
+class _Terms(lark.Transformer):
+    """Called as each rule is reduced, so that depth costs no recursion."""
+
+    def atom(self, token: Any) -> Term:
+        return token.value.value
+
+    def add(self, left: Term, sign: Any, right: Term) -> Term:
+        return Term("add" if sign.value.value == "+" else "sub", sign.value.at, (left, right))
+
+    def sign(self, sign: Any, operand: Term) -> Term:
+        return Term("neg", sign.value.at, (operand,)) if sign.value.value == "-" else operand
+
+    def product(self, first: Term, *rest: Any) -> Term:
+        if not rest and first.op != "function":
+            return first
+        links = [
+            Link("*", first.at),
+            *(Link(sign.value.value, sign.value.at) for sign in rest[::2]),
+        ]
+        return Term("product", first.at, (first, *rest[1::2]), tuple(links))
+
+    def function(self, token: Any) -> Term:
+        name, exponent = token.value.value
+        return Term("function", token.value.at, (exponent,) if exponent else (), name)
+
+    def transpose(self, operand: Term, mark: Any) -> Term:
+        return Term("transpose", mark.value.at, (operand,), mark.value.value)
+
+    def power(self, base: Term, sign: Any, exponent: Term) -> Term:
+        _, operator, at = sign.value
+        script = exponent.ungrouped()
+        if script.op == "top":
+            return Term("transpose", at, (base,), "^T")
+        if script.op == "neg" and script.args[0].op == "top":
+            return Term("transpose", at, (call("inv", at, base),), "^T")
+        if operator == "**" and base.op == "power" and base.detail == "**":
+            raise _Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
+        return Term("power", at, (base, exponent), operator)
+
+    def keyword(self, name: Any, value: Term) -> Term:
+        return Term("keyword", name.value.at, (value,), name.value.value)
+
+    def arguments(self, *parts: Any) -> tuple[Term, ...]:
+        return parts[::2]
+
+    def applied(self, opening: Any, arguments: tuple[Term, ...], closing: Any) -> Term:
+        _, (name, exponent), at = opening.value
+        result = call(name, at, *arguments)
+        return Term("power", at, (result, exponent), ".^") if exponent else result
+
+    def brackets(self, opening: Any, contents: tuple[Term, ...], closing: Any) -> Term:
+        _, bracket, at = opening.value
+        subscript = closing.value.value
+        if bracket in "⟨<":
+            if len(contents) != 2 or subscript not in (None, "F", "2"):
+                raise _Misplaced(at, "Angle brackets hold a plain inner product, as in <x, y>.")
+            return call("frobenius", at, *contents)
+        if len(contents) > 1:
+            raise _Misplaced(
+                at,
+                "A list in brackets is not read: there are no indices, block matrices or decimal "
+                "commas, and only known functions take arguments. An inner product is <x, y>.",
+            )
+        if bracket == "‖":
+            order = [] if subscript is None else [Term("string", closing.value.at, (), subscript)]
+            return call("norm", at, *contents, *order)
+        return Term("bars" if bracket == "|" else "group", at, contents, bracket)
+
+
+class _Given(lark.lexer.Lexer):
+    """Passes on tokens that are already cut."""
+
+    def __init__(self, configuration: object) -> None:
+        pass
+
+    def lex(self, tokens: list[Token]) -> Any:  # type: ignore[override]
+        return (lark.Token(token.kind, token) for token in tokens)
+
+
+@cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_GRAMMAR, parser="lalr", lexer=_Given, transformer=_Terms())
+
+
+def parse_tokens(tokens: list[Token], source: Source) -> Term:
+    """The syntax tree of one expression."""
+    try:
+        return _parser().parse(tokens)  # type: ignore[return-value]
+    except _Misplaced as error:
+        at, message = error.args
+    except lark.UnexpectedToken as error:
+        if error.token.type == "$END":
+            at, message = source.origins[-1], "The formula ends too soon. Add the last operand."
+        else:
+            token = error.token.value
+            at, message = token.at, _complaint(token, tokens[: tokens.index(token)])
+    raise ParseError(point(source.typed, at, message))
+
+
+def _complaint(token: Token, before: list[Token]) -> str:
+    recent = [earlier.value for earlier in before[-2:]]
+    if token.kind == "COMMA" and before and before[-1].kind in ("ATOM", "CLOSE", "TRANSPOSE"):
+        return "A comma separates a function's arguments. Give one formula; write decimals as 0.5."
+    if "^" in recent and (token.value == "*" or recent[-1] == "+"):
+        return (
+            "A star or plus as a superscript has several meanings. Write A' for the transpose, "
+            "inv(A'*A)*A' for the pseudo-inverse, or A_star for another symbol."
+        )
+    if before and before[-1].kind == "FUNCTION":
+        return f"{before[-1].value[0]} is a function. Write its argument in brackets after it."
+    return "A symbol, a number or an opening bracket is needed here."

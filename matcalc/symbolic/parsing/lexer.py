@@ -1,0 +1,333 @@
+"""Cut respelled text into tokens, pairing brackets and marking where factors stand side by side."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from matcalc.errors import FormulaError, ParseError
+from matcalc.symbolic.names import canonical_name
+from matcalc.symbolic.parsing import vocabulary
+from matcalc.symbolic.parsing.dialect import MODULE, Dialect
+from matcalc.symbolic.parsing.source import Source
+from matcalc.symbolic.parsing.spelling import (
+    ACCENTS,
+    BREAK,
+    CLOSE_BAR,
+    CLOSE_NORM,
+    FRACTION,
+    ONES,
+    OPEN_BAR,
+    OPEN_NORM,
+)
+from matcalc.symbolic.parsing.terms import GLUED, SPACED, Term, number_term
+
+MAX_NESTING = 1000
+
+
+class Token(NamedTuple):
+    """A terminal of the grammar. `at` is its place as typed."""
+
+    kind: str
+    value: Any
+    at: int
+
+
+_CLOSING = {"(": ")", "[": "]", "{": "}", "⟨": "⟩", "<": ">", "|": "|", "‖": "‖", FRACTION: "}"}
+_SIDED = {OPEN_BAR: "|", OPEN_NORM: "‖", CLOSE_BAR: "|", CLOSE_NORM: "‖"}
+_ENDS_OPERAND = ("ATOM", "CLOSE", "TRANSPOSE")
+_SIGN = re.compile(
+    rf"""(?P<space>[\s{BREAK}]+|{MODULE})
+    |(?P<number>(?:\d+(?:\.(?![*/^'T])\d*)?|\.\d+)(?:[eE][-+]?\d+)?)
+    |(?P<word>{vocabulary.LETTER})
+    |(?P<TRANSPOSE>\.?'|\.m?T(?![a-z]))
+    |(?P<POWER>\*\*|\.?\^)
+    |(?P<TIMES>\.?[*/]|[@·•×⊙⊘⊗\\])
+    |(?P<SIGN>[-+])
+    |(?P<COMMA>,)
+    |(?P<bar>\|\|?|‖)
+    |(?P<opening>[(\[{{⟨<{OPEN_BAR}{OPEN_NORM}])
+    |(?P<closing>[)\]}}⟩>{CLOSE_BAR}{CLOSE_NORM}])""",
+    re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"[A-Za-z]\w*+(?![{\u0300-\u036f]|\s*_)")
+_STRING = re.compile(r"""(['"])([\w\s,>.-]*)\1""")
+_KEYWORD = re.compile(r"([a-z]+)\s*=(?!=)")
+_SUBSCRIPT = re.compile(r"\s*_\s*(?:\{([^{}]*)\}|(\d+|fro|inf|\S))")
+_FUNCTION_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d+)\s*\}|(-?\d+))")
+_BRACKET = re.compile(r"\s*([(\[{])")
+
+_ADVICE = {
+    "∑∏": "Sums and products over an index are not read. Use matrix notation: the sum of "
+    "(y_i - x_i'*w)^2 is norm(y - X*w)^2, and sum(x) adds the entries of x.",
+    "∇∂": "Give the function itself, and let grad, jacobian or hessian differentiate it.",
+    "=": "This is an equation, and a formula is one expression. Give one side; to compare two, "
+    "use equivalent.",
+    "≤≥≠∈≈": "Conditions are not read. Give the expression alone, and declare what each symbol is.",
+    ";": "A semicolon is not read: there are no block matrices, and parts are named as in "
+    "r'*r where r = X*w - y.",
+    ":": "Slices are not read. vec(X) stacks the columns of X, and tr(A'*B) is A:B.",
+    "†": "† could be a transpose, X', or a pseudo-inverse, inv(X'*X)*X'. Write the one you mean.",
+    "𝔼∫": "Expectations and integrals are not read. mean(x) averages the entries of x.",
+    "_": "A subscript goes on a letter, as in W_1, or on a norm. Entries cannot be picked out.",
+    ".": "A dot goes in a number or in .* ./ .^ and .T. Write a product with *.",
+    '"': "A transpose is written with one prime, as in A'.",
+}
+
+
+def spelled_name(word: str) -> str:
+    """The name of a letter with an accent and a subscript: ŷ₁ is y_hat1."""
+    for mark, accent in ACCENTS.items():
+        word = word.replace(mark, "_" + accent)
+    word = re.sub(rf"[\s{{}}{BREAK}]", "", word).replace(",", "_")
+    return canonical_name(word)
+
+
+class Lexer:
+    """Reads one expression. `names` are those declared or defined, and `scalars` some of them."""
+
+    def __init__(
+        self, source: Source, dialect: Dialect, names: Collection[str], scalars: Collection[str]
+    ) -> None:
+        self._source, self._text = source, source.text
+        self._dialect, self._names, self._scalars = dialect, names, scalars
+        self._tokens: list[Token] = []
+        self._open: list[tuple[str, int]] = []
+        self._start = self._end = 0  # Of the sign in hand.
+        self._spaced = False
+
+    def tokens(self) -> list[Token]:
+        """All tokens. Every bracket among them is closed."""
+        try:
+            while self._end < len(self._text):
+                self._start = self._end
+                self._read_next()
+            if self._open:
+                bracket, self._start = self._open[-1]
+                opening = "{" if bracket == FRACTION else bracket
+                raise ParseError(
+                    f"The bracket {opening} is never closed. Add the missing {_CLOSING[bracket]}."
+                )
+        except FormulaError as error:
+            raise self._source.error(self._start, str(error)) from None
+        return self._tokens
+
+    @property
+    def _at(self) -> int:
+        return self._source.origins[self._start]
+
+    @property
+    def _last(self) -> str:
+        return self._tokens[-1].kind if self._tokens else ""
+
+    def _take(self, pattern: re.Pattern[str]) -> Any:
+        if match := pattern.match(self._text, self._end):
+            self._end = match.end()
+        return match
+
+    def _emit(self, kind: str, value: Any) -> None:
+        starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION")
+        if starts_operand and self._last in (*_ENDS_OPERAND, "FUNCTION"):
+            self._tokens.append(Token("TIMES", SPACED if self._spaced else GLUED, self._at))
+        self._tokens.append(Token(kind, value, self._at))
+        self._spaced = False
+
+    def _atom(self, op: str, detail: Any = None, *args: Term) -> None:
+        self._emit("ATOM", Term(op, self._at, args, detail))
+
+    def _read_next(self) -> None:
+        if self._last in ("CALL", "COMMA", "KEYWORD"):
+            if string := self._take(_STRING):
+                return self._atom("string", string[2])
+            if self._last == "COMMA" and (keyword := self._take(_KEYWORD)):
+                return self._emit("KEYWORD", keyword[1])
+        if not (match := self._take(_SIGN)):
+            return self._read_rare_sign()
+        sign = match[0]
+        match match.lastgroup:
+            case "space":
+                self._spaced |= sign.strip(BREAK).isspace()
+            case "number":
+                self._read_number(sign)
+            case "word":
+                self._read_word()
+            case "bar":
+                self._read_bar(sign)
+            case "opening":
+                self._push("OPEN", _SIDED.get(sign, sign))
+            case "closing":
+                self._close(_SIDED.get(sign, sign))
+            case "TIMES":
+                self._emit("TIMES", self._dialect.operator(sign))
+            case kind:
+                self._emit(str(kind), sign)
+        return None
+
+    def _read_rare_sign(self) -> None:
+        sign = self._text[self._start]
+        self._end += 1
+        if sign == FRACTION:
+            if not self._take(re.compile(r"\s*\{")):
+                raise ParseError(r"A fraction needs two parts, as in \frac{a}{b}.")
+            self._push("CALL", FRACTION, ("frac", None))
+        elif sign == "⊤":
+            if not self._in_superscript():
+                self._emit("POWER", "^")
+            self._atom("top")
+        elif sign == ONES:
+            self._read_ones()
+        elif sign == "√":
+            self._read_function("sqrt")
+        else:
+            advice = next((text for signs, text in _ADVICE.items() if sign in signs), None)
+            name = unicodedata.name(sign, "unnamed").lower()
+            raise ParseError(
+                advice or f"The character {sign} ({name}) has no meaning in a formula."
+            )
+
+    def _read_number(self, digits: str) -> None:
+        if digits in ("1", "11") and self._last != "POWER":
+            transposed = re.compile(r"(_\w|_\{\w+\})?\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤](?!\w*\())")
+            sized = self._text.startswith("_", self._end)
+            marks = transposed.match(self._text, self._end)
+            if sized or (marks and not (marks[0].endswith("T") and "T" in self._scalars)):
+                if digits == "11":
+                    self._atom("ones")
+                return self._read_ones()
+        return self._emit("ATOM", number_term(digits, self._at))
+
+    def _read_ones(self) -> None:
+        subscript = self._take(_SUBSCRIPT)
+        self._atom("ones", None, *self._sizes(subscript[1] or subscript[2]) if subscript else ())
+
+    def _sizes(self, subscript: str) -> list[Term]:
+        """The sizes in the subscript of I or 1: n, 3 or m×n."""
+        sizes = [part.strip() for part in re.split("[×,]", subscript)]
+        return [
+            number_term(size, self._at) if size.isdecimal() else Term("name", self._at, (), size)
+            for size in sizes
+        ]
+
+    def _in_superscript(self) -> bool:
+        """Whether a T here would be all of a superscript, apart from a minus sign."""
+        recent = [token.value for token in self._tokens[-3:]]
+        recent = recent[:-1] if recent[-1:] == ["-"] else recent
+        if recent[-2:] in (["^", "{"], ["^", "("]):
+            return bool(re.compile(r"\s*[)}]").match(self._text, self._start + 1))
+        return recent[-1:] == ["^"]
+
+    def _read_word(self) -> None:
+        self._end = self._start
+        whole = _IDENTIFIER.match(self._text, self._start)
+        word = whole[0] if whole else ""
+        declared = canonical_name(word) in self._names
+        if self._text[self._start] == "T" and self._in_superscript():
+            if "T" in self._scalars and not (declared and word != "T"):
+                self._end += 1
+                return self._atom("name", "T")
+            if word == "T" or not declared:
+                self._end += 1
+                return self._atom("top")
+        if declared or vocabulary.function_named(word):
+            words = [(word, self._start, self._start + len(word))]
+        else:
+            words = list(vocabulary.split_word(self._text, self._start, self._names))
+        for position, (word, self._start, self._end) in enumerate(words):
+            if word == "T" and "T" not in self._names and (position or self._follows_bracket()):
+                raise ParseError(
+                    "This T may be a transpose that lost its superscript. Write ^T or ' for a "
+                    "transpose, or *T for a matrix named T."
+                )
+            self._read_name(word, is_last=position == len(words) - 1)
+        return None
+
+    def _follows_bracket(self) -> bool:
+        return self._last == "CLOSE" and not self._spaced
+
+    def _read_name(self, word: str, is_last: bool) -> None:
+        name = spelled_name(word)
+        letters, _, subscript = re.sub(r"[\s{}]", "", word).partition("_")
+        if name in self._names:
+            return self._atom("name", name)
+        if function := vocabulary.function_named(word) or vocabulary.function_named(name):
+            return self._read_function(function, is_last)
+        if vocabulary.function_named(vocabulary.stem(name)):
+            advice = vocabulary.objection("argmin") if letters in ("min", "max") else None
+            raise ParseError(
+                f"{letters} with a subscript is not read. "
+                + ("Give the objective alone." if advice else "Write its argument in brackets.")
+            )
+        if name == "pi":
+            return self._atom("pi")
+        if letters == "I" and subscript:
+            return self._atom("eye", None, *self._sizes(subscript))
+        if letters in ("Σ", "Π") and re.fullmatch(r"[ij]|.*=.*", subscript):
+            raise ParseError(_ADVICE["∑∏"])
+        if name == "Delta" and re.compile(r"\s*[A-Za-zα-ω]").match(self._text, self._end):
+            raise ParseError(
+                "Δ before a letter could be a change, such as Δx, or a matrix. Name the change "
+                "with one letter, or write Δ*x for the product."
+            )
+        if not re.fullmatch(r"\w+", name, re.ASCII):
+            raise ParseError(
+                f"{word} cannot name a symbol. A name is a letter with perhaps a hat, bar, tilde "
+                "or dot, and a subscript of letters and digits."
+            )
+        return self._atom("name", name)
+
+    def _read_function(self, name: str, is_last: bool = True) -> None:
+        power = self._take(_FUNCTION_POWER) if is_last else None
+        exponent = number_term(power[1] or power[2], self._at) if power else None
+        if exponent and exponent.detail < 0:
+            raise ParseError(
+                f"{name}^{exponent.detail} could be an inverse function or a reciprocal. Inverse "
+                f"functions are not supported; write the reciprocal as 1 ./ {name}(x)."
+            )
+        if is_last and (bracket := self._take(_BRACKET)):
+            self._push("CALL", bracket[1], (name, exponent))
+            self._open[-1] = (bracket[1], bracket.start(1))
+        else:
+            self._emit("FUNCTION", (name, exponent))
+
+    def _read_bar(self, sign: str) -> None:
+        """A bar closes the innermost bracket if it can, and otherwise opens one."""
+        innermost = self._open[-1][0] if self._open and self._last in _ENDS_OPERAND else ""
+        if sign == "||" and innermost == "|":
+            sign, self._end = "|", self._end - 1
+        sign = "‖" if sign == "||" else sign
+        if sign == innermost:
+            self._close(sign)
+        else:
+            self._push("OPEN", sign)
+
+    def _push(self, kind: str, bracket: str, value: Any = None) -> None:
+        if len(self._open) == MAX_NESTING:
+            raise ParseError(f"Brackets may be nested {MAX_NESTING:,} deep, and these go deeper.")
+        self._emit(kind, value or bracket)
+        self._open.append((bracket, self._start))
+
+    def _close(self, sign: str) -> None:
+        bracket = self._open.pop()[0] if self._open else ""
+        if sign == ">" and bracket not in ("<", "⟨"):
+            raise ParseError(
+                "Comparisons are not read. If this > is a transpose pasted from a PDF, write ^T."
+            )
+        if sign != _CLOSING.get(bracket) and sign != ">":
+            wanted = (
+                f" Expected {_CLOSING[bracket]} first." if bracket else " Remove it, or open it."
+            )
+            raise ParseError(f"The bracket {sign} closes nothing here.{wanted}")
+        if bracket == FRACTION:
+            self._emit("COMMA", ",")
+            if not (below := self._take(re.compile(r"\s*(?:(\{)|(\d)|(\w))"))):
+                raise ParseError(r"A fraction needs two parts, as in \frac{a}{b}.")
+            self._start = below.end() - 1
+            if below[1]:
+                self._open.append(("{", self._start))
+                return
+            if below[2]:
+                self._emit("ATOM", number_term(below[2], self._at))
+            else:
+                self._read_name(below[3], is_last=True)
+        subscript = self._take(_SUBSCRIPT) if sign in "‖⟩>" else None
+        self._emit("CLOSE", subscript and (subscript[1] or subscript[2] or "").strip())

@@ -1,0 +1,311 @@
+"""Multiply out a row of factors, refusing one that readers would group in different ways."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from matcalc.errors import ParseError, ShapeError
+from matcalc.symbolic import nodes
+from matcalc.symbolic import operators as ops
+from matcalc.symbolic.functions import apply, inner
+from matcalc.symbolic.nodes import Node
+from matcalc.symbolic.parsing import calls
+from matcalc.symbolic.parsing.terms import EITHER_PRODUCT, GLUED, SPACED, Term
+from matcalc.symbolic.parsing.vocabulary import stem
+from matcalc.symbolic.text import brief
+
+if TYPE_CHECKING:
+    from matcalc.symbolic.parsing.builder import Builder
+
+_USUALLY_FUNCTIONS = ("sigma", "phi", "f", "g")
+
+
+class Factor(NamedTuple):
+    """A factor as written and as built, with the operator before it and that operator's place."""
+
+    operator: str
+    at: int
+    term: Term
+    node: Node
+
+    @property
+    def adjoins(self) -> bool:
+        """Whether it follows the previous factor with no operator."""
+        return self.operator in (GLUED, SPACED)
+
+
+def _matmul(left: Node, right: Node) -> Node:
+    """The product. If it lacks a transpose, sizes are inferred so that the message can say so."""
+    try:
+        return ops.matmul(left, right)
+    except ShapeError as error:
+        if error.sizes or max(left.ndim, right.ndim) > 2:
+            raise
+        raise ShapeError(str(error), (left.shape[-1], right.shape[0])) from None
+
+
+def _centred_dot(left: Node, right: Node) -> Node:
+    if left.ndim == right.ndim == 1 and left.row == right.row:
+        return inner(left, right)
+    return ops.matmul(left, right)
+
+
+def _bullet(left: Node, right: Node) -> Node:
+    if left.ndim == right.ndim == 2:
+        raise ParseError("Write A*B for the matrix product, or <A, B> for the inner product.")
+    return _centred_dot(left, right)
+
+
+def _left_divide(left: Node, right: Node) -> Node:
+    return apply("solve", left, right) if left.ndim else ops.div(right, left)
+
+
+_OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
+    GLUED: _matmul,
+    SPACED: _matmul,
+    "*": _matmul,
+    "·": _centred_dot,
+    "•": _bullet,
+    "@": calls.dot,
+    "/": calls.divide,
+    "\\": _left_divide,
+    ".*": ops.mul,
+    "./": ops.div,
+    "⊗": lambda left, right: apply("kron", left, right),
+}
+
+
+def multiply(builder: "Builder", factors: list[Factor]) -> Node:
+    """The value of a product."""
+    factors = _apply_functions(builder, _with_ones(builder, factors))
+    for position in range(1, len(factors)):
+        builder.at = factors[position].at
+        if factors[position].adjoins:
+            _refuse_lookalike(builder, factors, position)
+            if factors[position - 1].operator in ("/", "./"):
+                _refuse_open_denominator(factors, position)
+    return _from_left(builder, factors)
+
+
+def _run_end(factors: list[Factor], start: int) -> int:
+    """Where the factors that stand side by side from `start` end."""
+    end = start + 1
+    while end < len(factors) and factors[end].adjoins:
+        end += 1
+    return end
+
+
+def _from_left(builder: "Builder", factors: list[Factor]) -> Node:
+    total = factors[0].node
+    waiting: list[tuple[Node, Factor]] = []
+    position = 1
+    while position < len(factors):
+        factor, end = factors[position], position + 1
+        if factor.operator in ("·", "•", ".*", "⊗", "\\"):
+            end = _run_end(factors, position)
+        if end > position + 1:
+            total = _join_run(builder, total, factors[position:end])
+        elif (
+            factor.operator in (GLUED, SPACED, "*")
+            and factor.node.row
+            and (total.row or total.ndim == 2)
+        ):
+            # In A*x'*y, the row can only begin an inner product.
+            waiting.append((total, factor))
+            total = factor.node
+        else:
+            total = _join(builder, total, factor)
+        while waiting and not total.ndim:
+            total = builder.apply(ops.mul, waiting.pop()[0], total)
+        position = end
+    return _join(builder, *waiting[0]) if waiting else total
+
+
+def _join(builder: "Builder", left: Node, factor: Factor) -> Node:
+    builder.at, right = factor.at, factor.node
+    if factor.operator != EITHER_PRODUCT:
+        return builder.apply(_OPERATORS[factor.operator], left, right)
+    if not builder.fits(lambda: builder.apply(ops.mul, left, right)):
+        return builder.apply(ops.matmul, left, right)
+    if left.ndim and right.ndim and builder.fits(lambda: builder.apply(ops.matmul, left, right)):
+        raise ParseError(
+            "This * could be elementwise, as in Python, or the matrix product: both fit. Write @ "
+            "for the matrix product, or .* for the elementwise one."
+        )
+    return builder.apply(ops.mul, left, right)
+
+
+def _join_run(builder: "Builder", left: Node, run: list[Factor]) -> Node:
+    """In `y ⊙ Xw` the operator may take all of Xw or only X. The shapes must say which."""
+    first = run[0]
+
+    def whole() -> Node:
+        return _join(builder, left, first._replace(node=_from_left(builder, run)))
+
+    def stepwise() -> Node:
+        return _from_left(builder, [first._replace(node=_join(builder, left, first)), *run[1:]])
+
+    if not builder.fits(whole):
+        return stepwise()
+    differs = left.ndim and first.node.ndim and any(factor.node.ndim for factor in run[1:])
+    if differs and first.operator in (".*", "⊗") and builder.fits(stepwise):
+        builder.at = first.at
+        a, sign, b, c = brief(left), first.operator, brief(first.node), brief(run[1].node)
+        raise ParseError(
+            f"This has two readings. Write ({a} {sign} {b})*{c} or {a} {sign} ({b}*{c})."
+        )
+    return whole()
+
+
+def _is_row_of_ones(factor: Factor) -> bool:
+    return factor.term.op == "transpose" and factor.term.args[0].op == "ones"
+
+
+def _with_ones(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+    """Read a 1 as a vector of ones where no one would write the number: x'1, 1 b', 1'*A*1."""
+    has_row_of_ones = any(map(_is_row_of_ones, factors))
+    result = list(factors)
+    for position, factor in enumerate(factors):
+        following = factors[position + 1 : position + 2]
+        if factor.term.is_number(1):
+            multiplies = factor.adjoins or (has_row_of_ones and factor.operator == "*")
+            ends = position and multiplies and factors[position - 1].node.ndim
+            begins = following and following[0].node.row and factor.operator != "/"
+            if ends or (begins and (following[0].adjoins or _is_row_of_ones(following[0]))):
+                result[position] = factor._replace(
+                    term=Term("ones", factor.term.at), node=builder.ones(factor.term)
+                )
+        name = factor.term.detail if builder.is_undeclared(factor.term) else ""
+        if has_row_of_ones and not following and factor.adjoins and name[1:] == "1":
+            builder.at = factor.at
+            raise ParseError(
+                f"{name} could be one symbol, or {name[0]} times a vector of ones. Write "
+                f"{name[0]} 1 for the product, or declare {name}."
+            )
+    return result
+
+
+def _apply_functions(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+    """Give each function without brackets, as in `log det A`, its argument."""
+    factors = list(factors)
+    for position in reversed(range(len(factors))):
+        function = factors[position]
+        if function.term.op != "function":
+            continue
+        builder.at, name = function.term.at, function.term.detail
+        end = position + 1
+        if end == len(factors) or not factors[end].adjoins:
+            raise ParseError(f"{name} is a function. Write its argument in brackets after it.")
+        end += 1
+        while end < len(factors) and factors[end].adjoins and not _is_named_call(factors[end]):
+            end += 1
+        argument = factors[position + 1 : end]
+        _refuse_open_argument(name, argument, factors[end : end + 1])
+        node = multiply(builder, argument)
+        builder.at = function.term.at
+        node = builder.call(name, [node], {})
+        for exponent in function.term.args:
+            node = builder.apply(ops.power, node, nodes.number(exponent.detail))
+        term = Term("call", function.term.at, (), name)
+        factors[position:end] = [function._replace(term=term, node=node)]
+    return factors
+
+
+def _is_named_call(factor: Factor) -> bool:
+    return factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+
+
+def _refuse_open_argument(name: str, argument: list[Factor], after: list[Factor]) -> None:
+    first, rest = argument[0], argument[1:]
+    if rest:
+        is_unit = all(factor.operator == GLUED for factor in rest) and first.term.op != "call"
+        is_constant = all(_is_coefficient(factor.node) for factor in argument)
+        if name == "sqrt" or not (name == "tr" or is_unit or is_constant or first.node.row):
+            _refuse_reach(name, first, rest[0], "*")
+    if after and not after[0].adjoins and not _is_named_call(after[0]):
+        scales = name == "tr" and not after[0].node.ndim
+        if not scales and name != "sqrt":
+            _refuse_reach(name, argument[-1], after[0], after[0].operator.rstrip("?"))
+
+
+def _refuse_reach(name: str, inside: Factor, outside: Factor, operator: str) -> NoReturn:
+    a, b = brief(inside.node), brief(outside.node)
+    raise ParseError(
+        f"It is not clear how far {name} reaches. Write {name}({a}){operator}{b} or "
+        f"{name}({a}{operator}{b})."
+    )
+
+
+def _is_coefficient(node: Node) -> bool:
+    """Whether `node` is short and made of numbers and scalar symbols only."""
+    return node.length < 30 and not any(part.ndim for part in nodes.walk(node))
+
+
+def _refuse_lookalike(builder: "Builder", factors: list[Factor], position: int) -> None:
+    """Refuse neighbours that look like something other than a product."""
+    left, right = factors[position - 1], factors[position]
+    term = right.term
+    while term.op in ("power", "transpose"):
+        term = term.args[0]
+    if term.op == "group" and term.detail != "{":
+        _refuse_call_or_index(builder, left, term, right)
+    is_last = position + 1 == _run_end(factors, position - 1) if term.is_number() else False
+    if term.is_number() and (is_last or left.term.is_number() or not _is_coefficient(left.node)):
+        raise ParseError(
+            "A number after a factor may be an exponent or subscript that was flattened in "
+            "pasting. Write ^ for a power, _ for a subscript, or * for a product."
+        )
+    is_fraction = term.op == "call" and term.detail == "frac"
+    if is_fraction and all(part.is_number() for part in (left.term, *term.args)):
+        raise ParseError("This could be a mixed number or a product. Write + or * here.")
+    power = left.term.args[0] if left.term.op == "transpose" else left.term
+    if power.op == "power" and right.operator == GLUED and builder.is_euler(power.args[0]):
+        exponent = power.args[1].args[0] if power.args[1].op == "neg" else power.args[1]
+        if exponent.op != "group":
+            raise ParseError("It is not clear where the exponent ends. Write e^(a*b) or e^(a)*b.")
+
+
+def _refuse_call_or_index(builder: "Builder", left: Factor, group: Term, right: Factor) -> None:
+    primed = left.term.op == "transpose" and left.term.detail == "'"
+    head = left.term.args[0] if primed else left.term
+    name = head.detail if builder.is_undeclared(head) else ""
+    content = group.args[0]
+    if stem(name) in _USUALLY_FUNCTIONS and group.detail == "(":
+        builder.at = head.at
+        example = "sigmoid" if stem(name) == "sigma" else "tanh"
+        raise ParseError(
+            f"{name}(...) could be a function or a product. Name the function, as in "
+            f"{example}(...), or write {brief(left.node)}*(...) for the product."
+        )
+    if name == "E" and group.detail == "[":
+        raise ParseError("Expectations are not read. Write mean(x), or E*x for a product.")
+    is_index = content.op == "name" and (
+        content.detail in ("i", "j") or (left.node.ndim and not right.node.ndim)
+    )
+    if (content.is_number() and not left.term.is_number()) or (is_index and head.op == "name"):
+        raise ParseError(
+            "This looks like an index, an argument or an equation's number, and none of these is "
+            "read. Write * if it is a product."
+        )
+
+
+def _refuse_open_denominator(factors: list[Factor], position: int) -> None:
+    """`1/2 x'x` is half of x'x, but `a/2n` could be read either way."""
+    below, following = factors[position - 1], factors[position]
+    above = factors[: position - 1]
+    if not below.node.ndim:
+        if following.node.ndim and not following.node.row:
+            return
+        if all(_is_coefficient(factor.node) for factor in (*above[-3:], below)):
+            if not _is_coefficient(following.node):
+                return
+            scales_more = below.term.is_number() and position + 1 < len(factors)
+            if following.operator == SPACED and (scales_more or following.term.op == "call"):
+                return
+    a = brief(above[0].node) if len(above) == 1 and above[0].node.length == 1 else "..."
+    b, c = (
+        f"({brief(factor.node)})" if factor.node.op in ("add", "sub") else brief(factor.node)
+        for factor in (below, following)
+    )
+    raise ParseError(
+        f"It is not clear where the denominator ends. Write {a}/({b}*{c}) or ({a}/{b})*{c}."
+    )

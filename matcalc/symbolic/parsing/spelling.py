@@ -1,0 +1,299 @@
+"""Reduce the many Unicode and LaTeX spellings of each sign to the one that the lexer knows."""
+
+import re
+import unicodedata
+from collections.abc import Container
+from itertools import groupby
+
+from matcalc.errors import ParseError
+from matcalc.symbolic.names import GREEK, canonical_name
+from matcalc.symbolic.parsing.source import Pieces, Source, point
+from matcalc.symbolic.parsing.vocabulary import function_named, is_word, objection
+
+# Private-use characters stand for what plain text cannot say. The user's own are refused.
+OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION = "\ue000\ue001\ue002\ue003\ue004"
+BREAK = "\u2062"  # Invisible times: it ends a word without being a space.
+ONES = "𝟙"
+ACCENTS = {"\u0302": "hat", "\u0304": "bar", "\u0303": "tilde", "\u0307": "dot"}
+
+_LOOKALIKES = {
+    "'": "’‘′ʹʼ´`‵‛ʻˊꞌ",
+    "''": "″",
+    '"': "“”„‟",
+    "-": "−˗⁃➖",
+    "*": "∗⁎✱",
+    "·": "⋅∙・⸱\u0387",
+    "×": "⨯✕✖",
+    "/": "∕⁄÷",
+    "⊙": "∘◦○⨀",
+    "⊗": "⨂",
+    "⊤": "⊺⟙",
+    "‖": "∥ǁ║",
+    "|": "∣│ǀ",
+    "⟨": "\u2329\u3008‹",
+    "⟩": "\u232a\u3009›",
+    "{": "〖",
+    "}": "〗",
+    "^": "ˆ",
+    "=": "≔≜≝≡",
+    "Δ": "∆",
+    "\u0304": "\u0305",
+    "\n": "\u2028\u2029",
+    BREAK: "\u2061\u2062",
+    ONES: "𝟙𝟏𝟭",
+    "𝔼": "𝔼",
+}
+_PLAIN = {character: plain for plain, others in _LOOKALIKES.items() for character in others}
+
+_SIGNS = {
+    "⊤": "top intercal transpose",
+    "'": "prime",
+    "·": "cdot cdotp centerdot",
+    "•": "bullet",
+    "×": "times",
+    "*": "ast",
+    "/": "div slash",
+    "⊙": "odot circ",
+    "⊘": "oslash",
+    "⊗": "otimes",
+    "|": "vert mid",
+    "‖": "Vert parallel |",
+    OPEN_BAR: "lvert",
+    CLOSE_BAR: "rvert",
+    OPEN_NORM: "lVert",
+    CLOSE_NORM: "rVert",
+    "⟨": "langle",
+    "⟩": "rangle",
+    "[": "lbrack",
+    "]": "rbrack",
+    "(": "lbrace { lparen",
+    ")": "rbrace } rparen",
+    FRACTION: "frac tfrac dfrac cfrac nicefrac sfrac",
+    "=": "coloneqq coloneq triangleq equiv",
+    "∑": "sum",
+    "∏": "prod",
+    "∫": "int",
+    "∇": "nabla",
+    "∂": "partial",
+    "∞": "infty",
+    "†": "dagger dag",
+    "⋆": "star",
+    "∈": "in",
+    "≤": "le leq",
+    "≥": "ge geq",
+    "…": "dots ldots cdots",
+    "_": "_",
+    "λ": "lambda",
+    BREAK + "l" + BREAK: "ell",
+    " ": "quad qquad enspace thinspace medspace thickspace space , ; : > \\ newline",
+    BREAK: "! negthinspace displaystyle textstyle scriptstyle limits nolimits nonumber notag "
+    "rm bf it sf cal boldmath",
+}
+_COMMANDS = {name: letter for letter, name in GREEK.items()} | {
+    name: sign for sign, names in _SIGNS.items() for name in names.split()
+}
+_BOLD = "mathbf|boldsymbol|bm|pmb|textbf|mathbfit|symbf|bold|vec|overrightarrow"
+_FONTS = (
+    "mathrm|mathit|mathsf|mathtt|mathcal|mathscr|mathfrak|mathbb|mathbbm|mathds|mathnormal|mathop|"
+    "operatorname|text|textrm|textit|textsf|texttt|textnormal|textup|mbox|boxed|ensuremath"
+)
+_MARKS = {name: mark for mark, name in ACCENTS.items()}
+_MARKS |= {"widehat": _MARKS["hat"], "overline": _MARKS["bar"], "widetilde": _MARKS["tilde"]}
+_WRAPPERS = {"norm": (OPEN_NORM, CLOSE_NORM), "abs": (OPEN_BAR, CLOSE_BAR)}
+_DECORATIONS = "|".join([_BOLD, _FONTS, *_MARKS, *_WRAPPERS])
+_BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
+_SIZED = r"\\(?:(m?left|[bB]igg?l)|(m?right|[bB]igg?r)|middle|[bB]igg?m?)(?![A-Za-z])\s*"
+_ENVIRONMENTS = "equation|align|aligned|gather|gathered|multline|split|displaymath|math|eqnarray"
+_SCRIPT = r"(?:\{[^{}]*\}|\d+|[^\s{(])"
+_DEEPEST_DECORATION = 5
+
+
+def respell(typed: str, names: Container[str]) -> Source:
+    """The text in plain signs. `names` are the declared ones."""
+    source = _plain_characters(typed)
+    source = source.rewrite(r"(?m)(?<!\\)(?:#.*|%[ \t%]*(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*$", [])
+    is_latex = "$" in source.text or "{" in typed
+    if "\\" in source.text:
+        source = _without_latex(source, names, is_latex)
+    return (
+        source.rewrite(r"[$&~]" if is_latex or "\\" in typed else r"\$", [" "])
+        .rewrite(rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}+(?![^\W_]|{BREAK})", [])
+        .rewrite(rf"(?<=\d){ONES}|{ONES}(?=[\d.]|\s*/)|(?<=[-_]){ONES}(?=\}})", ["1"])
+        .rewrite(r"\^\s*(?:\{\s*('+)\s*\}|('))", [1, 2])
+        .rewrite(r"\^\s*(\{)\s*⊙", [".^", 1])
+        .rewrite(rf"{FRACTION}\s*([^\s{{]){BREAK}?", [FRACTION + "{", 1, "}"])
+        .rewrite(r"\{\s*([^\W\d_][\u0300-\u036f]?)\s*\}(?=\s*_)", _unbraced_letter)
+        .rewrite(rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1])
+    )
+
+
+def _unbraced_letter(source: Source, match: re.Match[str]) -> Pieces:
+    """`{W}_1` is W_1, but the braces of `x^{T}_1` belong to the superscript."""
+    return [0] if source.text[: match.start()].endswith("^") else [" ", 1]
+
+
+def _plain_characters(typed: str) -> Source:
+    if re.fullmatch(r"[ -_a-~\n]*", typed):
+        return Source(typed, typed, range(len(typed) + 1))
+    pieces: list[tuple[str, int]] = []
+    bold = set()
+    for script, run in groupby(enumerate(typed), lambda pair: _script_of(pair[1])):
+        previous = ""
+        for place, character in run:
+            plain = _plain_character(typed, place)
+            if script and not previous:
+                plain = script + "{" + plain
+            elif script == "^" and previous != "-" and "T" in (previous, plain):
+                pieces.append(("}^{", place))  # A⁻¹ᵀ is two superscripts.
+            if character == "\u20d7":
+                bold.add(place - 1)
+            elif "BOLD" in unicodedata.name(character, ""):
+                bold.add(place)
+            pieces.append((plain, place))
+            previous = plain[-1:]
+        if script:
+            pieces.append(("}", place))
+    origins = [place for plain, place in pieces for _ in plain]
+    return Source(typed, "".join(plain for plain, _ in pieces), [*origins, len(typed)], bold)
+
+
+def _script_of(character: str) -> str:
+    tag = unicodedata.decomposition(character).partition(" ")[0]
+    return {"<super>": "^", "<sub>": "_"}.get(tag, "")
+
+
+def _plain_character(typed: str, place: int) -> str:
+    character = typed[place]
+    category = unicodedata.category(character)
+    if character in _PLAIN:
+        return _PLAIN[character]
+    if (
+        category == "Co"
+        or (category == "Cc" and character not in "\n\r\t")
+        or _is_escape(typed, place)
+    ):
+        message = (
+            f"The text holds the unprintable character {character!a}. If it is LaTeX in a Python "
+            'string, write r"..." so that the backslashes survive; otherwise retype this sign.'
+        )
+        raise ParseError(point(typed, place, message))
+    if category == "Cf" or character in "\u20d7\ufe0e\ufe0f":
+        return ""
+    if character.isspace():
+        return character if character == "\n" else " "
+    if category == "Pd":
+        return "-"
+    plain = unicodedata.normalize("NFKD", character)
+    if "⁄" in plain:
+        return FRACTION + "{" + plain.replace("⁄", "}{") + "}"
+    if category == "Sm" and len(plain) > 1:  # ≠ is no equals sign with an accent.
+        return character
+    return "".join(_PLAIN.get(part, part) for part in plain)
+
+
+def _is_escape(typed: str, place: int) -> bool:
+    """Whether Python has turned the start of a command such as \\top into a control character."""
+    return bool(
+        re.match(
+            r"\t(op|heta|imes|ext|anh|frac|au|ilde)|\r(ight|Vert|angle|ho)",
+            typed[place : place + 7],
+        )
+    )
+
+
+def _without_latex(source: Source, names: Container[str], is_latex: bool) -> Source:
+    source = source.rewrite(r"\\\\(?=[A-Za-z]{2}|\|)", ["\\"])  # Pasted from JSON or a repr.
+    source = source.rewrite(r"(?s)^[\s$]*\\[\[(](.*)\\[\])][\s$.,;]*$", [1])
+    commands = set(re.findall(r"\\([A-Za-z]+|\|)", source.text))
+    is_latex = is_latex or any(_meaning(name) and name not in names for name in commands)
+    is_latex = is_latex or source.typed.lstrip().startswith("\\")
+    source = (
+        source.rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
+        .rewrite(r"\\(?:label|tag|[hv]space|color|textcolor)\*?\{[^{}]*\}", [" "])
+        .rewrite(r"\\\s" if is_latex else r"\\\n", [" "])
+        .rewrite(_SIZED + r"(\\\||\\Vert|\|\||‖|\\vert|\||\.)?", _sized_bracket)
+        .rewrite(
+            rf"\\(?:{_DECORATIONS})(?![A-Za-z])|\\([A-Za-z]+|[^\sA-Za-z(])",
+            lambda source, match: _command(source, match, names),
+        )
+        .rewrite(
+            rf"{OPEN_BAR}\s*{OPEN_BAR}([^{OPEN_BAR}{CLOSE_BAR}]*){CLOSE_BAR}\s*{CLOSE_BAR}",
+            [OPEN_NORM, 1, CLOSE_NORM],
+        )
+    )
+    decorated = rf"\\({_DECORATIONS})(?![A-Za-z])\*?\s*(?:(?=\{{[^\\}}]*\}}){_BRACED}|([^\s\\{{]))"
+    for _ in range(_DEEPEST_DECORATION):  # From the inside out, as in \hat{\mathbf{x}}.
+        source = source.rewrite(decorated, _decoration)
+    if unfinished := re.search(rf"\\({_DECORATIONS})(?![A-Za-z])", source.text):
+        message = f"{unfinished[0]} needs an argument in braces, as in {unfinished[0]}{{x}}."
+        raise source.error(unfinished.start(), message)
+    return source
+
+
+def _sized_bracket(source: Source, match: re.Match[str]) -> Pieces:
+    opens, closes, bar = match.groups()
+    if not bar or bar == ".":
+        return []
+    signs = ("|", OPEN_BAR, CLOSE_BAR) if bar in ("|", r"\vert") else ("‖", OPEN_NORM, CLOSE_NORM)
+    return [signs[1 if opens else 2 if closes else 0]]
+
+
+def _meaning(name: str) -> str | None:
+    if name in _COMMANDS:
+        return _COMMANDS[name]
+    if (letter := re.sub(r"^(var|up(?!silon))", "", name)) != name and canonical_name(
+        letter
+    ) in GREEK.values():
+        return _COMMANDS[letter]
+    if function_named(name) or objection(name):
+        return BREAK + name + BREAK
+    return None
+
+
+def _command(source: Source, match: re.Match[str], names: Container[str]) -> Pieces:
+    """What a backslash starts: a LaTeX command, or else MATLAB's left division."""
+    name, before = match[1], source.text[max(0, match.start() - 20) : match.start()]
+    if name is None:
+        return [0]
+    follows_operand = re.search(r"[\w)'\]]\s*$", before)
+    if name == "T" and re.search(r"\^\{?-?$", before):
+        return ["⊤"]
+    if (meaning := _meaning(name)) is None:
+        if follows_operand and (len(name) == 1 or canonical_name(name) in names):
+            return [0]
+        raise source.error(
+            match.start(),
+            f"\\{name[:40]} is not a LaTeX command that matcalc reads. Expand your own macros, "
+            "and write the formula with products, transposes, fractions, norms and functions.",
+        )
+    if is_word(name) and (left := re.search(r"(?<![\\A-Za-z])([A-Z][a-z]{2,})$", before)):
+        raise source.error(
+            match.start(),
+            f"This could be LaTeX or MATLAB's backslash. Write {left[1]}*{name} for the product, "
+            f"or solve({left[1]}, {name}).",
+        )
+    return [meaning]
+
+
+def _decoration(source: Source, match: re.Match[str]) -> Pieces:
+    name, group = match[1], 2 if match[2] is not None else 3
+    content = match[group].strip(" " + BREAK)
+    if name in _WRAPPERS or name == "vec":
+        if content == "(":
+            return [BREAK + name, group]
+        if name != "vec":
+            return [_WRAPPERS[name][0], group, _WRAPPERS[name][1]]
+    if name in _MARKS:
+        if not (letter := re.fullmatch(rf"([^\W\d_]){BREAK}?(_.+)?", content)):
+            raise source.error(match.start(), f"\\{name} goes on one letter, making a new symbol.")
+        if source.bold.intersection(source.origins[slice(*match.span(group))]):
+            source.bold.add(source.origins[match.start()])
+        return [BREAK + letter[1] + _MARKS[name] + (letter[2] or "") + BREAK]
+    is_bold, is_blackboard = name in _BOLD.split("|"), name in ("mathbb", "mathbbm", "mathds")
+    if (is_bold or is_blackboard) and content in ("1", "11"):
+        return [ONES * len(content)]
+    if is_blackboard and content == "E":
+        return ["𝔼"]
+    if is_bold:
+        source.bold.update(source.origins[slice(*match.span(group))])
+    return [BREAK, group, BREAK]

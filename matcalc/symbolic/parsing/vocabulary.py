@@ -1,0 +1,143 @@
+"""The words that a formula may hold, and how a run of letters splits into them."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator
+
+from matcalc.errors import ParseError
+from matcalc.symbolic.names import GREEK, canonical_name
+from matcalc.symbolic.nodes import Kind
+from matcalc.symbolic.parsing.calls import CALLS
+
+_SYNONYMS = {
+    "tr": "trace",
+    "det": "determinant",
+    "inv": "inverse",
+    "log": "ln",
+    "logdet": "lndet",
+    "abs": "absolute fabs",
+    "sign": "sgn",
+    "sigmoid": "expit logistic sigm",
+    "logsigmoid": "log_sigmoid log_expit",
+    "log_softmax": "logsoftmax",
+    "logsumexp": "lse",
+    "diag": "diagonal",
+    "eye": "identity",
+    "mean": "average avg",
+    "power": "pow",
+    "multiply": "mul hadamard",
+    "divide": "div true_divide",
+    "subtract": "sub",
+    "negative": "neg",
+    "dot": "matmul mm mv",
+    "inner": "vdot",
+    "matrix_power": "mpower",
+    "maximum": "max",
+    "minimum": "min",
+    "numel": "length",
+}
+_FUNCTIONS = {name: name for name in CALLS} | {
+    synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms.split()
+}
+_LETTER_WORDS = {*GREEK.values(), "eps"}
+_SCALARS = {"k", "m", "n", "N", "t", "eps"} | {name for name in GREEK.values() if name.islower()}
+_SCALARS -= {"beta", "theta", "mu"}
+
+_OBJECTIONS = {
+    "pinv lstsq": "For independent columns, the pseudo-inverse of X is inv(X'*X)*X'.",
+    "expm logm sqrtm": "Matrix functions are not supported; exp, log and sqrt act on each entry.",
+    "eig eigh eigvals eigvalsh svd svdvals qr chol cholesky rank": "Factorisations are not "
+    "supported. Use tr, det, logdet, inv and norm.",
+    "argmin argmax arg minimize minimise maximize maximise sup": "Give the objective alone.",
+    "var std cov": "Write it out with mean, as in mean((x - mean(x)).^2).",
+    "reshape ravel flatten": "vec(X) stacks the columns of X, and unvec(v, m, n) undoes that.",
+}
+_OBJECTION_TO = {word: advice for words, advice in _OBJECTIONS.items() for word in words.split()}
+
+LETTER = "[A-Za-zΑ-Ωα-ω]"
+_SUBSCRIPT = rf"\s*_\s*(?:\{{[^{{}}]*\}}|\d+|[a-z]+(?![a-z_])|[a-z]{{3,}}|{LETTER})"
+_PIECE = re.compile(rf"([a-z]+|{LETTER})([\u0300-\u036f]?)(\d*(?:{_SUBSCRIPT})*)")
+_LONGEST_NAME = 8  # In pieces.
+
+
+def function_named(word: str) -> str | None:
+    """The usual name of the function that `word` spells, in any case."""
+    return _FUNCTIONS.get(word.lower()) if len(word) > 2 or word == "Tr" else _FUNCTIONS.get(word)
+
+
+def objection(word: str) -> str | None:
+    """Why a well-known function cannot be used, and what to write instead."""
+    advice = _OBJECTION_TO.get(word.lower()) if len(word) > 2 else None
+    return advice and f"{word} cannot be part of a formula. {advice}"
+
+
+def is_word(name: str) -> bool:
+    """Whether `name` is the name of a letter, such as beta."""
+    return canonical_name(name) in _LETTER_WORDS
+
+
+def stem(name: str) -> str:
+    """A name without its subscript or accent."""
+    return re.split(r"[\d_]", name)[0]
+
+
+def is_conventional(name: str) -> bool:
+    """Whether `name` is one letter, perhaps spelled out or subscripted, so needs no declaration."""
+    return len(stem(name)) == 1 or stem(name) in _LETTER_WORDS
+
+
+def conventional_kind(name: str, bold: bool) -> Kind:
+    """What an undeclared name stands for. No one sets a scalar in bold."""
+    if stem(name) in _SCALARS and not bold:
+        return "scalar"
+    return "matrix" if name[0].isupper() else "vector"
+
+
+def unknown_word(word: str, names: Collection[str], called: bool) -> ParseError:
+    """The error for a word that is neither declared nor a function."""
+    word = word[:70]
+    if advice := objection(word):
+        return ParseError(advice)
+    candidates = [*_FUNCTIONS, *([] if called else [*names, *sorted(_LETTER_WORDS), "lambda"])]
+    close = difflib.get_close_matches(word.lower(), candidates, n=1, cutoff=0.7)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    if called:
+        usual = "tr, det, logdet, inv, diag, sum, norm, exp, log, sigmoid, softmax"
+        return ParseError(f"Unknown function {word}.{hint or f' The functions include {usual}.'}")
+    return ParseError(
+        f'Unknown word {word}.{hint} If it is one symbol, declare it, as in {word}="vector". '
+        "If it is a product, separate the factors."
+    )
+
+
+def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[str, int, int]]:
+    """Yield each name or function in the letters at `start`, with its start and end.
+
+    `Xbeta` is X and beta, and `W_1x` is W_1 and x. Names keep their accents and subscripts.
+    """
+    pieces: list[re.Match[str]] = []
+    while piece := _PIECE.match(text, pieces[-1].end() if pieces else start):
+        pieces.append(piece)
+    position = 0
+    while position < len(pieces):
+        begin = pieces[position].start()
+        for last in reversed(range(position, min(position + _LONGEST_NAME, len(pieces)))):
+            word = text[begin : pieces[last].end()]
+            letters = text[begin : pieces[last].end(1)]
+            if canonical_name(word) in names or is_word(letters) or function_named(letters):
+                yield word, begin, pieces[last].end()
+                position = last + 1
+                break
+        else:
+            piece = pieces[position]
+            whole = text[start : pieces[-1].end()]
+            called = text.startswith("(", pieces[-1].end())
+            if len(piece[1]) > 2 or (called and len(piece[1]) > 1 and len(whole) > 2):
+                raise unknown_word(whole, names, called)
+            if len(whole) > 3 and is_word(whole.lower()):  # Beta is not B times eta.
+                raise unknown_word(whole, names, called=False)
+            if len(piece[1]) == 2:
+                yield text[begin], begin, begin + 1
+                begin += 1
+            yield text[begin : piece.end()], begin, piece.end()
+            position += 1
