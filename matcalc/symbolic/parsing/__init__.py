@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from matcalc.errors import FormulaError, ParseError, ShapeError
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.nodes import Node, Symbol, size_names_in
+from matcalc.symbolic.nodes import Node, Symbol, names_in, size_names_in
 from matcalc.symbolic.parsing.builder import Builder, Syntax
 from matcalc.symbolic.parsing.dialect import Dialect
 from matcalc.symbolic.parsing.lexer import Lexer
@@ -25,7 +25,7 @@ from matcalc.symbolic.parsing.unknowns import unknowns_in
 
 __all__ = ["parse", "parse_together", "read"]
 
-MAX_LENGTH = 200_000
+MAX_LENGTH = 100_000
 
 Result = TypeVar("Result")
 
@@ -111,8 +111,11 @@ def _pointing(step: Callable[[Builder], Result], builder: Builder, scope: Scope)
         return step(builder)
     except FormulaError as error:
         scope.name_sizes(builder.syntax.definitions, tuple(scope.unknowns.owners.values()))
-        message = point(builder.syntax.source.typed, builder.at, scope.unknowns.spell(str(error)))
-        raise (ShapeError if isinstance(error, ShapeError) else ParseError)(message) from None
+        message = scope.unknowns.spell(str(error))
+        if isinstance(error, ShapeError) and scope.follows_convention:
+            message += " If a symbol is of another kind, declare it."
+        kind = ShapeError if isinstance(error, ShapeError) else ParseError
+        raise kind(point(builder.syntax.source.typed, builder.at, message)) from None
 
 
 def _settle_sizes(scope: Scope, builders: list[Builder], roots: list[Node]) -> None:
@@ -120,6 +123,11 @@ def _settle_sizes(scope: Scope, builders: list[Builder], roots: list[Node]) -> N
     unknowns = scope.unknowns
     unknowns.settle_products()
     defined = {name for builder in builders for name in builder.syntax.definitions}
+    shapes = [symbol.shape for symbol in scope.symbols()]
+    open_sizes = set(unknowns_in(*(size for shape in shapes for size in shape)))
+    untied = (scope.sizes & names_in(*(root.shape for root in roots))) - names_in(*shapes)
+    if len(builders) > 1 and len(open_sizes) == len(untied) == 1:
+        unknowns.assign(*open_sizes, *untied)  # The n of a claim such as 2*eye(n).
     scope.name_sizes(defined)
     candidates = {size for symbol in scope.symbols() for size in symbol.shape}
     for size in (size for root in roots for size in root.shape):

@@ -35,6 +35,8 @@ class Builder:
     def __init__(self, syntax: Syntax, scope: Scope) -> None:
         self.syntax, self._scope = syntax, scope
         self.at = 0
+        self.suggests_matrix_algebra = False
+        self._entrywise_powers: list[Term] = []  # Matrices raised with **.
         self.apply: Callable[..., Node] = scope.unknowns.apply
         self.fits = scope.unknowns.fits
 
@@ -102,14 +104,28 @@ class Builder:
                     "This definition goes in a circle: a name cannot depend on itself."
                 )
             values = [done[part] for part in parts]
+            if len(parts) == 2 and term.op in ("add", "sub", "product"):
+                values = _broadcast(term, *values)
             if term.op not in ("call", "keyword"):
                 self._require_operands(*zip(parts, values, strict=True))
             done[term] = self._value(term, values)
+        if self.suggests_matrix_algebra and self._entrywise_powers:
+            self.at = self._entrywise_powers[0].at
+            raise ParseError(
+                "In this text ** could be a matrix power or, as in NumPy, elementwise. "
+                "Write ^ for the matrix power, or .^ for the elementwise one."
+            )
         self._require_operands((self.syntax.body, done[self.syntax.body]))
         return done[self.syntax.body]
 
     def _require_operands(self, *pairs: tuple[Term, Value]) -> None:
         for term, value in pairs:
+            if isinstance(value, calls.Column):
+                self.at = term.at
+                raise ParseError(
+                    "An added axis is read only where it meets a matrix or another vector, as in "
+                    "w[:, None] * X. Vectors are already columns, so drop it here."
+                )
             if not isinstance(value, Node) or term.op == "keyword":
                 self.at = term.at
                 raise ParseError("A symbol, a number or an expression is needed here.")
@@ -143,7 +159,7 @@ class Builder:
             case "neg":
                 return ops.neg(args[0])
             case "add" | "sub":
-                return self._sum(term, *args)
+                return self.apply(ops.add if term.op == "add" else ops.sub, *args)
             case "transpose":
                 return self._transpose(term, args[0])
             case "power":
@@ -165,11 +181,17 @@ class Builder:
     def _call(self, term: Term, values: list[Any]) -> Value:
         name = term.detail
         pairs = list(zip(term.args, values, strict=True))
+        self._require_operands(*(pair for pair in pairs if isinstance(pair[1], calls.Column)))
         args = [value for arg, value in pairs if arg.op != "keyword"]
         keywords = {arg.detail: value for arg, value in pairs if arg.op == "keyword"}
         if name == "shape" or (name == "size" and len(args) == 1):
             self._require_operands(*pairs)
             return tuple(map(nodes.size_number, args[0].shape))
+        if name == "as_column":
+            vector = self.call(name, args, keywords)
+            return calls.Column(vector) if vector.ndim else vector
+        if name == "dot" and self.syntax.dialect is Dialect.MATHEMATICS:
+            name = "inner"  # MATLAB's dot is no matrix product.
         takes_axis = name in FUNCTIONS and FUNCTIONS[name].takes_axis
         if takes_axis and len(args) == 2 and self.syntax.dialect is Dialect.MATHEMATICS:
             raise ParseError(
@@ -206,22 +228,9 @@ class Builder:
             )
         return apply("abs", content)
 
-    def _sum(self, term: Term, left: Node, right: Node) -> Node:
-        left, right = self._spread(term.args, left, right)
-        return self.apply(ops.add if term.op == "add" else ops.sub, left, right)
-
-    def _spread(self, terms: tuple[Term, ...], *operands: Node) -> list[Node]:
-        """Repeat NumPy's `x[:, None]` across the columns of the other operand."""
-        return [
-            ops.matmul(operand, ops.transpose(nodes.ones(other.shape[-1])))
-            if term.op == "call" and term.detail == "as_column" and (other.ndim == 2 or other.row)
-            else operand
-            for term, operand, other in zip(terms, operands, operands[::-1], strict=True)
-        ]
-
     def _product(self, term: Term, args: list[Node]) -> Node:
-        if len(args) == 2 and term.detail[1].operator in (".*", "./"):
-            args = self._spread(term.args, *args)
+        if term.args[0].detail == "as_column" and term.detail[1].operator == "@":
+            return self.apply(ops.matmul, *args)
         parts = zip(term.detail, term.args, args, strict=True)
         return multiply(self, [Factor(sign, at, part, node) for (sign, at), part, node in parts])
 
@@ -234,6 +243,10 @@ class Builder:
                 f"{name} is read as a scalar, so its transpose would do nothing. If it is a "
                 f"vector, {advice}."
             )
+        if written.op == "call" and written.detail == "tr":
+            raise ParseError(
+                "This transposes the trace itself. Bracket all of the trace's argument."
+            )
         return ops.transpose(operand)
 
     def _power(self, term: Term, args: list[Node]) -> Node:
@@ -242,11 +255,16 @@ class Builder:
         base, exponent = args
         if term.args[0].op == "power" and self.is_euler(term.args[0].args[0]):
             raise ParseError("This has two readings. Write e^(a^b) or (e^a)^b.")
+        value = rational_value(exponent)
+        if term.detail == "**" and base.ndim == 2 and self.syntax.dialect is Dialect.MIXED:
+            self._entrywise_powers.append(term)
+            self.suggests_matrix_algebra |= value == -1
         if term.detail != "^" or not (base.ndim or exponent.ndim > 1):
             return self.apply(ops.power, base, exponent)
         if brief(exponent) in ("T", "-T") and not exponent.ndim:  # A scalar T is declared.
             return ops.transpose(self.call("inv", [base], {}) if exponent.op == "neg" else base)
-        value = rational_value(exponent)
+        if base.ndim == 2 and value == 1:
+            raise ParseError("A superscript 1 is usually a label. Write it as a subscript: W_1.")
         if base.ndim == 2 and value is not None and value.denominator == 1:
             return self.apply(lambda matrix: ops.matrix_power(matrix, int(value)), base)
         elementwise = brief(Node("pow", (base, exponent), base.shape or exponent.shape))
@@ -264,3 +282,16 @@ class Builder:
             f"^ takes a scalar to any power, or a square matrix to a whole number, but {found}. "
             f"{advice}."
         )
+
+
+def _broadcast(term: Term, left: Value, right: Value) -> list[Value]:
+    """Spread NumPy's `x[:, None]` over the columns of the other operand."""
+    if isinstance(right, calls.Column) and isinstance(left, Node):
+        is_product = term.op == "product" and term.detail[1].operator == "@"
+        return [left, right] if is_product else _broadcast(term, right, left)[::-1]
+    if not (isinstance(left, calls.Column) and isinstance(right, Node) and right.ndim):
+        return [left, right]
+    if term.op == "product" and term.detail[1].operator == "@":
+        return [left.vector if right.row else left, right]
+    spread = ops.matmul(left.vector, ops.transpose(nodes.ones(right.shape[-1])))
+    return [spread, ops.transpose(right) if right.ndim == 1 and not right.row else right]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any, TypeAlias
@@ -14,12 +15,20 @@ from matcalc.symbolic.nodes import ONE, ZERO, Node, number, rational_value
 from matcalc.symbolic.sizes import Size, size_product
 from matcalc.symbolic.text import brief
 
-Value: TypeAlias = "Node | str | tuple[Node, ...]"
+
+@dataclass(frozen=True)
+class Column:
+    """NumPy's `x[:, None]`, which unlike a vector broadcasts over a matrix's columns."""
+
+    vector: Node
+
+
+Value: TypeAlias = Node | Column | str | tuple[Node, ...]
 
 SIZE_ARGUMENTS = {"eye": 0, "ones": 0, "zeros": 0, "commutation": 0, "stacking": 0, "unvec": 1}
 """The position from which each function's arguments are sizes."""
 
-_OPTIONS = {"dim": "axis", "p": "ord", "keepdim": "keepdims"}
+_OPTIONS = {"dim": "axis", "p": "ord"}
 
 
 def size_of(node: Node) -> Size:
@@ -185,7 +194,7 @@ def _einsum(subscripts: str, *operands: Node) -> Node:
 
 
 def _as_vector(x: Node, row: bool) -> Node:
-    if x.ndim != 1:
+    if x.ndim > 1:
         raise ShapeError(f"Only a vector can be given a new axis, but {ops.describe(x)}.")
     return x if x.row == row else ops.flipped(x)
 

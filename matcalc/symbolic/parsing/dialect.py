@@ -7,7 +7,7 @@ from matcalc.symbolic.parsing.terms import EITHER_PRODUCT
 
 MODULE = (
     r"\b(?:np|jnp|numpy|jax|torch|scipy|sp|special|linalg|la|LA|nn|functional|math|mc|matcalc)"
-    r"\.(?=[A-Za-z])|\bF\.(?=relu|soft|log_|logs|sigm|tanh)"
+    r"\.(?=[A-Za-z])(?!T\b)|\bF\.(?=relu|soft|log_|logs|sigm|tanh)"
 )
 """A prefix that names a library."""
 
@@ -22,7 +22,7 @@ class Dialect(Enum):
 
     @classmethod
     def of(cls, text: str) -> "Dialect":
-        if re.search(rf"@|{MODULE}|\.(?:dot|matmul|mm|mv)\(", text):
+        if re.search(rf"@|{MODULE}|\b(?:None|keepdims?)\b|\.(?:dot|matmul|mm|mv)\(", text):
             return cls.PYTHON
         return cls.MIXED if re.search(rf"\*\*|\.m?T\b|{_METHOD}", text) else cls.MATHEMATICS
 

@@ -66,6 +66,20 @@ class _Terms(lark.Transformer):
             return Term("transpose", at, (base,), "^T")
         if script.op == "neg" and script.args[0].op == "top":
             return Term("transpose", at, (call("inv", at, base),), "^T")
+        is_label = (
+            exponent.op == "group" and exponent.detail == "{" and exponent.args[0].op == "group"
+        )
+        if (
+            is_label
+            and script.op in ("number", "name")
+            and base.op == "name"
+            and base.detail != "e"
+        ):
+            raise _Misplaced(
+                at,
+                "A bracketed superscript is usually a label, such as a layer's number. Write it "
+                f"as a subscript, {base.detail}_{script.detail}, or drop the brackets for a power.",
+            )
         if operator == "**" and base.op == "power" and base.detail == "**":
             raise _Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
         return Term("power", at, (base, exponent), operator)
@@ -95,7 +109,8 @@ class _Terms(lark.Transformer):
                 "commas, and only known functions take arguments. An inner product is <x, y>.",
             )
         if bracket == "‖":
-            order = [] if subscript is None else [Term("string", closing.value.at, (), subscript)]
+            kind = "name" if subscript in ("p", "q", "r") else "string"
+            order = [] if subscript is None else [Term(kind, closing.value.at, (), subscript)]
             return call("norm", at, *contents, *order)
         return Term("bars" if bracket == "|" else "group", at, contents, bracket)
 
@@ -131,14 +146,8 @@ def parse_tokens(tokens: list[Token], source: Source) -> Term:
 
 
 def _complaint(token: Token, before: list[Token]) -> str:
-    recent = [earlier.value for earlier in before[-2:]]
     if token.kind == "COMMA" and before and before[-1].kind in ("ATOM", "CLOSE", "TRANSPOSE"):
         return "A comma separates a function's arguments. Give one formula; write decimals as 0.5."
-    if "^" in recent and (token.value == "*" or recent[-1] == "+"):
-        return (
-            "A star or plus as a superscript has several meanings. Write A' for the transpose, "
-            "inv(A'*A)*A' for the pseudo-inverse, or A_star for another symbol."
-        )
     if before and before[-1].kind == "FUNCTION":
         return f"{before[-1].value[0]} is a function. Write its argument in brackets after it."
     return "A symbol, a number or an opening bracket is needed here."

@@ -55,6 +55,8 @@ _STRING = re.compile(r"""(['"])([\w\s,>.-]*)\1""")
 _KEYWORD = re.compile(r"([a-z]+)\s*=(?!=)")
 _SUBSCRIPT = re.compile(r"\s*_\s*(?:\{([^{}]*)\}|(\d+|fro|inf|\S))")
 _FUNCTION_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d+)\s*\}|(-?\d+))")
+_MARKS_OF_ONES = re.compile(r"_|\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤])")
+_ODD_SUPERSCRIPT = re.compile(r"\s*(?:[*⋆]|\+(?!\d)|\{\s*[*⋆+]\s*\})")
 _BRACKET = re.compile(r"\s*([(\[{])")
 
 _ADVICE = {
@@ -94,7 +96,7 @@ class Lexer:
         self._tokens: list[Token] = []
         self._open: list[tuple[str, int]] = []
         self._start = self._end = 0  # Of the sign in hand.
-        self._spaced = False
+        self._gap = ""  # The spaces since the last token.
 
     def tokens(self) -> list[Token]:
         """All tokens. Every bracket among them is closed."""
@@ -128,9 +130,14 @@ class Lexer:
     def _emit(self, kind: str, value: Any) -> None:
         starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION")
         if starts_operand and self._last in (*_ENDS_OPERAND, "FUNCTION"):
-            self._tokens.append(Token("TIMES", SPACED if self._spaced else GLUED, self._at))
+            if "\n" in self._gap and not self._open:
+                raise ParseError(
+                    "This line does not continue the one before. Join them with an operator, or "
+                    "name parts as in r'*r where r = X*w - y."
+                )
+            self._tokens.append(Token("TIMES", SPACED if self._gap else GLUED, self._at))
         self._tokens.append(Token(kind, value, self._at))
-        self._spaced = False
+        self._gap = ""
 
     def _atom(self, op: str, detail: Any = None, *args: Term) -> None:
         self._emit("ATOM", Term(op, self._at, args, detail))
@@ -146,7 +153,7 @@ class Lexer:
         sign = match[0]
         match match.lastgroup:
             case "space":
-                self._spaced |= sign.strip(BREAK).isspace()
+                self._gap += re.sub(r"\S", "", sign)
             case "number":
                 self._read_number(sign)
             case "word":
@@ -159,6 +166,12 @@ class Lexer:
                 self._close(_SIDED.get(sign, sign))
             case "TIMES":
                 self._emit("TIMES", self._dialect.operator(sign))
+            case "POWER" if _ODD_SUPERSCRIPT.match(self._text, self._end):
+                raise ParseError(
+                    "A star or plus as a superscript has several meanings. Write A' for the "
+                    "transpose, inv(A'*A)*A' for the pseudo-inverse, relu(x) for the positive "
+                    "part, or x_star for another symbol."
+                )
             case kind:
                 self._emit(str(kind), sign)
         return None
@@ -186,11 +199,10 @@ class Lexer:
             )
 
     def _read_number(self, digits: str) -> None:
-        if digits in ("1", "11") and self._last != "POWER":
-            transposed = re.compile(r"(_\w|_\{\w+\})?\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤](?!\w*\())")
-            sized = self._text.startswith("_", self._end)
-            marks = transposed.match(self._text, self._end)
-            if sized or (marks and not (marks[0].endswith("T") and "T" in self._scalars)):
+        """A 1 with a transpose or a subscript is a vector of ones, and 11' is two of them."""
+        if digits in ("1", "11") and self._before_sign()[-1:] != ["^"]:
+            marks = _MARKS_OF_ONES.match(self._text, self._end)
+            if marks and not ("T" in marks[0] and "T" in self._scalars):
                 if digits == "11":
                     self._atom("ones")
                 return self._read_ones()
@@ -208,10 +220,14 @@ class Lexer:
             for size in sizes
         ]
 
+    def _before_sign(self) -> list[Any]:
+        """The last few tokens, apart from a final minus sign."""
+        recent = [token.value for token in self._tokens[-3:]]
+        return recent[:-1] if recent[-1:] == ["-"] else recent
+
     def _in_superscript(self) -> bool:
         """Whether a T here would be all of a superscript, apart from a minus sign."""
-        recent = [token.value for token in self._tokens[-3:]]
-        recent = recent[:-1] if recent[-1:] == ["-"] else recent
+        recent = self._before_sign()
         if recent[-2:] in (["^", "{"], ["^", "("]):
             return bool(re.compile(r"\s*[)}]").match(self._text, self._start + 1))
         return recent[-1:] == ["^"]
@@ -228,6 +244,9 @@ class Lexer:
             if word == "T" or not declared:
                 self._end += 1
                 return self._atom("top")
+        if word in ("inf", "Inf") and not declared:
+            self._end += len(word)
+            return self._atom("string", word)
         if declared or vocabulary.function_named(word):
             words = [(word, self._start, self._start + len(word))]
         else:
@@ -242,7 +261,7 @@ class Lexer:
         return None
 
     def _follows_bracket(self) -> bool:
-        return self._last == "CLOSE" and not self._spaced
+        return self._last == "CLOSE" and not self._gap
 
     def _read_name(self, word: str, is_last: bool) -> None:
         name = spelled_name(word)
@@ -251,29 +270,37 @@ class Lexer:
             return self._atom("name", name)
         if function := vocabulary.function_named(word) or vocabulary.function_named(name):
             return self._read_function(function, is_last)
-        if vocabulary.function_named(vocabulary.stem(name)):
-            advice = vocabulary.objection("argmin") if letters in ("min", "max") else None
-            raise ParseError(
-                f"{letters} with a subscript is not read. "
-                + ("Give the objective alone." if advice else "Write its argument in brackets.")
-            )
         if name == "pi":
             return self._atom("pi")
         if letters == "I" and subscript:
             return self._atom("eye", None, *self._sizes(subscript))
+        self._refuse_doubtful_name(word, letters, subscript)
+        return self._atom("name", name)
+
+    def _refuse_doubtful_name(self, word: str, letters: str, subscript: str) -> None:
+        if letters in ("min", "max"):
+            raise ParseError(f"Give the objective alone, without the {letters} over its variable.")
+        if vocabulary.function_named(vocabulary.stem(letters)):
+            raise ParseError(f"{word} is not read. Write the function's argument in brackets.")
         if letters in ("Σ", "Π") and re.fullmatch(r"[ij]|.*=.*", subscript):
             raise ParseError(_ADVICE["∑∏"])
-        if name == "Delta" and re.compile(r"\s*[A-Za-zα-ω]").match(self._text, self._end):
+        if word == "Δ" and re.compile(rf"\s*{vocabulary.LETTER}").match(self._text, self._end):
             raise ParseError(
                 "Δ before a letter could be a change, such as Δx, or a matrix. Name the change "
                 "with one letter, or write Δ*x for the product."
             )
-        if not re.fullmatch(r"\w+", name, re.ASCII):
+        # Someone who writes products with * has no product in mind in W_in.
+        may_be_product = re.search("_[a-z]{2}$", word) and "*" not in self._text
+        if may_be_product and not vocabulary.is_word(subscript):
+            raise ParseError(
+                f"{word} could be one symbol or a product. Write {word[:-2]}{{{word[-2:]}}} or "
+                f"{word[:-1]} {word[-1]}."
+            )
+        if not re.fullmatch(r"\w+", spelled_name(word), re.ASCII):
             raise ParseError(
                 f"{word} cannot name a symbol. A name is a letter with perhaps a hat, bar, tilde "
                 "or dot, and a subscript of letters and digits."
             )
-        return self._atom("name", name)
 
     def _read_function(self, name: str, is_last: bool = True) -> None:
         power = self._take(_FUNCTION_POWER) if is_last else None
@@ -284,6 +311,8 @@ class Lexer:
                 f"functions are not supported; write the reciprocal as 1 ./ {name}(x)."
             )
         if is_last and (bracket := self._take(_BRACKET)):
+            if name == "sqrt" and bracket[1] == "[":
+                raise ParseError("Write a root as a power: x^(1/3), or x.^(1/3) for each entry.")
             self._push("CALL", bracket[1], (name, exponent))
             self._open[-1] = (bracket[1], bracket.start(1))
         else:

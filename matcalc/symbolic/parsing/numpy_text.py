@@ -23,7 +23,7 @@ class _NotPython(Exception):
 def parse_code(source: Source, dialect: Dialect, names: Collection[str]) -> Term | None:
     """The syntax tree of `source`, or None if it is not a Python expression."""
     # Dropping `np.` makes functions plain names. Python would also trip over `lambda`.
-    source = source.rewrite(MODULE, []).rewrite(r"\blambda_?\b", ["lam"]).rewrite("\n", [" "])
+    source = source.rewrite(MODULE, []).rewrite(r"\blambda\b", ["lam"]).rewrite("\n", [" "])
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source.text, mode="eval").body
@@ -60,6 +60,12 @@ class _Reader:
 
     def read(self, tree: ast.expr) -> Term:
         done: dict[ast.expr, Term] = {}
+        self._summands = {
+            operand
+            for node in postorder(tree, _operands)
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
+            for operand in _operands(node)
+        }
         for node in postorder(tree, _operands):
             place = self._place(node)
             try:
@@ -80,16 +86,24 @@ class _Reader:
             place += 1
         return place
 
+    def _written(self, node: ast.expr) -> str:
+        start, end = self._places[node.col_offset], self._places[node.end_col_offset or 0]
+        return self._source.text[start:end].replace(" ", "")
+
+    def _follows_dot(self, at: int) -> bool:
+        return self._source.typed[max(at - 1, 0)] == "."
+
     def _term(self, node: ast.expr, at: int, args: list[Term]) -> Term:
         match node:
             case ast.Constant(value=bool() | None | str() as value):
                 return Term("string", at, (), str(value))
             case ast.Constant(value=int() | float()):
-                ends = self._places[node.col_offset], self._places[node.end_col_offset or 0]
-                digits = self._source.text[slice(*ends)].replace("_", "")
+                digits = self._written(node).replace("_", "")
                 if not re.fullmatch(r"[\d.eE+-]+", digits):
                     raise _NotPython
                 return number_term(digits, at)
+            case ast.Name(id=word) if node in self._summands and self._is_product(word):
+                return product(self._name(word[0], at), Link("@", at), self._name(word[1], at))
             case ast.Name():
                 return self._name(node.id, at)
             case ast.UnaryOp(op=ast.USub()):
@@ -98,6 +112,8 @@ class _Reader:
                 return args[0]
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return Term("add" if isinstance(node.op, ast.Add) else "sub", at, (*args,))
+            case ast.BinOp(op=ast.Pow(), left=ast.Name(id="e")) if args[0].op == "call":
+                return call("exp", at, args[1])
             case ast.BinOp(op=ast.Pow()):
                 return Term("power", at, (*args,), "**")
             case ast.BinOp() if type(node.op) in _PRODUCTS:
@@ -114,7 +130,7 @@ class _Reader:
             case ast.Attribute(attr="logabsdet") if args[0].detail == "slogdet":
                 return call("logdet", at, *args[0].args)
             case ast.Subscript():
-                return _subscript(args[0], ast.unparse(node.slice), at)
+                return _subscript(args[0], self._written(node.slice), at)
             case ast.Call():
                 return self._call(node, at, args)
             case ast.Compare() | ast.Set():
@@ -124,11 +140,16 @@ class _Reader:
             ".T and functions such as np.sum."
         )
 
+    def _is_product(self, word: str) -> bool:
+        """Whether `word` is like the Ax of `Ax - b`. In `Wx @ x` such a word is a matrix's name."""
+        is_known = canonical_name(word) in self._names or vocabulary.is_conventional(word)
+        return not is_known and bool(re.fullmatch("[A-Z][a-zα-ω]", word))
+
     def _name(self, word: str, at: int) -> Term:
         name = canonical_name(word)
         if name == "pi":
             return Term("pi", at)
-        if name == "e" and self._source.typed[:at].endswith("."):
+        if name == "e" and self._follows_dot(at):
             return call("exp", at, number_term("1", at))
         if name == "inf":
             return Term("string", at, (), name)
@@ -150,6 +171,17 @@ class _Reader:
             return Term("transpose", at, (*args,), ".T")
         if is_method and word == "size" and len(args) == 2:
             return call("extent", at, *args)
+        if word in ("max", "min") and self._follows_dot(at):
+            raise ParseError(
+                f"The {word} over an array's entries is not supported. To compare entry by entry, "
+                f"write np.{word}imum(x, 0)."
+            )
+        if (
+            is_method
+            and word == "reshape"
+            and ",".join(map(self._written, node.args)).strip("()") == "-1,1"
+        ):
+            return call("as_column", at, args[0])
         name = vocabulary.function_named(word)
         if name is None:
             symbol = canonical_name(word)
@@ -161,7 +193,23 @@ class _Reader:
             Term("keyword", value.at, (value,), keyword.arg)
             for keyword, value in zip(node.keywords, args[count:], strict=True)
         ]
-        return call(name, at, *args[:count], *keywords)
+        return _with_kept_axis(call(name, at, *args[:count], *keywords))
+
+
+def _with_kept_axis(reduction: Term) -> Term:
+    """Turn `keepdims=True` into the row or column that it gives for a matrix."""
+    options = {arg.detail: arg for arg in reduction.args if arg.op == "keyword"}
+    keep = options.get("keepdims") or options.get("keepdim")
+    if keep is None:
+        return reduction
+    plain = call(
+        reduction.detail, reduction.at, *(arg for arg in reduction.args if arg is not keep)
+    )
+    axis = options.get("axis") or options.get("dim") or plain.args[-1]
+    if keep.args[0].detail != "True":
+        return plain
+    along_columns = (axis.args[0] if axis.op == "keyword" else axis).is_number(0)
+    return call("as_row" if along_columns else "as_column", reduction.at, plain)
 
 
 def _subscript(array: Term, index: str, at: int) -> Term:
@@ -170,9 +218,9 @@ def _subscript(array: Term, index: str, at: int) -> Term:
         return call("extent", at, *array.args, number_term(index, at))
     if array.op == "call" and array.detail == "slogdet" and index in ("1", "-1"):
         return call("logdet", at, *array.args)
-    if index in (":, None", "..., None"):
+    if index in (":,None", "...,None"):
         return call("as_column", at, array)
-    if index in ("None, :", "None"):
+    if index in ("None,:", "None"):
         return call("as_row", at, array)
     raise ParseError(
         "Indices and slices are not read. Make the part a symbol of its own, or pick it out "

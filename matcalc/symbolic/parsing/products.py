@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from matcalc.errors import ParseError, ShapeError
+from matcalc.errors import ParseError
 from matcalc.symbolic import nodes
 from matcalc.symbolic import operators as ops
 from matcalc.symbolic.functions import apply, inner
@@ -33,16 +33,6 @@ class Factor(NamedTuple):
         return self.operator in (GLUED, SPACED)
 
 
-def _matmul(left: Node, right: Node) -> Node:
-    """The product. If it lacks a transpose, sizes are inferred so that the message can say so."""
-    try:
-        return ops.matmul(left, right)
-    except ShapeError as error:
-        if error.sizes or max(left.ndim, right.ndim) > 2:
-            raise
-        raise ShapeError(str(error), (left.shape[-1], right.shape[0])) from None
-
-
 def _centred_dot(left: Node, right: Node) -> Node:
     if left.ndim == right.ndim == 1 and left.row == right.row:
         return inner(left, right)
@@ -60,9 +50,9 @@ def _left_divide(left: Node, right: Node) -> Node:
 
 
 _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
-    GLUED: _matmul,
-    SPACED: _matmul,
-    "*": _matmul,
+    GLUED: ops.matmul,
+    SPACED: ops.matmul,
+    "*": ops.matmul,
     "·": _centred_dot,
     "•": _bullet,
     "@": calls.dot,
@@ -77,13 +67,55 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
 def multiply(builder: "Builder", factors: list[Factor]) -> Node:
     """The value of a product."""
     factors = _apply_functions(builder, _with_ones(builder, factors))
+    factors = _with_whole_denominators(builder, factors)
     for position in range(1, len(factors)):
         builder.at = factors[position].at
         if factors[position].adjoins:
             _refuse_lookalike(builder, factors, position)
             if factors[position - 1].operator in ("/", "./"):
                 _refuse_open_denominator(factors, position)
-    return _from_left(builder, factors)
+    return _from_left(builder, _with_settled_stars(builder, factors))
+
+
+def _with_settled_stars(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+    """In text that is partly Python, `*` is whichever product fits the whole row."""
+    stars = [factor for factor in factors if factor.operator == EITHER_PRODUCT]
+    if not stars:
+        return factors
+    as_matrices, as_arrays = (
+        [
+            factor._replace(operator=sign) if factor.operator == EITHER_PRODUCT else factor
+            for factor in factors
+        ]
+        for sign in ("*", ".*")
+    )
+    if sum(factor.node.ndim > 0 for factor in factors) < 2:
+        return as_arrays
+    if not builder.fits(lambda: _from_left(builder, as_arrays)):
+        builder.suggests_matrix_algebra = True
+        return as_matrices
+    if builder.fits(lambda: _from_left(builder, as_matrices)):
+        first = next(position for position, factor in enumerate(factors) if factor.node.ndim)
+        for factor in factors[first + 1 :]:
+            if factor.operator == EITHER_PRODUCT and factor.node.ndim:
+                builder.at = factor.at
+                raise ParseError(
+                    "This * could be elementwise, as in Python, or the matrix product: both fit. "
+                    "Write @ for the matrix product, or .* for the elementwise one."
+                )
+    return as_arrays
+
+
+def _with_whole_denominators(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+    """No one divides by a row, so the denominator of x'Ax/x'x is all of x'x."""
+    for start, factor in enumerate(factors):
+        if factor.operator != "/" or not factor.node.row:
+            continue
+        run = factors[start : _run_end(factors, start)]
+        if [part for part in run[1:] if part.node.ndim == 1] == run[-1:]:
+            below = multiply(builder, [factor._replace(operator="*"), *run[1:]])
+            return [*factors[:start], factor._replace(node=below), *factors[start + len(run) :]]
+    return factors
 
 
 def _run_end(factors: list[Factor], start: int) -> int:
@@ -121,17 +153,16 @@ def _from_left(builder: "Builder", factors: list[Factor]) -> Node:
 
 
 def _join(builder: "Builder", left: Node, factor: Factor) -> Node:
-    builder.at, right = factor.at, factor.node
-    if factor.operator != EITHER_PRODUCT:
-        return builder.apply(_OPERATORS[factor.operator], left, right)
-    if not builder.fits(lambda: builder.apply(ops.mul, left, right)):
-        return builder.apply(ops.matmul, left, right)
-    if left.ndim and right.ndim and builder.fits(lambda: builder.apply(ops.matmul, left, right)):
-        raise ParseError(
-            "This * could be elementwise, as in Python, or the matrix product: both fit. Write @ "
-            "for the matrix product, or .* for the elementwise one."
-        )
-    return builder.apply(ops.mul, left, right)
+    builder.at = factor.at
+    if (left.op, factor.node.op) == ("kron", "vec"):
+        # kron(A, B)*vec(X) is vec(B*X*A'), which says how the undeclared sizes pair up.
+        def unstacked() -> Node:
+            half = builder.apply(ops.matmul, left.args[1], factor.node.args[0])
+            return builder.apply(ops.matmul, half, ops.transpose(left.args[0]))
+
+        if builder.fits(unstacked):
+            unstacked()
+    return builder.apply(_OPERATORS[factor.operator], left, factor.node)
 
 
 def _join_run(builder: "Builder", left: Node, run: list[Factor]) -> Node:
@@ -249,10 +280,18 @@ def _refuse_lookalike(builder: "Builder", factors: list[Factor], position: int) 
     if term.op == "group" and term.detail != "{":
         _refuse_call_or_index(builder, left, term, right)
     is_last = position + 1 == _run_end(factors, position - 1) if term.is_number() else False
-    if term.is_number() and (is_last or left.term.is_number() or not _is_coefficient(left.node)):
+    is_stray = term.is_number() and (
+        is_last or left.term.is_number() or not _is_coefficient(left.node)
+    )
+    if is_stray or (left.term.detail == "norm" and term.detail == "F" and right.operator == GLUED):
         raise ParseError(
-            "A number after a factor may be an exponent or subscript that was flattened in "
+            "After a factor, this may be an exponent or subscript that was flattened in "
             "pasting. Write ^ for a power, _ for a subscript, or * for a product."
+        )
+    if left.term.is_number(1) and left.operator == "*":
+        raise ParseError(
+            "The 1 before this factor may be part of an exponent that was flattened in pasting. "
+            "Write A^-1 for an inverse, or ones(n) for a vector of ones."
         )
     is_fraction = term.op == "call" and term.detail == "frac"
     if is_fraction and all(part.is_number() for part in (left.term, *term.args)):
@@ -269,7 +308,9 @@ def _refuse_call_or_index(builder: "Builder", left: Factor, group: Term, right: 
     head = left.term.args[0] if primed else left.term
     name = head.detail if builder.is_undeclared(head) else ""
     content = group.args[0]
-    if stem(name) in _USUALLY_FUNCTIONS and group.detail == "(":
+    # No one brackets a lone symbol in a product, so R(w) is a function too.
+    takes_symbol = name and not primed and content.op == "name"
+    if (stem(name) in _USUALLY_FUNCTIONS or takes_symbol) and group.detail == "(":
         builder.at = head.at
         example = "sigmoid" if stem(name) == "sigma" else "tanh"
         raise ParseError(

@@ -76,6 +76,11 @@ class Scope:
     def _resolved(self, symbol: Symbol) -> Symbol:
         return symbol._replace(shape=tuple(map(self.unknowns.resolve, symbol.shape)))
 
+    @property
+    def follows_convention(self) -> bool:
+        """Whether any symbol was not declared."""
+        return len(self._symbols) > len(self.declared)
+
     def name_sizes(self, taken: Iterable[str], others: Shape = ()) -> None:
         """Name the sizes of the symbols, so that a first matrix is m×n, and then `others`."""
         by_rank = sorted(self._symbols.values(), key=lambda symbol: -len(symbol.shape))

@@ -11,9 +11,8 @@ from matcalc.symbolic.parsing.source import Pieces, Source, point
 from matcalc.symbolic.parsing.vocabulary import function_named, is_word, objection
 
 # Private-use characters stand for what plain text cannot say. The user's own are refused.
-OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION = "\ue000\ue001\ue002\ue003\ue004"
+OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION, ONES = map(chr, range(0xE000, 0xE006))
 BREAK = "\u2062"  # Invisible times: it ends a word without being a space.
-ONES = "𝟙"
 ACCENTS = {"\u0302": "hat", "\u0304": "bar", "\u0303": "tilde", "\u0307": "dot"}
 
 _LOOKALIKES = {
@@ -110,26 +109,35 @@ _DEEPEST_DECORATION = 5
 
 def respell(typed: str, names: Container[str]) -> Source:
     """The text in plain signs. `names` are the declared ones."""
-    source = _plain_characters(typed)
-    source = source.rewrite(r"(?m)(?<!\\)(?:#.*|%[ \t%]*(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*$", [])
-    is_latex = "$" in source.text or "{" in typed
+    source = (
+        _plain_characters(typed)
+        .rewrite(r"""(?s)\A\s*+('++|")(?:[a-z]+\n)?(.*)\1[\s.,]*\Z""", [2])  # Quoted or fenced.
+        .rewrite(r"(?m)(?<![\\%])(?:#.*|%++[ \t]*+(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*\n", [" "])
+    )
+    is_latex = _is_latex(source.text, names)
     if "\\" in source.text:
         source = _without_latex(source, names, is_latex)
+    if is_latex:
+        source = source.rewrite(r"[$&~\n]", [" "])
     return (
-        source.rewrite(r"[$&~]" if is_latex or "\\" in typed else r"\$", [" "])
-        .rewrite(rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}+(?![^\W_]|{BREAK})", [])
-        .rewrite(rf"(?<=\d){ONES}|{ONES}(?=[\d.]|\s*/)|(?<=[-_]){ONES}(?=\}})", ["1"])
+        source.rewrite(rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"])
+        .rewrite(rf"([_^]\{{?-?){ONES}(?![\s{BREAK}]*['^⊤])", [1, "1"])
+        .rewrite(rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}++(?![^\W_])", [])
         .rewrite(r"\^\s*(?:\{\s*('+)\s*\}|('))", [1, 2])
         .rewrite(r"\^\s*(\{)\s*⊙", [".^", 1])
         .rewrite(rf"{FRACTION}\s*([^\s{{]){BREAK}?", [FRACTION + "{", 1, "}"])
-        .rewrite(r"\{\s*([^\W\d_][\u0300-\u036f]?)\s*\}(?=\s*_)", _unbraced_letter)
+        .rewrite(r"(?<![_^])\{\s*([^\W\d_][\u0300-\u036f]?)\s*\}(?=\s*_)", [" ", 1])
+        .rewrite(rf"\{{\s*([‖{OPEN_NORM}][^‖{CLOSE_NORM}]*[‖{CLOSE_NORM}])\s*\}}(?=_)", [1])
         .rewrite(rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1])
     )
 
 
-def _unbraced_letter(source: Source, match: re.Match[str]) -> Pieces:
-    """`{W}_1` is W_1, but the braces of `x^{T}_1` belong to the superscript."""
-    return [0] if source.text[: match.start()].endswith("^") else [" ", 1]
+def _is_latex(text: str, names: Container[str]) -> bool:
+    commands = set(re.findall(r"\\([A-Za-z]+|[|,;!\[])", text))
+    known = (name for name in commands if _meaning(name) or len(name) > 3 or name in ("bm", "vec"))
+    return bool(re.search(r"\$|\^[{T][^*]*\S\\ ", text)) or any(
+        canonical_name(name) not in names or name in _COMMANDS for name in known
+    )
 
 
 def _plain_characters(typed: str) -> Source:
@@ -153,6 +161,8 @@ def _plain_characters(typed: str) -> Source:
             previous = plain[-1:]
         if script:
             pieces.append(("}", place))
+    if any(typed[place].isdecimal() and typed[place] not in _PLAIN for place in bold):
+        bold = set()  # With even its digits in bold, the type says nothing of the symbols.
     origins = [place for plain, place in pieces for _ in plain]
     return Source(typed, "".join(plain for plain, _ in pieces), [*origins, len(typed)], bold)
 
@@ -204,12 +214,10 @@ def _is_escape(typed: str, place: int) -> bool:
 def _without_latex(source: Source, names: Container[str], is_latex: bool) -> Source:
     source = source.rewrite(r"\\\\(?=[A-Za-z]{2}|\|)", ["\\"])  # Pasted from JSON or a repr.
     source = source.rewrite(r"(?s)^[\s$]*\\[\[(](.*)\\[\])][\s$.,;]*$", [1])
-    commands = set(re.findall(r"\\([A-Za-z]+|\|)", source.text))
-    is_latex = is_latex or any(_meaning(name) and name not in names for name in commands)
-    is_latex = is_latex or source.typed.lstrip().startswith("\\")
     source = (
         source.rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
         .rewrite(r"\\(?:label|tag|[hv]space|color|textcolor)\*?\{[^{}]*\}", [" "])
+        .rewrite(r"(\\sqrt)(?:\s*(\d)|\s+([A-Za-z]))", [1, "{", 2, 3, "}"])
         .rewrite(r"\\\s" if is_latex else r"\\\n", [" "])
         .rewrite(_SIZED + r"(\\\||\\Vert|\|\||‖|\\vert|\||\.)?", _sized_bracket)
         .rewrite(
@@ -296,4 +304,5 @@ def _decoration(source: Source, match: re.Match[str]) -> Pieces:
         return ["𝔼"]
     if is_bold:
         source.bold.update(source.origins[slice(*match.span(group))])
-    return [BREAK, group, BREAK]
+    is_subscript = source.text[match.start() - 1] == "_"
+    return ["{", group, "}"] if is_subscript else [BREAK, group, BREAK]

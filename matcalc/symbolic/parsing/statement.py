@@ -14,7 +14,7 @@ _HEADERS = (
     r"^\s*(?:def \w+\([^()]*\)\s*:)?\s*return\b"
     r"|^\s*(?:\w+\s*=\s*)?(?:lambda\b[\w\s,]*:|@\([\w\s,]*\))"
 )
-_SCRIPTS = r"(?:\s*[_^]\s*(?:\{[^{}]*\}|\w+)|\d+|'+)*"
+_SCRIPTS = r"(?:\s*[_^]\s*(?:\{[^{}]*\}|\w+)|\d+|'+)*+"
 _LABEL = re.compile(
     rf"(?P<name>[^\W\d_][\u0300-\u036f]?|[A-Za-z]\w\w+|d\w){_SCRIPTS}\s*(?P<arguments>[(\[][^-+*/=]*[)\]])?"
     rf"|(?:∇|∂|{FRACTION}\s*\{{\s*[∂d]|d\w+\s*/\s*d|grad\b)[^=]*"
@@ -60,14 +60,8 @@ def _without_label(source: Source) -> Source:
     name, body = label["name"], source.part(equals.end())
     if name and label["arguments"] and function_named(name):
         return source
-    if name and not label["arguments"]:
-        if "'" in label[0] or "^" in label[0]:
-            return source
-        if re.search(rf"\b{name}\b", body.text.partition("\n")[2]):
-            raise body.error(
-                body.text.find("\n"),
-                "This is more than one statement. Write one, such as r'*r where r = X*w - y.",
-            )
+    if name and not label["arguments"] and re.search("['^]", label[0]):
+        return source
     return body
 
 

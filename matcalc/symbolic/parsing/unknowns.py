@@ -47,6 +47,10 @@ class Unknowns:
             except FormulaError as error:
                 if (sizes := getattr(error, "sizes", None)) and self._unify(*sizes):
                     continue
+                if len(operands) == 2 and all(operand.ndim for operand in operands):
+                    # With these sizes equal, the message can point out a missing transpose.
+                    left, right = (self._stand_in(operand).shape for operand in operands)
+                    self._unify(left[-1], right[0])
             return build(*map(self._refreshed, operands))
 
     def fits(self, attempt: Callable[[], Node]) -> bool:
@@ -89,15 +93,15 @@ class Unknowns:
         return True
 
     def settle_products(self) -> None:
-        """Pair the factors of equal products, crosswise as in kron(B', A)*vec(X)."""
+        """Pair the factors of equal products in order, so vec(X)'*vec(Y) makes X and Y alike."""
         postponed, self._postponed = self._postponed, {}
         for left, right in postponed.items():
             ours, theirs = _uncommon_factors(self.resolve(left), self.resolve(right))
-            pairs = [(size_product(*ours), size_product(*theirs))]
-            if len(ours) == len(theirs):
-                pairs = list(zip(ours, reversed(theirs), strict=True))
-            for one, other in pairs:
-                self._unify(self.resolve(one), self.resolve(other))
+            if len(ours) == len(theirs) > 1:
+                for one, other in zip(ours, theirs, strict=True):
+                    self._unify(self.resolve(one), self.resolve(other))
+            else:
+                self._unify(size_product(*ours), size_product(*theirs))
         self._postponed = {}
 
     def assign(self, unknown: str, size: Size) -> None:

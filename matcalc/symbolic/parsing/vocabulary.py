@@ -50,6 +50,7 @@ _OBJECTIONS = {
     "supported. Use tr, det, logdet, inv and norm.",
     "argmin argmax arg minimize minimise maximize maximise sup": "Give the objective alone.",
     "var std cov": "Write it out with mean, as in mean((x - mean(x)).^2).",
+    "mse rmse mae rss sse nll bce gelu elu selu silu": "Write out its definition.",
     "reshape ravel flatten": "vec(X) stacks the columns of X, and unvec(v, m, n) undoes that.",
 }
 _OBJECTION_TO = {word: advice for words, advice in _OBJECTIONS.items() for word in words.split()}
@@ -118,6 +119,12 @@ def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[
     pieces: list[re.Match[str]] = []
     while piece := _PIECE.match(text, pieces[-1].end() if pieces else start):
         pieces.append(piece)
+    whole = text[start : pieces[-1].end()]
+    called = text.startswith("(", pieces[-1].end())
+    # Beta is not B times eta, nor MSE a product of three matrices.
+    is_miscased = len(whole) > 3 and is_word(whole.lower()) and not is_word(whole)
+    if is_miscased or objection(whole):
+        raise unknown_word(whole, names, called and not is_miscased)
     position = 0
     while position < len(pieces):
         begin = pieces[position].start()
@@ -130,12 +137,8 @@ def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[
                 break
         else:
             piece = pieces[position]
-            whole = text[start : pieces[-1].end()]
-            called = text.startswith("(", pieces[-1].end())
             if len(piece[1]) > 2 or (called and len(piece[1]) > 1 and len(whole) > 2):
                 raise unknown_word(whole, names, called)
-            if len(whole) > 3 and is_word(whole.lower()):  # Beta is not B times eta.
-                raise unknown_word(whole, names, called=False)
             if len(piece[1]) == 2:
                 yield text[begin], begin, begin + 1
                 begin += 1
