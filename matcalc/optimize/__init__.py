@@ -1,0 +1,1 @@
+"""Gradient descent and Newton's method, for any kernel."""

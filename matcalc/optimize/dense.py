@@ -1,0 +1,81 @@
+"""Dense factorisations: LAPACK's for float64 NumPy arrays, XLA's for JAX arrays.
+
+None of them raises. A factorisation that fails returns NaN, as XLA's do.
+"""
+
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.arrays import is_jax
+from matcalc.optimize.control import namespace
+
+
+@cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack
+
+    return lapack
+
+
+def _panel(columns: int) -> int:
+    """The width of the panels of a blocked QR factorisation."""
+    return min(columns, 32 if columns > 200 else 8)
+
+
+def cholesky(matrix: Any) -> Any:
+    """The upper triangular R with R'R = matrix."""
+    if is_jax(matrix):
+        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False).T
+    lower, failed = _lapack().dpotrf(matrix.T, lower=True)
+    return np.full_like(matrix, np.nan) if failed else lower.T
+
+
+def cholesky_solve(triangle: Any, vector: Any) -> Any:
+    """The x with R'Rx = vector."""
+    if is_jax(triangle, vector):
+        return jax.scipy.linalg.cho_solve((triangle, False), vector)
+    return _lapack().dpotrs(triangle.T, vector, lower=True)[0]
+
+
+def invert_triangle(triangle: Any) -> Any:
+    """The inverse of an upper triangular matrix."""
+    if is_jax(triangle):
+        identity = jnp.eye(len(triangle), dtype=triangle.dtype)
+        return jax.scipy.linalg.solve_triangular(triangle, identity)
+    lower, failed = _lapack().dtrtri(triangle.T, lower=True)
+    return np.full_like(triangle, np.nan) if failed else lower.T
+
+
+def triangularise(matrix: Any) -> Any:
+    """The R of Householder's QR factorisation, with no more rows than columns."""
+    if is_jax(matrix):
+        return jnp.linalg.qr(matrix, mode="r")
+    rows = min(matrix.shape)
+    return np.triu(_lapack().dgeqrt(_panel(rows), matrix)[0][:rows])
+
+
+def merge_triangles(upper: Any, lower: Any) -> Any:
+    """The R of two upper triangular or trapezoidal matrices, one above the other."""
+    columns = upper.shape[1]
+    if is_jax(upper, lower) or len(upper) < columns:
+        return triangularise(namespace(upper, lower).concatenate([upper, lower]))
+    return _lapack().dtpqrt(len(lower), _panel(columns), upper, lower)[0]
+
+
+def thin_svd(matrix: Any) -> tuple[Any, Any, Any]:
+    """U, the singular values in decreasing order, and V."""
+    xp = namespace(matrix)
+    finite = xp.isfinite(matrix).all()
+    # LAPACK is faster on the tall one of a matrix and its transpose.
+    right, values, left = xp.linalg.svd(xp.where(finite, matrix.T, 0), full_matrices=False)
+    return left.T, xp.where(finite, values, np.nan), right
+
+
+def norms(matrix: Any, axis: int = 0) -> Any:
+    """The Euclidean norm of each column, or with `axis=1` of each row."""
+    xp = namespace(matrix)
+    return xp.sqrt(xp.einsum("ij,ij->" + "ji"[axis], matrix, matrix))

@@ -1,0 +1,155 @@
+"""The centred and scaled coordinates in which every model is solved.
+
+Columns are divided by powers of two, which rounds nothing, and weights are scaled to a total
+near 1. So no solver sees the data's units, and nothing overflows when it is squared.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+
+from matcalc.optimize.control import epsilon, namespace
+from matcalc.regression.rows import Block
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Frame:
+    """The centre and the unit of each column of [X y].
+
+    A design in this frame starts with `leading` columns: none, the intercept's ones, or for
+    discriminant analysis the indicator of each class.
+    """
+
+    count: Any  # Of the rows with a positive weight.
+    weight: Any  # Their total weight.
+    weight_unit: Any
+    centre: Any
+    spread: Any  # The mean absolute deviation from the centre, or a bound on it.
+    unit: Any
+    features: int = field(metadata={"static": True})
+    leading: int = field(metadata={"static": True})
+
+    @property
+    def parameters(self) -> int:
+        """The number of columns in the design."""
+        return self.leading + self.features
+
+    @property
+    def x_unit(self) -> Any:
+        return self.unit[: self.features]
+
+    @property
+    def y_unit(self) -> Any:
+        return self.unit[self.features :]
+
+    @property
+    def offset(self) -> Any:
+        """The centre of each column of X, in its unit."""
+        return self.centre[: self.features] / self.x_unit
+
+    def scaled(self, X: Any, y: Any = None, labels: Any = None) -> Any:
+        """The design in this frame, followed by the targets if `y` is given."""
+        xp, split = namespace(X, self.unit), self.features
+        parts = [(X - self.centre[:split]) * (1 / self.x_unit)]
+        if self.leading == 1:
+            parts.insert(0, xp.ones((len(X), 1), parts[0].dtype))
+        elif self.leading:
+            parts.insert(0, (labels[:, None] == xp.arange(self.leading)).astype(parts[0].dtype))
+        if y is not None:
+            parts.append((y - self.centre[split:]) * (1 / self.y_unit))
+        return xp.concatenate(parts, axis=1)
+
+    def table(self, block: Block) -> Any:
+        """The design and the targets of a block, each row times the root of its weight."""
+        xp = namespace(block.X)
+        present = (block.weights != 0)[:, None]
+        roots = xp.sqrt(xp.where(present, block.weights[:, None], 1) / self.weight_unit)
+        return xp.where(present, self.scaled(block.X, block.y, block.labels) * roots, 0)
+
+    def penalty_roots(self, alpha: Any) -> Any:
+        """The d for which the penalty alpha |b|² is |d θ|² in this frame, entry by entry."""
+        return self.padded(namespace(self.unit).sqrt(alpha / self.weight_unit) / self.x_unit)
+
+    def penalties(self, alpha: Any) -> Any:
+        """The squares of `penalty_roots`, differentiable at alpha = 0."""
+        return self.padded(alpha / self.weight_unit / self.x_unit / self.x_unit)
+
+    def padded(self, slopes: Any) -> Any:
+        """A vector with an entry per feature, after a zero for each leading column."""
+        xp = namespace(slopes)
+        return xp.concatenate([xp.zeros(self.leading, slopes.dtype), slopes])
+
+    def uncentred(self, theta: Any) -> Any:
+        """Each column of parameters in this frame, for the scaled columns before centring."""
+        if not self.leading:
+            return theta
+        slopes = theta[1:]
+        return namespace(theta).concatenate([theta[:1] - self.offset @ slopes, slopes])
+
+    def parameter_units(self) -> Any:
+        """The unit of each column of the design, as a column."""
+        xp = namespace(self.unit)
+        return xp.concatenate([xp.ones(self.leading, self.unit.dtype), self.x_unit])[:, None]
+
+    def penalised(self, alpha: Any) -> "Frame":
+        """This frame with units large enough that the penalty does not overflow."""
+        if alpha is None:
+            return self
+        xp = namespace(self.unit, alpha)
+        least = xp.sqrt(alpha / self.weight_unit) * epsilon(self.unit) ** 2
+        x_unit = _power_of_two(xp.maximum(self.x_unit, least))
+        return replace(self, unit=xp.concatenate([x_unit, self.y_unit]))
+
+
+def _power_of_two(size: Any) -> Any:
+    """The largest power of two that is at most `size`, or 1 if that is zero."""
+    xp, bits = namespace(size), 8 * size.dtype.itemsize
+    exponent_mask = {32: 0xFF << 23, 64: 0x7FF << 52}[bits]
+    power = (xp.asarray(size).view(f"int{bits}") & exponent_mask).view(size.dtype)
+    return xp.where(power > 0, power, 1)
+
+
+def _frame(count: Any, weight: Any, centre: Any, spread: Any, features: int, leading: int) -> Frame:
+    xp = namespace(centre)
+    unit = _power_of_two(xp.maximum(spread, epsilon(centre) * xp.abs(centre)))
+    return Frame(count, weight, _power_of_two(weight), centre, spread, unit, features, leading)
+
+
+def measure(block: Block, leading: int) -> Frame:
+    """The frame of one block."""
+    xp = namespace(block.X)
+    columns, weight = xp.concatenate([block.X, block.y], axis=1), block.weights.sum()
+    shares = block.weights / xp.where(weight > 0, weight, 1)
+    centre = shares @ columns if leading else xp.zeros_like(columns[0])
+    deviations = columns - centre
+    spread = shares @ xp.abs(deviations)
+    if leading:
+        centre = centre + shares @ deviations  # The second pass centres a constant exactly.
+    count = (block.weights > 0).sum()
+    return _frame(count, weight, centre, spread, block.X.shape[1], leading)
+
+
+def merge_frames(left: Frame, right: Frame) -> Frame:
+    """The frame of two sets of rows together."""
+    xp, weight = namespace(left.centre), left.weight + right.weight
+    share = right.weight / xp.where(weight > 0, weight, 1)
+    gap = right.centre - left.centre
+    centre = xp.where(share > 0.5, right.centre - (1 - share) * gap, left.centre + share * gap)
+    spread = (1 - share) * (left.spread + xp.abs(left.centre - centre))
+    spread += share * (right.spread + xp.abs(right.centre - centre))
+    return _frame(left.count + right.count, weight, centre, spread, left.features, left.leading)
+
+
+def reframe(triangle: Any, old: Frame, new: Frame) -> Any:
+    """The triangular factor of a table in the frame `old`, moved to the frame `new`."""
+    xp, leading = namespace(triangle), old.leading
+    constants = triangle[:, :leading]
+    # The leading columns sum to the column of ones, so a new centre changes only their rows.
+    shift = constants.sum(axis=1, keepdims=True) * ((old.centre - new.centre) / new.unit)
+    columns = triangle[:, leading:] * (old.unit / new.unit) + shift
+    moved = xp.concatenate([constants, columns], axis=1) * xp.sqrt(
+        old.weight_unit / new.weight_unit
+    )
+    return xp.where(old.weight == 0, 0, moved)

@@ -1,0 +1,163 @@
+"""Newton's method on the mean squared error: refine a solution with the gradient of the data.
+
+The factorisation stands in for the Hessian. Each pass shrinks the error by the factorisation's
+own relative error, down to the accuracy of the gradient.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.arrays import full_precision
+from matcalc.identities.losses import d_mse
+from matcalc.optimize.control import epsilon, loop, namespace
+from matcalc.optimize.dense import norms
+from matcalc.regression.compensated import dot, two_product, two_sum
+from matcalc.regression.frame import Frame
+from matcalc.regression.reduction import Reduction
+from matcalc.regression.rows import Block, Rows, add
+
+_MOST_PASSES = 12
+
+
+class Squares(NamedTuple):
+    """For each target, weighted sums over the rows in a frame."""
+
+    residual: Any  # Σ w r²
+    target: Any  # Σ w y²
+    target_sum: Any  # Σ w y
+
+
+class Residuals(NamedTuple):
+    """The block summary of refinement. Half the gradient of Σ w r² is `high + low`."""
+
+    high: Any
+    low: Any
+    squares: Squares
+
+
+@jax.jit
+def summarise_residuals(block: Block, frame: Frame, theta: Any) -> tuple[Any, Squares]:
+    """Half the gradient of a block's sum of squares, and the sums of squares."""
+    table = frame.table(block)
+    design, targets = table[:, : frame.parameters], table[:, frame.parameters :]
+
+    def for_target(y: Any, beta: Any) -> tuple[Any, Any]:
+        return d_mse(design, y, beta) * (len(y) / 2), jnp.sum((design @ beta - y) ** 2)
+
+    with full_precision():
+        if theta.shape[1] == 1:  # XLA multiplies by a vector faster than by a one-column matrix.
+            gradient, residual = (
+                part[..., None] for part in for_target(targets[:, 0], theta[:, 0])
+            )
+        else:
+            gradient, residual = jax.vmap(for_target, 1, (1, 0))(targets, theta)
+    return gradient, sums_of_squares(block, frame, residual)
+
+
+def sums_of_squares(block: Block, frame: Frame, residual: Any) -> Squares:
+    """A block's `Squares`, given that of its residuals."""
+    weights = (block.weights / frame.weight_unit)[:, None]
+    y = jnp.where(weights != 0, block.y - frame.centre[frame.features :], 0) / frame.y_unit
+    return Squares(residual, jnp.sum(weights * y * y, axis=0), jnp.sum(weights * y, axis=0))
+
+
+@jax.jit
+def summarise_residuals_exactly(block: Block, frame: Frame, high: Any, low: Any) -> Residuals:
+    """`summarise_residuals` at θ = high + low, to twice the working precision."""
+    # XLA would reassociate the sums below if any operand were a constant.
+    block, frame = jax.lax.optimization_barrier((block, frame))
+    weights, split = block.weights / frame.weight_unit, frame.features
+
+    def centred(values: Any, columns: slice) -> tuple[Any, ...]:
+        parts = two_sum(values, -frame.centre[columns])
+        return tuple(
+            jnp.where(weights[:, None] != 0, x * (1 / frame.unit[columns]), 0) for x in parts
+        )
+
+    design, design_low = centred(block.X, slice(split))
+    design = jnp.pad(design, ((0, 0), (frame.leading, 0)), constant_values=1)
+    design_low = jnp.pad(design_low, ((0, 0), (frame.leading, 0)))
+
+    def for_target(columns: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+        y, y_low, beta, beta_low = columns
+        fitted, fitted_low = dot(design, beta, axis=1)
+        fitted_low += jnp.sum(design * beta_low + design_low * beta, axis=1)
+        error, error_low = two_sum(fitted, -y)
+        error, error_low = two_sum(error, error_low + fitted_low - y_low)
+        weighted, weighted_low = two_product(weights, error)
+        weighted_low += weights * error_low
+        gradient, gradient_low = dot(design, weighted, axis=0)
+        cross = design * weighted_low[:, None] + design_low * weighted[:, None]
+        return gradient, gradient_low + cross.sum(axis=0), jnp.sum(weighted * error)
+
+    columns = tuple(part.T for part in (*centred(block.y, slice(split, None)), high, low))
+    gradient, gradient_low, residual = jax.lax.map(for_target, columns)
+    return Residuals(gradient.T, gradient_low.T, sums_of_squares(block, frame, residual))
+
+
+def _merge_exactly(left: Residuals, right: Residuals) -> Residuals:
+    high, error = two_sum(left.high, right.high)
+    return Residuals(high, error + left.low + right.low, add(left.squares, right.squares))
+
+
+class Refined(NamedTuple):
+    """The solution θ = high + low, and the sums of squares there."""
+
+    high: Any
+    low: Any
+    squares: Squares
+
+
+class _State(NamedTuple):
+    refined: Refined
+    change: Any  # Of the fitted values in the last pass, relative to the targets.
+    passes: Any
+    finished: Any
+
+
+def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
+    """Refine the reduction's solution: to the last digit if the rows are few enough."""
+    frame, root, theta = reduction.frame, reduction.root, reduction.theta
+    xp, eps = namespace(theta), epsilon(theta)
+    goal = eps**1.5 / reduction.condition if rows.small else eps
+
+    def refine_once(state: _State) -> _State:
+        high, low, _ = state.refined
+        if rows.small:
+            gradient, rest, squares = rows.fold(
+                summarise_residuals_exactly, frame, high, low, merge=_merge_exactly
+            )
+            gradient = gradient + rest
+        else:
+            gradient, squares = rows.fold(summarise_residuals, frame, high)
+            low = xp.zeros_like(low)
+        pull = 0 if alpha is None else frame.penalties(alpha)[:, None] * high
+        rotated = root.T @ (gradient + pull)
+        step = -root @ rotated
+        bent = rotated if alpha is None else reduction.curvature @ rotated
+        residual = squares.residual + (2 * gradient * step).sum(0) + (rotated * bent).sum(0)
+        squares = squares._replace(residual=xp.maximum(residual, 0))
+
+        change = (norms(rotated) / xp.sqrt(xp.where(squares.target > 0, squares.target, 1))).max()
+        remaining = change * xp.maximum(reduction.contraction, change / state.change)
+        finished = ~(remaining > goal) | ((state.passes > 0) & (change > state.change / 2))
+        return _State(
+            Refined(*two_sum(high, low + step), squares), change, state.passes + 1, finished
+        )
+
+    zeros = xp.zeros_like(reduction.leftover)
+    first = Refined(theta, xp.zeros_like(theta), Squares(zeros, zeros, zeros))
+    state = _State(first, xp.ones((), theta.dtype), xp.int32(0), np.False_)
+    return loop(lambda s: ~s.finished & (s.passes < _MOST_PASSES), refine_once, state).refined
+
+
+def unrefined(reduction: Reduction, theta: Any) -> Refined:
+    """A solution and its sums of squares from the factorisation alone, with no more passes."""
+    xp, targets = namespace(theta), reduction.targets
+    residual = norms(targets - reduction.design @ theta) ** 2 + reduction.leftover
+    total = norms(targets) ** 2 + reduction.leftover
+    squares = Squares(residual, total, reduction.design[0, 0] * targets[0])
+    return Refined(theta, xp.zeros_like(theta), squares)

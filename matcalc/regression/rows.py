@@ -1,0 +1,212 @@
+"""The drivers that run a model's block summary over all rows and merge the results.
+
+A model is a pure summary of one `Block`, a merge of two summaries and a solve. `HostRows` feeds
+it blocks of one fixed size from Python, so a new row count compiles nothing. `DeviceRows` runs
+it inside a traced program, on each shard if the rows are sharded.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.optimize.progress import Progress
+from matcalc.regression.tables import Names, require_finite
+
+Summary = TypeVar("Summary")
+
+SMALL = 2**21  # Designs with at most this many entries are solved to the last digit.
+_BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
+_BLOCK_ENTRIES_ACCELERATOR = 2**25
+_FEWEST_BLOCK_ROWS = 1024
+_FEWEST_PADDED_ROWS = 64
+_ALIGNMENT = 64  # XLA shares a host buffer, without copying it, if it starts on this boundary.
+
+
+class Block(NamedTuple):
+    """Rows of data. `y` has a column per target; a classifier has none, and has `labels`."""
+
+    X: Any
+    y: Any
+    weights: Any  # Zero for a row that is absent.
+    labels: Any = None
+
+
+def add(left: Summary, right: Summary) -> Summary:
+    """The merge of summaries that are sums over rows."""
+    return jax.tree.map(operator.add, left, right)
+
+
+def block_rows(columns: int) -> int:
+    """The rows in one block: a power of two that suits the default device."""
+    on_cpu = jax.default_backend() == "cpu"
+    entries = _BLOCK_ENTRIES_CPU if on_cpu else _BLOCK_ENTRIES_ACCELERATOR
+    return max(_power_of_two(entries // columns), _FEWEST_BLOCK_ROWS)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+class Rows(ABC):
+    """Data that can be summarised block by block."""
+
+    count: int
+    features: int
+    dtype: np.dtype  # To compute in.
+    resolution: float  # The relative spacing of the numbers that X came in.
+
+    @property
+    def small(self) -> bool:
+        """Whether twice the working precision is affordable."""
+        return self.count * self.features <= SMALL
+
+    @abstractmethod
+    def fold(
+        self,
+        summarise: Callable[..., Summary],
+        *parameters: Any,
+        merge: Callable[[Summary, Summary], Summary] = add,
+    ) -> Summary:
+        """Merge `summarise(block, *parameters)` over all blocks."""
+
+    def sample(self, count: int) -> "Rows":
+        """At least `count` evenly spaced rows, or all of them where that is as cheap."""
+        return self
+
+    def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.
+        """Refuse NaN and infinity in X."""
+
+
+class HostRows(Rows):
+    """Rows in host memory or in a memory-mapped file. Summaries come back as NumPy arrays."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(
+        self, data: Block, resolution: float, names: Names = None, *, mapped: bool = False
+    ) -> None:
+        self._data, self.resolution, self._names, self._mapped = data, resolution, names, mapped
+        self.count, self.features = data.X.shape
+        padded = max(_power_of_two(self.count), _FEWEST_PADDED_ROWS)
+        self._length = min(block_rows(self.features + data.y.shape[1]), padded)
+        self._buffers = [self._buffer() for _ in range(1 + (self.count > self._length))]
+        self._whole = self._stage(0) if self.count <= self._length else None
+
+    def fold(
+        self,
+        summarise: Callable[..., Summary],
+        *parameters: Any,
+        merge: Callable[[Summary, Summary], Summary] = add,
+    ) -> Summary:
+        if self._whole is not None:
+            return jax.tree.map(np.asarray, summarise(self._whole, *parameters))
+        return reduce(merge, self._summaries(summarise, parameters))
+
+    def _summaries(self, summarise: Callable[..., Summary], parameters: tuple) -> Iterator[Summary]:
+        """Each block is staged while the device still works on the one before it."""
+        with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
+            pending = summarise(self._stage(0), *parameters)
+            for start in range(self._length, self.count, self._length):
+                following = summarise(self._stage(start), *parameters)
+                yield jax.tree.map(np.asarray, pending)
+                pending = following
+                progress.advance(self._length)
+            yield jax.tree.map(np.asarray, pending)
+
+    def _buffer(self) -> Block:
+        X, y, _, labels = self._data
+        buffer = Block(
+            _aligned((self._length, X.shape[1])),
+            _aligned((self._length, y.shape[1])),
+            _aligned((self._length,)),
+            None if labels is None else np.empty(self._length, np.int32),
+        )
+        buffer.weights.fill(1)
+        return buffer
+
+    def _stage(self, start: int) -> Block:
+        """Copy a block to the buffer whose turn it is, padded with absent rows."""
+        buffer = self._buffers[start // self._length % 2]
+        filled = min(self._length, self.count - start)
+        for target, source in zip(buffer, self._data, strict=True):
+            if target is not None:
+                target[:filled] = 1 if source is None else source[start : start + filled]
+                target[filled:] = 0
+        return buffer if jax.default_backend() == "cpu" else jax.device_put(buffer)
+
+    def sample(self, count: int) -> Rows:
+        # An odd stride does not fall into step with data that alternate.
+        stride = (self.count // count - 1) | 1
+        if stride < 3 or self._whole is not None:
+            return self
+        picked = Block(*(None if part is None else part[::stride] for part in self._data))
+        return HostRows(picked, self.resolution)
+
+    def require_finite(self) -> None:
+        require_finite(self._data.X, "X", self._names)
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    entries = shape[0] * (shape[1] if len(shape) > 1 else 1)
+    memory = np.empty(entries + _ALIGNMENT // 8)
+    skip = -memory.__array_interface__["data"][0] % _ALIGNMENT // 8
+    return memory[skip : skip + entries].reshape(shape)
+
+
+class DeviceRows(Rows):
+    """Rows inside a traced program. With `axes`, this shard's rows inside `shard_map`."""
+
+    def __init__(self, data: Block, resolution: float, axes: tuple[str, ...] = ()) -> None:
+        self.data, self.resolution, self.axes = data, resolution, axes
+        self.count = len(data.X) * (jax.lax.axis_size(axes) if axes else 1)
+        self.features, self.dtype = data.X.shape[1], data.X.dtype
+
+    def fold(
+        self,
+        summarise: Callable[..., Summary],
+        *parameters: Any,
+        merge: Callable[[Summary, Summary], Summary] = add,
+    ) -> Summary:
+        local = self._fold_locally(lambda block: summarise(block, *parameters), merge)
+        if not self.axes:
+            return local
+        if merge is add:
+            return jax.lax.psum(local, self.axes)
+        gathered = jax.lax.all_gather(local, self.axes)
+        return _merge_batch(gathered, merge)
+
+    def _fold_locally(
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        count, columns = len(self.data.X), self.features + self.data.y.shape[1]
+        length = max(block_rows(columns), 4 * columns)
+        if count < 2 * length:
+            return summarise(self.data)
+
+        def summarise_block(index: Any) -> Summary:
+            # The last block slides back to fit, and the rows that it repeats are made absent.
+            start = jnp.minimum(index * length, count - length)
+            cut = partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=length)
+            block = jax.tree.map(cut, self.data)
+            fresh = start + jnp.arange(length) >= index * length
+            return summarise(block._replace(weights=jnp.where(fresh, block.weights, 0)))
+
+        def absorb(index: Any, total: Summary) -> Summary:
+            return merge(total, summarise_block(index))
+
+        empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(summarise_block, 0))
+        return jax.lax.fori_loop(0, -(-count // length), absorb, empty)
+
+
+def _merge_batch(batch: Summary, merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    count = len(jax.tree.leaves(batch)[0])
+    summaries = [jax.tree.map(operator.itemgetter(index), batch) for index in range(count)]
+    while len(summaries) > 1:
+        summaries = [*summaries[2:], merge(*summaries[:2])]
+    return summaries[0]
