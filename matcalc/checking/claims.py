@@ -1,0 +1,302 @@
+"""Read a claim about a formula: its symbols, its layout, and the sizes that it assumes."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from matcalc.arrays import as_real
+from matcalc.checking.callables import Options
+from matcalc.checking.formulas import Question, answer
+from matcalc.checking.problem import NOUNS
+from matcalc.checking.report import Report
+from matcalc.errors import FormulaError, InputError, ShapeError
+from matcalc.symbolic import derivatives, nodes
+from matcalc.symbolic.binding import require_declared_structure
+from matcalc.symbolic.formula import Formula, merge_symbols
+from matcalc.symbolic.names import canonical_name
+from matcalc.symbolic.nodes import Symbol
+from matcalc.symbolic.operators import describe
+from matcalc.symbolic.parsing import parse_together, read
+from matcalc.symbolic.sizes import Shape, Size, size_product
+
+Text: TypeAlias = Formula | str
+Declarations: TypeAlias = Mapping[str, Text]
+
+_COUNTS = frozenset("kmnN")  # Undeclared, these are scalars, but people mean sizes by them.
+
+
+def check_formula(
+    f: Text, claimed: Text | Callable, options: Options, declarations: Declarations
+) -> Report:
+    """Check a formula's derivative, given as a formula or as a function of its symbols."""
+    if options.symmetric != ():
+        raise InputError('For a formula, declare symmetry with the symbol, as in A="symmetric".')
+    wrt = _only_symbol(read(f, declarations)) if options.wrt is None else options.wrt
+    formula, variable = derivatives.formula_and_variable(f, wrt, dict(declarations))
+    kind = options.kind or ("jacobian" if formula.shape else "gradient")
+    if kind != "jacobian":
+        derivatives.require_scalar(f"A {NOUNS[kind]}", formula)
+    general = Question(formula, _nothing, kind, variable.name, pinned=_pinned(formula, options))
+    if kind == "hvp":
+        general = _with_direction(general, _direction_name(formula, claimed))
+    if isinstance(claimed, Formula | str):
+        question, report = _check_text(general, f, claimed, declarations, options.seed)
+    else:
+        question = replace(general, claim=_by_keyword(claimed, general.formula))
+        report = answer(question, options.seed)
+    details = [
+        ("f", str(question.formula)),
+        ("claim", claimed),
+        ("symbols", question.formula.reading()),
+    ]
+    if isinstance(question.claim, Formula):
+        details[1] = ("claim", str(question.claim))
+    derivative = _derivative(question) if report.verdict == "wrong" else None
+    details[2:2] = [(NOUNS[kind], str(derivative))] * (derivative is not None)
+    shown = [(label, text) for label, text in details if isinstance(text, str)]
+    return replace(report, derivative=derivative, details=(*shown, *report.details))
+
+
+def compare_formulas(
+    left: Text, right: Text, options: Options, declarations: Declarations
+) -> Report:
+    """Check an equation."""
+    sides = parse_together([left, right], declarations)
+    used = [set(nodes.symbols_in(side.node)) for side in sides]
+    for symbol in sorted(used[0] ^ used[1]):
+        is_text = isinstance((left, right)[symbol in used[1]], str)
+        if is_text and symbol.name in _COUNTS and symbol.name not in declarations:
+            _refuse_stranger(symbol.name, sides[0], "on one side only")
+    if not sides[0].shape and sides[1].shape:
+        sides[0] = _broadcast(sides[0], sides[1].shape, sides[1].node.row)
+    sides[1] = _broadcast(sides[1], sides[0].shape, sides[0].node.row)
+    question = Question(sides[0], sides[1], "equation", pinned=_pinned(sides[0], options))
+    if len(sides[0].shape) == len(sides[1].shape) == 1 and sides[0].node.row != sides[1].node.row:
+        message = (
+            f"The sides differ in shape: {describe(sides[0].node)}, and {describe(sides[1].node)}."
+        )
+        report = _misfit(question, message, options.seed)
+    else:
+        report = _answer_or_tie(question, options.seed)
+    details = (("left", str(sides[0])), ("right", str(sides[1])), ("symbols", sides[0].reading()))
+    return replace(report, details=(*(row for row in details if row[1]), *report.details))
+
+
+def parameters_among(function: Callable, formula: Formula) -> list[str]:
+    """The symbols that a function takes: those it names, or all if it takes any keyword."""
+    parameters = inspect.signature(function).parameters.values()
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return list(formula.symbols)
+    for p in parameters:
+        if p.name not in formula.symbols and p.default is p.empty:
+            raise InputError(
+                f"claimed takes {p.name}, which is not among the formula's symbols "
+                f"({', '.join(formula.symbols)}). Name its parameters after them."
+            )
+    return [p.name for p in parameters if p.name in formula.symbols]
+
+
+def _by_keyword(function: Callable, formula: Formula) -> Callable:
+    names = parameters_among(function, formula)
+    return lambda **values: function(**{name: values[name] for name in names})
+
+
+def _nothing(**values: Any) -> dict:
+    """A claim that fits no derivative, for when the real one cannot be evaluated."""
+    return {}
+
+
+def _only_symbol(formula: Formula) -> str:
+    if len(formula.symbols) != 1:
+        raise InputError(
+            f"Name the variable with wrt=. The symbols are: {', '.join(formula.symbols) or 'none'}."
+        )
+    return next(iter(formula.symbols))
+
+
+def _pinned(formula: Formula, options: Options) -> dict[str, np.ndarray]:
+    if options.pin != () and not isinstance(options.pin, Mapping):
+        raise InputError('For formulas, pin takes values by name, as in pin={"y": labels}.')
+    pinned = {}
+    for name, value in dict(options.pin).items():
+        symbol = formula.symbol(name)
+        pinned[symbol.name] = array = np.array(as_real(value, symbol.name), float)
+        if symbol.symmetric and array.ndim == 2 and array.shape == array.shape[::-1]:
+            require_declared_structure(symbol, array)
+    return pinned
+
+
+def _direction_name(formula: Formula, claimed: Text | Callable) -> str:
+    """The one name that the claim has and the formula lacks."""
+    names = ["v"]
+    with suppress(FormulaError):
+        is_text = isinstance(claimed, str)
+        names = list(
+            read(claimed, {}).symbols if is_text else inspect.signature(claimed).parameters
+        )  # type: ignore[arg-type]
+    taken = {*formula.symbols, *nodes.size_names_in(formula.node), *_COUNTS}
+    new = [name for name in names if name not in taken]
+    return new[0] if len(new) == 1 else next(n for n in ("v", "v1", "v2") if n not in taken)
+
+
+def _with_direction(question: Question, name: str) -> Question:
+    variable = question.formula.symbol(question.wrt or "")
+    direction = Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
+    others = [symbol for symbol in question.formula.declared if symbol.name != name]
+    formula = Formula(question.formula.node, merge_symbols(others, [direction]))
+    return replace(question, formula=formula, direction=name)
+
+
+def _check_text(
+    general: Question, f: Text, claimed: Text, declarations: Declarations, seed: int
+) -> tuple[Question, Report]:
+    """Check a claim that is a formula. `general` has the sizes that `f` alone implies."""
+    try:
+        question = _read_together(general, f, claimed, declarations)
+    except ShapeError as error:
+        if str(error).startswith("Nothing settles"):  # The fault is in the spelling.
+            raise
+        return general, _misfit(
+            general, f"The claim does not fit together. {str(error).splitlines()[0]}", seed
+        )
+    question, notes = _with_layout(question)
+    report = _answer_or_tie(question, seed)
+    symbols = question.formula.symbols
+    ties = _ties([(s.shape, symbols[s.name].shape) for s in general.formula.declared])
+    if narrowed := [name for name in ties if list(ties.values()).count(ties[name]) > 1]:
+        # The claim's products made sizes equal that f leaves free.
+        message = f"The claim's products fit only if {' = '.join(map(str, narrowed))}."
+        message += _condition(report, general.formula, dict.fromkeys(narrowed[1:], narrowed[0]))
+        return replace(general, claim=question.claim), _misfit(general, message, seed)
+    return question, replace(report, notes=(*report.notes, *notes * bool(report)))
+
+
+def _read_together(
+    general: Question, f: Text, claimed: Text, declarations: Declarations
+) -> Question:
+    """Both formulas with the same symbols. A name that only the claim has is refused."""
+    direction = general.formula.symbols.get(general.direction or "")
+    if direction and isinstance(claimed, str):
+        declarations = {direction.name: direction.kind, **declarations}
+    variable = general.formula.symbol(general.wrt or "")
+    known = [] if variable in nodes.symbols_in(general.formula.node) else [variable]
+    formula, claim = parse_together([f, claimed], declarations, known)
+    question = replace(general, formula=formula, claim=claim)
+    if direction:
+        question = _with_direction(question, direction.name)
+        question = replace(
+            question, claim=parse_together([claimed], {}, question.formula.declared)[0]
+        )
+    allowed = {*general.formula.symbols, *map(canonical_name, declarations)}
+    strangers = {symbol.name for symbol in nodes.symbols_in(claim.node)} - allowed
+    shapes = [symbol.shape for symbol in question.formula.declared]
+    loose = nodes.size_names_in(claim.node) - nodes.size_names_in(formula.node)
+    loose -= nodes.names_in(
+        *shapes, *([formula.symbols[direction.name].shape] if direction else [])
+    )
+    for name in sorted(strangers | loose):
+        _refuse_stranger(name, formula, "in the claim but not in f")
+    return question
+
+
+def _refuse_stranger(name: str, formula: Formula, where: str) -> NoReturn:
+    symbol = formula.symbols.get(name)
+    arrays = sorted((s for s in formula.declared if s.shape), key=lambda s: len(s.shape))
+    if not arrays or (symbol and symbol.shape):
+        raise InputError(f"{name} occurs {where}. The symbols are {formula.reading()}.")
+    choices = {array.shape[0]: array for array in reversed(arrays)}
+    options = []
+    for size, array in reversed(choices.items()):
+        tied = array._replace(shape=tuple(name if s == size else s for s in array.shape))
+        options.append(f'{array.name}="{tied.declaration}"')
+    raise InputError(
+        f"{name} occurs {where}. If it is a size, say which with a declaration: "
+        f"{' or '.join(options)}."
+    )
+
+
+def _derivative_shape(question: Question) -> tuple[Shape, Shape]:
+    """The axes of the derivative's outputs, and those of its inputs."""
+    if question.wrt is None:
+        return question.formula.shape, ()
+    inputs = question.formula.symbol(question.wrt).shape
+    return {"jacobian": question.formula.shape, "hessian": inputs}.get(question.kind, ()), inputs
+
+
+def _broadcast(side: Formula, shape: Shape, row: bool = False) -> Formula:
+    """Read 0 as zeros of any shape, and 1 as a vector of ones."""
+    value = nodes.rational_value(side.node)
+    if not shape or not (value == 0 or (value == 1 and len(shape) == 1)):
+        return side
+    ones = Formula(nodes.ones(*shape), side.declared)
+    ones = ones.T if row else ones
+    return ones if value else 0 * ones
+
+
+def _with_layout(question: Question) -> tuple[Question, list[str]]:
+    """Accept the other usual ways to lay a derivative out, with a note on each."""
+    assert isinstance(question.claim, Formula)
+    outputs, inputs = _derivative_shape(question)
+    claim = _broadcast(question.claim, outputs + inputs)
+    stacked = tuple(size_product(*axes) for axes in (outputs, inputs) if axes)
+    by_vec = len(outputs + inputs) > 2 and claim.shape == stacked
+    notes = ["The claim is read by vec, which stacks the columns of each matrix."] * by_vec
+    if claim.node.row and question.kind != "jacobian":
+        notes.append("The claim is a row, as a Jacobian is. The gradient is its transpose.")
+    return replace(question, claim=claim, by_vec=by_vec), notes
+
+
+def _ties(pairs: list[tuple[Shape, Shape]]) -> dict[Size, Size]:
+    return {a: b for left, right in pairs for a, b in zip(left, right, strict=False)}
+
+
+def _answer_or_tie(question: Question, seed: int) -> Report:
+    """The answer. If the shapes agree only for equal sizes, it also says what happens then."""
+    assert isinstance(question.claim, Formula)
+    report, wanted = answer(question, seed), sum(_derivative_shape(question), ())
+    if report.mistake != "shape" or len(wanted) != len(question.claim.shape):
+        return report
+    pairs = {
+        tuple(sorted(map(str, pair))) for pair in zip(wanted, question.claim.shape, strict=True)
+    }
+    unequal = [pair for pair in pairs if pair[0] != pair[1]]
+    if question.pinned or len(unequal) != 1 or not all(map(str.isidentifier, unequal[0])):
+        return report
+    ties: dict[Any, Any] = dict(unequal)
+    tied = answer(replace(question, ties=ties), seed)
+    return replace(report, message=report.message + _condition(tied, question.formula, ties))
+
+
+def _condition(tied: Report, formula: Formula, ties: Mapping[Size, Size]) -> str:
+    """What `tied`, the report for sizes that were made equal, adds to a mismatch of shapes."""
+    equal = ", ".join(f"{size} = {other}" for size, other in ties.items())
+    if not tied:
+        return f" Even with {equal} it fails: {tied.message}" * (tied.verdict == "wrong")
+    changed = [
+        symbol._replace(shape=tuple(ties.get(size, size) for size in symbol.shape))
+        for symbol in sorted(formula.declared, key=lambda symbol: -len(symbol.shape))
+        if not set(ties).isdisjoint(symbol.shape)
+    ]
+    declared = ", ".join(f'{symbol.name}="{symbol.declaration}"' for symbol in changed)
+    return f" It is right only if {equal}. If so, declare {declared}."
+
+
+def _misfit(question: Question, message: str, seed: int) -> Report:
+    """The report for a claim that has no value of the right shape, with a point to show it."""
+    report = answer(replace(question, claim=_nothing), seed)
+    return replace(report, verdict="wrong", mistake="shape", message=message)
+
+
+def _derivative(question: Question) -> Formula | None:
+    """The right derivative, to show beside a wrong claim. No verdict depends on it."""
+    formula, wrt = question.formula, question.wrt or ""
+    with suppress(FormulaError):
+        if question.direction:
+            return derivatives.hvp(formula, wrt, question.direction)
+        derive = derivatives.hessian if question.kind == "hessian" else derivatives.jacobian
+        return derive(formula, wrt)
+    return None

@@ -1,0 +1,143 @@
+"""Finite differences along a line, with error bars: the noise is measured, the step is chosen."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+Curve: TypeAlias = Callable[[float], np.ndarray]
+"""The outputs along a line. A step of 1 moves the variable by about its own size."""
+
+EPS = float(np.finfo(float).eps)
+
+_RATIO = 4.0  # Between neighbouring steps.
+_FIRST_STEP = {1: 1.1e-3, 2: 1.3e-2}  # By the order of the derivative.
+_SHORTEST_STEP = {1: 2e-13, 2: 1e-9}
+_GOOD_ENOUGH = 1e-9  # A relative error that ends the search for a better step.
+_NOISE_SPACINGS = 1e-12 * 30.0 ** np.arange(8)
+_NOISE_OFFSETS = np.array([-3.41, -2.63, -1.57, -0.49, 0.61, 1.39, 2.53, 3.67])
+
+
+class Slope(NamedTuple):
+    """A derivative, a bound on its error, and whether the curve has a kink or a jump there."""
+
+    value: np.ndarray
+    error: np.ndarray
+    kinked: np.ndarray
+
+
+def noise_level(curve: Curve) -> np.ndarray:
+    """The size of the rounding noise in each output.
+
+    Noise is what a polynomial fails to fit, at a level that stays the same as the spacing grows
+    (Moré and Wild, "Estimating computational noise", 2011). A ladder of spacings is needed, since
+    a term computed in single precision is flat on the finest. A fast ripple levels off too, but
+    it shows as curvature on finer spacings first.
+    """
+    powers = np.vander(_NOISE_OFFSETS, 5, increasing=True)
+    fit = np.linalg.pinv(powers)
+    values = np.array([[curve(t) for t in h * _NOISE_OFFSETS] for h in _NOISE_SPACINGS])
+    rounding = EPS * np.nan_to_num(np.abs(values[0])).max(axis=0)
+    values = values - values[:, :1]
+    coefficients = fit @ values
+    scatter = np.sqrt(((values - powers @ coefficients) ** 2).sum(axis=1) / 3)
+    bend = np.abs(coefficients[:, 2])
+    changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= 0.4
+    first_changing = np.take_along_axis(scatter, changing.argmax(axis=0)[None], 0)[0]
+    level = np.fmax(rounding, first_changing)
+    spread = np.fmax.reduce(np.ptp(values, axis=1))
+    curvature = np.zeros_like(level)
+    for k, (below, above) in enumerate(pairwise(scatter)):
+        ripple = curvature * _NOISE_SPACINGS[k] ** 2 > 0.5 * below
+        level_off = (above < 6 * below) & (below < 0.05 * spread) & ~ripple
+        level = np.where(level_off, np.fmax(level, np.fmax(below, above)), level)
+        smooth = bend[k] > 30 * np.fmax(below, level)
+        curvature = np.where(smooth, bend[k] / _NOISE_SPACINGS[k] ** 2, curvature)
+    return level
+
+
+@cache
+def _weights(*powers: int) -> np.ndarray:
+    """Weights on samples at 1, 1/4, 1/16 that give each coefficient of a sum of these powers."""
+    steps = _RATIO ** -np.arange(3.0)[3 - len(powers) :]
+    inverse = np.linalg.inv(steps[:, None] ** np.array(powers))
+    return np.pad(inverse, ((0, 0), (3 - len(powers), 0)))
+
+
+class _Estimate(NamedTuple):
+    value: np.ndarray
+    roughness: np.ndarray
+    noise: np.ndarray
+
+    @property
+    def error(self) -> np.ndarray:
+        return np.nan_to_num(self.roughness + self.noise, nan=np.inf, posinf=np.inf)
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.roughness <= np.maximum(self.noise, _GOOD_ENOUGH * np.abs(self.value))
+
+
+class _Ladder:
+    """Richardson extrapolation over any three neighbouring steps. Samples are reused."""
+
+    def __init__(self, curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int) -> None:
+        self._curve, self._centre, self._noise, self._order = curve, centre, noise, order
+        self._samples: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._best = order * _weights(order, order + 2, order + 4)[0]
+        self._truncation = self._best - order * _weights(order, order + 2)[0]
+        # A kink adds |t| to the even part. One in the first derivative adds t|t| to the odd part.
+        self._kink = order * (_weights(1, 2, 4)[0] if order == 1 else _weights(1, 2, 3)[1])
+        self._gain = 2 * (np.abs(self._best).sum() + np.abs(self._kink).sum())
+
+    def step(self, rung: int) -> float:
+        return _FIRST_STEP[self._order] * _RATIO**-rung
+
+    def estimate(self, rung: int) -> _Estimate:
+        for k in range(rung, rung + 3):
+            if k not in self._samples:
+                ahead, behind = self._curve(self.step(k)), self._curve(-self.step(k))
+                self._samples[k] = (ahead - behind) / 2, (ahead + behind) / 2 - self._centre
+        parts = np.array([self._samples[k] for k in range(rung, rung + 3)])
+        own, other = parts[:, self._order - 1], parts[:, 2 - self._order]
+        scale = self.step(rung) ** -self._order
+        roughness = np.abs(self._truncation @ own) + np.abs(self._kink @ other)
+        noise = self._gain * (self._noise + EPS * np.abs(parts[2]).sum(axis=0))
+        return _Estimate(scale * (self._best @ own), scale * roughness, scale * noise)
+
+
+def slope(
+    curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int = 1, reach: float = 0.3
+) -> Slope:
+    """The first or second derivative at 0, using steps up to `reach`.
+
+    The step shrinks until the curve looks smooth, so a nearby kink or a fast oscillation is
+    resolved. Where noise is then the limit, it grows for as long as the estimates agree.
+    """
+    ladder = _Ladder(curve, centre, noise, order)
+    descent = [ladder.estimate(0)]
+    value, error = descent[0].value, descent[0].error
+    while not descent[-1].converged.all() and ladder.step(len(descent)) > _SHORTEST_STEP[order]:
+        descent.append(finer := ladder.estimate(len(descent)))
+        better = (finer.error < error) | (np.abs(finer.value - value) > 4 * (finer.error + error))
+        value, error = np.where(better, finer.value, value), np.where(better, finer.error, error)
+    rung = -1
+    growing = descent[0].converged & (error > _GOOD_ENOUGH * np.abs(value).max())
+    while growing.any() and ladder.step(rung) < reach:
+        wider = ladder.estimate(rung)
+        growing &= (wider.error < error) & (np.abs(wider.value - value) <= 2 * error)
+        value, error = np.where(growing, wider.value, value), np.where(growing, wider.error, error)
+        growing &= wider.converged & (error > _GOOD_ENOUGH * np.abs(value).max())
+        rung -= 1
+    return Slope(np.where(np.isfinite(error), value, np.nan), error, _kinked(descent, error))
+
+
+def _kinked(descent: list[_Estimate], error: np.ndarray) -> np.ndarray:
+    """Whether roughness stayed as the step shrank, until noise or the shortest step hid it."""
+    kinked = np.zeros(error.shape, bool)
+    for coarse, fine in zip(descent, descent[3:], strict=False):
+        stays = (fine.roughness > 0.5 * coarse.roughness) & (error > 0.1 * coarse.roughness)
+        kinked = np.where(fine.roughness > 10 * fine.noise, stays & ~fine.converged, kinked)
+    return kinked

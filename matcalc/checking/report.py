@@ -1,0 +1,127 @@
+"""What a check found, as data, as text and as a notebook display."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal
+
+import numpy as np
+
+from matcalc.symbolic.formula import Formula
+
+Verdict = Literal["right", "wrong", "undecided"]
+
+_COLOURS = {"right": "#2e9e5b", "wrong": "#e5484d", "undecided": "#c98a00"}
+_ENTRIES_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The outcome of `check` or `equivalent`. It is true only if the verdict is "right".
+
+    Attributes:
+        verdict: "right", "wrong" or "undecided".
+        message: The diagnosis, or the reason why there is no decision.
+        mistake: For a wrong claim, the first that fits of "shape", "nonfinite", "sign", "factor",
+            "transpose", "symmetry", "entries", "missing-term" and "other". Otherwise None.
+        reference: What the claim was compared with: autodiff, finite differences or, for an
+            equation, direct evaluation.
+        point: Values that reproduce a wrong verdict: a tuple for `claimed(*point)`, or for a
+            formula a dict for `claimed(**point)`.
+        leaf: The name of the array at fault, such as "params['W']".
+        claimed: The claim for that array at `point`.
+        expected: The reference for that array. Where a large function had to be sampled by finite
+            differences, the entries that were not measured are NaN.
+        mask: True at the entries found wrong. None when the shapes differ.
+        factor: The constant that a claim is too large by, for "sign" and "factor".
+        derivative: The right derivative, when a claim about a formula is wrong.
+        pinned: The names of the arguments that were not moved.
+        symmetric: The names of the matrices that were kept symmetric.
+        points_tried: The number of points at which the two were compared.
+        notes: Remarks that do not change the verdict.
+        details: Labelled lines, such as how the formulas were read.
+    """
+
+    verdict: Verdict
+    message: str
+    mistake: str | None = None
+    reference: str = ""
+    point: Any = None
+    leaf: str | None = None
+    claimed: np.ndarray | None = None
+    expected: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    factor: float | None = None
+    derivative: Formula | None = None
+    pinned: tuple[str, ...] = ()
+    symmetric: tuple[str, ...] = ()
+    points_tried: int = 0
+    notes: tuple[str, ...] = ()
+    details: tuple[tuple[str, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.verdict == "right"
+
+    @property
+    def _headline(self) -> str:
+        return f"{self.verdict} ({self.mistake})" if self.mistake else self.verdict
+
+    def _rows(self) -> Iterator[tuple[str, str]]:
+        yield from self.details
+        for entry in self._wrong_entries():
+            yield "entry", entry
+        yield from (("note", note) for note in self.notes)
+        if self.reference:
+            points = f"{self.points_tried} point{'s' * (self.points_tried != 1)}"
+            yield "reference", f"{self.reference}, at {points}"
+        if self.pinned:
+            yield "pinned", ", ".join(self.pinned)
+        if self.symmetric:
+            yield "symmetric", ", ".join(self.symmetric)
+
+    def _wrong_entries(self) -> Iterator[str]:
+        if self.mask is None or self.claimed is None or self.expected is None:
+            return
+        wrong = np.flatnonzero(self.mask)
+        claimed, expected = self.claimed.ravel()[wrong], self.expected.ravel()[wrong]
+        with np.errstate(all="ignore"):
+            gaps = np.nan_to_num(np.abs(claimed - expected), nan=np.inf)
+        for k in np.argsort(-gaps, kind="stable")[:_ENTRIES_SHOWN]:
+            index = [int(i) for i in np.unravel_index(wrong[k], self.mask.shape)]
+            digits = next(
+                (
+                    d
+                    for d in range(6, 17)
+                    if f"{claimed[k]:.{d - 1}g}" != f"{expected[k]:.{d - 1}g}"
+                ),
+                17,
+            )
+            where = f"{index} " if index else ""
+            yield f"{where}claimed {claimed[k]:.{digits}g}, expected {expected[k]:.{digits}g}"
+
+    def __repr__(self) -> str:
+        """One line, since that is what pytest shows of a failed `assert check(...)`."""
+        return f"{self._headline}: {self.message}"
+
+    def __str__(self) -> str:
+        rows = list(self._rows())
+        width = max((len(label) for label, _ in rows), default=0) + 1
+        return "\n".join([repr(self), *(f"  {label + ':':{width}} {text}" for label, text in rows)])
+
+    def _repr_html_(self) -> str:
+        # Only the accent has a colour, so the page's theme shows through. The classes and the
+        # code elements stop MathJax from reading a user's dollar signs as mathematics.
+        colour, cell = _COLOURS[self.verdict], "text-align:left;padding:1px 12px 1px 0"
+        rows = "".join(
+            f'<tr style="background:none"><td style="{cell};opacity:.7">{escape(label)}</td>'
+            f'<td style="{cell}"><code style="background:none;color:inherit;white-space:pre-wrap">'
+            f"{escape(text)}</code></td></tr>"
+            for label, text in self._rows()
+        )
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" '
+            f'style="border-left:4px solid {colour};padding:4px 12px">'
+            f'<b style="color:{colour}">{escape(self._headline)}</b> '
+            f"{escape(self.message).replace('$', '<span>$</span>')}"
+            f'<table style="margin:6px 0 0;border:none">{rows}</table></div>'
+        )

@@ -1,0 +1,93 @@
+"""Put a constant factor, and a set of wrong entries, into words."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+import numpy as np
+
+_MOST_LISTED = 6
+
+
+def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun: str) -> str:
+    """The value of a factor that is known to a relative `error`, and where it may come from.
+
+    `sizes` are the lengths in the problem, by a description such as "the number of rows of X".
+    """
+    sign = "-" if factor < 0 else ""
+    matches = [
+        (abs(abs(factor) / value - 1), spelling, origin)
+        for value, spelling, origin in _origins(sizes)
+    ]
+    closest = min(gap for gap, _, _ in matches)
+    for gap, spelling, origin in matches:
+        if gap <= min(error, 4 * closest + 1e-9):
+            flipped = " The sign is wrong too." * (factor < 0)
+            shown = f"{factor:.6g}"
+            value = shown if shown == sign + spelling else f"{sign}{spelling} = {shown}"
+            return f"The claim is {value} times the {noun}. {origin}{flipped}"
+    return f"The claim is {factor:.6g} times the {noun}. Look for a constant that was dropped or added."
+
+
+def _origins(sizes: Mapping[str, int]) -> Iterator[tuple[float, str, str]]:
+    yield 0.5, "1/2", "A factor of 2 is missing, as from differentiating a square."
+    yield 2, "2", "There is a factor of 2 too many: does f have a 1/2 in front?"
+    for description, size in sizes.items():
+        if size < 2:
+            continue
+        n, meaning = (description, "") if description.isidentifier() else ("n", f", {description}")
+        where = f" ({n} = {size}{meaning})"
+        yield size, n, f"A 1/{n} is missing: f takes a mean where the claim sums{where}."
+        yield 1 / size, f"1/{n}", f"The claim takes a mean where f sums{where}."
+        yield size / (size - 1), f"{n}/({n} - 1)", f"It divides by {n} - 1 and not by {n}{where}."
+        yield (size - 1) / size, f"({n} - 1)/{n}", f"It divides by {n} and not by {n} - 1{where}."
+        yield size / 2, f"{n}/2", f"A 2 and a 1/{n} are both missing{where}."
+        yield 2 / size, f"2/{n}", f"A 2 and a 1/{n} are both too many{where}."
+        yield 2 * size, f"2{n}", f"A 1/(2{n}) is missing{where}."
+        yield 0.5 / size, f"1/(2{n})", f"There is a 1/(2{n}) too many{where}."
+    for ratio in (Fraction(p, q) for p in range(1, 5) for q in range(1, 5) if p != q):
+        yield float(ratio), str(ratio), "Check the constants, and the exponent in each power rule."
+    for value, spelling in ((np.log(2), "log(2)"), (np.log(10), "log(10)")):
+        yield value, spelling, "Check the base of the logarithm."
+        yield 1 / value, f"1/{spelling}", "Check the base of the logarithm."
+
+
+def entries_sentence(mask: np.ndarray, name: str, is_sample: bool) -> str:
+    """Which entries are wrong: by position, or as rows, columns, a diagonal or a boundary."""
+    positions, of = np.argwhere(mask), f" for {name}" if name else ""
+    listed = _listed(
+        [str(p[0]) if len(p) == 1 else str(p.tolist()) for p in positions[:99]], len(positions)
+    )
+    if is_sample:
+        return f"Some entries{of} are wrong, among them {listed}; most are right."
+    if mask.all():
+        return f"Only the part{of} is wrong; the rest is right."
+    count = f"{len(positions)} of {mask.size} entries{of} {'is' if len(positions) == 1 else 'are'} wrong"
+    return f"{count}: {_region(mask) or listed}."
+
+
+def _region(mask: np.ndarray) -> str:
+    if mask.ndim == 1:
+        wrong, last = np.flatnonzero(mask).tolist(), len(mask) - 1
+        if set(wrong) <= {0, last}:
+            ends = " and ".join("the first (0)" if k == 0 else f"the last ({k})" for k in wrong)
+            return f"{ends}, so check the boundary"
+        is_run = len(wrong) > 2 and wrong[-1] - wrong[0] == len(wrong) - 1
+        return f"{wrong[0]} to {wrong[-1]}" if is_run else ""
+    if mask.ndim != 2 or mask.sum() < 2:
+        return ""
+    for word, lines in (("row", mask), ("column", mask.T)):
+        touched = np.flatnonzero(lines.any(axis=1))
+        if lines.shape[1] > 1 and lines[touched].mean() > 0.8:
+            return (
+                f"{word}{'s' * (len(touched) > 1)} {_listed(list(map(str, touched)), len(touched))}"
+            )
+    if mask.shape[0] == mask.shape[1] and mask.trace() == mask.sum():
+        return "those on the diagonal"
+    if min(mask.shape) > 2 and mask.sum() > _MOST_LISTED and not mask[1:-1, 1:-1].any():
+        return "those on the boundary, so check how the edges are treated"
+    return ""
+
+
+def _listed(items: list[str], total: int) -> str:
+    more = f" and {total - _MOST_LISTED} more" if total > _MOST_LISTED else ""
+    return ", ".join(items[:_MOST_LISTED]) + more
