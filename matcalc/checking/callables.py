@@ -56,19 +56,23 @@ def check_callables(
     captured = captured_arrays(f, claimed)
     prepare = partial(_prepare, f, claimed, arguments, options, captured)
     with checking_scope(captured):
-        try:
-            problem = prepare(own_dtype=False)
-        except InputError:
-            raise
-        except Exception:
-            problem = None
-        if problem is not None:
-            return _run(problem, options)
+        if (report := _in_float64(prepare, options)) is not None:
+            return report
     # Code such as a scan over a float32 carry fails in float64. A real fault is raised again here.
     with checking_scope(captured, x64=jax.enable_x64.value):
         report = _run(prepare(own_dtype=True), options)
     note = "The functions fail in float64, so they were checked at their own precision."
     return replace(report, notes=(*report.notes, note))
+
+
+def _in_float64(prepare: Callable[..., Problem], options: Options) -> Report | None:
+    try:
+        problem = prepare(own_dtype=False)
+    except InputError:
+        raise
+    except Exception:
+        return None
+    return _run(problem, options)
 
 
 def _with_options(arguments: Arguments, options: Options) -> Arguments:

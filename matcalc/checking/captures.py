@@ -1,6 +1,7 @@
 """Find the arrays that a function closes over, and run a check without disturbing them."""
 
 import functools
+import gc
 import sys
 import types
 import warnings
@@ -80,16 +81,7 @@ def _names_used(code: types.CodeType) -> Iterator[str]:
 
 @contextmanager
 def checking_scope(captured: list[Any], *, x64: bool = True) -> Iterator[None]:
-    """Run at full precision, and quietly, since many trial points lie outside a domain.
-
-    JAX remembers the precision at which a jitted closure first captured a 64-bit NumPy array,
-    and then fails or rounds at the other precision. Only clearing its caches undoes that.
-    """
-    switches = x64 != jax.enable_x64.value and any(
-        isinstance(array, np.ndarray) and array.dtype.itemsize >= 8 for array in captured
-    )
-    if switches:
-        jax.clear_caches()
+    """Run at full precision, and quietly, since many trial points lie outside a domain."""
     try:
         with (
             host_precision(),
@@ -100,7 +92,26 @@ def checking_scope(captured: list[Any], *, x64: bool = True) -> Iterator[None]:
             np.errstate(all="ignore"),
             warnings.catch_warnings(action="ignore"),
         ):
+            _release(captured)
             yield
     finally:
-        if switches:
-            jax.clear_caches()
+        _release(captured)
+
+
+def _release(captured: list[Any]) -> None:
+    """Make JAX forget any of these arrays that it holds at another precision than the current.
+
+    While a compiled closure holds a 64-bit NumPy array, every trace gets that array at the
+    closure's precision, and then fails or rounds. Clearing the caches costs the caller
+    recompilation, so it is the last resort.
+    """
+    wide = [
+        array
+        for array in captured
+        if type(array) is np.ndarray and array.dtype in (np.float64, np.int64, np.uint64)
+    ]
+    wanted = [jax.dtypes.canonicalize_dtype(array.dtype) for array in wide]
+    for remedy in (gc.collect, jax.clear_caches) if wide else ():
+        if [held.dtype for held in jax.eval_shape(lambda: wide)] == wanted:
+            return
+        remedy()

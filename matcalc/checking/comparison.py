@@ -94,7 +94,7 @@ class Comparison:
         return [self.judge(*result) for result in results]
 
     def holds(self, samples: Iterable[Sample]) -> bool:
-        """Whether the claim is right at these samples, of which those outside the domain are dropped."""
+        """Whether the claim is right at those of the samples that lie in the domain."""
         confirmed = False
         for sample in samples:
             if self.problem.objective.is_finite(sample.point):
@@ -171,7 +171,7 @@ class Comparison:
 
 
 def _pooled(values: np.ndarray, sizes: np.ndarray | None, quantile: float) -> np.ndarray:
-    """A quantile over all entries. Where the variable is badly scaled, in each entry's own units."""
+    """A quantile over all entries, in each entry's own units if the variable is badly scaled."""
     pool = np.max if quantile == 1 else lambda array: np.quantile(array, quantile)
     plain = np.asarray(pool(values))
     return plain if sizes is None else np.minimum(plain, pool(values * sizes) / sizes)

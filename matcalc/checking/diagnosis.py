@@ -173,7 +173,8 @@ def _symmetric_condition(evidence: Evidence) -> str | None:
             if not evidence.holds_at(change, symmetric=arguments.symmetric | kept):
                 continue
             names = [arguments.leaves[i].name for i in sorted(group)]
-            sentence = f"It is right only if {' and '.join(names)} {'are' if names[1:] else 'is'} symmetric."
+            subject = f"{' and '.join(names)} {'are' if names[1:] else 'is'}"
+            sentence = f"It is right only if {subject} symmetric."
             if not kept:
                 return f"{sentence} Even then, the symmetric gradient is (G + G')/2."
             if problem.sizes is not None:

@@ -16,7 +16,7 @@ _PLAIN_ATTEMPTS = 12
 
 
 def size_choices(names: Sequence[str], rng: np.random.Generator) -> Iterator[dict[str, int]]:
-    """Unequal sizes in rising order, then in falling order, then shuffled, and at last all equal."""
+    """Unequal sizes in rising order, in falling order and shuffled, and at last all equal."""
 
     def lengths(start: tuple[int, ...]) -> list[int]:
         return sorted(islice((*start, *islice(count(max(start) + 1), len(names))), len(names)))

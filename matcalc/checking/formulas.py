@@ -1,6 +1,7 @@
 """Check a claim about a formula, at values that are drawn here."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -13,6 +14,7 @@ from matcalc.checking.captures import captured_arrays, checking_scope
 from matcalc.checking.differences import EPS
 from matcalc.checking.drawing import drawn_points, plain_values, size_choices
 from matcalc.checking.function import Function, Objective, precision
+from matcalc.checking.layout import Misshapen
 from matcalc.checking.problem import Problem, Term, cheaper_mode, layout_for
 from matcalc.checking.reference import Reference
 from matcalc.checking.report import Report
@@ -99,30 +101,23 @@ def _instances(
         sizes = {**choice, **fixed}
         sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
         problem = _problem(question, sizes, eps, rng)
-        if samples := _samples(question, problem, _is_regular, rng):
+        samples = _samples(question, problem, rng)
+        regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
+        if 2 * len(regular) > len(samples):
             found_regular = True
-            yield problem, samples
-        else:
-            singular.append(problem)
+            yield problem, regular
+        elif samples:
+            singular.append((problem, samples))
     # A formula that cancels to zero is all rounding, and looks singular everywhere.
-    for problem in [] if found_regular else singular[:_SIZE_CHOICES]:
-        if samples := _samples(question, problem, lambda *_: True, rng):
-            yield problem, samples
+    yield from [] if found_regular else singular[:_SIZE_CHOICES]
 
 
-def _samples(
-    question: Question, problem: Problem, accept: Callable, rng: np.random.Generator
-) -> list[Sample]:
+def _samples(question: Question, problem: Problem, rng: np.random.Generator) -> list[Sample]:
     arguments = problem.arguments
     pinned = {i: arguments.example[i] for i in arguments.pinned}
 
     def usable(drawn: Point) -> bool:
-        point = with_leaves(drawn, pinned)
-        if not problem.objective.is_finite(point):
-            return False
-        if question.kind == "equation" and not np.isfinite(problem.claim(point)).all():
-            return False
-        return accept(problem, point, rng)
+        return bool(np.isfinite(_sides(problem, with_leaves(drawn, pinned))).all())
 
     points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
     samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]
@@ -131,10 +126,19 @@ def _samples(
     return samples
 
 
+def _sides(problem: Problem, point: Point) -> np.ndarray:
+    """The values that must be defined: the formula's, and for an equation those of both sides."""
+    value = problem.objective.value(point)
+    if problem.kind == "equation":
+        with suppress(Misshapen):
+            return np.append(value, problem.layout.matrix(problem.claim(point)))
+    return value
+
+
 def _is_regular(problem: Problem, point: Point, rng: np.random.Generator) -> bool:
     """Whether the value is more than rounding, as it is not for inv(X'X) with X wide."""
-    ahead, behind = map(problem.objective.value, nudges(problem.arguments, point, 8 * EPS, rng))
-    return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max())
+    ahead, behind = (_sides(problem, p) for p in nudges(problem.arguments, point, 8 * EPS, rng))
+    return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max() < np.inf)
 
 
 def _evaluator(root: Node, names: list[str], sizes: Mapping[str, int]) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ Side = Directions | None
 
 
 class Locator:
-    """New finite differences at the point of a failed trial, with new steps and a new noise level."""
+    """Finite differences at the point of a failed trial, with new steps and a new noise level."""
 
     def __init__(self, comparison: Comparison, trial: Trial) -> None:
         self._comparison, self._trial, self._rng = comparison, trial, comparison.rng
@@ -49,7 +49,7 @@ class Locator:
         return any(self._measure(*sides).is_wrong for sides in self._worst())
 
     def entrywise(self) -> Trial:
-        """A trial of single entries: all, or else a random sample and those that bisection finds."""
+        """A trial of single entries: all, or a random sample and those that bisection finds."""
         size, two_sided = len(self._near.sizes), self._trial.measured.rows is not None
         if (size**2 if two_sided else size) <= _MOST_ENTRIES:
             everything = Directions.coordinates(np.arange(size))

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Directions(NamedTuple):
-    """Sparse directions in the variable. Direction k has `weights` at `indices` from `starts[k]`."""
+    """Sparse directions. Direction k has `weights` at `indices` from `starts[k]`."""
 
     indices: np.ndarray
     weights: np.ndarray

@@ -81,7 +81,7 @@ def variable_sizes(arguments: Arguments, point: Point) -> np.ndarray:
 
 @dataclass
 class Reference:
-    """The derivative of one `kind`. `modes` are the autodiff modes to use; none means differences."""
+    """The derivative of one `kind`, by these `modes` of autodiff. With none, by differences."""
 
     objective: Objective
     kind: str

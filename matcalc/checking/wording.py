@@ -25,7 +25,7 @@ def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun:
             shown = f"{factor:.6g}"
             value = shown if shown == sign + spelling else f"{sign}{spelling} = {shown}"
             return f"The claim is {value} times the {noun}. {origin}{flipped}"
-    return f"The claim is {factor:.6g} times the {noun}. Look for a constant that was dropped or added."
+    return f"The claim is {factor:.6g} times the {noun}. Look for a stray constant."
 
 
 def _origins(sizes: Mapping[str, int]) -> Iterator[tuple[float, str, str]]:
@@ -61,7 +61,8 @@ def entries_sentence(mask: np.ndarray, name: str, is_sample: bool) -> str:
         return f"Some entries{of} are wrong, among them {listed}; most are right."
     if mask.all():
         return f"Only the part{of} is wrong; the rest is right."
-    count = f"{len(positions)} of {mask.size} entries{of} {'is' if len(positions) == 1 else 'are'} wrong"
+    verb = "is" if len(positions) == 1 else "are"
+    count = f"{len(positions)} of {mask.size} entries{of} {verb} wrong"
     return f"{count}: {_region(mask) or listed}."
 
 

@@ -1,20 +1,23 @@
-"""The catalogue of matrix calculus identities. Each is an attribute of this package."""
+"""The catalogue of matrix calculus identities. Each is an attribute of this package.
 
-from difflib import get_close_matches
+>>> from matcalc import identities as ids
+>>> print(ids.d_quadratic_form)
+grad(x'*A*x, x) = (A + A')*x
+"""
+
 from typing import Any
 
-from matcalc.identities.catalogue import by_name
+from matcalc.identities.catalogue import Catalog, by_name, catalog, unknown_name
 from matcalc.identities.identity import Identity
 
-__all__ = ["Identity"]
+__all__ = ["Catalog", "Identity", "catalog"]
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     if name not in by_name():
-        hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, by_name(), 1))
-        raise AttributeError(f"There is no identity named {name!r}.{hint}")
+        raise AttributeError(unknown_name(name, by_name()))
     return by_name()[name]
 
 

@@ -1,11 +1,28 @@
-"""Collect the identities that the topic modules state."""
+"""Collect the identities that the topic modules state, and search them."""
 
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from functools import cache
+from html import escape
 from importlib import import_module
 
+from matcalc.errors import InputError
 from matcalc.identities.identity import Identity
 
-TOPICS = ("losses",)
+TOPICS = {
+    "forms": "Linear and quadratic forms",
+    "rules": "Product and chain rules",
+    "losses": "Regression losses",
+    "traces": "Traces",
+    "determinants": "Determinants",
+    "inverses": "Inverses",
+    "norms": "Norms",
+    "activations": "Softmax and elementwise functions",
+    "gaussian": "The Gaussian log-density",
+    "algebra": "Algebraic identities",
+}
+"""Each module that states identities, and its title."""
 
 
 @cache
@@ -14,3 +31,75 @@ def by_name() -> dict[str, Identity]:
     modules = [import_module(f"matcalc.identities.{topic}") for topic in TOPICS]
     stated = [value for module in modules for value in vars(module).values()]
     return {value.name: value for value in stated if isinstance(value, Identity)}
+
+
+class Catalog:
+    """Identities in order of topic: iterate, search, or index by name or position."""
+
+    def __init__(self, identities: Iterable[Identity]) -> None:
+        self._identities = {identity.name: identity for identity in identities}
+
+    def search(self, query: str) -> "Catalog":
+        """The identities that have every word of `query` in their name, summary or statement."""
+        if not isinstance(query, str):
+            raise InputError(f'A search needs text, such as "trace inverse", not {query!r}.')
+        words = _searchable(query).split()
+        return Catalog(i for i in self if all(word in _index_entry(i) for word in words))
+
+    def __len__(self) -> int:
+        return len(self._identities)
+
+    def __iter__(self) -> Iterator[Identity]:
+        return iter(self._identities.values())
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._identities or item in self._identities.values()
+
+    def __getitem__(self, key: int | str) -> Identity:
+        if not isinstance(key, str):
+            return list(self)[key]
+        if key not in self._identities:
+            raise KeyError(unknown_name(key, self._identities))
+        return self._identities[key]
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self._identities)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "No identity matches."
+
+    def _repr_html_(self) -> str:
+        rows, topic, left = [], None, 'style="text-align:left"'
+        for identity in self:
+            if identity.topic != topic:
+                topic = identity.topic
+                rows.append(f'<tr><th colspan="2" {left}>{TOPICS[topic]}</th></tr>')
+            rows.append(
+                f"<tr><td {left}><code>{identity.call}</code><br>{escape(identity.summary)}</td>"
+                f"<td {left}>{escape(identity._repr_latex_())}</td></tr>"
+            )
+        return f"<table>{''.join(rows)}</table>" if rows else f"<p>{self!r}</p>"
+
+
+def catalog(query: str = "") -> Catalog:
+    """Every identity, or those that match all the words of `query`. A table in a notebook.
+
+    A word may be part of a formula, as in `catalog("x'Ax")`.
+    """
+    return Catalog(by_name().values()).search(query)
+
+
+def unknown_name(name: str, known: Iterable[str]) -> str:
+    hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, 1))
+    return f"There is no identity named {name!r}.{hint}"
+
+
+def _searchable(text: str) -> str:
+    """Text in one case, with one spelling for products and transposes."""
+    return re.sub(r"[*@]", "", re.sub(r"ᵀ|\^T|\.T\b|[’′]", "'", text)).lower()
+
+
+@cache
+def _index_entry(identity: Identity) -> str:
+    fields = (repr(identity), identity.summary, identity.kind, TOPICS[identity.topic])
+    return _searchable(" ".join(fields))

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, cleandoc
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from matcalc.errors import InputError
 from matcalc.symbolic.formula import Formula, merge_symbols
 from matcalc.symbolic.latex import text_latex
 
+if TYPE_CHECKING:
+    from matcalc.checking import Report
+
 Sides: TypeAlias = tuple[Formula, Formula]
 """A function and its derivative, or the two sides of an equation."""
+
+BOTH_MODES = ("jacfwd", "jacrev")
 
 _STRUCTURE = {"symmetric": "symmetric", "spd": "symmetric positive definite"}
 
@@ -45,6 +50,7 @@ class Identity:
     def _declare(self, parameters: dict[str, str]) -> None:
         """Give this object the signature and the docstring of a function."""
         self._names = tuple(parameters)
+        self.call = f"{self.name}({', '.join(parameters)})"
         self.__signature__ = Signature(
             [
                 Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=declaration)
@@ -65,6 +71,20 @@ class Identity:
         found = ", ".join([f"{len(args)} by position", *(f"{name}=" for name in kwargs)])
         raise InputError(f"{self.name} takes ({', '.join(self._names)}), but was given {found}.")
 
+    def verify(self, seed: int = 0) -> "Report":
+        """Check the kernel in float64 against both `jax.jacfwd` and `jax.jacrev`.
+
+        An equation's kernel is checked against its left side. The draws have unequal sizes and no
+        symmetry that was not declared. The report is true if the identity holds.
+        """
+        from matcalc.checking.formulas import Question, answer  # The solvers have no use for it.
+
+        def kernel(**values: Any) -> Any:
+            return self(*(values[name] for name in self._names))
+
+        question = Question(self.formula, kernel, self.kind, self.wrt, modes=BOTH_MODES)
+        return answer(question, seed)
+
     def _left_text(self) -> str:
         if self.kind == "equation":
             return str(self.formula)
@@ -84,7 +104,7 @@ class Identity:
         return f"{self._left_text()} = {self.result}{conditions}"
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(self._names)}): {self}"
+        return f"{self.call}: {self}"
 
     def latex(self) -> str:
         """The statement and its conditions as LaTeX, without delimiters."""
