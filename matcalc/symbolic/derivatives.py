@@ -1,5 +1,6 @@
 """Gradients, Jacobians and Hessians of formulas, as formulas."""
 
+from dataclasses import replace
 from itertools import count
 
 from matcalc.errors import FormulaError, ShapeError
@@ -85,11 +86,18 @@ def formula_and_variable(
 
 
 def require_scalar(what: str, formula: Formula) -> None:
-    if formula.shape:
-        raise FormulaError(
-            f"{what} needs a scalar formula, but {describe(formula.node)}. "
-            "Use jacobian, or make it a scalar with sum, norm or tr."
-        )
+    if not formula.shape:
+        return
+    # In x'*A*x + c, the vector c is tied to nothing, and was most likely meant as a number.
+    shapes = [found.shape for found in formula.declared]
+    lone = [s.name for s in formula.declared if s.shape == formula.shape and len(s.shape) == 1]
+    hint = ""
+    if len(lone) == 1 and sum(formula.shape[0] in shape for shape in shapes) == 1 < len(shapes):
+        hint = f' If {lone[0]} is a number, declare {lone[0]}="scalar".'
+    raise FormulaError(
+        f"{what} needs a scalar formula, but {describe(formula.node)}. "
+        f"Use jacobian, or make it a scalar with sum, norm or tr.{hint}"
+    )
 
 
 def increment(formula: Formula, variable: Symbol) -> Symbol:
@@ -108,4 +116,4 @@ def _with_matrix_form(result: Formula, rows: int, label: str) -> Formula:
     if len(result.shape) <= 2 or max(rows, len(result.shape) - rows) > 2:
         return result
     matrix = engine.flattened(result.node, rows)
-    return Formula(result.node, result.declared, caption=matrix and Caption(label, matrix))
+    return replace(result, caption=Caption(label, matrix)) if matrix else result

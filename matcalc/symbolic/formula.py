@@ -57,6 +57,12 @@ class Formula:
         return self.node.shape
 
     @property
+    def sizes(self) -> frozenset[str]:
+        """The size names in the formula and its declarations. A call may give any of them."""
+        shapes = (found.shape for found in self.declared)
+        return frozenset(nodes.size_names_in(self.node) | nodes.names_in(*shapes))
+
+    @property
     def T(self) -> "Formula":
         """The transpose."""
         return combine(operators.transpose, self)
@@ -113,7 +119,7 @@ class Formula:
 
     @property
     def _names(self) -> set[str]:
-        return {*self.symbols, *nodes.names_in(*(found.shape for found in self.declared))}
+        return {*self.symbols, *self.sizes}
 
     @property
     def __signature__(self) -> Signature:

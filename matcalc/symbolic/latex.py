@@ -194,12 +194,15 @@ def _fraction(above: Node, below: Printed, done: dict[Node, Printed]) -> Printed
     above = above.args[0] if sign else above
     if above.length <= 3 or (not above.ndim and not below.text.isalnum()):
         return Printed(rf"{sign}\frac{{{done[above].text}}}{{{below.text}}}", level)
-    scale = "1"
-    if above.op == "mul" and not above.args[0].ndim and above.args[0].op != "neg":
-        scale, above = done[above.args[0]].text, above.args[1]
-    return Printed(
-        rf"{sign}\frac{{{scale}}}{{{below.text}}} {_factor(above, done, PRODUCT)}", level
-    )
+    scale, body, first = "1", _factor(above, done, PRODUCT), above
+    while first.op == "matmul":
+        first = first.args[0]
+    if first.op == "mul" and not first.args[0].ndim and first.args[0].op != "neg":
+        lead = _factor(first.args[0], done, NEGATION)
+        if body.startswith(lead):
+            scale = done[first.args[0]].text
+            body = body.removeprefix(lead).removeprefix(r"\,").removeprefix(r" \cdot").lstrip()
+    return Printed(rf"{sign}\frac{{{scale}}}{{{below.text}}} {body}", level)
 
 
 def _index_notation(node: Node, args: list[Printed]) -> Printed:

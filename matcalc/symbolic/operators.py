@@ -1,6 +1,7 @@
 """Arithmetic on expression graphs. Each operator refuses operands that do not fit."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import NoReturn
 
 from matcalc.errors import FormulaError, ShapeError
@@ -144,11 +145,13 @@ def dot(left: Node, right: Node) -> Node:
 def matrix_power(base: Node, exponent: int) -> Node:
     """A square matrix multiplied by itself, or for a negative exponent its inverse."""
     require_square("A matrix power", base)
+    if not isinstance(exponent, Integral):
+        raise FormulaError(f"A matrix power needs an integer exponent, not {exponent!r}.")
     if abs(exponent) > MAX_MATRIX_POWER:
         raise FormulaError(f"Matrix powers go up to {MAX_MATRIX_POWER}; found {exponent}.")
     if exponent < 0:
         base, exponent = Node("inv", (base,), base.shape), -exponent
-    return base if exponent == 1 else Node("matpow", (base, number(exponent)), base.shape)
+    return base if exponent == 1 else Node("matpow", (base, number(int(exponent))), base.shape)
 
 
 def einsum(subscripts: str, *operands: Node) -> Node:

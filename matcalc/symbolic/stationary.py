@@ -41,6 +41,7 @@ def stationary_point(
     )
     lowering, shorten = Lowering(), Shortener()
     lowering(formula.node)
+    spellings = dict(lowering.spellings)  # The user's own, without those of the derivatives.
     hessian, slope = shorten(lowering(curvature)), scaled(lowering(origin), -1)
     if not hessian.terms:
         raise FormulaError(
@@ -57,4 +58,4 @@ def stationary_point(
     else:
         scale, core = special.split_scalars(hessian)
         point = contract("i", (power(scale, -1), ""), (special.inverse(core), "ij"), (slope, "j"))
-    return Formula(raised(shorten(point), lowering.spellings), formula.declared)
+    return Formula(raised(shorten(point), spellings), formula.declared)

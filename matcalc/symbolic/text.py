@@ -44,7 +44,7 @@ def number_text(value: Fraction) -> str:
 def _flat(root: Node) -> str:
     done: dict[Node, Printed] = {}
     for node in walk(root):
-        done[node] = _print(node, [done[arg] for arg in node.args])
+        done[node] = _print(node, done)
     return done[root].text
 
 
@@ -52,7 +52,8 @@ def within(part: Printed, level: int) -> str:
     return part.text if part.level >= level else f"({part.text})"
 
 
-def _print(node: Node, args: list[Printed]) -> Printed:
+def _print(node: Node, done: dict[Node, Printed]) -> Printed:
+    args = [done[arg] for arg in node.args]
     match node.op:
         case "symbol":
             return Printed(node.detail.name)
@@ -76,7 +77,7 @@ def _print(node: Node, args: list[Printed]) -> Printed:
             operator = ".^" if node.op == "pow" and (node.ndim or node.args[1].ndim) else "^"
             return Printed(f"{within(args[0], ATOM)}{operator}{within(args[1], ATOM)}", POWER)
         case "matmul" | "mul" | "div":
-            return _product(node, *args)
+            return _product(node, done)
         case "einsum":
             return Printed(f'einsum("{node.detail}", {", ".join(arg.text for arg in args)})')
     axis = [] if node.detail is None else [f"axis={node.detail}"]
@@ -90,8 +91,19 @@ def is_elementwise_product(node: Node) -> bool:
     return node.op == "div" and node.args[1].ndim > 0
 
 
-def _product(node: Node, left: Printed, right: Printed) -> Printed:
+def _is_scaled_product(node: Node) -> bool:
+    """Whether `node` is like 2*x'*y, which needs no brackets unless more factors follow."""
+    return node.op == "mul" and [(x.op, x.ndim) for x in node.args] == [
+        ("number", 0),
+        ("matmul", 0),
+    ]
+
+
+def _product(node: Node, done: dict[Node, Printed]) -> Printed:
     first, second = node.args
+    left, right = done[first], done[second]
+    if node.op != "div" and _is_scaled_product(first):
+        left = Printed("{}*({})".format(*(done[arg].text for arg in first.args)), PRODUCT)
     elementwise = is_elementwise_product(node)
     operator = "/" if node.op == "div" else "*"
     if elementwise:
@@ -107,6 +119,8 @@ def _product(node: Node, left: Printed, right: Printed) -> Printed:
     # A product of matrices is associative as long as no part of it is a scalar.
     chain = node.op != "div" and _is_chain(second) and not (node.op == "mul" and first.ndim)
     after = within(right, PRODUCT if chain and (node.ndim or node.op == "matmul") else POWER)
+    if _is_scaled_product(node):
+        after = within(right, PRODUCT)
     negative = first.op == "neg" or (left.level == NEGATION and not bracketed)
     return Printed(f"{before}{operator}{after}", NEGATION if negative else PRODUCT)
 

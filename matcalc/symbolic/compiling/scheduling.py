@@ -21,6 +21,7 @@ from matcalc.symbolic.index.terms import (
     children,
     has_delta,
     is_outer_product,
+    magnitude,
 )
 from matcalc.symbolic.nodes import Node
 from matcalc.symbolic.sizes import Shape, size_value
@@ -81,7 +82,7 @@ class _Scheduler:
             lengths |= {i: size_value(size, self._sizes) for i, size in given.sizes.items()}
             output += tuple(label for label in given.labels if label >= _GIVEN)
         body = [contracted(operands, output, lengths)] if operands else []
-        value = self._quotient(scalars, abs(term.coefficient), body)
+        value = self._quotient(scalars, magnitude(term.coefficient), body)
         for factor in deltas:
             value = _on_diagonal(value, factor, output)
         return term.coefficient < 0, value
@@ -196,7 +197,8 @@ class _Scheduler:
                 return self._tensor(atom.args[0])
             case "inv" | "logdet" | "det" | "detsign" | "adjugate":
                 factors, turned = self._factorised(atom.args[0])
-                op, source = atom.op, factors.args[0]
+                op: str = atom.op
+                source = factors.args[0]
                 if op in ("inv", "logdet"):
                     op, source = op + "_spd" * (factors.op == "cholesky"), factors
                 if op == "detsign" and factors.op == "cholesky":

@@ -18,6 +18,7 @@ from matcalc.symbolic.index.atoms import (
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.rules import RULES, exact_power
 from matcalc.symbolic.index.terms import (
+    LONGEST_OPENED,
     Atom,
     Factor,
     Rational,
@@ -28,6 +29,7 @@ from matcalc.symbolic.index.terms import (
     components,
     constant,
     free_indices,
+    magnitude,
     moved,
     scaled,
 )
@@ -45,7 +47,7 @@ def finish(product: Product) -> Tensor:
         product.merge()
     match product.factors:
         case [Factor(atom, indices, 1)] if atom.op == "group" and not product.summed:
-            if len(set(indices)) == len(indices):
+            if len(set(indices)) == len(indices) and atom.length <= LONGEST_OPENED:
                 return scaled(moved(atom.args[0], indices, product.shape), product.coefficient)
     return of_factors(product.factors, product.shape, product.coefficient)
 
@@ -124,7 +126,10 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
         scale, factors = _under_root(scale, factors, base.shape)
     if (coefficient := exact_power(scale, exponent)) is None:
         coefficient, factors = 1, [*factors, verbatim(constant(scale))]
-    return product_of([at(f, base.axes, exponent) for f in factors], base.shape, coefficient)
+    result = product_of([at(f, base.axes, exponent) for f in factors], base.shape, coefficient)
+    # In 1/(1 + exp(z))^2 the sum reaches a denominator only now.
+    sunk = (f.atom for f in factors if f.atom.op == "group" and f.power * exponent < 0)
+    return substitute(result, {atom: atom.args[0] for atom in sunk if _as_sigmoid(atom.args[0])})
 
 
 def _as_sigmoid(base: Tensor) -> Tensor | None:
@@ -145,12 +150,15 @@ def _under_root(
     safe = []
     for factor in factors:
         if factor.power % 2 == 0 and not is_nonnegative(factor.atom):
-            magnitude = elementwise("abs", product_of([factor._replace(power=1)], shape))
-            safe.append(magnitude._replace(power=factor.power))
+            absolute = elementwise("abs", product_of([factor._replace(power=1)], shape))
+            safe.append(absolute._replace(power=factor.power))
         elif factor not in signed:
             safe.append(factor)
     if len(signed) > 1 or scale < 0:
-        return abs(scale), [*safe, verbatim(product_of(signed, shape, 1 if scale > 0 else -1))]
+        return magnitude(scale), [
+            *safe,
+            verbatim(product_of(signed, shape, 1 if scale > 0 else -1)),
+        ]
     return scale, safe + signed
 
 

@@ -11,11 +11,13 @@ from matcalc.symbolic.index.terms import (
     Rational,
     Tensor,
     Term,
+    collect,
     components,
     constant,
     has_delta,
     has_sums,
     labelled,
+    magnitude,
     moved,
     scaled,
     tidy,
@@ -126,19 +128,23 @@ def entrywise(tensor: Tensor) -> tuple[Rational, list[Factor]]:
 
 def _content(tensor: Tensor) -> Rational:
     """The common scale of the terms, if dividing by it leaves small, exact integers."""
-    smallest = min(abs(term.coefficient) for term in tensor.terms)
-    ratios = [Fraction(abs(term.coefficient), smallest) for term in tensor.terms]
+    smallest = min(magnitude(term.coefficient) for term in tensor.terms)
+    ratios = [Fraction(magnitude(term.coefficient), smallest) for term in tensor.terms]
     exact = all(ratio.denominator == 1 and ratio <= _LARGEST_RATIO for ratio in ratios)
     return smallest if exact else 1
 
 
 def with_complement(tensor: Tensor) -> Tensor:
     """Write 1 − sigmoid(z) as sigmoid(−z), which keeps its digits at large z."""
-    match tensor.terms:
-        case [Term((), one), Term([factor], minus)] if one == -minus and factor.power == 1:
-            if factor.atom.op == "sigmoid" and all(i < tensor.rank for i in factor.indices):
-                mirror = mirrored("sigmoid", factor)
-                return Tensor(tensor.shape, (Term(labelled([mirror], tensor.rank), one),))
+    if len(tensor.terms) < 2 or tensor.terms[0].factors:
+        return tensor
+    (_, one), *others = tensor.terms
+    for term in others:
+        match term:
+            case Term([Factor(atom, indices, 1) as factor], minus) if one == -minus:
+                if atom.op == "sigmoid" and all(i < tensor.rank for i in indices):
+                    mirror = Term(labelled([mirrored("sigmoid", factor)], tensor.rank), one)
+                    return collect(tensor.shape, [mirror, *(t for t in others if t != term)])
     return tensor
 
 

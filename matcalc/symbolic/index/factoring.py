@@ -16,6 +16,7 @@ from matcalc.symbolic.index.terms import (
     Tensor,
     Term,
     collect,
+    magnitude,
 )
 from matcalc.symbolic.sizes import Shape
 
@@ -83,7 +84,7 @@ def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]
 
 def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
     """Take the handle's factor out of the terms that hold it."""
-    power: Rational = min((factor.power for factor in holders.values()), key=abs)
+    power: Rational = min((factor.power for factor in holders.values()), key=magnitude)
     exposed = [place for place, index in enumerate(handle.indices) if index == SUMMED]
     shape = tensor.shape + tuple(handle.atom.shape[place] for place in exposed)
     terms: list[Term] = []

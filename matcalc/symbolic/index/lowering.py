@@ -8,12 +8,14 @@ from matcalc.symbolic.index import special
 from matcalc.symbolic.index.algebra import contract, multiply, power, product_of
 from matcalc.symbolic.index.atoms import PI, along_axis, size_term, stacking, with_complement
 from matcalc.symbolic.index.terms import (
+    LONGEST_OPENED,
     Atom,
     Tensor,
     add,
     constant,
     constant_value,
     delta,
+    length,
     moved,
     scaled,
     transposed,
@@ -115,8 +117,8 @@ def _operator(node: Node, args: list[Tensor]) -> Tensor:
     left_side, right_side = (moved(x, range(node.ndim - x.rank, node.ndim), shape) for x in args)
     match node.op:
         case "add" | "sub":
-            total = add(left_side, scaled(right_side, 1 if node.op == "add" else -1))
-            return with_complement(total)
+            sides = left_side, scaled(right_side, 1 if node.op == "add" else -1)
+            return with_complement(add(*map(_summand, sides)))
         case "mul" if left_side == right_side:
             return power(left_side, 2)
         case "mul":
@@ -126,6 +128,10 @@ def _operator(node: Node, args: list[Tensor]) -> Tensor:
     if (exponent := constant_value(right_side)) is not None:
         return power(left_side, exponent)
     return special.function("pow", left_side, right_side)
+
+
+def _summand(tensor: Tensor) -> Tensor:
+    return multiply(tensor) if len(tensor.terms) > 1 and length(tensor) > LONGEST_OPENED else tensor
 
 
 def _counts(node: Node) -> tuple[Size, ...]:
@@ -169,8 +175,9 @@ def _linear_function(node: Node, args: list[Tensor]) -> Tensor | None:
 
 def _kron(node: Node, args: list[Tensor]) -> Tensor:
     operands, output, labels = [], "", ["", ""]
+    letters = [("p", "a", "i"), ("q", "b", "j")]
     layouts = zip(*map(rows_and_columns, node.args), strict=True)
-    for (major, minor), (joint, slow, fast) in zip(layouts, ("pai", "qbj"), strict=True):
+    for (major, minor), (joint, slow, fast) in zip(layouts, letters, strict=True):
         labels[0] += slow * (major is not None)
         labels[1] += fast * (minor is not None)
         if major is not None and minor is not None:

@@ -94,8 +94,7 @@ class Network:
     def _take_matrix(self, row: int, column: int) -> Chain:
         """All that lies on and between two vertices; for one vertex twice, a diagonal matrix."""
         if row == column:
-            vectors = self._vectors.pop(row, [])
-            return _diagonal(vectors) or (piece_of(nodes.eye(self._sizes[row]), symmetric=True),)
+            return _diagonal(self._vectors.pop(row, [])) or self._identity(row)
         edge = self._take_edge(row, column)
         is_product = len(edge) == 1 and len(edge[0][0]) > 1
         if not edge or (self._vectors[row] and self._vectors[column] and not is_product):
@@ -145,7 +144,7 @@ class Network:
         if alone and other >= self._rank:
             self.scalars.append((_total(min(edge, turned_bundle(edge), key=_bundle_length)), 1))
             del self._sizes[other]
-        elif [p for _, p in edge] == [1, 1] and any(len(links) > 1 for links, _ in edge):
+        elif [p for _, p in edge] == [1, 1] and any(_is_algebraic(links) for links, _ in edge):
             self._connect(other, other, edge[0][0] + turned_chain(edge[1][0]))
         else:
             by_axis = {1: edge, 0: turned_bundle(edge)}
@@ -195,7 +194,9 @@ class Network:
                 fast, slow = zip(first[1:], second[1:][:: -1 if crossed else 1], strict=True)
                 separate = second is not first and set(fast).isdisjoint(slow)
                 if separate and all(self._is_inner(p, first + second, p) for p in (fast, slow)):
-                    links: Chain = (_kron(self._take_matrix(*slow), self._take_matrix(*fast)),)
+                    parts = self._take_matrix(*slow), self._take_matrix(*fast)
+                    trivial = crossed and all(part[0].node.op == "eye" for part in parts)
+                    links: Chain = () if trivial else (_kron(*parts),)
                     if crossed:
                         rows, columns = self._counts(second)
                         swaps = ((rows, columns), (columns, rows))
@@ -216,7 +217,14 @@ class Network:
                 parts = (self._take_vector(lone), matrix)[:: 1 if lone == column else -1]
                 self._connect(place, ends[0], (_kron(*parts),))
                 return row, column
+            if lone_vector and linked < self._rank:
+                parts = (self._take_vector(lone), self._identity(linked))
+                self._connect(place, linked, (_kron(*parts[:: 1 if lone == column else -1]),))
+                return (lone,)
         return ()
+
+    def _identity(self, index: int) -> Chain:
+        return (piece_of(nodes.eye(self._sizes[index]), symmetric=True),)
 
     def _index_notation(self) -> Node | None:
         operands = [(nodes.eye(self._sizes[pair[0]]), pair) for pair in self._deltas] + self._wide
@@ -237,6 +245,11 @@ class Network:
         operands.sort(key=lambda operand: sorted(operand[1]))
         inputs = ",".join("".join(letters[i] for i in indices) for _, indices in operands)
         return einsum(f"{inputs}->{_LETTERS[: self._rank]}", *(node for node, _ in operands))
+
+
+def _is_algebraic(links: Chain) -> bool:
+    """Whether a matrix is a product or an inverse, which one would not take entry by entry."""
+    return len(links) > 1 or "inv" in (links[0].node.op, links[0].flipped.op)
 
 
 def _bundle_length(bundle: Bundle) -> int:

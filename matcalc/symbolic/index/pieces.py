@@ -32,11 +32,11 @@ def piece_of(node: Node, symmetric: bool = False) -> Piece:
     return Piece(node, node if symmetric or node.ndim > 2 else flipped(node))
 
 
-def shorter_piece(node: Node, turned: Node) -> Piece:
-    """From two ways to write a matrix and its transpose; a final ' must save more than itself."""
+def shorter_piece(node: Node, turned: Node, margin: int = 3) -> Piece:
+    """From two ways to write a matrix and its transpose; a final ' must save `margin` nodes."""
     return Piece(
-        flipped(turned) if turned.length + 3 <= node.length else node,
-        flipped(node) if node.length + 3 <= turned.length else turned,
+        flipped(turned) if turned.length + margin <= node.length else node,
+        flipped(node) if node.length + margin <= turned.length else turned,
     )
 
 
@@ -81,7 +81,7 @@ def as_chain(bundle: Bundle) -> Chain:
     node = bundle_node(bundle)
     if node.ndim != 2:
         return (piece_of(node),)
-    return (shorter_piece(node, bundle_node(turned_bundle(bundle))),)
+    return (shorter_piece(node, bundle_node(turned_bundle(bundle)), margin=2),)
 
 
 def bundle_node(bundle: Bundle) -> Node:

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from matcalc.symbolic.index.terms import Factor, Rational, Term, delta, tidy, without_deltas
+from matcalc.symbolic.index.terms import (
+    Atom,
+    Factor,
+    Indices,
+    Rational,
+    Term,
+    delta,
+    tidy,
+    without_deltas,
+)
 from matcalc.symbolic.sizes import Shape, Size
 
 
@@ -61,7 +70,7 @@ class Product:
         factors, renamed = without_deltas(self.factors, self.rank)
         for index in renamed:
             self.summed.pop(index, None)
-        powers: dict[tuple, Rational] = {}
+        powers: dict[tuple[Atom, Indices], Rational] = {}
         for atom, indices, power in factors:
             key = (atom, tuple(sorted(indices)) if atom.symmetric else indices)
             powers[key] = powers.get(key, 0) + power

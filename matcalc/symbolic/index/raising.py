@@ -42,6 +42,7 @@ class _Writer:
         atoms = list(atoms_in(root))
         self._uses = Counter({f.atom for term in root.terms for f in term.factors})
         self._uses.update(child for atom in atoms for child in set(children(atom)))
+        self._signs: dict[Atom, int] = {}  # The sign with which a bracketed product is written.
         self._pieces: dict[tuple[Atom, Fraction], Piece] = {}
         # Inner atoms are written first, so that deep formulas need no deep recursion.
         for atom in atoms:
@@ -67,6 +68,12 @@ class _Writer:
         """The multiples of an atom that may be written: also its negative, for a difference."""
         scale = self._scales.get(atom, Fraction(1))
         terms = atom.args[0].terms if atom.op == "group" else ()
+        if len(terms) == 1:
+            if atom not in self._signs:
+                self._signs[atom] = (
+                    -1 if self._summand(terms[0], atom.args[0]).coefficient < 0 else 1
+                )
+            return [Fraction(self._signs[atom])]
         if len({term.coefficient > 0 for term in terms}) < 2:
             return [scale]
         one_minus = not terms[0].factors and terms[0].coefficient * scale > 0
@@ -132,11 +139,17 @@ class _Writer:
         if tensor.rank != 2 or symmetric:
             return piece_of(self._node(tensor), symmetric)
         turned = transposed(tensor)
-        if (tensor in self._spellings) == (turned in self._spellings):
+        upright, sideways = map(self._was_written, (tensor, turned))
+        if upright == sideways:
             return shorter_piece(self._node(tensor), self._node(turned))
-        if tensor in self._spellings:
+        if upright:
             return piece_of(self._node(tensor))
         return piece_of(self._node(turned)).turned()
+
+    def _was_written(self, tensor: Tensor) -> bool:
+        """Whether the user wrote this sum or its negative, and not just as a transpose."""
+        spellings = (self._spellings.get(scaled(tensor, sign)) for sign in (1, -1))
+        return any(node and node.op != "transpose" for node in spellings)
 
     def _complement(self, atom: Atom) -> Piece | None:
         """1 − sigmoid(z) for sigmoid(−z), if sigmoid(z) occurs too and is the plainer one."""

@@ -24,6 +24,7 @@ from matcalc.symbolic.index.terms import (
     add,
     has_delta,
     has_sums,
+    magnitude,
     tidy,
 )
 
@@ -35,7 +36,7 @@ def exact_power(base: Rational, power: Rational) -> Rational | None:
     """base ** power, if that is a rational number of modest size."""
     if base == 1:
         return 1
-    if base and power.denominator == 1 and (abs(power) <= _LARGEST_EXACT_POWER or base == -1):
+    if base and power.denominator == 1 and (magnitude(power) <= _LARGEST_EXACT_POWER or base == -1):
         result = Fraction(base) ** int(power)
         return tidy(result) if 1e-300 < abs(result) < 1e300 else None
     return None
@@ -141,7 +142,7 @@ def absorb_exponential(product: Product, factor: Factor) -> bool:
     other = _partner(product, mirrored("sigmoid", factor, -sign))
     if other is None or other.power < 0:
         return False
-    shared = min(abs(factor.power), other.power)
+    shared = min(magnitude(factor.power), other.power)
     product.divide(factor, sign * shared)
     product.divide(other, shared)
     product.factors.append(mirrored("sigmoid", factor, sign)._replace(power=shared))

@@ -1,12 +1,14 @@
 """Search for the shortest form of a tensor, by multiplying out and factoring again."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from matcalc.symbolic.index import special
 from matcalc.symbolic.index.algebra import distribute, product_of, substitute
-from matcalc.symbolic.index.atoms import mirrored, with_complement
+from matcalc.symbolic.index.atoms import mirrored, sole_term, with_complement
 from matcalc.symbolic.index.factoring import common_factors, pull, put_back
 from matcalc.symbolic.index.terms import (
+    LONGEST_OPENED,
     Atom,
     Factor,
     Tensor,
@@ -16,6 +18,7 @@ from matcalc.symbolic.index.terms import (
     collect,
     constant,
     length,
+    needs_padding,
     term_length,
 )
 
@@ -23,9 +26,11 @@ from matcalc.symbolic.index.terms import (
 _EFFORT = 12_000
 _MOST_TERMS = 40
 _MOST_TERMS_FOR_MATRIX_FORM = 300
+_MOST_PASSES = 3
 _BRANCHES = 3
 _DEEPEST_FACTORING = 60
 _WORTHWHILE = 0.3
+_PRICE_OF_A_RESIDUAL = 0.2  # The share of the length to be saved before X*w − y is taken apart.
 
 
 class Shortener:
@@ -42,8 +47,12 @@ class Shortener:
         tensor = self.in_matrix_form(tensor)
         best = self._search(self._with_short_brackets(tensor))
         # Multiplying out brings new scalar sums to light, which may shorten in their turn.
-        again = self._with_short_brackets(best)
-        return best if again == best else min(best, self._search(again), key=length)
+        for _ in range(_MOST_PASSES):
+            again = self._with_short_brackets(best)
+            if again == best:
+                break
+            best = min(best, self._search(again), key=length)
+        return best
 
     def _with_short_brackets(self, tensor: Tensor) -> Tensor:
         for atom in list(atoms_in(tensor, _NotABracket(self._visited))):
@@ -66,10 +75,12 @@ class Shortener:
         best = self._factor(tensor)
         for start in dict.fromkeys((tensor, best)):
             for candidate in self._multiplied_out(start):
-                best = _better(best, self._factor(candidate))
+                best = _better(best, self._factor(candidate), opened=True)
         while self._effort > 0:
             candidates = (self._factor(expanded) for expanded in self._single_steps(best))
-            improved = next((c for c in candidates if _better(best, c) is c), None)
+            improved = next(
+                (c for c in candidates if _better(best, c, opened=True) is not best), None
+            )
             if improved is None:
                 break
             best = improved
@@ -78,7 +89,7 @@ class Shortener:
     def _single_steps(self, tensor: Tensor) -> Iterator[Tensor]:
         """The tensor with one atom multiplied out, where that could lead anywhere."""
         for atom in _top_atoms(tensor):
-            if self._effort > 0 and (value := _other_form(atom)):
+            if self._effort > 0 and (value := _other_form(atom)) is not None:
                 expanded = self._expand(tensor, atom)
                 if len(tensor.terms) > 1 or _something_cancelled(tensor, atom, value, expanded):
                     yield expanded
@@ -87,7 +98,7 @@ class Shortener:
         """The tensor after each round of multiplying out its brackets, outermost first."""
         while self._effort > 0:
             atoms = _top_atoms(tensor)
-            brackets = [atom for atom in atoms if _is_bracket(atom)]
+            brackets = [a for a in atoms if _is_bracket(a) or _summed_bracket(a) is not None]
             mirrors = [a for a in atoms if a.op == "sigmoid" and _mirror(a).atom in atoms]
             if not brackets and not mirrors:
                 return
@@ -124,6 +135,8 @@ class Shortener:
                     break
                 self._effort -= sum(len(tensor.terms[k].factors) for k in holders)
                 factor, inner, rest = pull(tensor, handle, holders)
+                if needs_padding(inner) and not needs_padding(tensor):
+                    continue
                 pulled = put_back(factor, self._factor(inner, depth + 1), tensor.shape)
                 best = _better(best, add(pulled, self._factor(rest, depth + 1)))
                 if not rest.terms and best is not tensor and len(handle.indices) == 0:
@@ -142,8 +155,27 @@ class _NotABracket:
         return isinstance(atom, Atom) and (atom.op not in ("group", "top") or atom in self._visited)
 
 
-def _better(best: Tensor, candidate: Tensor) -> Tensor:
-    return candidate if length(candidate) < length(best) - _WORTHWHILE else best
+def _better(best: Tensor, candidate: Tensor, opened: bool = False) -> Tensor:
+    """The one to keep. `opened` says that the candidate came of multiplying out."""
+    current = length(best)
+    saving = current - length(candidate)
+    if saving <= max(_WORTHWHILE, 1e-9 * current):
+        return best
+    meagre = opened and saving < _PRICE_OF_A_RESIDUAL * current
+    return best if meagre and _residuals(best) - _residuals(candidate) else candidate
+
+
+def _residuals(tensor: Tensor) -> Counter[Atom]:
+    """The uses, at any depth of brackets, of those that subtract something from a plain array."""
+
+    def is_residual(inside: Tensor) -> bool:
+        plain = any([f.atom.op for f in term.factors] == ["symbol"] for term in inside.terms)
+        return plain and len({term.coefficient > 0 for term in inside.terms}) == 2
+
+    brackets = list(atoms_in(tensor, _NotABracket(set())))
+    residuals = {atom for atom in brackets if atom.shape and is_residual(atom.args[0])}
+    terms = (term for part in (tensor, *(atom.args[0] for atom in brackets)) for term in part.terms)
+    return Counter(f.atom for term in terms for f in term.factors if f.atom in residuals)
 
 
 def _opens(factor: Factor) -> bool:
@@ -155,7 +187,17 @@ def _top_atoms(tensor: Tensor) -> list[Atom]:
 
 
 def _is_bracket(atom: Atom, least_rank: int = 0) -> bool:
-    return atom.op == "group" and len(atom.args[0].terms) > 1 and len(atom.shape) >= least_rank
+    is_sum = atom.op == "group" and len(atom.args[0].terms) > 1
+    rank = len(atom.shape)
+    return is_sum and rank >= least_rank and (rank > 2 or atom.length <= LONGEST_OPENED)
+
+
+def _summed_bracket(atom: Atom) -> Tensor | None:
+    """sum(a) + sum(b) for the scalar sum(a + b)."""
+    match sole_term(atom):
+        case Term([Factor(inner, _, 1) as factor]) as term if not atom.shape and _is_bracket(inner):
+            return collect((), distribute(term, (), factor, inner.args[0]))
+    return None
 
 
 def _mirror(atom: Atom) -> Factor:
@@ -166,6 +208,8 @@ def _other_form(atom: Atom) -> Tensor | None:
     """What an atom can be multiplied out as."""
     if _is_bracket(atom):
         return atom.args[0]
+    if (summed := _summed_bracket(atom)) is not None:
+        return summed
     if atom.op == "sigmoid":
         return add(constant(1, atom.shape), product_of([_mirror(atom)], atom.shape, -1))
     if atom.op == "inv" and (links := special.square_factors(atom.args[0])):

@@ -31,14 +31,16 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
         return ZERO if broadcast or not shape else mul(ZERO, filler)
     bodies = [summand.body for summand in summands]
     if shape and not broadcast and all(body is None or body.ndim < len(shape) for body in bodies):
-        row = summands[-1].body
-        full = _ones(shape) if row is None else matmul(nodes.ones(shape[0]), row)
-        summands = [*summands[:-1], summands[-1]._replace(body=full)]
+        summands = [*summands[:-1], _filled(summands[-1], shape)]
+    elif len(shape) == 2 and not broadcast:
+        # A row beside a matrix looks like a slip, and I − 1 like I − I.
+        has_identity = any(body and body.op == "eye" for body in bodies)
+        summands = [_filled(s, shape) if s.body or has_identity else s for s in summands]
     sizes = {abs(summand.coefficient) for summand in summands}
     shared = sizes.pop().denominator if len(sizes) == 1 < len(summands) else 1
     shared = shared if shared <= _LARGEST_DENOMINATOR else 1
     written = [
-        (summand.coefficient < 0, -round(summand.weight), _magnitude(summand, shared))
+        (summand.coefficient < 0, -_rank(summand), _magnitude(summand, shared))
         for summand in summands
     ]
     written.sort(key=lambda entry: (*entry[:2], reading_order(entry[2])))
@@ -47,6 +49,21 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
     for negative, _, node in rest:
         total = sub(total, node) if negative else add(total, node)
     return total if shared == 1 else div(total, number(shared))
+
+
+def _rank(summand: Summand) -> float:
+    """Long terms come first, and a multiple of the identity after its equals: X'*X + lam*I."""
+    is_identity = summand.body is not None and summand.body.op == "eye"
+    return round(summand.weight) - 0.5 * (is_identity and bool(summand.scalars))
+
+
+def _filled(summand: Summand, shape: Shape) -> Summand:
+    """The summand with the ones that broadcasting would supply."""
+    if summand.body is None:
+        return summand._replace(body=_ones(shape))
+    if summand.body.ndim < len(shape):
+        return summand._replace(body=matmul(nodes.ones(shape[0]), summand.body))
+    return summand
 
 
 def _ones(shape: Shape) -> Node:

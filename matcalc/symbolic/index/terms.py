@@ -16,6 +16,9 @@ from matcalc.symbolic.sizes import Shape, Size
 Rational: TypeAlias = int | Fraction
 Indices: TypeAlias = tuple[int, ...]
 
+LONGEST_OPENED = 100
+"""A longer sum keeps its bracket, so that a deep network's layers and adjoints stay shared."""
+
 
 class Atom(int):
     """An array that a product treats as a whole: a symbol, a function's value or a bracket.
@@ -48,7 +51,7 @@ class Atom(int):
         return atom
 
 
-_OWN_LENGTH = {"symbol": 1.0, "delta": 0.6, "group": 0.05}
+_OWN_LENGTH = {"symbol": 1.0, "delta": 0.6, "size": 0.2, "group": 0.05}
 
 
 class Factor(NamedTuple):
@@ -80,6 +83,10 @@ class Tensor(NamedTuple):
 def tidy(value: Rational) -> Rational:
     """An integer where the value is one, since integers hash and multiply much faster."""
     return value.numerator if value.denominator == 1 else value
+
+
+def magnitude(value: Rational) -> Rational:
+    return -value if value < 0 else value
 
 
 def constant(value: Rational, shape: Shape = ()) -> Tensor:
@@ -257,15 +264,29 @@ def length(tensor: Tensor) -> float:
 
 def term_length(term: Term, rank: int) -> float:
     total = 0.1
-    for atom, indices, power in term.factors:
+    for atom, indices, power in _without_repeats(term.factors, rank):
         total += atom.length if power == 1 else atom.length + 0.05
-        if atom.op == "group" and len(indices) == 2 and power == 1 and _needs_padding(atom):
+        if atom.op == "group" and len(indices) == 2 and power == 1 and _is_padded(atom):
             # diag(s)*(I - ones*s') is no textbook's form: charge s once for each term.
             scalings = (f for f in term.factors if len(f.indices) == 1 and f.indices[0] in indices)
-            total += sum(2 * f.atom.length for f in scalings if f.indices[0] < rank)
+            total += sum(2 * f.atom.length for f in scalings)
     return total + (0.6 * (rank - len(free_indices(term.factors, rank))) if rank > 1 else 0)
 
 
+def _without_repeats(factors: Sequence[Factor], rank: int) -> Sequence[Factor]:
+    """The factors that are printed: (A*x) .* (A*x) is written (A*x).^2."""
+    if len(factors) < 4 or len({factor.atom for factor in factors}) > len(factors) - 2:
+        return factors
+    parts = {labelled(part, rank): part for part in components(factors, rank)}
+    return [factor for part in parts.values() for factor in part]
+
+
 @lru_cache(maxsize=4096)
-def _needs_padding(group: Atom) -> bool:
-    return any(len(free_indices(term.factors, 2)) == 1 for term in group.args[0].terms)
+def _is_padded(group: Atom) -> bool:
+    return needs_padding(group.args[0])
+
+
+def needs_padding(matrix: Tensor) -> bool:
+    """Whether a sum holds a vector that is repeated to fill a matrix."""
+    counts = {len(free_indices(term.factors, matrix.rank)) for term in matrix.terms}
+    return 1 in counts and len(used_axes(matrix)) == 2

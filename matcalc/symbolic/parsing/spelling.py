@@ -84,7 +84,7 @@ _SIGNS = {
     "_": "_",
     "λ": "lambda",
     BREAK + "l" + BREAK: "ell",
-    " ": "quad qquad enspace thinspace medspace thickspace space , ; : > \\ newline",
+    " ": "quad qquad enspace thinspace medspace thickspace space , ; : > newline",
     BREAK: "! negthinspace displaystyle textstyle scriptstyle limits nolimits nonumber notag "
     "rm bf it sf cal boldmath",
 }
@@ -114,7 +114,7 @@ def respell(typed: str, names: Container[str]) -> Source:
         .rewrite(r"""(?s)\A\s*+('++|")(?:[a-z]+\n)?(.*)\1[\s.,]*\Z""", [2])  # Quoted or fenced.
         .rewrite(r"(?m)(?<![\\%])(?:#.*|%++[ \t]*+(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*\n", [" "])
     )
-    is_latex = _is_latex(source.text, names)
+    is_latex = _is_latex(source.text, names) or bool(re.search(r"\\\\\s*&", source.text))
     if "\\" in source.text:
         source = _without_latex(source, names, is_latex)
     if is_latex:
@@ -218,6 +218,7 @@ def _without_latex(source: Source, names: Container[str], is_latex: bool) -> Sou
         source.rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
         .rewrite(r"\\(?:label|tag|[hv]space|color|textcolor)\*?\{[^{}]*\}", [" "])
         .rewrite(r"(\\sqrt)(?:\s*(\d)|\s+([A-Za-z]))", [1, "{", 2, 3, "}"])
+        .rewrite(r"\\\\(?:\[\d+[a-z]{2}\])?" if is_latex else r"\\\\(?=\s*[&\n])", [" "])
         .rewrite(r"\\\s" if is_latex else r"\\\n", [" "])
         .rewrite(_SIZED + r"(\\\||\\Vert|\|\||‖|\\vert|\||\.)?", _sized_bracket)
         .rewrite(

@@ -1,0 +1,115 @@
+"""Whatever a formula prints reads back, and code is read as Python would run it."""
+
+import random
+
+import jax
+import numpy as np
+import pytest
+
+import matcalc as mc
+from matcalc.errors import FormulaError
+
+SYMBOLS = {
+    "t": mc.scalar("t"),
+    "T": mc.scalar("T"),
+    "x": mc.vector("x", "n"),
+    "e": mc.vector("e", "n"),
+    "A": mc.matrix("A", "n", "n"),
+    "I": mc.matrix("I", "n", "n"),
+}
+rng = np.random.default_rng(0)
+VALUES = {name: rng.uniform(0.5, 1.5, [2] * len(symbol.shape)) for name, symbol in SYMBOLS.items()}
+
+CODE = [
+    *["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} @ {}", "{} @ {}", "-{}", "({})", "({}).T"],
+    *["{}**2", "np.abs({})**-{}", "np.tanh({})", "np.sum({})", "({}).mean(axis=0)", "np.diag({})"],
+    *["np.outer({}, {})", "np.dot({}, {})", "np.linalg.norm({})", "np.maximum({}, {})"],
+]
+STEPS = [
+    lambda a, b: a + b,
+    lambda a, b: a - b,
+    lambda a, b: a * b,
+    lambda a, b: a / (1 + b**2),
+    *[lambda a, b: a @ b, lambda a, b: a.T @ b, lambda a, b: a @ b.T] * 2,
+    lambda a, b: mc.sigmoid(a) ** mc.tanh(b),
+    lambda a, b: -a,
+    lambda a, b: a.T,
+    lambda a, b: mc.matrix_power(a, 2),
+    lambda a, b: mc.sum(a, axis=0),
+]
+
+
+def value_of(formula):
+    with jax.enable_x64(True):
+        return np.asarray(formula.literal(**{name: VALUES[name] for name in formula.symbols}))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_formulas_read_back(seed):
+    choices = random.Random(seed)
+    constants = [mc.ones("n"), mc.eye("n"), mc.size("n"), 1e-8 * SYMBOLS["t"], 1 + 0 * SYMBOLS["x"]]
+    built = [*SYMBOLS.values(), *constants]
+    while len(built) < 40:
+        try:
+            built.append(choices.choice(STEPS)(*choices.choices(built, k=2)))
+        except FormulaError:
+            continue
+        formula = mc.Formula(built[-1].node, tuple(s.node.detail for s in SYMBOLS.values()))
+        again = mc.parse(str(formula), **SYMBOLS)
+        np.testing.assert_allclose(
+            value_of(again), value_of(formula), 1e-9, 1e-12, err_msg=str(formula)
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_code_that_is_accepted_means_what_numpy_computes(seed):
+    choices = random.Random(seed)
+    texts = [*SYMBOLS, "2"]
+    while len(texts) < 40:
+        text = choices.choice(CODE).format(*choices.choices(texts, k=2))
+        try:
+            formula = mc.parse(f"np.negative({text})", **SYMBOLS)
+        except FormulaError:
+            continue
+        with np.errstate(all="ignore"):
+            expected = eval(text.replace("2", "np.float64(2)"), {"np": np, **VALUES})
+        if np.isfinite(expected).all() and np.abs(expected).max() < 1e6:
+            np.testing.assert_allclose(-value_of(formula), expected, 1e-8, 1e-12, err_msg=text)
+            texts.append(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'einsum("ik,jl->ijkl", A, I)',
+        "unvec(commutation(n, n)*vec(A), n, n)",
+        'einsum("pij,p->ij", stacking(n, n), ones(n*n))',
+        "softmax(A, axis=1)*ones(n,n)",
+        "x.^(t - 1) + 2.^x + pi*t^(n - 1)",
+        "0*ones(n) + 1e-08 ./ x",
+    ],
+)
+def test_rare_forms_read_back_unchanged(text):
+    assert str(mc.parse(text, **SYMBOLS)) == text
+
+
+def test_a_deep_network_and_its_gradient_read_back():
+    layer = mc.vector("x", 2)
+    values = {"x": rng.normal(size=2)}
+    for depth in range(50):
+        layer = mc.tanh(mc.matrix(f"W{depth}", 2, 2) @ layer)
+        values[f"W{depth}"] = np.eye(2) + 0.1 * rng.normal(size=(2, 2))
+    gradient = mc.grad(mc.sum(layer), "W0")
+    assert " where " in str(gradient)
+    with jax.enable_x64(True):
+        again = mc.parse(str(gradient)).literal(**values)
+        np.testing.assert_allclose(again, gradient.literal(**values), rtol=1e-9)
+
+
+@pytest.mark.parametrize("call", ["sin(", "np.sin("])
+def test_depth_and_length_are_not_bound_by_the_stack(call):
+    nested = total = t = mc.scalar("t")
+    for _ in range(1000):
+        nested, total = mc.sin(nested), total + t + t + t + t
+    assert mc.parse(call * 1000 + "t" + ")" * 1000) == nested
+    assert mc.parse(call + "t" + " + t" * 4000 + ")") == mc.sin(total)

@@ -1,0 +1,48 @@
+"""Values for a formula's symbols, and its derivatives by autodiff of the literal evaluation."""
+
+import jax
+import numpy as np
+
+from matcalc.symbolic.nodes import names_in
+from matcalc.symbolic.sizes import size_value
+
+AUTODIFF = {"grad": jax.grad, "jacobian": jax.jacfwd, "hessian": jax.hessian}
+
+
+def draw(formula, seed=0):
+    """Unequal sizes that make matrices tall, positive vectors, and invertible square matrices."""
+    rng = np.random.default_rng(seed)
+    shapes = [symbol.shape for symbol in formula.declared]
+    rows = {shape[0] for shape in shapes if len(set(shape)) == 2}
+    names = sorted(names_in(*shapes), key=lambda name: (name in rows, name))
+    sizes = {name: 2 + place for place, name in enumerate(names)}
+    values = {}
+    for name, kind, shape in formula.declared:
+        lengths = [size_value(size, sizes) for size in shape]
+        value = rng.normal(size=lengths) / 2 if len(shape) == 2 else rng.uniform(0.5, 1.5, lengths)
+        if len(shape) == 2 and shape[0] == shape[1]:
+            value += 2 * np.eye(lengths[0])
+        values[name] = value @ value.T if kind in ("symmetric", "spd") else np.asarray(value)
+    return values
+
+
+def autodiff(operation, formula, wrt, values):
+    with jax.enable_x64(True):
+        derivative = AUTODIFF[operation](lambda x: formula.literal(**{**values, wrt: x}))
+        return np.array(jax.jit(derivative)(values[wrt]))
+
+
+def exported(formula, library="numpy"):
+    module = {}
+    exec(formula.code(library), module)
+    return module["f"]
+
+
+def declarations(formula):
+    return {name: symbol.declaration for name, symbol in formula.symbols.items()}
+
+
+def assert_close(got, expected, tolerance=1e-10):
+    expected = np.asarray(expected)
+    scale = max(1.0, np.abs(expected).max())
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * scale, strict=True)

@@ -1,0 +1,182 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import matcalc as mc
+from matcalc.errors import FormulaError, ShapeError
+from tests.symbolic.references import assert_close, autodiff, draw
+
+TEXTBOOK = [
+    ("grad", "x'*A*x", "x", "(A + A')*x"),
+    ("grad", "norm(X*w - y)^2", "w", "2*X'*(X*w - y)"),
+    ("grad", "sum(softplus(X*w)) - y'*X*w", "w", "X'*(sigmoid(X*w) - y)"),
+    (
+        "grad",
+        "-y'*log(sigmoid(X*w)) - (1 - y)'*log(1 - sigmoid(X*w))",
+        "w",
+        "X'*(sigmoid(X*w) - y)",
+    ),
+    ("grad", "sum(log(1 + exp(-y .* (X*w))))", "w", "-X'*(y .* sigmoid(-y .* (X*w)))"),
+    ("grad", "norm(A*X*B - C)^2 + lam*norm(X)^2", "X", "2*A'*(A*X*B - C)*B' + 2*lam*X"),
+    ("grad", "norm(W'*W - I)^2", "W", "4*W*(W'*W - eye(n))"),
+    ("grad", "norm(M .* (U*V' - R))^2", "V", "2*(M.^2 .* (U*V' - R))'*U"),
+    ("grad", "norm(X - X*W*W')^2", "W", "2*((X*W*W' - X)'*X + X'*(X*W*W' - X))*W"),
+    ("grad", "a'*inv(X)*b", "X", "-inv(X)'*a*b'*inv(X)'"),
+    ("grad", "logdet(X)", "X", "inv(X)'"),
+    ("grad", "tr(X^3)", "X", "3*(X^2)'"),
+    ("grad", "g'*V'*softmax(K*x)", "x", "K'*(softmax(K*x) .* (V*g - softmax(K*x)'*V*g))"),
+    ("grad", "sqrt(norm(x - mean(x))^2 + t)", "x", "(x - mean(x))/sqrt(norm(x - mean(x))^2 + t)"),
+    ("grad", "norm(A*(x + t*v) - b)^2", "t", "2*(A*(x + t*v) - b)'*A*v"),
+    ("jacobian", "softmax(x)", "x", "diag(softmax(x)) - softmax(x)*softmax(x)'"),
+    ("jacobian", "x - logsumexp(x)", "x", "eye(n) - ones(n)*softmax(x)'"),
+    ("jacobian", "A*X*B", "X", "Jacobian of vec(f) by vec(X): kron(B', A)"),
+    ("jacobian", "X'", "X", "Jacobian of vec(f) by vec(X): commutation(m, n)"),
+    ("jacobian", "A*x", "A", "Jacobian by vec(A): kron(x', eye(m))"),
+    ("hessian", "logdet(A'*diag(w)*A)", "w", "-(A*inv(A'*diag(w)*A)*A').^2"),
+    ("hessian", "(x'*x)^2", "x", "8*x*x' + 4*(x'*x)*eye(n)"),
+    ("hessian", "logsumexp(A*x)", "x", "A'*(diag(softmax(A*x)) - softmax(A*x)*softmax(A*x)')*A"),
+    ("hessian", "norm(A*X - B)^2", "X", "Hessian by vec(X): 2*kron(eye(p), A'*A)"),
+]
+
+
+@pytest.mark.parametrize(("operation", "text", "wrt", "expected"), TEXTBOOK)
+def test_derivatives_are_right_and_read_as_in_a_textbook(operation, text, wrt, expected):
+    formula = mc.parse(text)
+    derivative = getattr(mc, operation)(formula, wrt)
+    values = draw(formula)
+    assert_close(derivative(**values), autodiff(operation, formula, wrt, values))
+    assert str(derivative) == expected
+
+
+@pytest.mark.parametrize("text", ["tr(A*X*B*X')", "logdet(X)", "a'*inv(X)*b", "sum(tanh(A*X*b))"])
+def test_the_kron_form_is_the_hessian_by_stacked_columns(text):
+    formula = mc.parse(text)
+    hessian, values = mc.hessian(formula, "X"), draw(formula)
+    entries = values["X"].size
+    expected = autodiff("hessian", formula, "X", values).reshape(entries, entries, order="F")
+    assert_close(mc.Formula(hessian.caption.node, hessian.declared)(**values), expected)
+
+
+def test_declared_symmetry_shortens_the_result():
+    assert str(mc.grad("x'*A*x", "x", A="symmetric(n)")) == "2*A*x"
+    assert str(mc.grad("logdet(P)", "P", P="spd(n)")) == "inv(P)"
+
+
+def test_the_gradient_by_a_symmetric_matrix_is_symmetric():
+    assert str(mc.grad("tr(A*S)", "S", S="symmetric(n)")) == "(A + A')/2"
+
+
+def test_third_derivatives():
+    formula = mc.parse("logsumexp(A*x)")
+    values = draw(formula)
+    second = mc.hessian(formula, "x")
+    assert_close(mc.jacobian(second, "x")(**values), autodiff("jacobian", second, "x", values))
+
+
+@pytest.mark.parametrize(("text", "wrt"), [("logsumexp(A*x)", "x"), ("tr(inv(X)*A)", "X")])
+def test_hvp_is_the_hessian_times_the_direction(text, wrt):
+    product = mc.hvp(text, wrt, "v")
+    values = draw(product)
+    direction = values["v"]
+    hessian = autodiff("hessian", mc.parse(text), wrt, {k: values[k] for k in values if k != "v"})
+    assert_close(product(**values), np.tensordot(hessian, direction, direction.ndim))
+
+
+def test_a_direction_of_another_shape_is_refused():
+    with pytest.raises(ShapeError, match="variable's shape"):
+        mc.hvp("x'*A*x", "x", "A")
+
+
+def test_a_constant_has_a_zero_gradient_of_the_variables_shape():
+    gradient = mc.grad("tr(A)", "x", x="vector(k)")
+    assert_close(gradient(A=np.eye(2), x=np.ones(3)), np.zeros(3))
+
+
+def test_grad_of_a_vector_points_to_jacobian():
+    with pytest.raises(FormulaError, match="jacobian"):
+        mc.grad("A*x", "x")
+
+
+def test_a_constant_read_as_a_vector_is_pointed_out():
+    with pytest.raises(FormulaError, match='c="scalar"'):
+        mc.grad("x'Ax + b'x + c", "x")
+
+
+def test_an_unknown_variable_is_refused():
+    with pytest.raises(ValueError, match=r"'z' is not among the symbols \(x, A\)"):
+        mc.grad("x'*A*x", "z")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("inv(X'*X)*X'*X*w", "w"),
+        ("inv(inv(A))", "A"),
+        ("(A*B)' - B'*A' + C", "C"),
+        ("A*x + A'*x", "(A + A')*x"),
+        ("exp(z)/sum(exp(z))", "softmax(z)"),
+        ("sum(x - mean(x))", "0"),
+    ],
+)
+def test_simplify(text, expected):
+    assert str(mc.simplify(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("norm(y - X*beta)^2", "inv(X'*X)*X'*y"),
+        ("norm(y - X*beta)^2 + lam*norm(beta)^2", "inv(X'*X + lam*eye(n))*X'*y"),
+        ("(y - X*beta)'*diag(w)*(y - X*beta)", "inv(X'*diag(w)*X)*X'*(w .* y)"),
+    ],
+)
+def test_the_gradient_vanishes_at_the_stationary_point(text, expected):
+    formula = mc.parse(text)
+    point, values = mc.stationary_point(formula, "beta"), draw(formula)
+    assert str(point) == expected
+    values["beta"] = point(**values)
+    assert_close(autodiff("grad", formula, "beta", values), np.zeros_like(values["beta"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("logsumexp(x)", "not quadratic"),
+        ("x'*x + norm1(x)", "not quadratic"),
+        ("a'*x", "at most linear"),
+        ("(a'*x - 1)^2", "rank one"),
+    ],
+)
+def test_stationary_point_refuses_what_has_no_closed_form(text, cause):
+    with pytest.raises(FormulaError, match=cause):
+        mc.stationary_point(text, "x")
+
+
+def test_a_deep_network_keeps_its_shared_parts():
+    hidden = mc.vector("x", "n")
+    for layer in range(50):
+        hidden = hidden + mc.tanh(mc.matrix(f"W{layer}", "n", "n") @ hidden)
+    loss = mc.norm(hidden) ** 2
+    gradient = mc.grad(loss, "W0")
+    assert len(str(gradient)) < 10_000
+    values = {name: value / 8 for name, value in draw(loss).items()}
+    with jax.enable_x64(True):
+        expected = np.array(jax.grad(lambda W: loss.literal(**values | {"W0": W}))(values["W0"]))
+    assert_close(gradient(**values), expected)
+
+
+def test_output_does_not_depend_on_the_hash_seed():
+    program = (
+        """import matcalc as mc; print(mc.hessian("(x'*A*x)/(x'*B*x) + logsumexp(C*x)", "x"))"""
+    )
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    }
+    assert len(outputs) == 1

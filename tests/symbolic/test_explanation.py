@@ -1,0 +1,54 @@
+import jax
+import numpy as np
+import pytest
+
+import matcalc as mc
+from tests.symbolic.references import assert_close, draw
+
+
+def left_side(step, wrt, values, change):
+    """The value, differential or derivative of the step's subject, by autodiff."""
+    symmetric = step.subject.symbols[wrt].symmetric
+
+    def subject(x):
+        return step.subject.literal(**values | {wrt: (x + x.T) / 2 if symmetric else x})
+
+    if step.relation == "value":
+        return subject(values[wrt])
+    if step.relation == "differential":
+        return jax.jvp(subject, (values[wrt],), (change,))[1]
+    return jax.jacfwd(subject)(values[wrt])
+
+
+@pytest.mark.parametrize(
+    ("text", "wrt", "options"),
+    [
+        ("x'*A*x", "x", {}),
+        ("norm(y - X*beta)^2 + lam*norm1(beta)", "beta", {}),
+        ("sum(log(1 + exp(X*w))) - y'*X*w", "w", {"kind": "hessian"}),
+        ("logdet(S) + x'*inv(S)*x", "S", {"S": "spd(n)"}),
+        ("tr(X^3)/det(X)", "X", {}),
+        ("softmax(A*x)", "x", {}),
+        ("A*X*B", "X", {}),
+        ("norm(x + t*v)", "t", {}),
+        ("tr(A)", "x", {"x": "vector(n)"}),
+    ],
+)
+def test_every_step_is_a_true_equation(text, wrt, options):
+    explanation = mc.explain(text, wrt, **options)
+    formula, dx = explanation.steps[0].subject, explanation.increment
+    values = draw(formula)
+    change = draw(formula, seed=1)[wrt]
+    for step in explanation.steps:
+        extra = {dx.name: change} if dx.name in step.right.symbols else {}
+        with jax.enable_x64(True):
+            expected = np.array(left_side(step, wrt, values, change))
+            assert_close(np.array(step.right.literal(**values, **extra)), expected)
+
+
+def test_steps_name_their_rules_and_end_in_the_gradient():
+    explanation = mc.explain("x'*A*x", "x")
+    assert "product rule" in [step.rule for step in explanation.steps]
+    assert explanation.result == mc.grad("x'*A*x", "x")
+    assert r"\text{product rule}" in explanation.latex()
+    assert str(explanation).splitlines()[-1].startswith("grad(f, x) = (A + A')*x")
