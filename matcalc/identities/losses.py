@@ -100,3 +100,10 @@ def d2_softmax_regression() -> Sides:
     """The Hessian of the summed cross-entropy of softmax regression, with four indices."""
     same_class = einsum("ia,ib,ik,kl->akbl", X, X, probabilities, eye("k"))
     return softmax_loss, same_class - einsum("ia,ik,ib,il->akbl", *(X, probabilities) * 2)
+
+
+@gradient(X, Y, w, B, wrt=B)
+def d_weighted_softmax_regression() -> Sides:
+    """The gradient of the cross-entropy of softmax regression with a weight for each row."""
+    cross_entropies = logsumexp(X @ B, axis=1) - sum(Y * (X @ B), axis=1)
+    return sum(w * cross_entropies), X.T @ (diag(w) @ (probabilities - Y))

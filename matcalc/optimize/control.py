@@ -16,9 +16,28 @@ from matcalc.arrays import is_jax, is_traced
 State = TypeVar("State")
 
 
+def on_device(*arrays: object) -> bool:
+    """`is_jax`, but quick to pass over the NumPy arrays of a small fit."""
+    for array in arrays:  # noqa: SIM110 - A generator costs more than the test.
+        if type(array) is not np.ndarray and isinstance(array, jax.Array):
+            return True
+    return False
+
+
 def namespace(*arrays: object) -> Any:
     """`jax.numpy` if any array is JAX's, otherwise `numpy`."""
-    return jnp if is_jax(*arrays) else np
+    return jnp if on_device(*arrays) else np
+
+
+def each(function: Callable[..., Any], *matrices: Any) -> Any:
+    """`function` of each column of the matrices, with the results stacked along a last axis."""
+    if matrices[0].shape[-1] == 1:  # XLA multiplies by a vector faster than by one column.
+        results = function(*(matrix[..., 0] for matrix in matrices))
+        return jax.tree.map(lambda result: result[..., None], results)
+    if on_device(*matrices):
+        return jax.vmap(function, -1, -1)(*matrices)
+    columns = zip(*(np.moveaxis(matrix, -1, 0) for matrix in matrices), strict=True)
+    return jax.tree.map(lambda *parts: np.stack(parts, -1), *(function(*c) for c in columns))
 
 
 def loop(unfinished: Callable[[State], Any], step: Callable[[State], State], state: State) -> State:

@@ -23,7 +23,7 @@ def _lapack() -> Any:
 
 def _panel(columns: int) -> int:
     """The width of the panels of a blocked QR factorisation."""
-    return min(columns, 32 if columns > 200 else 8)
+    return min(columns, 32 if columns > 200 else 16 if columns > 40 else 8)
 
 
 def cholesky(matrix: Any) -> Any:
@@ -55,6 +55,8 @@ def triangularise(matrix: Any) -> Any:
     if is_jax(matrix):
         return jnp.linalg.qr(matrix, mode="r")
     rows = min(matrix.shape)
+    if len(matrix) > 8 * matrix.shape[1]:  # The routine for stacked matrices is faster when tall.
+        return _lapack().dtpqrt(0, _panel(rows), np.zeros((rows, rows)), matrix)[0]
     return np.triu(_lapack().dgeqrt(_panel(rows), matrix)[0][:rows])
 
 
@@ -73,6 +75,18 @@ def thin_svd(matrix: Any) -> tuple[Any, Any, Any]:
     # LAPACK is faster on the tall one of a matrix and its transpose.
     right, values, left = xp.linalg.svd(xp.where(finite, matrix.T, 0), full_matrices=False)
     return left.T, xp.where(finite, values, np.nan), right
+
+
+def graded_svd(matrix: Any) -> tuple[Any, Any]:
+    """The singular values and V of a tall matrix whose rows may differ greatly in size.
+
+    Jacobi's method keeps the small values accurate. It is slower, and so used only if needed.
+    """
+    right, values, _ = thin_svd(matrix.T)
+    if is_jax(matrix) or not values[-1] < 1e-4 * values[0]:
+        return values, right
+    values, _, right, scaling, _, _ = _lapack().dgejsv(matrix, joba=2, jobu=3, jobr=0, jobp=1)
+    return values * (scaling[0] / scaling[1]), right
 
 
 def norms(matrix: Any, axis: int = 0) -> Any:

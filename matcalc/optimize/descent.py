@@ -15,7 +15,7 @@ import numpy as np
 from matcalc.arrays import full_precision, is_traced
 from matcalc.optimize.control import epsilon, select, when
 from matcalc.optimize.progress import Progress
-from matcalc.optimize.result import Result
+from matcalc.optimize.result import Result, record, result_of
 
 _CHUNK = 1024  # The most iterations in one compiled run, and the history kept under a trace.
 _CHUNK_SECONDS = 0.2  # Runs stay about this short, so that Ctrl-C is heard.
@@ -59,22 +59,25 @@ class _State(NamedTuple):
 def descend(objective: Objective, start: Any, max_iter: int) -> Result:
     """Minimise `objective` from `start`. Concrete runs show progress and stop on Ctrl-C."""
     if is_traced(*jax.tree.leaves((objective, start))):
-        state, history = _advance(objective, _begin(objective, start), max_iter)
-        history = jnp.append(state.first_value, history)
-        return Result(state.x, state.value, history, state.converged, state.iterations)
+        state = _begin(objective, start)
+        first = record(start, state.value)[None]
+        state, log = _advance(objective, state, max_iter)
+        log = jnp.concatenate([first, log])
+        return result_of(state.x, state.value, log, state.converged, state.iterations)
     objective = jax.device_put(objective)
     state = _begin(objective, start)
-    pieces, done, length = [jax.device_get(state.value)[None]], 0, 32
+    pieces, done, length = [record(*jax.device_get((start, state.value)))[None]], 0, 32
     with Progress("gradient descent", "steps") as progress:
         while True:
             began, goal = time.monotonic(), min(done + length, max_iter)
-            state, values = _advance(objective, state, goal)
-            reached, converged, values = jax.device_get((state.iterations, state.converged, values))
-            pieces.append(values[: reached - done])
+            state, log = _advance(objective, state, goal)
+            reached, converged, log = jax.device_get((state.iterations, state.converged, log))
+            pieces.append(log[: reached - done])
             progress.advance(int(reached) - done)
             done = int(reached)
             if converged or done < goal or done == max_iter:
-                return Result(state.x, state.value, np.concatenate(pieces), bool(converged), done)
+                log = np.concatenate(pieces)
+                return result_of(state.x, state.value, log, np.bool_(converged), done)
             affordable = length * _CHUNK_SECONDS / (time.monotonic() - began)
             length = int(np.clip(affordable, 1, _CHUNK))
 
@@ -93,7 +96,7 @@ def _begin(objective: Objective, x: Any) -> _State:
 
 @jax.jit
 def _advance(objective: Objective, state: _State, goal: Any) -> tuple[_State, Any]:
-    """Iterate until `goal` steps are taken, and return the values met on the way."""
+    """Iterate until `goal` steps are taken, and return the log of them."""
     first = state.iterations
 
     def unfinished(carry: tuple[_State, Any]) -> Any:
@@ -102,15 +105,16 @@ def _advance(objective: Objective, state: _State, goal: Any) -> tuple[_State, An
         return (state.iterations < goal) & ~state.converged & ~stuck
 
     def iterate(carry: tuple[_State, Any]) -> tuple[_State, Any]:
-        state, values = carry
+        state, log = carry
         following = _attempt(objective, state)
         slot = jnp.minimum(state.iterations - first, _CHUNK - 1)
         taken = following.iterations > state.iterations
-        return following, values.at[slot].set(jnp.where(taken, following.value, jnp.nan))
+        row = jnp.where(taken, record(following.x, following.value), jnp.nan)
+        return following, log.at[slot].set(row)
 
     with full_precision():
-        values = jnp.full(_CHUNK, jnp.nan, state.value.dtype)
-        return jax.lax.while_loop(unfinished, iterate, (state, values))
+        log = jnp.full((_CHUNK, len(record(state.x, state.value))), jnp.nan, state.value.dtype)
+        return jax.lax.while_loop(unfinished, iterate, (state, log))
 
 
 def _attempt(objective: Objective, state: _State) -> _State:

@@ -9,10 +9,11 @@ from matcalc.arrays import is_traced
 from matcalc.optimize.control import epsilon, loop, namespace, select, when
 from matcalc.optimize.dense import cholesky, cholesky_solve
 from matcalc.optimize.progress import Progress
-from matcalc.optimize.result import Result
+from matcalc.optimize.result import Result, record, result_of
 
 _SUFFICIENT_DECREASE = 1e-4
 _SHORTEST_FRACTION = 1e-30
+_LONGEST_LOG = 1024
 
 
 class Point(NamedTuple):
@@ -24,29 +25,31 @@ class Point(NamedTuple):
     hessian: Any
     step: Any
     saddle: Any  # Whether the objective curves downwards in some direction.
+    extra: Any  # Whatever else came with the derivatives.
 
 
 class _Search(NamedTuple):
     point: Point
     fraction: Any  # Of the step, to try next.
     iterations: Any
-    history: Any
+    log: Any
     finished: Any
 
 
 def newton(
-    derivatives: Callable[[Any], tuple[Any, Any, Any]],
+    derivatives: Callable[[Any], tuple[Any, Any, Any, Any]],
     is_finished: Callable[[Point], Any],
     start: Any,
     max_iter: int,
 ) -> tuple[Result, Point]:
-    """Minimise from the vector `start`, given the value, gradient and Hessian as a function.
+    """Minimise from the vector `start`, given a function for the value, gradient and Hessian.
 
-    Returns the last point too. Concrete runs show progress and stop on Ctrl-C.
+    That returns anything else as a fourth item, which the last point carries back.
+    Concrete runs show progress and stop on Ctrl-C.
     """
     first = _point(start, *derivatives(start))
     xp, eps = namespace(first.value), epsilon(start)
-    slots = xp.arange(max_iter + 1)
+    slots = xp.arange(min(max_iter, _LONGEST_LOG) + 1)[:, None]
 
     def unfinished(search: _Search) -> Any:
         hopeful = (search.fraction > _SHORTEST_FRACTION) & xp.isfinite(search.point.step).all()
@@ -55,7 +58,7 @@ def newton(
     def attempt(search: _Search) -> _Search:
         here, fraction = search.point, search.fraction
         x = here.x + fraction * here.step
-        value, gradient, hessian = derivatives(x)
+        value, gradient, hessian, extra = derivatives(x)
         slope = here.gradient @ here.step
         fell = value <= here.value + _SUFFICIENT_DECREASE * fraction * slope
         # Where rounding hides the decrease, a slope that has flattened shows it.
@@ -63,25 +66,27 @@ def newton(
         level = (value <= here.value + slack) & (xp.abs(gradient @ here.step) <= -0.9 * slope)
 
         def accept() -> _Search:
-            point, iterations = _point(x, value, gradient, hessian), search.iterations + 1
-            history = xp.where(slots == iterations, value, search.history)
-            return _Search(point, xp.ones_like(fraction), iterations, history, is_finished(point))
+            point, iterations = _point(x, value, gradient, hessian, extra), search.iterations + 1
+            log = xp.where(
+                slots == xp.minimum(iterations, _LONGEST_LOG), record(x, value), search.log
+            )
+            return _Search(point, xp.ones_like(fraction), iterations, log, is_finished(point))
 
         if not is_traced(value):
             progress.advance()
         shorter = search._replace(fraction=fraction * xp.minimum(0.5, xp.sqrt(fraction)))
         return when((fell | level) & xp.isfinite(gradient).all(), accept, shorter)
 
-    history = xp.where(slots == 0, first.value, np.nan)
-    search = _Search(first, xp.ones_like(first.value), xp.int32(0), history, is_finished(first))
+    log = xp.where(slots == 0, record(start, first.value), np.nan)
+    search = _Search(first, xp.ones_like(first.value), xp.int32(0), log, is_finished(first))
     with Progress("Newton's method", "steps") as progress:
-        last, _, iterations, history, finished = loop(unfinished, attempt, search)
+        last, _, iterations, log, finished = loop(unfinished, attempt, search)
     if not is_traced(iterations):
-        history = history[: int(iterations) + 1]
-    return Result(last.x, last.value, history, finished, iterations), last
+        log = log[: int(iterations) + 1]
+    return result_of(last.x, last.value, log, finished, iterations), last
 
 
-def _point(x: Any, value: Any, gradient: Any, hessian: Any) -> Point:
+def _point(x: Any, value: Any, gradient: Any, hessian: Any, extra: Any) -> Point:
     xp, eps = namespace(hessian), epsilon(hessian)
     diagonal = xp.abs(hessian.diagonal())
     scale = xp.sqrt(xp.where(diagonal > 0, diagonal, 1))  # This makes the step free of units.
@@ -103,4 +108,4 @@ def _point(x: Any, value: Any, gradient: Any, hessian: Any) -> Point:
     definite = triangle.diagonal().min() ** 2 > 16 * eps
     plain = -cholesky_solve(triangle, slope), xp.zeros_like(definite)
     step, saddle = when(~definite, convexified, plain)
-    return Point(x, value, gradient, hessian, step / scale, saddle)
+    return Point(x, value, gradient, hessian, step / scale, saddle, extra)

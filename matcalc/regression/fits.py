@@ -1,7 +1,8 @@
 """What every fit has: coefficients, an intercept and predictions."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -24,12 +25,13 @@ STATIC = {"static": True}
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 def fit_class(cls: Class) -> Class:
     """Make a class a frozen dataclass and a pytree."""
-    decorate = dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-    return jax.tree_util.register_dataclass(decorate(cls))
+    dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+    jax.tree_util.register_dataclass(cls)
+    return cls
 
 
 @fit_class
-class Fit:
+class Fit(ABC):
     """A fitted linear model: a small pytree that holds no rows.
 
     `coef` is a vector for one target or two classes, and otherwise has a row for each target
@@ -46,6 +48,14 @@ class Fit:
         with np.printoptions(threshold=20, precision=6):
             shown = f"coef={self.coef}, intercept={self.intercept}, converged={self.converged}"
         return f"{type(self).__name__}({shown})"
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """The coefficients and the fit's figures, as text or in a notebook as a table."""
+
+    def _repr_html_(self) -> str | None:
+        concrete = not is_traced(self.coef) and not np.ndim(self.converged)
+        return self.summary()._repr_html_() if concrete else None
 
     def sensitivity(self, perturbation: Any = 1.0) -> Any:
         """The bound |coef| |ε| on |f(a + ε) − f(a)|, given the vector ε or its length.
@@ -83,32 +93,55 @@ class Fit:
             self.intercept, dtype
         )
 
-    def _tables(self, captions: Sequence[str], columns: Callable[[int], dict]) -> list[Table]:
+    @property
+    def _captions(self) -> list[str]:
+        return [""] if self.coef.ndim == 1 else [f"target {i}" for i in range(len(self.coef))]
+
+    def _tables(self, columns: Callable[[int], dict]) -> list[Table]:
         """A table for each target or class, with the intercept first if there is one."""
         if is_traced(self.coef) or np.ndim(self.converged):
             raise InputError("summary() needs one concrete fit, outside jit, grad and vmap.")
         labels = self.names or [f"x{index}" for index in range(self.coef.shape[-1])]
         labels = ["intercept"] * self.has_intercept + [str(label) for label in labels]
-        return [Table(caption, labels, columns(index)) for index, caption in enumerate(captions)]
+        return [
+            Table(caption, labels, columns(index)) for index, caption in enumerate(self._captions)
+        ]
+
+    def _plain_summary(self, title: str, facts: dict[str, Any]) -> Summary:
+        def columns(index: int) -> dict[str, Any]:
+            return {"coef": self._joined(self.intercept, self.coef)[index]}
+
+        return Summary(title, facts, self._tables(columns))
 
     def _joined(self, intercept: Any, slopes: Any) -> np.ndarray:
         """A row for each target or class, with the intercept's entry first if there is one."""
         slopes = np.atleast_2d(slopes)
         return np.column_stack([np.ravel(intercept), slopes]) if self.has_intercept else slopes
 
-    def delivered(self, data: Data) -> Self:
+    def _delivered(self, data: Data) -> Self:
         """This fit with the data's names and dtype, and host scalars that are not arrays."""
-        changes: dict[str, Any] = {"names": data.names}
+        members: dict[str, Any] = vars(self) | {"names": data.names}
         if data.on_host:
-            for member in fields(self):
-                value = getattr(self, member.name)
-                if isinstance(value, np.ndarray | np.generic):
-                    value = value.astype(data.dtype if value.dtype.kind == "f" else value.dtype)
-                    scalar = value.ndim == 0 and value.dtype.kind != "f"
-                    changes[member.name] = value.item() if scalar else value[()]
-        elif known_true(~self.converged):
+            for name, value in members.items():
+                if not isinstance(value, np.ndarray | np.generic):
+                    continue
+                if value.dtype.kind == "f":
+                    members[name] = np.asarray(value, data.dtype)[()]
+                elif not value.ndim:
+                    members[name] = value.item()
+        elif failed(self):
             data.explain_failure()
-        return replace(self, **changes)
+        return type(self)(**members)
+
+
+def failed(fit: Fit) -> bool:
+    """Whether the fit is known not to have converged."""
+    return known_true(namespace(fit.converged).logical_not(fit.converged))
+
+
+def unless_failed(converged: Any, parameters: Any) -> Any:
+    """The parameters, or on a device, where nothing can raise, NaN if they are not an answer."""
+    return jnp.where(converged, parameters, np.nan) if is_traced(converged) else parameters
 
 
 @fit_class
@@ -130,13 +163,39 @@ class RegressionFit(Fit):
             raise InputError(f"y has {targets.shape[1]} targets, but the fit has {fitted}.")
         return targets
 
-    @property
-    def _captions(self) -> list[str]:
-        return [""] if self.coef.ndim == 1 else [f"target {i}" for i in range(len(self.coef))]
 
-    def _plain_summary(self, title: str, facts: dict[str, Any]) -> Summary:
-        estimates = self._joined(self.intercept, self.coef)
-        return Summary(title, facts, self._tables(self._captions, lambda i: {"coef": estimates[i]}))
+@fit_class
+class PathFit(Fit):
+    """Fits along a vector of penalties, `alphas`. `coefs` and `intercepts` have a row for each."""
+
+    alphas: Any
+    coefs: Any
+    intercepts: Any
+
+    def predict_path(self, X: Any) -> Any:
+        """The predictions for each row of X, with a column for each penalty."""
+
+        def linear(X: Any) -> Any:
+            return namespace(X).tensordot(X, self.coefs, (1, -1)) + self.intercepts
+
+        return self._per_row(linear, X)
+
+    @staticmethod
+    def _members(parameters: Any, leading: int, chosen: Any) -> dict[str, Any]:
+        """The coefficients, from parameters indexed by parameter, penalty and target."""
+        xp = namespace(parameters)
+        parameters = xp.moveaxis(
+            parameters[..., 0] if parameters.shape[2] == 1 else parameters, 0, -1
+        )
+        coefs = parameters[..., leading:]
+        intercepts = parameters[..., 0] if leading else xp.zeros_like(parameters[..., 0])
+        return {
+            "coefs": coefs,
+            "intercepts": intercepts,
+            "coef": coefs[chosen],
+            "intercept": intercepts[chosen],
+            "has_intercept": bool(leading),
+        }
 
 
 def split_parameters(parameters: Any, leading: int) -> tuple[Any, Any]:

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
+import numpy as np
 
-from matcalc.optimize.control import epsilon, namespace
-from matcalc.regression.rows import Block
+from matcalc.optimize.control import epsilon, namespace, on_device
+from matcalc.regression.rows import Block, Rows
+
+_NARROW = 32
 
 
 @jax.tree_util.register_dataclass
@@ -51,22 +54,38 @@ class Frame:
 
     def scaled(self, X: Any, y: Any = None, labels: Any = None) -> Any:
         """The design in this frame, followed by the targets if `y` is given."""
-        xp, split = namespace(X, self.unit), self.features
-        parts = [(X - self.centre[:split]) * (1 / self.x_unit)]
-        if self.leading == 1:
-            parts.insert(0, xp.ones((len(X), 1), parts[0].dtype))
-        elif self.leading:
-            parts.insert(0, (labels[:, None] == xp.arange(self.leading)).astype(parts[0].dtype))
-        if y is not None:
-            parts.append((y - self.centre[split:]) * (1 / self.y_unit))
-        return xp.concatenate(parts, axis=1)
+        return self._joined(X, y, labels, 1.0, self.unit.dtype)
 
-    def table(self, block: Block) -> Any:
+    def table(self, block: Block, dtype: Any = None) -> Any:
         """The design and the targets of a block, each row times the root of its weight."""
-        xp = namespace(block.X)
-        present = (block.weights != 0)[:, None]
-        roots = xp.sqrt(xp.where(present, block.weights[:, None], 1) / self.weight_unit)
-        return xp.where(present, self.scaled(block.X, block.y, block.labels) * roots, 0)
+        X, y, weights, labels = block
+        dtype = dtype or X.dtype
+        if not on_device(X) and (weights == 1).all():
+            return self._joined(X, y, labels, self.weight_unit**-0.5, dtype)
+        xp, present = namespace(X), (weights != 0)[:, None]
+        roots = xp.sqrt(xp.where(present, weights[:, None], 1) / self.weight_unit)
+        return xp.where(present, self.scaled(X, y, labels) * roots, 0).astype(dtype, copy=False)
+
+    def _joined(self, X: Any, y: Any, labels: Any, gain: Any, dtype: Any) -> Any:
+        xp, split = namespace(X, self.unit), self.features
+        constants = labels[:, None] == xp.arange(self.leading) if self.leading > 1 else True
+        parts = [(X, slice(split))] + ([] if y is None else [(y, slice(split, None))])
+        if xp is not np:
+            columns = [(values - self.centre[at]) * (gain / self.unit[at]) for values, at in parts]
+            leading = xp.full((len(X), self.leading), constants, dtype) * gain
+            return xp.concatenate([leading, *columns], axis=1)
+        # NumPy fuses nothing, so each part is written to its place. Its inner loops are slow
+        # when short, so a narrow table is laid out by columns.
+        width = self.parameters + (0 if y is None else y.shape[1])
+        order: Any = "F" if width <= _NARROW or not X.flags.c_contiguous else "C"
+        joined = np.empty((len(X), width), dtype, order)
+        joined[:, : self.leading] = constants * gain
+        for values, at in parts:
+            target = joined[:, self.leading :][:, at]
+            in_place = target if dtype == self.unit.dtype else None
+            centred = np.subtract(values, self.centre[at], out=in_place, order=order)
+            np.multiply(centred, gain / self.unit[at], out=target)
+        return joined
 
     def penalty_roots(self, alpha: Any) -> Any:
         """The d for which the penalty alpha |b|² is |d θ|² in this frame, entry by entry."""
@@ -87,6 +106,15 @@ class Frame:
             return theta
         slopes = theta[1:]
         return namespace(theta).concatenate([theta[:1] - self.offset @ slopes, slopes])
+
+    def in_data_units(self, theta: Any) -> Any:
+        """Parameters in this frame, along the first axis, for the targets along the last."""
+        xp, flat = namespace(theta), theta.reshape(len(theta), -1)
+        parameters = (self.uncentred(flat) / self.parameter_units()).reshape(
+            theta.shape
+        ) * self.y_unit
+        intercept = parameters[: self.leading] + self.centre[self.features :]
+        return xp.concatenate([intercept, parameters[self.leading :]])
 
     def parameter_units(self) -> Any:
         """The unit of each column of the design, as a column."""
@@ -114,21 +142,32 @@ def _power_of_two(size: Any) -> Any:
 def _frame(count: Any, weight: Any, centre: Any, spread: Any, features: int, leading: int) -> Frame:
     xp = namespace(centre)
     unit = _power_of_two(xp.maximum(spread, epsilon(centre) * xp.abs(centre)))
-    return Frame(count, weight, _power_of_two(weight), centre, spread, unit, features, leading)
+    weight_unit = _power_of_two(xp.sqrt(weight)) ** 2  # Its root rounds nothing either.
+    return Frame(count, weight, weight_unit, centre, spread, unit, features, leading)
 
 
-def measure(block: Block, leading: int) -> Frame:
+def frame_of(rows: Rows, leading: int) -> Frame:
+    """The frame of these rows."""
+    return rows.fold(_Measure(leading), merge=merge_frames, blas=True)
+
+
+@dataclass(frozen=True)
+class _Measure:
     """The frame of one block."""
-    xp = namespace(block.X)
-    columns, weight = xp.concatenate([block.X, block.y], axis=1), block.weights.sum()
-    shares = block.weights / xp.where(weight > 0, weight, 1)
-    centre = shares @ columns if leading else xp.zeros_like(columns[0])
-    deviations = columns - centre
-    spread = shares @ xp.abs(deviations)
-    if leading:
-        centre = centre + shares @ deviations  # The second pass centres a constant exactly.
-    count = (block.weights > 0).sum()
-    return _frame(count, weight, centre, spread, block.X.shape[1], leading)
+
+    leading: int
+
+    def __call__(self, block: Block) -> Frame:
+        xp, weight = namespace(block.X), block.weights.sum()
+        shares = block.weights / xp.where(weight > 0, weight, 1)
+        columns = xp.concatenate([block.X, block.y], axis=1)
+        centre = xp.zeros_like(columns[0])
+        if self.leading:
+            centre = shares @ columns
+            columns -= centre
+            centre += shares @ columns  # The second pass centres a constant exactly.
+        count, spread = (block.weights > 0).sum(), shares @ xp.abs(columns)
+        return _frame(count, weight, centre, spread, block.X.shape[1], self.leading)
 
 
 def merge_frames(left: Frame, right: Frame) -> Frame:

@@ -4,6 +4,8 @@ At the optimum the gradient g is zero for all data, so H dθ = −∂g. The rule
 of the solution itself, so it can be differentiated again.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -40,11 +42,11 @@ def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
     """`model.solve`, with derivatives by the data and the penalty."""
     if not isinstance(rows, DeviceRows):
         return model.solve(rows, alpha)
-    resolution, axes = rows.resolution, rows.axes
+    rows_of = partial(DeviceRows, resolution=rows.resolution, axes=rows.axes)
 
     @jax.custom_jvp
     def solution(data: Block, alpha: Any) -> Solution:
-        return model.solve(DeviceRows(data, resolution, axes), alpha)
+        return model.solve(rows_of(data), alpha)
 
     @solution.defjvp
     def with_tangent(primals: tuple, tangents: tuple) -> tuple[Solution, Solution]:
@@ -52,9 +54,7 @@ def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
         frame, root = found.frame, found.root
 
         def at(data: Block, alpha: Any, theta: Any) -> tuple[Any, Any, Any, Any]:
-            gradient, loss_hessian, statistics = model.derivatives(
-                DeviceRows(data, resolution, axes), frame, theta
-            )
+            gradient, loss_hessian, statistics = model.derivatives(rows_of(data), frame, theta)
             penalty = _per_parameter(frame.penalties(0 if alpha is None else alpha), theta)
             hessian = loss_hessian + jnp.diag(penalty[:, 0])
             return gradient + penalty * theta, loss_hessian, hessian, statistics
@@ -77,6 +77,33 @@ def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
         return found, tangent
 
     return solution(rows.data, alpha)
+
+
+def differentiated_as(
+    nearby: Callable[..., Any], solve: Callable[..., Any], rows: Rows, *parameters: Any
+) -> Any:
+    """`solve(rows, *parameters)`, with the derivatives of `nearby(rows, found, *parameters)`.
+
+    `nearby` updates the answer `found` for slightly different data, as a Newton step does.
+    """
+    if not isinstance(rows, DeviceRows):
+        return solve(rows, *parameters)
+    rows_of = partial(DeviceRows, resolution=rows.resolution, axes=rows.axes)
+
+    @jax.custom_jvp
+    def answer(data: Block, *parameters: Any) -> Any:
+        return solve(rows_of(data), *parameters)
+
+    @answer.defjvp
+    def with_tangent(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+        found = answer(*primals)
+
+        def update(data: Block, *parameters: Any) -> Any:
+            return nearby(rows_of(data), found, *parameters)
+
+        return found, jax.jvp(update, primals, tangents)[1]
+
+    return answer(rows.data, *parameters)
 
 
 def _drift(found: Solution, hessian: Any, d_loss_hessian: Any, vectors: Any) -> Any:

@@ -65,9 +65,9 @@ def _on_device(
 ) -> Answer:
     def on_shard(block: Block, parameters: tuple) -> Answer:
         weights = jnp.ones(len(block.X)) if block.weights is None else block.weights
-        floats = (jnp.asarray(part, dtype) for part in (block.X, block.y, weights))
+        X, y, weights = (jnp.asarray(part, dtype) for part in (block.X, block.y, weights))
         rows = DeviceRows(
-            Block(*floats, block.labels), resolution, placement.axes if placement else ()
+            Block(X, y, weights, block.labels), resolution, placement.axes if placement else ()
         )
         return solver(rows, *jax.tree.map(lambda x: _cast(x, dtype), parameters))
 
@@ -150,6 +150,17 @@ def read_penalty(alpha: Any, name: str = "alpha") -> Any:
     if not is_traced(value) and not 0 <= (number := float(jax.device_get(value))) < np.inf:
         raise InputError(f"{name} is {number}, and must be finite and not negative.")
     return value if is_jax(value) else np.float64(value)
+
+
+def read_penalties(alphas: Any) -> Any:
+    """A vector of penalties that are finite and positive."""
+    values = as_real(alphas, "alphas")
+    if values.ndim != 1 or not len(values):
+        raise InputError(f"alphas has shape {values.shape}, and must be a vector of penalties.")
+    require_finite(values, "alphas")
+    if known_true(values.min() <= 0):
+        raise InputError(f"alphas holds {values.min()}, and must all be positive.")
+    return values * 1.0 if is_jax(values) else np.array(values, float)
 
 
 def active_penalty(alpha: Any) -> Any:

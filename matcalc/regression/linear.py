@@ -1,6 +1,7 @@
 """Least squares and ridge regression."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import is_jax, is_traced
-from matcalc.identities.losses import d2_weighted_mse, d_mse, d_weighted_mse
-from matcalc.optimize.control import epsilon, known_true, namespace
+from matcalc.optimize.control import each, epsilon, known_true, namespace
 from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.options import read_choice, read_count, read_flag
 from matcalc.optimize.result import warn
+from matcalc.regression import kernels
 from matcalc.regression.compensated import dot, two_sum
-from matcalc.regression.fits import one_or_many, split_parameters, warn_of_dependence
+from matcalc.regression.fits import (
+    failed,
+    one_or_many,
+    split_parameters,
+    unless_failed,
+    warn_of_dependence,
+)
 from matcalc.regression.frame import Frame
 from matcalc.regression.implicit import Solution, solve_implicitly
 from matcalc.regression.inputs import Data, active_penalty, read_data, read_penalty
@@ -63,12 +70,12 @@ def ridge(X: Any, y: Any, alpha: Any, intercept: bool = True, weights: Any = Non
 
 def deliver(fit: LinearFit, dependent: Any, data: Data) -> LinearFit:
     """The fit as its caller gets it, after any warnings."""
-    fit = fit.delivered(data)
+    fit = fit._delivered(data)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit.rank, dependent, fit.has_intercept, data.names)
     if is_jax(fit.history) and not is_traced(fit.history):
         fit = replace(fit, history=fit.history[~jnp.isnan(fit.history)])
-    if known_true(namespace(fit.converged).logical_not(fit.converged)):
+    if failed(fit):
         warn(
             "The fit did not converge, because the data overflow their floating-point type."
             if fit.history is None
@@ -109,12 +116,12 @@ class LeastSquares:
         def summarise(block: Block) -> tuple[Any, Any, Squares]:
             table, weights = frame.scaled(block.X, block.y), block.weights / frame.weight_unit
             design, targets = jnp.split(table, [frame.parameters], axis=1)
-            gradient = jax.vmap(d_weighted_mse, (None, 1, None, 1), 1)(
-                design, targets, weights, theta
+            gradient = each(
+                lambda y, b: kernels.d_weighted_mse(design, y, weights, b), targets, theta
             )
             squares = sums_of_squares(block, frame, weights @ (design @ theta - targets) ** 2)
             half = len(design) / 2
-            return gradient * half, d2_weighted_mse(design, weights) * half, squares
+            return gradient * half, kernels.d2_weighted_mse(design, weights) * half, squares
 
         gradient, hessian, squares = rows.fold(summarise)
         return gradient, hessian, _Statistics(frame.uncentred(theta), squares)
@@ -131,7 +138,7 @@ class _MeanSquaredError(Objective):
     tolerance: Any
 
     def evaluate(self, x: Any) -> tuple[Any, Any]:
-        gradient = jax.vmap(d_mse, (None, 1, 1), 1)(self.design, self.targets, x)
+        gradient = each(partial(kernels.d_mse, self.design), self.targets, x)
         return jnp.sum((self.design @ x - self.targets) ** 2), gradient * len(self.design)
 
     def is_optimal(self, x: Any, gradient: Any) -> Any:
@@ -186,8 +193,7 @@ def linear_fit(solution: Solution, alpha: Any) -> tuple[LinearFit, Any]:
     units = frame.y_unit / frame.parameter_units()
     parameters = uncentred * units
     converged = status.converged & xp.isfinite(parameters).all() & (frame.weight > 0)
-    if is_traced(converged):
-        parameters = xp.where(converged, parameters, np.nan)
+    parameters = unless_failed(converged, parameters)
 
     dof = frame.count - (rank if curvature is None else curvature.trace())
     deviation = xp.sqrt(squares.residual / xp.where(dof > 0, dof, np.nan).astype(root.dtype))

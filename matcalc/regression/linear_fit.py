@@ -159,7 +159,7 @@ class LinearFit(RegressionFit):
             errors = self._joined(intercept_stderr, stderr)[index]
             return inference_columns(estimates, errors, level, None if robust else self.dof)
 
-        tables = self._tables(self._captions, columns)
+        tables = self._tables(columns)
         facts = {
             "rows": self.rows,
             "rank": self.rank,
@@ -180,15 +180,15 @@ class _Sandwich:
 
     power: int
 
-    def __call__(self, rows: Rows, frame: Frame, root: Any, coef: Any, intercept: Any) -> Any:
-        def summarise(block: Block) -> tuple[Any, Any]:
-            xp = namespace(block.X)
-            rotated = frame.table(block)[:, : frame.parameters] @ root
-            residuals = (block.y - block.X @ xp.atleast_2d(coef).T - intercept) / frame.y_unit
-            weights = block.weights[:, None] / frame.weight_unit
-            squares = xp.where(weights > 0, weights * residuals**2, 0)
-            squares /= (1 - variances(rotated, None)[:, None]) ** self.power
-            middles = [(rotated.T * column) @ rotated for column in squares.T]
-            return (block.weights > 0).sum(), xp.stack(middles)
+    def __call__(self, rows: Rows, *parameters: Any) -> tuple[Any, Any]:
+        return rows.fold(self._summarise, *parameters, blas=True)
 
-        return rows.fold(summarise)
+    def _summarise(self, block: Block, frame: Frame, root: Any, coef: Any, intercept: Any) -> Any:
+        xp = namespace(block.X)
+        rotated = frame.table(block)[:, : frame.parameters] @ root
+        residuals = (block.y - block.X @ xp.atleast_2d(coef).T - intercept) / frame.y_unit
+        weights = block.weights[:, None] / frame.weight_unit
+        squares = xp.where(weights > 0, weights * residuals**2, 0)
+        squares /= (1 - variances(rotated, None)[:, None]) ** self.power
+        middles = [(rotated.T * column) @ rotated for column in squares.T]
+        return (block.weights > 0).sum(), xp.stack(middles)

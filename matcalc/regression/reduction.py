@@ -1,19 +1,17 @@
 """Reduce the rows to a small factorisation: by the Gram matrix where that is safe, else by QR."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from matcalc.arrays import FLOAT32, FLOAT64, full_precision
-from matcalc.identities.losses import d2_mse
-from matcalc.optimize.control import epsilon, namespace, when
+from matcalc.arrays import FLOAT32, FLOAT64
+from matcalc.optimize.control import epsilon, known_true, namespace, when
 from matcalc.optimize.dense import cholesky, invert_triangle, merge_triangles, norms, triangularise
-from matcalc.regression.frame import Frame, measure, merge_frames, reframe
+from matcalc.regression import kernels
+from matcalc.regression.frame import Frame, frame_of, merge_frames, reframe
 from matcalc.regression.row_space import RowSpace, cut_off, row_space
-from matcalc.regression.rows import Block, HostRows, Rows
+from matcalc.regression.rows import Block, Rows
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
 # eps |inv(G)|. These are the largest |inv(G)| at which it is used.
@@ -22,9 +20,9 @@ LIMIT_LARGE = 1e8  # Seven digits.
 LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float64 data.
 LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
-_FEWEST_COLUMNS_FOR_FLOAT32 = 128  # Below this, its extra refinement pass costs more than it saves.
-_HOPELESS_IN_FLOAT32 = 1e6
+MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
 _ROWS_SAMPLED = 1024
+_COLUMNS_PROBED = 64
 
 
 class Triangle(NamedTuple):
@@ -61,39 +59,56 @@ def reduce_rows(rows: Rows, leading: int, alpha: Any = None, *, refined: bool = 
     """
 
     def by_qr() -> Reduction:
-        rows.require_finite()
-        triangle = rows.fold(summarise_triangle, leading, merge=merge)
-        return factorise(triangle, alpha, rows.resolution)
+        return factorise(triangle_of(rows, leading), alpha, rows.resolution)
 
     if rows.count < leading + rows.features:
         return by_qr()
-    frame = rows.sample(_ROWS_SAMPLED).fold(measure, leading, merge=merge_frames).penalised(alpha)
-    many_columns = rows.features >= _FEWEST_COLUMNS_FOR_FLOAT32
-    if refined and many_columns and not rows.small and isinstance(rows, HostRows):
-        reduction = _by_gram(rows, frame, alpha, FLOAT32)
-        if reduction.condition**2 <= LIMIT_PRECONDITIONER:
-            return reduction
-        hopeful = reduction.condition**2 <= _HOPELESS_IN_FLOAT32
-        del reduction
-        if not hopeful:
+    sample = rows.sample(_ROWS_SAMPLED)
+    frame = frame_of(sample, leading).penalised(alpha)
+    wide = rows.features >= MANY_COLUMNS
+    if refined and wide and not rows.small and sample is not rows:
+        condition = _probe(sample, frame, alpha)
+        if condition**2 <= 4 * LIMIT_PRECONDITIONER:
+            reduction = _by_gram(rows, frame, alpha, FLOAT32)
+            if (condition := reduction.condition) ** 2 <= LIMIT_PRECONDITIONER:
+                return reduction
+            del reduction
+        if not condition**2 <= LIMIT_LARGE:
             return by_qr()
     reduction = _by_gram(rows, frame, alpha, rows.dtype)
     limit = LIMIT_FLOAT32 if rows.dtype != FLOAT64 else LIMIT_SMALL if rows.small else LIMIT_LARGE
     return when(~(reduction.condition**2 <= limit), by_qr, reduction)
 
 
-@partial(jax.jit, static_argnames="dtype")
-def summarise_gram(block: Block, frame: Frame, dtype: np.dtype) -> tuple[Any, Any, Any]:
+def _probe(sample: Rows, frame: Frame, alpha: Any) -> float:
+    """The condition of a few rows and columns. That of the whole design is seldom smaller."""
+    columns = sample.fold(_first_columns, frame, blas=True)
+    if alpha is not None:
+        columns = columns + np.diag(frame.penalties(alpha)[:_COLUMNS_PROBED])
+    varies = columns.diagonal() > 0
+    sizes = np.sqrt(columns.diagonal()[varies])
+    root = invert_triangle(cholesky(columns[varies][:, varies])) if varies.any() else None
+    return 1.0 if root is None else float(_largest_singular_value(root, sizes))
+
+
+def _first_columns(block: Block, frame: Frame) -> Any:
+    return kernels.gram(frame.table(block)[:, :_COLUMNS_PROBED])
+
+
+@dataclass(frozen=True)
+class _Gram:
     """The Gram matrix of a block's table, its count of rows and their weight."""
-    table = frame.table(block).astype(dtype)
-    with full_precision():
-        gram = d2_mse(table).astype(block.X.dtype) * (len(table) / 2)
-    return gram, (block.weights > 0).sum(), block.weights.sum()
+
+    dtype: np.dtype
+
+    def __call__(self, block: Block, frame: Frame) -> tuple[Any, Any, Any]:
+        gram = kernels.gram(frame.table(block, self.dtype)).astype(block.X.dtype, copy=False)
+        return gram, (block.weights > 0).sum(), block.weights.sum()
 
 
 def _by_gram(rows: Rows, frame: Frame, alpha: Any, dtype: np.dtype) -> Reduction:
     """Cholesky's factorisation. Its `condition` is infinite or NaN if it cannot be trusted."""
-    gram, count, weight = rows.fold(partial(summarise_gram, dtype=dtype), frame)
+    gram, count, weight = rows.fold(_Gram(dtype), frame, blas=rows.features >= MANY_COLUMNS)
     xp, size = namespace(gram), frame.parameters
     normal, moments = gram[:size, :size], gram[:size, size:]
     design = cholesky(normal if alpha is None else normal + xp.diag(frame.penalties(alpha)))
@@ -137,10 +152,22 @@ def _noise(frame: Frame, sizes: Any, resolution: float) -> Any:
     return resolution / 2 * uncentred
 
 
-def summarise_triangle(block: Block, leading: int) -> Triangle:
-    """The triangular factor of a block, in the block's own frame."""
-    frame = measure(block, leading)
-    return Triangle(frame, triangularise(frame.table(block)))
+def triangle_of(rows: Rows, leading: int) -> Triangle:
+    """The triangular factor of the rows, by Householder's QR factorisation of each block."""
+    frame = finite_frame(rows, leading)
+    return Triangle(frame, rows.fold(_factor, frame, merge=merge_triangles, blas=True))
+
+
+def finite_frame(rows: Rows, leading: int) -> Frame:
+    """The frame of all the rows. NaN or infinity in X shows in it, and is then refused."""
+    frame = frame_of(rows, leading)
+    if known_true(~namespace(frame.spread).isfinite(frame.spread).all()):
+        rows.require_finite()
+    return frame
+
+
+def _factor(block: Block, frame: Frame) -> Any:
+    return triangularise(frame.table(block))
 
 
 def merge(left: Triangle, right: Triangle) -> Triangle:

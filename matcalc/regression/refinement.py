@@ -7,16 +7,14 @@ own relative error, down to the accuracy of the gradient.
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import full_precision
-from matcalc.identities.losses import d_mse
-from matcalc.optimize.control import epsilon, loop, namespace
+from matcalc.optimize.control import each, epsilon, loop, namespace
 from matcalc.optimize.dense import norms
+from matcalc.regression import kernels
 from matcalc.regression.compensated import dot, two_product, two_sum
 from matcalc.regression.frame import Frame
-from matcalc.regression.reduction import Reduction
+from matcalc.regression.reduction import MANY_COLUMNS, Reduction
 from matcalc.regression.rows import Block, Rows, add
 
 _MOST_PASSES = 12
@@ -38,64 +36,57 @@ class Residuals(NamedTuple):
     squares: Squares
 
 
-@jax.jit
 def summarise_residuals(block: Block, frame: Frame, theta: Any) -> tuple[Any, Squares]:
     """Half the gradient of a block's sum of squares, and the sums of squares."""
     table = frame.table(block)
     design, targets = table[:, : frame.parameters], table[:, frame.parameters :]
 
     def for_target(y: Any, beta: Any) -> tuple[Any, Any]:
-        return d_mse(design, y, beta) * (len(y) / 2), jnp.sum((design @ beta - y) ** 2)
+        return kernels.half_gradient(design, y, beta), kernels.mse(design, y, beta) * len(y)
 
-    with full_precision():
-        if theta.shape[1] == 1:  # XLA multiplies by a vector faster than by a one-column matrix.
-            gradient, residual = (
-                part[..., None] for part in for_target(targets[:, 0], theta[:, 0])
-            )
-        else:
-            gradient, residual = jax.vmap(for_target, 1, (1, 0))(targets, theta)
+    gradient, residual = each(for_target, targets, theta)
     return gradient, sums_of_squares(block, frame, residual)
 
 
 def sums_of_squares(block: Block, frame: Frame, residual: Any) -> Squares:
     """A block's `Squares`, given that of its residuals."""
-    weights = (block.weights / frame.weight_unit)[:, None]
-    y = jnp.where(weights != 0, block.y - frame.centre[frame.features :], 0) / frame.y_unit
-    return Squares(residual, jnp.sum(weights * y * y, axis=0), jnp.sum(weights * y, axis=0))
+    xp, weights = namespace(residual), (block.weights / frame.weight_unit)[:, None]
+    y = xp.where(weights != 0, block.y - frame.centre[frame.features :], 0) / frame.y_unit
+    return Squares(residual, (weights * y * y).sum(axis=0), (weights * y).sum(axis=0))
 
 
-@jax.jit
 def summarise_residuals_exactly(block: Block, frame: Frame, high: Any, low: Any) -> Residuals:
     """`summarise_residuals` at θ = high + low, to twice the working precision."""
-    # XLA would reassociate the sums below if any operand were a constant.
-    block, frame = jax.lax.optimization_barrier((block, frame))
+    xp = namespace(block.X)
+    if xp is not np:  # XLA would reassociate the sums below if any operand were a constant.
+        block, frame = jax.lax.optimization_barrier((block, frame))
     weights, split = block.weights / frame.weight_unit, frame.features
 
     def centred(values: Any, columns: slice) -> tuple[Any, ...]:
         parts = two_sum(values, -frame.centre[columns])
         return tuple(
-            jnp.where(weights[:, None] != 0, x * (1 / frame.unit[columns]), 0) for x in parts
+            xp.where(weights[:, None] != 0, x * (1 / frame.unit[columns]), 0) for x in parts
         )
 
     design, design_low = centred(block.X, slice(split))
-    design = jnp.pad(design, ((0, 0), (frame.leading, 0)), constant_values=1)
-    design_low = jnp.pad(design_low, ((0, 0), (frame.leading, 0)))
+    ones = xp.ones((len(design), frame.leading), design.dtype)
+    design = xp.concatenate([ones, design], axis=1)
+    design_low = xp.concatenate([0 * ones, design_low], axis=1)
 
-    def for_target(columns: tuple[Any, ...]) -> tuple[Any, Any, Any]:
-        y, y_low, beta, beta_low = columns
+    def for_target(y: Any, y_low: Any, beta: Any, beta_low: Any) -> tuple[Any, Any, Any]:
         fitted, fitted_low = dot(design, beta, axis=1)
-        fitted_low += jnp.sum(design * beta_low + design_low * beta, axis=1)
+        fitted_low += (design * beta_low + design_low * beta).sum(axis=1)
         error, error_low = two_sum(fitted, -y)
         error, error_low = two_sum(error, error_low + fitted_low - y_low)
         weighted, weighted_low = two_product(weights, error)
         weighted_low += weights * error_low
         gradient, gradient_low = dot(design, weighted, axis=0)
         cross = design * weighted_low[:, None] + design_low * weighted[:, None]
-        return gradient, gradient_low + cross.sum(axis=0), jnp.sum(weighted * error)
+        return gradient, gradient_low + cross.sum(axis=0), (weighted * error).sum()
 
-    columns = tuple(part.T for part in (*centred(block.y, slice(split, None)), high, low))
-    gradient, gradient_low, residual = jax.lax.map(for_target, columns)
-    return Residuals(gradient.T, gradient_low.T, sums_of_squares(block, frame, residual))
+    targets = centred(block.y, slice(split, None))
+    gradient, gradient_low, residual = each(for_target, *targets, high, low)
+    return Residuals(gradient, gradient_low, sums_of_squares(block, frame, residual))
 
 
 def _merge_exactly(left: Residuals, right: Residuals) -> Residuals:
@@ -122,6 +113,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
     """Refine the reduction's solution: to the last digit if the rows are few enough."""
     frame, root, theta = reduction.frame, reduction.root, reduction.theta
     xp, eps = namespace(theta), epsilon(theta)
+    wide = rows.features >= MANY_COLUMNS and theta.shape[1] == 1
     goal = eps**1.5 / reduction.condition if rows.small else eps
 
     def refine_once(state: _State) -> _State:
@@ -132,7 +124,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
             )
             gradient = gradient + rest
         else:
-            gradient, squares = rows.fold(summarise_residuals, frame, high)
+            gradient, squares = rows.fold(summarise_residuals, frame, high, blas=wide)
             low = xp.zeros_like(low)
         pull = 0 if alpha is None else frame.penalties(alpha)[:, None] * high
         rotated = root.T @ (gradient + pull)

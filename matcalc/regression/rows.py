@@ -7,14 +7,17 @@ it inside a traced program, on each shard if the rows are sharded.
 
 import operator
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
+from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from matcalc.arrays import full_precision
 from matcalc.optimize.progress import Progress
 from matcalc.regression.tables import Names, require_finite
 
@@ -23,6 +26,7 @@ Summary = TypeVar("Summary")
 SMALL = 2**21  # Designs with at most this many entries are solved to the last digit.
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
+_FEW_ENTRIES = 2**18  # Up to here, NumPy has finished long before XLA has compiled.
 _FEWEST_BLOCK_ROWS = 1024
 _FEWEST_PADDED_ROWS = 64
 _ALIGNMENT = 64  # XLA shares a host buffer, without copying it, if it starts on this boundary.
@@ -59,7 +63,7 @@ class Rows(ABC):
     count: int
     features: int
     dtype: np.dtype  # To compute in.
-    resolution: float  # The relative spacing of the numbers that X came in.
+    resolution: Any  # The relative spacing of the numbers that X came in, or of each column's.
 
     @property
     def small(self) -> bool:
@@ -72,8 +76,13 @@ class Rows(ABC):
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
+        blas: bool = False,
     ) -> Summary:
-        """Merge `summarise(block, *parameters)` over all blocks."""
+        """Merge `summarise(block, *parameters)` over all blocks.
+
+        `summarise` is hashable and takes NumPy or JAX arrays. `blas` says that its cost is a
+        wide product or a factorisation, which a CPU does faster outside XLA.
+        """
 
     def sample(self, count: int) -> "Rows":
         """At least `count` evenly spaced rows, or all of them where that is as cheap."""
@@ -89,67 +98,102 @@ class HostRows(Rows):
     dtype = np.dtype(np.float64)
 
     def __init__(
-        self, data: Block, resolution: float, names: Names = None, *, mapped: bool = False
+        self, data: Block, resolution: Any, names: Names = None, *, mapped: bool = False
     ) -> None:
-        self._data, self.resolution, self._names, self._mapped = data, resolution, names, mapped
+        self._data, self.resolution, self._mapped = data, resolution, mapped
+        self._check = partial(require_finite, data.X, "X", names)
         self.count, self.features = data.X.shape
-        padded = max(_power_of_two(self.count), _FEWEST_PADDED_ROWS)
-        self._length = min(block_rows(self.features + data.y.shape[1]), padded)
-        self._buffers = [self._buffer() for _ in range(1 + (self.count > self._length))]
-        self._whole = self._stage(0) if self.count <= self._length else None
+        self._columns = self.features + data.y.shape[1]
+        self._on_cpu = jax.default_backend() == "cpu"
+        self._few = self.count * self._columns <= _FEW_ENTRIES or self.count <= self._columns
+        self._whole = self._slice(0, self.count) if self._few and self._on_cpu else None
 
     def fold(
         self,
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
+        blas: bool = False,
     ) -> Summary:
         if self._whole is not None:
-            return jax.tree.map(np.asarray, summarise(self._whole, *parameters))
-        return reduce(merge, self._summaries(summarise, parameters))
+            return summarise(self._whole, *parameters)
+        length = block_rows(self._columns)
+        summaries: Iterator[Summary]
+        if blas and self._on_cpu:
+            length = max(length, min(2 * self._columns, self.count // 8))
+            summaries = (
+                summarise(self._slice(start, length), *parameters) for start in self._starts(length)
+            )
+        else:
+            length = min(length, max(_power_of_two(self.count), _FEWEST_PADDED_ROWS))
+            summaries = self._compiled_summaries(_compiled(summarise), parameters, length)
+        return reduce(merge, summaries)
 
-    def _summaries(self, summarise: Callable[..., Summary], parameters: tuple) -> Iterator[Summary]:
-        """Each block is staged while the device still works on the one before it."""
+    def _starts(self, length: int) -> Iterator[int]:
         with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
-            pending = summarise(self._stage(0), *parameters)
-            for start in range(self._length, self.count, self._length):
-                following = summarise(self._stage(start), *parameters)
-                yield jax.tree.map(np.asarray, pending)
-                pending = following
-                progress.advance(self._length)
-            yield jax.tree.map(np.asarray, pending)
+            for start in range(0, self.count, length):
+                yield start
+                progress.advance(min(length, self.count - start))
 
-    def _buffer(self) -> Block:
+    def _slice(self, start: int, length: int) -> Block:
+        X, y, weights, labels = _picked(self._data, slice(start, start + length))
+        weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+        return Block(np.asarray(X, float), np.asarray(y, float), weights, labels)
+
+    def _compiled_summaries(
+        self, summarise: Callable[..., Summary], parameters: tuple, length: int
+    ) -> Iterator[Summary]:
+        """Each block is staged while the device still works on the one before it."""
+        buffers, pending = cycle([self._buffer(length), self._buffer(length)]), deque[Summary]()
+        parameters = jax.device_put(parameters)
+        for start in self._starts(length):
+            pending.append(summarise(self._stage(next(buffers), start), *parameters))
+            if len(pending) == 2:
+                yield jax.tree.map(np.asarray, pending.popleft())
+        yield jax.tree.map(np.asarray, pending.popleft())
+
+    def _buffer(self, length: int) -> Block:
         X, y, _, labels = self._data
-        buffer = Block(
-            _aligned((self._length, X.shape[1])),
-            _aligned((self._length, y.shape[1])),
-            _aligned((self._length,)),
-            None if labels is None else np.empty(self._length, np.int32),
+        return Block(
+            _aligned((length, X.shape[1])),
+            _aligned((length, y.shape[1])),
+            _aligned((length,)),
+            None if labels is None else np.empty(length, np.int32),
         )
-        buffer.weights.fill(1)
-        return buffer
 
-    def _stage(self, start: int) -> Block:
-        """Copy a block to the buffer whose turn it is, padded with absent rows."""
-        buffer = self._buffers[start // self._length % 2]
-        filled = min(self._length, self.count - start)
+    def _stage(self, buffer: Block, start: int) -> Block:
+        """Copy a block to a buffer, padded with absent rows."""
+        filled = min(len(buffer.X), self.count - start)
         for target, source in zip(buffer, self._data, strict=True):
             if target is not None:
                 target[:filled] = 1 if source is None else source[start : start + filled]
                 target[filled:] = 0
-        return buffer if jax.default_backend() == "cpu" else jax.device_put(buffer)
+        return buffer
 
     def sample(self, count: int) -> Rows:
         # An odd stride does not fall into step with data that alternate.
         stride = (self.count // count - 1) | 1
-        if stride < 3 or self._whole is not None:
+        if stride < 3 or self._few:
             return self
-        picked = Block(*(None if part is None else part[::stride] for part in self._data))
-        return HostRows(picked, self.resolution)
+        sample = HostRows(_picked(self._data, slice(None, None, stride)), self.resolution)
+        sample._check = self._check  # An error names a row by its place among all.
+        return sample
 
     def require_finite(self) -> None:
-        require_finite(self._data.X, "X", self._names)
+        self._check()
+
+
+def _picked(block: Block, rows: slice) -> Block:
+    return Block(*(None if part is None else part[rows] for part in block))
+
+
+@lru_cache(maxsize=64)
+def _compiled(summarise: Callable[..., Summary]) -> Callable[..., Summary]:
+    def precise(block: Block, *parameters: Any) -> Summary:
+        with full_precision():
+            return summarise(block, *parameters)
+
+    return jax.jit(precise)
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
@@ -172,6 +216,7 @@ class DeviceRows(Rows):
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
+        blas: bool = False,
     ) -> Summary:
         local = self._fold_locally(lambda block: summarise(block, *parameters), merge)
         if not self.axes:
