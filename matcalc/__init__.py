@@ -1,103 +1,16 @@
-"""Autodiff-checked matrix calculus and regression on JAX."""
+"""Autodiff-checked matrix calculus and regression on JAX.
 
-from matcalc.symbolic.builders import (
-    abs,
-    cos,
-    det,
-    diag,
-    einsum,
-    exp,
-    eye,
-    inv,
-    kron,
-    log,
-    logdet,
-    logsumexp,
-    matrix,
-    matrix_power,
-    mean,
-    norm,
-    norm1,
-    ones,
-    outer,
-    relu,
-    scalar,
-    sigmoid,
-    sign,
-    sin,
-    size,
-    softmax,
-    softplus,
-    solve,
-    spd,
-    sqrt,
-    sum,
-    symmetric,
-    tanh,
-    tr,
-    unvec,
-    vec,
-    vector,
-)
-from matcalc.symbolic.formula import Formula
+Derive with `grad`, `jacobian` and `hessian`; verify with `check`; look up in `identities`; fit
+with `least_squares`, `ridge`, `lasso`, `logistic` and `lda`.
+"""
 
-__all__ = [
-    "Formula",
-    "abs",
-    "cos",
-    "det",
-    "diag",
-    "einsum",
-    "exp",
-    "eye",
-    "inv",
-    "kron",
-    "log",
-    "logdet",
-    "logsumexp",
-    "matrix",
-    "matrix_power",
-    "mean",
-    "norm",
-    "norm1",
-    "ones",
-    "outer",
-    "relu",
-    "scalar",
-    "sigmoid",
-    "sign",
-    "sin",
-    "size",
-    "softmax",
-    "softplus",
-    "solve",
-    "spd",
-    "sqrt",
-    "sum",
-    "symmetric",
-    "tanh",
-    "tr",
-    "unvec",
-    "vec",
-    "vector",
-]
+import lazy_loader as _lazy
 
-_PARTS = {
-    "symbolic.parsing": "parse",
-    "symbolic.derivatives": "grad jacobian hessian hvp simplify",
-    "symbolic.explanation": "explain",
-    "symbolic.stationary": "stationary_point",
-    "checking": "check equivalent Report",
-    "optimize": "minimize",
-    "regression": "least_squares ridge ridge_path lasso lasso_path logistic lda "
-    "RunningLeastSquares shard_rows",
-}
+__getattr__, _, _names = _lazy.attach_stub(__name__, __file__)
+
+# These two need their extras, so nothing that walks over all names should import them.
+__all__ = [name for name in _names if name not in ("plot", "sklearn")]
 
 
-def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    for part, names in _PARTS.items():
-        if name in names.split():
-            return getattr(import_module(f"matcalc.{part}"), name)
-    raise AttributeError(name)
+def __dir__() -> list[str]:
+    return __all__

@@ -109,6 +109,17 @@ def float_dtype(*values: Any) -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(FLOAT64)) if is_jax(*values) else FLOAT64
 
 
+def rounding_tolerance(array: Array) -> float:
+    """A relative difference that rounding explains: a third of the digits may have been lost."""
+    return 4 * float(np.finfo(array.dtype if array.dtype.kind == "f" else float).eps) ** (2 / 3)
+
+
+def rounding_allowance(matrix: Any, tolerance: float | None = None) -> Array:
+    """The error to put up with in each entry of a square matrix, by the scale of its two rows."""
+    scale = abs(1.0 * matrix).max(axis=1) ** 0.5
+    return (rounding_tolerance(matrix) if tolerance is None else tolerance) * scale[:, None] * scale
+
+
 @contextmanager
 def host_precision() -> Iterator[None]:
     """Compute on host data eagerly and with float64, even inside a caller's `jit` or `grad`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from matcalc.arrays import Array
+from matcalc.arrays import Array, rounding_allowance
 from matcalc.errors import InputError
 from matcalc.symbolic.nodes import Symbol
 from matcalc.symbolic.sizes import size_value, split_size
@@ -77,12 +77,9 @@ def require_declared_structure(declared: Symbol, value: Array) -> None:
         raise InputError(f"{declared.name} is declared {declared.kind} but holds NaN or infinity.")
     if not np.array_equal(matrix, matrix.T):
         # Products and inverses of symmetric matrices are symmetric only up to rounding.
-        precision = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else float).eps
-        gap = np.abs(matrix.astype(float) - matrix.T)
-        scale = np.sqrt(np.abs(matrix.astype(float)).max(axis=1))
-        excess = gap - precision ** (2 / 3) * np.outer(scale, scale) * 4
+        excess = np.abs(matrix.astype(float) - matrix.T) - rounding_allowance(matrix)
         if excess.max() > 0:
-            i, j = np.unravel_index(excess.argmax(), gap.shape)
+            i, j = np.unravel_index(excess.argmax(), excess.shape)
             name = declared.name
             raise InputError(
                 f"{name} is declared {declared.kind} but is not symmetric: {name}[{i}, {j}] = "

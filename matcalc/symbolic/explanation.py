@@ -1,5 +1,6 @@
 """The derivation of a derivative, by the method of differentials, one named rule per step."""
 
+import re
 from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Literal, NamedTuple
@@ -45,10 +46,10 @@ class Explanation:
 
     def latex(self) -> str:
         """The steps as aligned LaTeX equations, without delimiters."""
-        rows = [
-            rf"{step.left_latex} &= {step.right.latex()} && {text_latex(step.rule)}"
-            for step in self.steps
-        ]
+        dx, rows = self.increment.name, []
+        for step in self.steps:
+            rule = name_latex(dx).join(map(text_latex, re.split(rf"\b{dx}\b", step.rule)))
+            rows.append(f"{step.left_latex} &= {step.right.latex()} && {rule}")
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def __str__(self) -> str:
@@ -110,10 +111,13 @@ def _steps(
     if stable in changes:
         used = set(walk(changes[stable].node))
         for node, change in changes.items():
-            if change.node in used and node.op != "symbol":
+            plain = node.op == "symbol" or (node.op == "transpose" and node.length == 2)
+            if change.node in used and (not plain or node == stable):
                 part = wrapped(node)
                 left = f"d({part})", rf"\mathrm{{d}}\!\left({part.latex()}\right)"
-                right = wrapped(engine.tidied(change.node))
+                right = wrapped(
+                    min(change.node, engine.tidied(change.node), key=lambda n: n.length)
+                )
                 rule = change.rule
                 steps.append(
                     Step("differential", part, right, rule, *(whole if node == stable else left))

@@ -78,6 +78,15 @@ class Formula:
             raise refuse_unknown(which, self.symbols)
         return self.symbols[name]
 
+    def variable(self, which: "str | Formula | None", /) -> Symbol:
+        """The declaration of the variable `which`; None means the only symbol."""
+        if which is not None:
+            return self.symbol(which)
+        if len(self.declared) != 1:
+            symbols = ", ".join(self.symbols) or "none"
+            raise FormulaError(f"Name the variable with wrt. The symbols are: {symbols}.")
+        return self.declared[0]
+
     def reading(self) -> str:
         """How each symbol was read, such as "x: vector(n), A: matrix(n,n)"."""
         return ", ".join(f"{found.name}: {found.declaration}" for found in self.declared)

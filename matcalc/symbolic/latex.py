@@ -64,6 +64,8 @@ def name_latex(name: str) -> str:
         return f"{name_latex(match[1])}_{{{match[2] or name_latex(match[3])}}}"
     if name in _COMMANDS or len(name) == 1:
         return _COMMANDS.get(name, name)
+    if name[0] == "d" and (len(name) == 2 or name[1:] in _COMMANDS):
+        return r"\mathrm{d}" + name_latex(name[1:])
     return r"\mathit{" + name.replace("_", r"\_") + "}"
 
 

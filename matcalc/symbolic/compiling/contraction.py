@@ -10,7 +10,7 @@ from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.steps import Value
 from matcalc.symbolic.index.terms import Indices
 
-_MOST_OPERANDS_SEARCHED = 9
+_MOST_OPERANDS_SEARCHED = 14
 
 
 class Operand(NamedTuple):
@@ -71,11 +71,10 @@ def _path(operands: list[Operand], output: Indices, lengths: Mapping[int, int]) 
     inputs = [frozenset(map(opt_einsum.get_symbol, operand.labels)) for operand in operands]
     free = frozenset(map(opt_einsum.get_symbol, output)) & frozenset().union(*inputs)
     sizes = {opt_einsum.get_symbol(label): length for label, length in lengths.items()}
-    search = opt_einsum.paths.branch_all if len(inputs) <= 6 else opt_einsum.paths.branch_2
-    if len(inputs) <= 4:
-        search = opt_einsum.paths.optimal
     if len(inputs) > _MOST_OPERANDS_SEARCHED:
-        search = opt_einsum.paths.greedy
+        return list(opt_einsum.paths.greedy(inputs, free, sizes))
+    thorough = len(inputs) <= _MOST_OPERANDS_SEARCHED // 2
+    search = opt_einsum.DynamicProgramming(search_outer=thorough, cost_cap=not thorough)
     return list(search(inputs, free, sizes))
 
 

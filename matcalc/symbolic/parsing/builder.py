@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from matcalc.errors import ParseError, ShapeError
-from matcalc.symbolic import nodes
-from matcalc.symbolic import operators as ops
+from matcalc.symbolic import nodes, operators as ops
 from matcalc.symbolic.functions import FUNCTIONS, apply
 from matcalc.symbolic.nodes import Node, postorder, rational_value
 from matcalc.symbolic.parsing import calls

@@ -8,8 +8,7 @@ from functools import cache, partial
 from typing import Any, TypeAlias
 
 from matcalc.errors import ParseError, ShapeError
-from matcalc.symbolic import nodes
-from matcalc.symbolic import operators as ops
+from matcalc.symbolic import nodes, operators as ops
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.nodes import ONE, ZERO, Node, number, rational_value
 from matcalc.symbolic.sizes import Size, size_product

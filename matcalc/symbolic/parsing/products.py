@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from matcalc.errors import ParseError
-from matcalc.symbolic import nodes
-from matcalc.symbolic import operators as ops
+from matcalc.symbolic import nodes, operators as ops
 from matcalc.symbolic.functions import apply, inner
 from matcalc.symbolic.nodes import Node
 from matcalc.symbolic.parsing import calls
