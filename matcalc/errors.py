@@ -40,3 +40,11 @@ class ConvergenceWarning(UserWarning):
 
 class RankWarning(UserWarning):
     """Columns of a design are linearly dependent."""
+
+
+def missing_extra(module: str, library: str, extra: str) -> ImportError:
+    """The error for an optional part whose library is not installed."""
+    return ImportError(
+        f"{module} needs {library}. Install matcalc with its {extra} extra: "
+        f'pip install ".[{extra}]" in a clone.'
+    )
