@@ -1,8 +1,7 @@
 """Text that is wrong or has two readings is refused, with the cause and a caret."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import matcalc as mc
 from matcalc.errors import MatcalcError, ParseError, ShapeError

@@ -116,6 +116,7 @@ def test_an_unknown_variable_is_refused():
     [
         ("inv(X'*X)*X'*X*w", "w"),
         ("inv(inv(A))", "A"),
+        ("3*x.^2 - 6*x.*y + 3*y.^2", "3*(x - y).^2"),
         ("(A*B)' - B'*A' + C", "C"),
         ("A*x + A'*x", "(A + A')*x"),
         ("exp(z)/sum(exp(z))", "softmax(z)"),

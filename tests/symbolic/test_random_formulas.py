@@ -4,8 +4,7 @@ import os
 
 import jax
 import numpy as np
-from hypothesis import HealthCheck, assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, assume, given, settings, strategies as st
 
 import matcalc as mc
 from tests.symbolic.random_formulas import SIZES, Builder, draw_values

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import product as choices
+from itertools import combinations, product as choices
 from typing import NamedTuple
 
-from matcalc.symbolic.index.algebra import finish
+from matcalc.symbolic.index.algebra import finish, multiply, power, product_of
 from matcalc.symbolic.index.atoms import bracketed
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.terms import (
@@ -15,8 +15,11 @@ from matcalc.symbolic.index.terms import (
     Rational,
     Tensor,
     Term,
+    add,
     collect,
+    has_sums,
     magnitude,
+    scaled,
 )
 from matcalc.symbolic.sizes import Shape
 
@@ -70,7 +73,7 @@ def common_factors(tensor: Tensor) -> list[tuple[Handle, Holders]]:
 
 def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]:
     """Each way to hold a factor. A free index can be seen as summed against an identity."""
-    atom, indices, power = factor
+    atom, indices, exponent = factor
     if atom.op == "delta":
         yield Handle(atom, indices, True), factor, True
         return
@@ -78,13 +81,13 @@ def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]
         options = [(i, SUMMED) if i < rank and len(order) == 2 else (i,) for i in order]
         for pattern in choices(*options):
             seen = tuple(i if i < rank else SUMMED for i in pattern)
-            handle = Handle(atom, seen, power > 0)
-            yield handle, Factor(atom, order, power), pattern == order
+            handle = Handle(atom, seen, exponent > 0)
+            yield handle, Factor(atom, order, exponent), pattern == order
 
 
 def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
     """Take the handle's factor out of the terms that hold it."""
-    power: Rational = min((factor.power for factor in holders.values()), key=magnitude)
+    lowest: Rational = min((factor.power for factor in holders.values()), key=magnitude)
     exposed = [place for place, index in enumerate(handle.indices) if index == SUMMED]
     shape = tensor.shape + tuple(handle.atom.shape[place] for place in exposed)
     terms: list[Term] = []
@@ -96,7 +99,7 @@ def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
         if handle.atom.op == "delta":
             product.factors.remove(taken)
         else:
-            product.factors.append(taken._replace(power=-power))
+            product.factors.append(taken._replace(power=-lowest))
             product.merge()
         for axis, place in enumerate(exposed, tensor.rank):
             product.equate(taken.indices[place], axis, shape[axis])
@@ -105,7 +108,7 @@ def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
     indices = tuple(next(axes) if index == SUMMED else index for index in handle.indices)
     rest = tuple(term for position, term in enumerate(tensor.terms) if position not in holders)
     return Split(
-        Factor(handle.atom, indices, power), collect(shape, terms), Tensor(tensor.shape, rest)
+        Factor(handle.atom, indices, lowest), collect(shape, terms), Tensor(tensor.shape, rest)
     )
 
 
@@ -116,3 +119,24 @@ def put_back(factor: Factor, inner: Tensor, shape: Shape) -> Tensor:
     product.include(bracketed(inner), axes)
     product.factors.append(factor)
     return finish(product)
+
+
+def as_square(tensor: Tensor) -> Tensor:
+    """a.^2 ± 2*a.*b + b.^2 as (a ± b).^2. Any other tensor comes back as it is."""
+    if len(tensor.terms) != 3:
+        return tensor
+    squares = [
+        term
+        for term in tensor.terms
+        if not has_sums(term.factors, tensor.rank) and all(f.power % 2 == 0 for f in term.factors)
+    ]
+    for first, second in combinations(squares, 2):
+        a, b = (
+            product_of([f._replace(power=f.power // 2) for f in term.factors], tensor.shape)
+            for term in (first, second)
+        )
+        for sign in (1, -1):
+            middle = scaled(multiply(a, b), 2 * sign * first.coefficient)
+            if first.coefficient == second.coefficient and middle.terms[0] in tensor.terms:
+                return scaled(power(add(a, scaled(b, sign)), 2), first.coefficient)
+    return tensor

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from matcalc.symbolic.index import special
 from matcalc.symbolic.index.algebra import distribute, product_of, substitute
 from matcalc.symbolic.index.atoms import mirrored, sole_term, with_complement
-from matcalc.symbolic.index.factoring import common_factors, pull, put_back
+from matcalc.symbolic.index.factoring import as_square, common_factors, pull, put_back
 from matcalc.symbolic.index.terms import (
     LONGEST_OPENED,
     Atom,
@@ -125,7 +125,7 @@ class Shortener:
 
     def _factor(self, tensor: Tensor, depth: int = 0) -> Tensor:
         """The shortest form found by pulling out common factors."""
-        tensor = with_complement(tensor)
+        tensor = as_square(with_complement(tensor))
         if len(tensor.terms) < 2 or depth > _DEEPEST_FACTORING or self._effort < -_EFFORT:
             return tensor
         if tensor not in self._factored:
