@@ -1,6 +1,8 @@
 """Check a derivative that is given as a Python function, at an example and around it."""
 
 import inspect
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +19,7 @@ from matcalc.checking.arguments import (
     parameter_names,
     read_arguments,
 )
-from matcalc.checking.captures import captured_arrays, checking_scope
+from matcalc.checking.captures import captured_arrays, checking_scope, time_limit
 from matcalc.checking.constraints import infer_constraints, with_symmetric
 from matcalc.checking.function import Function, Objective, precision, varies
 from matcalc.checking.layout import Layout, Misshapen
@@ -25,9 +27,11 @@ from matcalc.checking.problem import Problem, cheaper_mode, layout_for
 from matcalc.checking.reference import Reference
 from matcalc.checking.report import Report
 from matcalc.checking.sampling import samples_around
-from matcalc.checking.terms import traced_terms
+from matcalc.checking.terms import function_terms
 from matcalc.checking.verdict import decide
 from matcalc.errors import InputError
+
+_LEAST_PATIENCE = 2.0  # Seconds for one call at a new point.
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,7 @@ def _prepare(
         claim = partial(_own_rule, autodiff, arguments, layout)
         first = claim(arguments.example) if not objective.is_random else None
     eps = max(objective.eps, precision(first), precision(captured))
-    terms = partial(traced_terms, reference, arguments)
+    terms = partial(function_terms, f, reference, arguments)
     return Problem(arguments, reference, layout, claim, eps, terms, captured=captured)
 
 
@@ -195,25 +199,32 @@ def _is_symmetric_claim(report: Report) -> bool:
 
 
 def _around_example(problem: Problem, rng: np.random.Generator) -> Report:
-    def usable(point: Point) -> bool:
+    def usable(point: Point, seconds: float) -> bool:
         try:
-            return problem.objective.is_finite(point) and problem.claimed(point) is not None
+            with time_limit(seconds):
+                return problem.objective.is_finite(point) and problem.claimed(point) is not None
         except Misshapen:
             return True
 
-    return decide(problem, samples_around(problem.arguments, usable, rng), rng)
+    # Outside its domain an iteration may never end. A compiled one cannot even be interrupted.
+    start = time.perf_counter()
+    usable(problem.arguments.example, math.inf)
+    patience = _LEAST_PATIENCE + 100 * (time.perf_counter() - start)
+    wary = problem.objective.uses("while")
+    samples = samples_around(problem.arguments, partial(usable, seconds=patience), rng, wary)
+    return decide(problem, samples, rng)
 
 
 def _obstacle(problem: Problem) -> str | None:
     """Why nothing can be compared at all."""
-    example = problem.arguments.example
+    example, size = problem.arguments.example, math.prod(problem.layout.shape)
     advice = "Fix the seed within it, or pass the random draw as an argument."
     if problem.objective.is_random:
         return f"f is random: repeated calls at the example give different values. {advice}"
     if not problem.objective.is_finite(example):
         return "f is not finite at the example, so there is nothing to compare. Choose another."
     try:
-        if varies(lambda: problem.layout.matrix(problem.claim(example)), problem.eps):
+        if varies(lambda: problem.layout.matrix(problem.claim(example)), problem.eps, size):
             return f"The claim is random: repeated calls give different values. {advice}"
     except Misshapen:
         pass  # The comparison reports it.

@@ -1,8 +1,9 @@
-"""Find the arrays that a function closes over, and run a check without disturbing them."""
+"""Find the arrays that a function closes over, and the scopes in which a check calls it."""
 
 import functools
 import gc
 import sys
+import time
 import types
 import warnings
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ def captured_arrays(*functions: Any) -> list[Any]:
     return found
 
 
-def _is_library(module: object) -> bool:
+def is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
@@ -53,7 +54,7 @@ def _referents(value: Any) -> list[Any]:
         case types.ModuleType() | str() | int() | float() | None:
             return []
         case type():
-            return [] if _is_library(value.__module__) else [dict(vars(value)), value.__bases__]
+            return [] if is_library(value.__module__) else [dict(vars(value)), value.__bases__]
     return [getattr(value, "__dict__", None), type(value)]
 
 
@@ -64,19 +65,19 @@ def _function_referents(function: types.FunctionType) -> list[Any]:
             found.append(cell.cell_contents)
         except ValueError:  # The variable is not assigned yet.
             continue
-    if _is_library(function.__globals__.get("__name__")):
+    if is_library(function.__globals__.get("__name__")):
         return found
-    names = set(_names_used(function.__code__))
+    names = set(names_used(function.__code__))
     found += [function.__globals__.get(name) for name in names]
-    modules = [m for m in found if isinstance(m, types.ModuleType) and not _is_library(m.__name__)]
+    modules = [m for m in found if isinstance(m, types.ModuleType) and not is_library(m.__name__)]
     return found + [vars(module).get(name) for module in modules for name in names]
 
 
-def _names_used(code: types.CodeType) -> Iterator[str]:
+def names_used(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_used(constant)
+            yield from names_used(constant)
 
 
 @contextmanager
@@ -96,6 +97,25 @@ def checking_scope(captured: list[Any], *, x64: bool = True) -> Iterator[None]:
             yield
     finally:
         _release(captured)
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError within the user's Python code once it has run for this long."""
+    deadline, tracer = time.perf_counter() + seconds, sys.gettrace()
+
+    def watch(frame: types.FrameType, event: str, _: object) -> Any:
+        if event == "call" and is_library(frame.f_globals.get("__name__")):
+            return None
+        if time.perf_counter() > deadline:
+            raise TimeoutError
+        return watch
+
+    sys.settrace(watch)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
 
 
 def _release(captured: list[Any]) -> None:

@@ -1,7 +1,7 @@
 """Read a claim about a formula: its symbols, its layout, and the sizes that it assumes."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn, TypeAlias
@@ -42,7 +42,7 @@ def check_formula(
         derivatives.require_scalar(f"A {NOUNS[kind]}", formula)
     general = Question(formula, _nothing, kind, variable.name, pinned=_pinned(formula, options))
     if kind == "hvp":
-        general = _with_direction(general, _direction_name(formula, claimed))
+        general = _with_direction(general, _direction_name(formula, claimed), claimed)
     if isinstance(claimed, Formula | str):
         question, report = _check_text(general, f, claimed, declarations, options.seed)
     else:
@@ -65,7 +65,7 @@ def compare_formulas(
     left: Text, right: Text, options: Options, declarations: Declarations
 ) -> Report:
     """Check an equation."""
-    sides = parse_together([left, right], declarations)
+    sides = _parse_pair(left, right, declarations, lambda first: first.shape)
     used = [set(nodes.symbols_in(side.node)) for side in sides]
     for symbol in sorted(used[0] ^ used[1]):
         is_text = isinstance((left, right)[symbol in used[1]], str)
@@ -82,8 +82,15 @@ def compare_formulas(
         report = _misfit(question, message, options.seed)
     else:
         report = _answer_or_tie(question, options.seed)
-    details = (("left", str(sides[0])), ("right", str(sides[1])), ("symbols", sides[0].reading()))
-    return replace(report, details=(*(row for row in details if row[1]), *report.details))
+    details: tuple = (
+        ("left", str(sides[0])),
+        ("right", str(sides[1])),
+        ("symbols", sides[0].reading()),
+    )
+    details = (*(row for row in details if row[1]), *report.details)
+    return replace(
+        report, message=report.message.replace("The claim", "The right side"), details=details
+    )
 
 
 def parameters_among(function: Callable, formula: Formula) -> list[str]:
@@ -143,9 +150,11 @@ def _direction_name(formula: Formula, claimed: Text | Callable) -> str:
     return new[0] if len(new) == 1 else next(n for n in ("v", "v1", "v2") if n not in taken)
 
 
-def _with_direction(question: Question, name: str) -> Question:
+def _with_direction(question: Question, name: str, claimed: object) -> Question:
     variable = question.formula.symbol(question.wrt or "")
     direction = Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
+    if isinstance(claimed, Formula):
+        direction = claimed.symbols.get(name, direction)
     others = [symbol for symbol in question.formula.declared if symbol.name != name]
     formula = Formula(question.formula.node, merge_symbols(others, [direction]))
     return replace(question, formula=formula, direction=name)
@@ -158,7 +167,7 @@ def _check_text(
     try:
         question = _read_together(general, f, claimed, declarations)
     except ShapeError as error:
-        if str(error).startswith("Nothing settles"):  # The fault is in the spelling.
+        if _is_unsettled(error):  # The fault is in the spelling.
             raise
         return general, _misfit(
             general, f"The claim does not fit together. {str(error).splitlines()[0]}", seed
@@ -170,7 +179,7 @@ def _check_text(
     if narrowed := [name for name in ties if list(ties.values()).count(ties[name]) > 1]:
         # The claim's products made sizes equal that f leaves free.
         message = f"The claim's products fit only if {' = '.join(map(str, narrowed))}."
-        message += _condition(report, general.formula, dict.fromkeys(narrowed[1:], narrowed[0]))
+        message += _condition(report, general.formula, dict.fromkeys(narrowed[:-1], narrowed[-1]))
         return replace(general, claim=question.claim), _misfit(general, message, seed)
     return question, replace(report, notes=(*report.notes, *notes * bool(report)))
 
@@ -184,10 +193,10 @@ def _read_together(
         declarations = {direction.name: direction.kind, **declarations}
     variable = general.formula.symbol(general.wrt or "")
     known = [] if variable in nodes.symbols_in(general.formula.node) else [variable]
-    formula, claim = parse_together([f, claimed], declarations, known)
+    formula, claim = _parse_pair(f, claimed, declarations, lambda _: variable.shape, known)
     question = replace(general, formula=formula, claim=claim)
     if direction:
-        question = _with_direction(question, direction.name)
+        question = _with_direction(question, direction.name, claimed)
         question = replace(
             question, claim=parse_together([claimed], {}, question.formula.declared)[0]
         )
@@ -203,14 +212,40 @@ def _read_together(
     return question
 
 
+def _parse_pair(
+    first: Text,
+    second: Text,
+    declarations: Declarations,
+    shape_of: Callable[[Formula], Shape],
+    known: Sequence[Symbol] = (),
+) -> list[Formula]:
+    """Both formulas with the same symbols. A bare I in the second takes a size from `shape_of`."""
+    try:
+        return parse_together([first, second], declarations, known)
+    except ShapeError as error:
+        if not _is_unsettled(error):
+            raise
+        (formula,) = parse_together([first], declarations, known)
+        scalars = [symbol for symbol in formula.declared if not symbol.shape]
+        carriers = [Symbol("carrier", "vector", (size,)) for size in shape_of(formula)[:1]]
+        (bare,) = parse_together([second], {}, [*scalars, *carriers])
+        if not set(nodes.symbols_in(bare.node)) <= set(scalars):
+            raise
+        return [formula, Formula(bare.node, formula.declared)]
+
+
+def _is_unsettled(error: ShapeError) -> bool:
+    return str(error).startswith("Nothing settles")
+
+
 def _refuse_stranger(name: str, formula: Formula, where: str) -> NoReturn:
     symbol = formula.symbols.get(name)
     arrays = sorted((s for s in formula.declared if s.shape), key=lambda s: len(s.shape))
     if not arrays or (symbol and symbol.shape):
         raise InputError(f"{name} occurs {where}. The symbols are {formula.reading()}.")
-    choices = {array.shape[0]: array for array in reversed(arrays)}
     options = []
-    for size, array in reversed(choices.items()):
+    for size in dict.fromkeys(size for array in arrays for size in array.shape):
+        array = next(array for array in arrays if size in array.shape)
         tied = array._replace(shape=tuple(name if s == size else s for s in array.shape))
         options.append(f'{array.name}="{tied.declaration}"')
     raise InputError(
@@ -275,7 +310,7 @@ def _condition(tied: Report, formula: Formula, ties: Mapping[Size, Size]) -> str
     """What `tied`, the report for sizes that were made equal, adds to a mismatch of shapes."""
     equal = ", ".join(f"{size} = {other}" for size, other in ties.items())
     if not tied:
-        return f" Even with {equal} it fails: {tied.message}" * (tied.verdict == "wrong")
+        return f" And with {equal}: {tied.message}" * (tied.mistake not in (None, "other"))
     changed = [
         symbol._replace(shape=tuple(ties.get(size, size) for size in symbol.shape))
         for symbol in sorted(formula.declared, key=lambda symbol: -len(symbol.shape))

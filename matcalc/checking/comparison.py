@@ -14,7 +14,7 @@ from matcalc.checking.sampling import Sample, nudges
 _SINGLE = float(np.finfo(np.float32).eps)
 _RELATIVE = 5e-9  # Of an entry: room for constants typed to nine digits.
 _GROSS = 1e-3  # Of the largest entry: more than rounding to single precision explains.
-_SHARP = 1e-2  # Of the largest entry: the widest error bar that can confirm a claim.
+_SHARP = 5e-3  # Of the largest entry: the widest error bar that can confirm a claim.
 _ZERO = 1e-6  # The widest error bar that can confirm a derivative of zero.
 _LARGEST_CANCELLED = 1e4
 
@@ -50,7 +50,8 @@ class Trial:
     def confirmed_columns(self) -> np.ndarray:
         """The entries of the variable for which agreement here is close enough to mean much."""
         value, tolerance = np.abs(np.nan_to_num(self.measured.value)), self.tolerance
-        sharp = tolerance <= _SHARP * value.max()
+        gap = np.abs(self.measured.project(self.claim) - self.measured.value)
+        sharp = gap + tolerance / SAFETY <= _SHARP * value.max()
         if (value <= tolerance).all():
             sharp = tolerance <= _ZERO
         sharp = (sharp & self.known).all(axis=0)

@@ -115,9 +115,7 @@ class _Probe:
         if self._ignores(i, upper) != self._ignores(i, lower):
             return True
         objective = self._objective
-        if objective.traceable and not any(
-            equation.primitive.name in _FACTORISATIONS for equation in objective.equations
-        ):
+        if objective.traceable and not objective.uses(*_FACTORISATIONS):
             return False
         skewed = _skew_factorised(objective, self._moved(i, upper))
         return skewed > 100 * _skew_factorised(objective, self._moved(i, 0 * upper)) + 1e-12

@@ -99,6 +99,8 @@ def _constant_factor(evidence: Evidence) -> Diagnosis | None:
         message = f"The claim is minus the {noun}. Flip its sign, or a difference within it."
         return Diagnosis("sign", message, -1.0)
     best = max(evidence.trials, key=_sharpness)
+    if _sharpness(best) <= 1:  # Any claim is some huge multiple of rounding noise.
+        return None
     factor = _ratio(best)
     if not (factor and np.isfinite(factor) and evidence.repaired_by(lambda claim: claim / factor)):
         return None
@@ -210,7 +212,8 @@ def _entries(evidence: Evidence) -> Diagnosis | None:
     comparable = [
         trial
         for trial in evidence.trials
-        if trial.measured.is_entrywise and (trial is witness or trial.sample.origin != "far")
+        if trial.measured.is_entrywise
+        and (witness.sample.origin != "example" or trial.sample.origin != "far")
     ]
     if not evidence.faulty or max(trial.mismatches().mean() for trial in comparable) > _FEW:
         return None
@@ -237,7 +240,7 @@ def _local_hints(evidence: Evidence) -> Iterator[str]:
     found = witness.measured.project(witness.claim)
     if not found[wrong].any():
         yield "The claim is zero there."
-    elif np.isfinite(factor := _ratio(witness, wrong)) and factor:
+    elif found.size > 1 and np.isfinite(factor := _ratio(witness, wrong)) and factor:
         repaired = np.where(evidence.mask, witness.claim / factor, witness.claim)
         if not witness.mismatches(repaired).any():
             yield f"The claim is {factor:.6g} times the true value there."
@@ -245,6 +248,8 @@ def _local_hints(evidence: Evidence) -> Iterator[str]:
 
 def _other(evidence: Evidence) -> Diagnosis:
     witness, noun = evidence.witness, evidence.problem.noun
+    if max(map(_sharpness, evidence.trials)) <= 1:
+        return Diagnosis("other", f"The {noun} is zero, and the claim is not.")
     gap = np.abs(witness.measured.project(witness.claim) - witness.measured.value)
     size = np.nanmax(np.abs(witness.measured.value))
     amount = f"{np.nanmax(gap):.3g}, where its largest entry is {size:.3g}"

@@ -12,7 +12,7 @@ Curve: TypeAlias = Callable[[float], np.ndarray]
 
 EPS = float(np.finfo(float).eps)
 
-_RATIO = 4.0  # Between neighbouring steps.
+_RATIO = 3.9173  # Between neighbouring steps. With a whole number, a ripple could alias on all.
 _FIRST_STEP = {1: 1.1e-3, 2: 1.3e-2}  # By the order of the derivative.
 _SHORTEST_STEP = {1: 2e-13, 2: 1e-9}
 _GOOD_ENOUGH = 1e-9  # A relative error that ends the search for a better step.
@@ -50,7 +50,7 @@ def noise_level(curve: Curve) -> np.ndarray:
     spread = np.fmax.reduce(np.ptp(values, axis=1))
     curvature = np.zeros_like(level)
     for k, (below, above) in enumerate(pairwise(scatter)):
-        ripple = curvature * _NOISE_SPACINGS[k] ** 2 > 0.5 * below
+        ripple = curvature * (_NOISE_OFFSETS[-1] * _NOISE_SPACINGS[k]) ** 2 > 0.1 * below
         level_off = (above < 6 * below) & (below < 0.05 * spread) & ~ripple
         level = np.where(level_off, np.fmax(level, np.fmax(below, above)), level)
         smooth = bend[k] > 30 * np.fmax(below, level)
@@ -60,7 +60,7 @@ def noise_level(curve: Curve) -> np.ndarray:
 
 @cache
 def _weights(*powers: int) -> np.ndarray:
-    """Weights on samples at 1, 1/4, 1/16 that give each coefficient of a sum of these powers."""
+    """Weights on three neighbouring steps that give each coefficient of a sum of these powers."""
     steps = _RATIO ** -np.arange(3.0)[3 - len(powers) :]
     inverse = np.linalg.inv(steps[:, None] ** np.array(powers))
     return np.pad(inverse, ((0, 0), (3 - len(powers), 0)))
@@ -69,11 +69,11 @@ def _weights(*powers: int) -> np.ndarray:
 class _Estimate(NamedTuple):
     value: np.ndarray
     roughness: np.ndarray
-    noise: np.ndarray
+    noise: np.ndarray  # The most roughness that noise explains. A third of it reaches the value.
 
     @property
     def error(self) -> np.ndarray:
-        return np.nan_to_num(self.roughness + self.noise, nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(self.roughness + self.noise / 3, nan=np.inf, posinf=np.inf)
 
     @property
     def converged(self) -> np.ndarray:
@@ -88,6 +88,8 @@ class _Ladder:
         self._samples: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._best = order * _weights(order, order + 2, order + 4)[0]
         self._truncation = self._best - order * _weights(order, order + 2)[0]
+        self._two_steps = order * np.roll(_weights(order, order + 2)[0], -1) / _RATIO**order
+        self._lowest = self._two_steps - order * np.array([0, _RATIO**order, 0])
         # A kink adds |t| to the even part. One in the first derivative adds t|t| to the odd part.
         self._kink = order * (_weights(1, 2, 4)[0] if order == 1 else _weights(1, 2, 3)[1])
         self._gain = 2 * (np.abs(self._best).sum() + np.abs(self._kink).sum())
@@ -95,17 +97,29 @@ class _Ladder:
     def step(self, rung: int) -> float:
         return _FIRST_STEP[self._order] * _RATIO**-rung
 
-    def estimate(self, rung: int) -> _Estimate:
+    def _parts(self, rung: int) -> tuple[np.ndarray, np.ndarray]:
+        """On three steps, the part of the curve with the derivative's parity, and the other."""
         for k in range(rung, rung + 3):
             if k not in self._samples:
                 ahead, behind = self._curve(self.step(k)), self._curve(-self.step(k))
                 self._samples[k] = (ahead - behind) / 2, (ahead + behind) / 2 - self._centre
         parts = np.array([self._samples[k] for k in range(rung, rung + 3)])
-        own, other = parts[:, self._order - 1], parts[:, 2 - self._order]
+        return parts[:, self._order - 1], parts[:, 2 - self._order]
+
+    def estimate(self, rung: int) -> _Estimate:
+        own, other = self._parts(rung)
         scale = self.step(rung) ** -self._order
         roughness = np.abs(self._truncation @ own) + np.abs(self._kink @ other)
-        noise = self._gain * (self._noise + EPS * np.abs(parts[2]).sum(axis=0))
+        noise = self._gain * (self._noise + EPS * (np.abs(own[2]) + np.abs(other[2])))
         return _Estimate(scale * (self._best @ own), scale * roughness, scale * noise)
+
+    def coarse(self, rung: int) -> tuple[np.ndarray, np.ndarray]:
+        """A value and its error from the two longer steps, which amplify noise less."""
+        own, other = self._parts(rung)
+        noise = np.abs(self._two_steps).sum() * self._order * self._noise
+        bias = np.abs(self._lowest @ own) + np.abs(self._kink @ other) / 4
+        scale = self.step(rung) ** -self._order
+        return scale * (self._two_steps @ own), scale * (bias + noise)
 
 
 def slope(
@@ -131,6 +145,9 @@ def slope(
         value, error = np.where(growing, wider.value, value), np.where(growing, wider.error, error)
         growing &= wider.converged & (error > _GOOD_ENOUGH * np.abs(value).max())
         rung -= 1
+    quiet, bound = ladder.coarse(rung + 1)
+    better = growing & (bound < error)
+    value, error = np.where(better, quiet, value), np.where(better, bound, error)
     return Slope(np.where(np.isfinite(error), value, np.nan), error, _kinked(descent, error))
 
 

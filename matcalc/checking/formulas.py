@@ -30,6 +30,7 @@ from matcalc.symbolic.text import brief
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
+_PIECEWISE = ("abs", "norm1", "relu", "sign")
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
 
@@ -52,12 +53,20 @@ class Question:
     by_vec: bool = False
 
     @property
+    def _roots(self) -> list[Node]:
+        return [side.node for side in (self.formula, self.claim) if isinstance(side, Formula)]
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether agreement in one region may say nothing of another."""
+        return any(node.op in _PIECEWISE for root in self._roots for node in nodes.walk(root))
+
+    @property
     def size_names(self) -> list[str]:
-        roots = [side.node for side in (self.formula, self.claim) if isinstance(side, Formula)]
         ordered = [
             sorted(nodes.names_in((size,))) for s in self.formula.declared for size in s.shape
         ]
-        ordered += [sorted(nodes.size_names_in(root)) for root in roots]
+        ordered += [sorted(nodes.size_names_in(root)) for root in self._roots]
         return list(dict.fromkeys(name for names in ordered for name in names))
 
 
@@ -121,6 +130,10 @@ def _samples(question: Question, problem: Problem, rng: np.random.Generator) -> 
 
     points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
     samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]
+    if samples and question.has_branches:
+        for scale in (10, 0.1):
+            if usable(far := tuple(scale * value for value in samples[0].point)):
+                samples.append(Sample(with_leaves(far, pinned), "far"))
     if samples and isinstance(problem.claim, Function):
         problem.claim.first_call(samples[0].point)
     return samples

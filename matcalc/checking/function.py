@@ -18,7 +18,7 @@ from matcalc.errors import InputError
 Line: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """The flat output as a function of the flat variable, with the other arguments held."""
 
-_REPEATS = 4
+_REPEATS = 24
 _SMALL = 20_000  # Entries in the arguments, below which compiling costs more than running.
 
 
@@ -70,7 +70,7 @@ class Objective(Function):
         self.outputs = [Part(name, v.shape) for name, v in zip(names, values, strict=True)]
         self.size = sum(value.size for value in values)
         self.eps = precision(values)
-        self.is_random = not pure and varies(lambda: _flat(self(example)), self.eps)
+        self.is_random = not pure and varies(lambda: _flat(self(example)), self.eps, arguments.size)
         self.compiled = self.compile(self.traced)
         self.traceable = pure or (not self.is_random and self._traces_faithfully(_flat(first)))
 
@@ -129,10 +129,14 @@ class Objective(Function):
         return bool(np.isfinite(self.value(point)).all())
 
     @cached_property
-    def equations(self) -> list[Any]:
+    def _equations(self) -> list[Any]:
         """Every operation that a traceable function performs, at any depth."""
         operands = self.operands(self._arguments.example)
-        return list(_equations(jax.make_jaxpr(self.traced)(*operands).jaxpr))
+        return list(_equations_in(jax.make_jaxpr(self.traced)(*operands).jaxpr))
+
+    def uses(self, *primitives: str) -> bool:
+        """Whether the function's trace has any of these operations."""
+        return self.traceable and any(e.primitive.name in primitives for e in self._equations)
 
     @cached_property
     def has_custom_rule(self) -> bool:
@@ -143,15 +147,15 @@ class Objective(Function):
                 f" at {jax.__path__[0]}" in str(inner.debug_info.func_src_info)
                 for inner in jaxprs_in_params(equation.params)
             )
-            for equation in self.equations
+            for equation in self._equations
         )
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
+def _equations_in(jaxpr: Any) -> Iterator[Any]:
     for equation in jaxpr.eqns:
         yield equation
         for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner)
+            yield from _equations_in(inner)
 
 
 def _flat(output: Any) -> np.ndarray:
@@ -170,8 +174,8 @@ def precision(values: Any) -> float:
     return max(float(jnp.finfo(dtype).eps) for dtype in [*floating, np.dtype(float)])
 
 
-def varies(evaluate: Callable[[], np.ndarray], eps: float) -> bool:
+def varies(evaluate: Callable[[], np.ndarray], eps: float, size: int) -> bool:
     """Whether repeated calls differ by more than sums taken in another order would."""
-    first = evaluate()
+    first, repeats = evaluate(), _REPEATS if size < _SMALL else 2
     allowed = 64 * eps * np.abs(first[np.isfinite(first)]).max(initial=0.0)
-    return any((np.abs(evaluate() - first) > allowed).any() for _ in range(_REPEATS))
+    return any((np.abs(evaluate() - first) > allowed).any() for _ in range(repeats))

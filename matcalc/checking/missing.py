@@ -1,12 +1,12 @@
 """Find the term that a claim leaves out."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from matcalc.checking.arguments import Arguments, Point, is_square, with_leaves
 from matcalc.checking.comparison import Comparison, Trial
+from matcalc.checking.problem import Term
 from matcalc.checking.sampling import Sample, samples_around
 
 _MOST_ARGUMENTS = 6
@@ -14,17 +14,12 @@ _MOST_ARGUMENTS = 6
 
 def missing_term(comparison: Comparison, trials: list[Trial], witness: Trial) -> str | None:
     """A description of the added term of f whose derivative would make the claim right."""
-    has_terms = False
-    for term in comparison.problem.terms():
-        has_terms = True
-        with suppress(TypeError, ValueError):  # A term that gives a sum its shape cannot go.
-            if all(_agrees_without(trial, term.without(trial.sample.point)) for trial in trials):
-                is_formula = comparison.problem.sizes is not None
-                hint = None if is_formula else familiar_gap(comparison, witness)
-                return term.description + (f", {hint}" if hint else "")
-    if comparison.problem.reference.modes and has_terms:
-        return None
-    # The terms of a NumPy function cannot be seen, so go by how it behaves.
+    if (terms := comparison.problem.terms()) is not None:
+        found = next((term for term in terms if _is_all_that_lacks(term, trials)), None)
+        is_formula = comparison.problem.sizes is not None
+        hint = None if is_formula or not found else familiar_gap(comparison, witness)
+        return found and found.description + (f", {hint}" if hint else "")
+    # The terms cannot be seen, so go by how the function behaves.
     ignored = _ignored_argument(comparison, trials, witness)
     hint = familiar_gap(comparison, witness)
     if ignored:
@@ -32,10 +27,18 @@ def missing_term(comparison: Comparison, trials: list[Trial], witness: Trial) ->
     return hint and f"a term {hint}"
 
 
-def _agrees_without(trial: Trial, rest: np.ndarray) -> bool:
-    rest = trial.measured.project(rest)
-    gap = np.abs(trial.measured.project(trial.claim) - rest)
-    return not (trial.known & (gap > trial.tolerance + 1e-8 * np.abs(rest))).any()
+def _is_all_that_lacks(term: Term, trials: list[Trial]) -> bool:
+    explained = False
+    for trial in trials:
+        try:
+            rest = trial.measured.project(term.without(trial.sample.point))
+        except (TypeError, ValueError):  # A term that gives a sum its shape cannot go.
+            return False
+        gap = np.abs(trial.measured.project(trial.claim) - rest)
+        if (trial.known & (gap > trial.tolerance + 1e-8 * np.abs(rest))).any():
+            return False
+        explained |= trial.is_wrong and bool(np.isfinite(rest).all())
+    return explained
 
 
 def _ignored_argument(comparison: Comparison, trials: list[Trial], witness: Trial) -> str | None:
@@ -114,8 +117,8 @@ def _penalties(arguments: Arguments, kind: str, point: Point) -> Iterator[tuple[
 def _leaf_penalties(arguments: Arguments, point: Point, i: int) -> Iterator[tuple[str, np.ndarray]]:
     x, name = point[i], arguments.leaves[i].name
     yield name, x
-    yield f"sign({name})", np.sign(x)
     yield "ones", np.ones_like(x)
+    yield f"sign({name})", np.sign(x)
     yield f"{name}/norm({name})", x / np.linalg.norm(x)
     yield f"1/{name}", 1 / x
     yield f"{name}**3", x**3

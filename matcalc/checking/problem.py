@@ -34,8 +34,8 @@ class Problem:
     """A claim about a derivative.
 
     `eps` is the precision of the coarsest numbers known to take part. `terms` lists the function's
-    added terms on demand. `sizes` names a formula's sizes, and is None for callables.
-    `captured` holds the arrays that the functions close over.
+    added terms on demand, if they can be seen. `sizes` names a formula's sizes, and is None for
+    callables. `captured` holds the arrays that the functions close over.
     """
 
     arguments: Arguments
@@ -43,7 +43,7 @@ class Problem:
     layout: Layout
     claim: Callable[[Point], Any]
     eps: float
-    terms: Callable[[], Iterable[Term]]
+    terms: Callable[[], Iterable[Term] | None]
     sizes: dict[str, int] | None = None
     captured: Sequence[Any] = ()
 

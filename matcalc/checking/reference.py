@@ -31,6 +31,7 @@ class Neighbourhood:
         self._line, self._symmetrised = objective.line(point), arguments.symmetrised
         self._x = arguments.flat(point)
         self._rng = rng
+        self._stride = rng.uniform(0.7, 1.0)  # A second look at a point takes other steps.
         self.sizes = variable_sizes(arguments, point)
         self._widest = max(1.0, float(self.sizes.max()))
         self._centre = self._line(self._x)
@@ -51,7 +52,7 @@ class Neighbourhood:
 
     def _unit(self, direction: np.ndarray) -> float:
         """The multiple of a direction that moves no entry by more than its size."""
-        return 1 / (np.abs(direction / self.sizes).max() or 1.0)
+        return self._stride / (np.abs(direction / self.sizes).max() or 1.0)
 
     def along(self, direction: np.ndarray, order: int = 1) -> Slope:
         unit = self._unit(direction)
@@ -137,7 +138,7 @@ class Reference:
         near = Neighbourhood(self.objective, arguments, point, rng)
         if matrices and all(np.isfinite(matrix).all() for matrix in matrices):
             agrees, kinked = self._audit(matrices[0], near, arguments, point)
-            if agrees or kinked:
+            if agrees or kinked or self._is_plain(matrices[0], near, arguments, point):
                 # Autodiff of a constant can leave a residue as small as f's own rounding.
                 residue = near.noise[:, None] / near.sizes
                 residue = residue if self.kind in ("gradient", "jacobian") else residue.max()
@@ -177,6 +178,16 @@ class Reference:
                 break
             near.measure_noise()
         return agrees, bool(kinked)
+
+    def _is_plain(
+        self, matrix: np.ndarray, near: Neighbourhood, arguments: Arguments, point: Point
+    ) -> bool:
+        """Whether autodiff has no way to be wrong here, so that the differences were misled."""
+        if self.objective.uses("stop_gradient", "while", "round", "floor", "ceil"):
+            return False
+        step = arguments.symmetrised(near.random_direction()) * 1e-13
+        beside = self.autodiff(arguments, arguments.with_flat(point, arguments.flat(point) + step))
+        return bool(np.abs(beside[0] - matrix).max() <= 1e-3 * np.abs(matrix).max())
 
     def _directions(
         self, near: Neighbourhood, rng: np.random.Generator

@@ -30,15 +30,21 @@ class Sample(NamedTuple):
 
 
 def samples_around(
-    arguments: Arguments, usable: Callable[[Point], bool], rng: np.random.Generator
+    arguments: Arguments,
+    usable: Callable[[Point], bool],
+    rng: np.random.Generator,
+    wary: bool = False,
 ) -> Iterator[Sample]:
-    """The example, then generic points. A move shrinks until its point is `usable`."""
+    """The example, then generic points. A move shrinks until its point is `usable`.
+
+    A `wary` search stays near the example and keeps its signs.
+    """
     example = arguments.example
     yield Sample(example, "example")
     styles = ["scale", "shift", "spread"]
     if arguments.size <= _MANY_ENTRIES:
         styles = ["scale", "shift", "shift", "scale", "spread", "unit"]
-    for style in styles if arguments.movable else ():
+    for style in ["scale"] * 4 if wary else styles if arguments.movable else ():
         targets = {i: _target(arguments, i, style, rng) for i in arguments.movable}
         if point := next(filter(usable, _approaches(arguments, targets)), None):
             yield Sample(point, "near" if style in ("scale", "shift") else "far")

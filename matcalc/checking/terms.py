@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +13,17 @@ import numpy as np
 from jax.extend.core import Literal
 
 from matcalc.checking.arguments import Arguments, Point
+from matcalc.checking.function import Objective
 from matcalc.checking.problem import Term
 from matcalc.checking.reference import Reference
+from matcalc.checking.twin import jax_twin
 from matcalc.symbolic import nodes
 from matcalc.symbolic.nodes import Node
 from matcalc.symbolic.operators import mul
 
-MOST_TERMS = 8
+MOST_TERMS = 10
 
+_PRODUCTS = ("mul", "dot_general")
 _LINEAR = frozenset(
     {"neg", "reduce_sum", "convert_element_type", "reshape", "squeeze", "broadcast_in_dim"}
 )
@@ -46,69 +50,86 @@ def formula_terms(root: Node, variable: str) -> Iterator[tuple[Node, Node]]:
     return islice(split(root), MOST_TERMS)
 
 
-def traced_terms(reference: Reference, arguments: Arguments) -> Iterator[Term]:
-    """The added terms of a function that JAX can differentiate, read from its trace."""
+def function_terms(f: Callable, reference: Reference, arguments: Arguments) -> list[Term] | None:
+    """The added terms of a function, from its trace or its twin's. None if there is neither."""
+    try:
+        if not reference.objective.traceable:
+            twin = Objective(jax_twin(f), arguments)
+            values = (g.value(arguments.example) for g in (twin, reference.objective))
+            if not (twin.traceable and np.allclose(*values, rtol=1e-4, atol=0)):
+                return None
+            reference = replace(reference, objective=twin)
+        return list(_traced_terms(replace(reference, modes=("jacrev",)), arguments))
+    except Exception:  # Code that was written for NumPy can fail on JAX in any way.
+        return None
+
+
+class _Place(NamedTuple):
+    """An operand of an addition, and the equations that make the terms within it."""
+
+    equation: int
+    position: int
+    makers: tuple[int, ...]
+
+
+def _traced_terms(reference: Reference, arguments: Arguments) -> Iterator[Term]:
     objective = reference.objective
-    if not reference.modes:
-        return
-    loops = any(
-        equation.primitive.name in ("scan", "while", "cond") for equation in objective.equations
-    )
+    loops = objective.uses("scan", "while", "cond")
     # Without jit the trace is flat, but loops would be unrolled.
     with nullcontext() if loops else jax.disable_jit():
         traced = jax.make_jaxpr(lambda *operands: objective.traced(*operands))(
             *objective.operands(arguments.example)
         )
     jaxpr = traced.jaxpr
-    places = sorted(islice(_added_operands(jaxpr), MOST_TERMS), key=lambda place: place[0])
+    places = sorted(_added_operands(jaxpr), key=lambda place: (len(place.makers), place.makers))
+    order = [place.makers[0] for place in places if len(place.makers) == 1]
 
-    def without(index: int, position: int, x: Any, others: dict) -> Any:
-        equation = jaxpr.eqns[index]
-        operands, dtype = list(equation.invars), equation.outvars[0].aval.dtype
-        operands[position] = Literal(np.zeros((), dtype), jax.core.ShapedArray((), dtype))
-        equations = [
-            *jaxpr.eqns[:index],
-            equation.replace(invars=operands),
-            *jaxpr.eqns[index + 1 :],
-        ]
+    def without(place: _Place, x: Any, others: dict) -> Any:
+        equations = list(jaxpr.eqns)
+        adding = equations[place.equation]
+        operands, dtype = list(adding.invars), adding.outvars[0].aval.dtype
+        operands[place.position] = Literal(np.zeros((), dtype), jax.core.ShapedArray((), dtype))
+        equations[place.equation] = adding.replace(invars=operands)
         edited = jaxpr.replace(eqns=equations)
         return jnp.ravel(jax.core.eval_jaxpr(edited, traced.consts, x, *jax.tree.leaves(others))[0])
 
     def matrix(program: Callable, point: Point) -> np.ndarray:
         return reference.run(program, arguments, point)[0]
 
-    for number, (_, index, position) in enumerate(places, 1):
-        program = reference.program(partial(without, index, position))
-        description = f"term {number} of the {len(places)} that f adds up"
-        yield Term(description, partial(matrix, program))
+    for place in places[:MOST_TERMS]:
+        numbers = " and ".join(str(order.index(maker) + 1) for maker in sorted(place.makers))
+        description = f"term{'s' * (len(place.makers) > 1)} {numbers} of the {len(order)} in f"
+        yield Term(description, partial(matrix, reference.program(partial(without, place))))
 
 
-def _added_operands(jaxpr: Any) -> Iterator[tuple[int, int, int]]:
-    """For each term: the equation that makes it, the one that adds it, and which operand it is."""
+def _added_operands(jaxpr: Any) -> list[_Place]:
+    """The terms that depend on the variable and reach the output through linear operations."""
     makers, varying = {}, {jaxpr.invars[0]}
 
     def moving(equation: Any) -> list[int]:
         operands = enumerate(equation.invars)
-        return [
-            k for k, operand in operands if not isinstance(operand, Literal) and operand in varying
-        ]
+        return [k for k, value in operands if not isinstance(value, Literal) and value in varying]
 
     for index, equation in enumerate(jaxpr.eqns):
         if moving(equation):
             varying.update(equation.outvars)
             makers.update(dict.fromkeys(equation.outvars, index))
 
-    def split(value: Any) -> Iterator[tuple[int, int, int]]:
-        if isinstance(value, Literal) or value not in makers:
-            return
-        equation = jaxpr.eqns[index := makers[value]]
+    @cache
+    def split(index: int) -> list[_Place]:
+        equation, places = jaxpr.eqns[index], []
         name, positions = equation.primitive.name, moving(equation)
         is_sum = name in ("add", "sub")
-        scaled = len(positions) == 1 and (name == "mul" or (name, positions) == ("div", [0]))
+        scaled = len(positions) == 1 and (name in _PRODUCTS or (name, positions) == ("div", [0]))
         for k in positions if is_sum or scaled or name in _LINEAR else ():
-            inner = list(islice(split(equation.invars[k]), MOST_TERMS))
-            if not inner and is_sum and len(positions) == 2:
-                inner = [(makers.get(equation.invars[k], -1), index, k)]
-            yield from inner
+            maker = makers.get(equation.invars[k], -1)
+            inner = split(maker) if maker >= 0 else []
+            within = tuple(p.makers[0] for p in inner if len(p.makers) == 1)
+            chained = inner and jaxpr.eqns[maker].primitive.name in ("add", "sub")
+            places += inner
+            if is_sum and len(positions) == 2 and not chained:
+                places.append(_Place(index, k, within or (maker,)))
+        return list(dict.fromkeys(places))
 
-    return split(jaxpr.outvars[0])
+    output = jaxpr.outvars[0]
+    return [] if isinstance(output, Literal) or output not in makers else split(makers[output])

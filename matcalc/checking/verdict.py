@@ -39,7 +39,20 @@ def decide(problem: Problem, samples: Iterable[Sample], rng: np.random.Generator
     subject = (
         "The two sides agree" if problem.kind == "equation" else f"The claim is the {problem.noun}"
     )
-    return _summary(problem, trials, Report("right", f"{subject} at every point tried."))
+    report = Report("right", f"{subject} at every point tried.", notes=_unresolved(trials))
+    return _summary(problem, trials, report)
+
+
+def _unresolved(trials: list[Trial]) -> tuple[str, ...]:
+    """A note on entries that finite differences could not tell from zero at any point."""
+    if not all(t.measured.method == DIFFERENCES and t.measured.is_entrywise for t in trials):
+        return ()
+    sizes = np.array([np.abs(trial.measured.project(trial.claim)) for trial in trials])
+    hidden = (sizes < [trial.tolerance for trial in trials]).all(axis=0) & sizes.any(axis=0)
+    note = (
+        f"Rounding in f hides {hidden.sum()} of the entries, so those are only known to be small."
+    )
+    return (note,) if hidden.any() else ()
 
 
 def _reason_to_abstain(problem: Problem, trials: list[Trial]) -> str | None:
@@ -92,7 +105,7 @@ def _wrong(evidence: Evidence) -> Report:
     found, measured = diagnose(evidence), witness.measured
     expected = measured.scatter(measured.value, witness.claim.shape, np.nan)
     notes: tuple[str, ...] = ()
-    if witness.sample.origin in ("near", "far"):
+    if problem.sizes is None and witness.sample.origin != "example":
         notes = ("The example hides this mistake. report.point holds values that show it.",)
     report = Report(
         "wrong",
@@ -113,8 +126,6 @@ def _wrong(evidence: Evidence) -> Report:
 def _misshapen(problem: Problem, misshapen: Misshapen, rng: np.random.Generator) -> Report:
     block, found, point = misshapen.block, misshapen.found, misshapen.point
     subject = f"The claim for {block.name}" if len(problem.layout.blocks) > 1 else "The claim"
-    if problem.kind == "equation":
-        subject = "The right side"
     measured = problem.reference.measure(problem.arguments, point, rng)[0]
     report = Report(
         "wrong",
