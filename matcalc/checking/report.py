@@ -11,7 +11,7 @@ from matcalc.symbolic.formula import Formula
 
 Verdict = Literal["right", "wrong", "undecided"]
 
-_COLOURS = {"right": "#2e9e5b", "wrong": "#e5484d", "undecided": "#c98a00"}
+_MARKS = {"right": "✓", "wrong": "✗", "undecided": "?"}
 _ENTRIES_SHOWN = 5
 
 
@@ -109,9 +109,9 @@ class Report:
         return "\n".join([repr(self), *(f"  {label + ':':{width}} {text}" for label, text in rows)])
 
     def _repr_html_(self) -> str:
-        # Only the accent has a colour, so the page's theme shows through. The classes and the
+        # No colour is set, so that the page's theme shows through. The classes and the
         # code elements stop MathJax from reading a user's dollar signs as mathematics.
-        colour, cell = _COLOURS[self.verdict], "text-align:left;padding:1px 12px 1px 0"
+        cell = "text-align:left;padding:1px 12px 1px 0"
         rows = "".join(
             f'<tr style="background:none"><td style="{cell};opacity:.7">{escape(label)}</td>'
             f'<td style="{cell}"><code style="background:none;color:inherit;white-space:pre-wrap">'
@@ -120,8 +120,8 @@ class Report:
         )
         return (
             '<div class="tex2jax_ignore mathjax_ignore" '
-            f'style="border-left:4px solid {colour};padding:4px 12px">'
-            f'<b style="color:{colour}">{escape(self._headline)}</b> '
+            'style="border-left:4px solid currentColor;padding:4px 12px">'
+            f"<b>{_MARKS[self.verdict]} {escape(self._headline)}</b> "
             f"{escape(self.message).replace('$', '<span>$</span>')}"
             f'<table style="margin:6px 0 0;border:none">{rows}</table></div>'
         )
