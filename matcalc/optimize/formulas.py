@@ -23,13 +23,15 @@ from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.newton import Point, newton
 from matcalc.optimize.options import read_choice, read_count
 from matcalc.optimize.result import Result, warn
+from matcalc.symbolic.binding import refuse_unknown
 from matcalc.symbolic.derivatives import formula_and_variable, grad, hessian, require_scalar
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import Symbol
+from matcalc.symbolic.nodes import Symbol, symbols_in
 
 _KINDS = ("scalar", "vector", "matrix")
 _DEFAULT_STEPS = {"gd": 100_000, "newton": 1000}
+_PLAIN_STEPS = 1000
 _MOST_ENTRIES_SCALED = 512
 _UNEVEN_CURVATURE = 1e4  # Beyond this ratio, gradient descent gives each entry its own unit.
 
@@ -101,7 +103,12 @@ def _read_value(value: Any, name: str) -> Any:
 
 @lru_cache(maxsize=128)
 def _read(text: str, wrt: Formula | str, kinds: tuple) -> tuple[Formula, Symbol]:
-    return _variable_of(text, wrt, dict(kinds))
+    formula, variable = _variable_of(text, wrt, dict(kinds))
+    used = [found.name for found in symbols_in(formula.node)]
+    for name, _ in kinds:
+        if canonical_name(name) not in used:
+            raise refuse_unknown(name, used)
+    return formula, variable
 
 
 def _variable_of(f: Formula | str, wrt: Formula | str, kinds: dict) -> tuple[Formula, Symbol]:
@@ -185,21 +192,41 @@ def _is_stationary(value: Any, gradient: Any, response: Any, decrease: Any) -> A
 def _problem(kernels: _Kernels, arrays: dict[str, Any], dtype: np.dtype) -> _Problem:
     others = {name: jnp.asarray(value, dtype) for name, value in arrays.items()}
     start = others.pop(kernels.variable.name)
-    return _Problem(others, start, jnp.ones((), dtype), kernels)
+    return _Problem(others, start, jnp.ones_like(start), kernels)
 
 
 def _by_descent(problem: _Problem, max_iter: int) -> Result:
-    if 1 < problem.start.size <= _MOST_ENTRIES_SCALED:
-        problem = replace(problem, unit=_units(problem))
-    result = descend(problem, problem.start / problem.unit, max_iter)
-    iterates = None if result.iterates is None else result.iterates * problem.unit
+    """Descend as the formula is written; then, if its curvature is uneven, in better units."""
+    if not 1 < problem.start.size <= _MOST_ENTRIES_SCALED or max_iter <= _PLAIN_STEPS:
+        return _descend_from(problem.start, problem, max_iter)
+    first = _descend_from(problem.start, problem, _PLAIN_STEPS)
+    unit = _units(problem, first.x)
+    if known_true(first.converged & (unit == 1).all()):
+        return first
+    second = _descend_from(first.x, replace(problem, unit=unit), max_iter - _PLAIN_STEPS)
+
+    def joined(earlier: Any, later: Any) -> Any:
+        xp = namespace(earlier, later)
+        if xp is np:
+            return np.concatenate([earlier, later[1:]])
+        padded = xp.concatenate([earlier, xp.full_like(later, np.nan)])
+        return jax.lax.dynamic_update_slice_in_dim(padded, later, first.iterations, 0)
+
+    history, iterates = jax.tree.map(joined, *((r.history, r.iterates) for r in (first, second)))
+    iterations = first.iterations + second.iterations
+    return second._replace(history=history, iterates=iterates, iterations=iterations)
+
+
+def _descend_from(x: Any, problem: _Problem, max_iter: int) -> Result:
+    result = descend(problem, x / problem.unit, max_iter)
+    if (iterates := result.iterates) is not None:
+        iterates = iterates * namespace(iterates).asarray(problem.unit)
     return result._replace(x=problem.point(result.x), iterates=iterates)
 
 
 @jax.jit
-def _units(problem: _Problem) -> Any:
-    """Units that even out the Hessian's diagonal at the start, if it is very uneven."""
-    x = problem.start
+def _units(problem: _Problem, x: Any) -> Any:
+    """Units that even out the Hessian's diagonal at x, if it is very uneven."""
 
     def diagonal_entry(index: Any) -> Any:
         direction = (jnp.arange(x.size) == index).astype(x.dtype).reshape(x.shape)

@@ -123,7 +123,7 @@ class Fit(ABC):
         members: dict[str, Any] = vars(self) | {"names": data.names}
         if data.on_host:
             for name, value in members.items():
-                if not isinstance(value, np.ndarray | np.generic):
+                if name.startswith("_") or not isinstance(value, np.ndarray | np.generic):
                     continue
                 if value.dtype.kind == "f":
                     members[name] = np.asarray(value, data.dtype)[()]

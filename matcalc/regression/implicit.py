@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from matcalc.arrays import full_precision
 from matcalc.regression.frame import Frame
 from matcalc.regression.rows import Block, DeviceRows, Rows
 
@@ -38,6 +39,16 @@ class Model(Protocol):
         """The gradient and Hessian of the unpenalised loss, and the `statistics`."""
 
 
+def _precise(rule: Callable[[tuple, tuple], Any]) -> Callable[[tuple, tuple], Any]:
+    """JAX traces a rule later than the fit, outside the fit's scope of full precision."""
+
+    def traced(primals: tuple, tangents: tuple) -> Any:
+        with full_precision():
+            return rule(primals, tangents)
+
+    return traced
+
+
 def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
     """`model.solve`, with derivatives by the data and the penalty."""
     if not isinstance(rows, DeviceRows):
@@ -49,6 +60,7 @@ def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
         return model.solve(rows_of(data), alpha)
 
     @solution.defjvp
+    @_precise
     def with_tangent(primals: tuple, tangents: tuple) -> tuple[Solution, Solution]:
         found = solution(*primals)
         frame, root = found.frame, found.root
@@ -95,6 +107,7 @@ def differentiated_as(
         return solve(rows_of(data), *parameters)
 
     @answer.defjvp
+    @_precise
     def with_tangent(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
         found = answer(*primals)
 

@@ -22,7 +22,7 @@ from matcalc.regression.implicit import Solution
 from matcalc.regression.reduction import MANY_COLUMNS, Reduction, reduce_rows
 from matcalc.regression.rows import Block, Rows
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 50
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
 _CHIEF_SHARE = 0.1  # Of the largest entry of a separating direction, for a column to be named.
 _SAMPLE_SHARE = 16
@@ -90,7 +90,9 @@ class Logistic:
         if (sample := rows.sample(wanted)) is not rows:
             weaker = None if alpha is None else alpha * sample.count / rows.count
             reduction = reduce_rows(sample, self.leading, weaker)
-            if reduction.rank == reduction.frame.parameters:
+            # The sample's own rows, not the penalty, must determine every direction.
+            seen = alpha is None or reduction.curvature.diagonal().min() > 0.5
+            if seen and reduction.rank == reduction.frame.parameters:
                 rough = self._minimise(sample, weaker, reduction, None)
                 if rough.converged:
                     found = self._minimise(rows, alpha, reduction, rough.turn @ rough.z)
@@ -125,7 +127,8 @@ class Logistic:
     def _round(self, rows: Rows, alpha: Any, reduction: Reduction, state: _Round) -> _Round:
         frame, root, shape = reduction.frame, reduction.root, state.z.shape
         xp, eps = namespace(root), epsilon(root)
-        turn, start = when(state.rounds > 0, partial(_whitened, state), (state.turn, state.z))
+        undo, start = when(state.rounds > 0, partial(_whitened, state), (state.turn, state.z))
+        turn, share = state.turn @ undo, xp.where(state.rounds > 0, eps**0.2, eps**0.57)
         basis = root @ turn
         # A unit penalty holds the coordinates beyond the rank at zero.
         held = turn * ~root.any(axis=0)[:, None]
@@ -145,23 +148,35 @@ class Logistic:
                 gradient = basis.T @ gradient
                 hessian = (basis.T @ hessian.transpose(1, 3, 0, 2) @ basis).transpose(2, 0, 3, 1)
             pull = penalty @ flat
-            value = statistics.loss + flat @ pull / 2
+            # The constant tells the line search how coarsely the loss is rounded.
+            value = 1 + statistics.loss + flat @ pull / 2
             return value, gradient.ravel() + pull, _flat(hessian) + penalty, statistics
 
         def is_close(point: Point) -> Any:
+            """Whether the step is short in this basis, in the first, and in the Hessian's norm."""
             step, z = point.step.reshape(shape), point.x.reshape(shape)
-            close = [
-                abs(a).max() <= eps**0.5 * xp.maximum(abs(b).max(), 1)
-                for a, b in ((step, z), (turn @ step, turn @ z))
-            ]
-            return close[0] & close[1] & ~is_flat(point)
+            tolerance = xp.where(is_noise(point), eps**0.2, eps**0.5)
+            reach = tolerance * xp.maximum(abs(z).max(), 1)
+            return (
+                (abs(step).max() <= reach)
+                & (abs(turn @ step).max() <= tolerance * xp.maximum(abs(turn @ z).max(), 1))
+                & (-point.gradient @ point.step <= _SAMPLE_SHARE * reach**2)
+                & ~is_flat(point)
+            )
+
+        def is_noise(point: Point) -> Any:
+            """Whether the gradient is the rounding error of p − y, which two classes avoid."""
+            floor = 16 * eps * norms(turn)[:, None] * (self.classes > 2)
+            return (abs(point.gradient.reshape(shape)) < floor).all()
 
         def is_flat(point: Point) -> Any:
-            return -point.gradient @ point.step < eps**0.57 * (point.step @ point.step)
+            """Whether the curvature along the step has all but vanished since the round began."""
+            earlier = (undo @ point.step.reshape(shape)).ravel()
+            return -point.gradient @ point.step < share * (earlier @ state.hessian @ earlier)
 
         result, last = newton(
             derivatives,
-            lambda point: is_close(point) | is_flat(point),
+            lambda point: is_close(point) | is_flat(point) | is_noise(point),
             start.ravel(),
             self.max_iter,
         )
@@ -169,35 +184,37 @@ class Logistic:
         z = xp.where(converged, last.x + last.step, last.x).reshape(shape)
         unpenalised = True if alpha is None else alpha == 0
         separation = when(
-            ~converged & unpenalised & xp.isfinite(last.hessian).all(),
-            lambda: self._separation(rows, reduction, basis, last),
+            (~converged | (state.rounds > 0) | is_noise(last))
+            & unpenalised
+            & xp.isfinite(last.hessian).all(),
+            lambda: self._separation(rows, frame, basis, last),
             state.separation,
         )
-        iterations = state.iterations + result.iterations
+        converged, iterations = converged & ~separation.any(), state.iterations + result.iterations
         return _Round(
             turn, z, last.hessian, last.extra, converged, separation, iterations, state.rounds + 1
         )
 
-    def _separation(self, rows: Rows, reduction: Reduction, basis: Any, point: Point) -> Any:
+    def _separation(self, rows: Rows, frame: Frame, basis: Any, point: Point) -> Any:
         """A direction that no row's likelihood falls along and some row's rises, or zeros."""
         xp, eps = namespace(basis), epsilon(basis)
         values, vectors = xp.linalg.eigh(point.hessian)
         flat = vectors * (values < eps**0.3)
         candidates = xp.stack([flat @ (point.x @ flat), point.step, point.x])
         directions = basis @ candidates.reshape(3, basis.shape[1], -1)
-        loss, gain = rows.fold(self._margins, reduction.frame, directions, merge=_largest)
-        separates = (gain > 0) & (loss <= (eps**0.7 + 4 * eps * reduction.condition) * gain)
+        loss, gain = rows.fold(self._margins, frame, directions, merge=_largest)
+        separates = (gain > 0) & (loss <= eps**0.68 * gain)
         return xp.where(separates.any(), directions[separates.argmax()], 0)
 
     def _margins(self, block: Block, frame: Frame, directions: Any) -> tuple[Any, Any]:
         """For each direction, the most that a row's own class loses and gains on another."""
         xp = namespace(block.X)
-        scores = frame.scaled(block.X) @ (
-            directions @ contrasts(self.classes).astype(block.X.dtype)
-        )
+        design = xp.where(block.weights[:, None] > 0, frame.scaled(block.X), 0)
+        slopes = directions @ contrasts(self.classes).astype(design.dtype)
+        scores = design @ slopes
         own = (scores * (block.labels[:, None] == xp.arange(self.classes))).sum(-1, keepdims=True)
-        margins = xp.where(block.weights[:, None] > 0, own - scores, 0)
-        return -margins.min(axis=(1, 2)), margins.max(axis=(1, 2))
+        rounding = 16 * epsilon(design) * abs(design) @ abs(slopes).max(-1, keepdims=True)
+        return (scores - own - rounding).max(axis=(1, 2)), (own - scores).max(axis=(1, 2))
 
     def derivatives(self, rows: Rows, frame: Frame, theta: Any) -> tuple[Any, Any, Statistics]:
         sums = rows.fold(self._summarise, frame, None, theta.reshape(frame.parameters, -1))
@@ -251,12 +268,12 @@ def _largest(left: Any, right: Any) -> Any:
 
 
 def _whitened(state: _Round) -> tuple[Any, Any]:
-    """The turn that makes the Hessian, summed over the classes, nearly the identity; and z."""
+    """The further turn that makes the Hessian, summed over classes, the identity; and z."""
     xp, (size, width) = namespace(state.z), state.z.shape
     summed = xp.einsum("akbk->ab", state.hessian.reshape(size, width, size, width))
     floor = epsilon(summed) ** 0.75 * summed.diagonal().max()
     triangle = cholesky(summed + floor * xp.eye(size, dtype=summed.dtype))
-    return state.turn @ invert_triangle(triangle), triangle @ state.z
+    return invert_triangle(triangle), triangle @ state.z
 
 
 def _solution(reduction: Reduction, found: _Round, alpha: Any) -> Solution:

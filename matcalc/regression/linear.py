@@ -188,7 +188,7 @@ def _y_offset(frame: Frame) -> Any:
 
 def linear_fit(solution: Solution, alpha: Any) -> tuple[LinearFit, Any]:
     """A solution in the data's own units, and the mask of dependent columns."""
-    frame, _, root, curvature, (uncentred, squares), rank, status = solution
+    frame, theta, root, curvature, (uncentred, squares), rank, status = solution
     xp = namespace(root)
     units = frame.y_unit / frame.parameter_units()
     parameters = uncentred * units
@@ -218,5 +218,6 @@ def linear_fit(solution: Solution, alpha: Any) -> tuple[LinearFit, Any]:
         alpha=xp.zeros((), root.dtype) if alpha is None else alpha,
         history=status.history,
         _geometry=(frame, root, curvature),
+        _theta=theta,
     )
     return fit, status.dependent

@@ -44,6 +44,7 @@ class LinearFit(RegressionFit):
     alpha: Any
     history: Any
     _geometry: tuple[Frame, Any, Any]  # The frame, root and curvature of a `Solution`.
+    _theta: Any
 
     @property
     def t_values(self) -> Any:
@@ -116,7 +117,7 @@ class LinearFit(RegressionFit):
         design = self._design(X)
         data = read_data(design, self._targets(y, len(design)), weights, self.coef)
         frame, root, _ = self._geometry
-        count, middles = data.run(_Sandwich(power), frame, root, self.coef, self.intercept)
+        count, middles = data.run(_Sandwich(power), frame, root, self._theta)
         if isinstance(count, np.ndarray | np.generic) and count != self.rows:
             raise InputError(
                 f"X has {count} rows of positive weight, but {self.rows} were fitted. "
@@ -183,12 +184,10 @@ class _Sandwich:
     def __call__(self, rows: Rows, *parameters: Any) -> tuple[Any, Any]:
         return rows.fold(self._summarise, *parameters, blas=True)
 
-    def _summarise(self, block: Block, frame: Frame, root: Any, coef: Any, intercept: Any) -> Any:
-        xp = namespace(block.X)
-        rotated = frame.table(block)[:, : frame.parameters] @ root
-        residuals = (block.y - block.X @ xp.atleast_2d(coef).T - intercept) / frame.y_unit
-        weights = block.weights[:, None] / frame.weight_unit
-        squares = xp.where(weights > 0, weights * residuals**2, 0)
+    def _summarise(self, block: Block, frame: Frame, root: Any, theta: Any) -> Any:
+        xp, table = namespace(block.X), frame.table(block)
+        design, targets = table[:, : frame.parameters], table[:, frame.parameters :]
+        rotated, squares = design @ root, (targets - design @ theta) ** 2
         squares /= (1 - variances(rotated, None)[:, None]) ** self.power
         middles = [(rotated.T * column) @ rotated for column in squares.T]
         return (block.weights > 0).sum(), xp.stack(middles)

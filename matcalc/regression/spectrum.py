@@ -96,7 +96,7 @@ class _Path:
         kept = 1 / (1 + stiffness)
         squares = rows.fold(_leave_one_out, frame, spectrum, stiffness * kept, blas=True)
         relative = (frame.y_unit / frame.y_unit.max()) ** 2 @ squares / len(squares)
-        theta = xp.tensordot(spectrum.basis, kept[:, :, None] * spectrum.targets[:, None], 1)
+        theta = _solutions(reduction, spectrum, alphas, kept)
         parameters = frame.in_data_units(theta)
         converged, best = xp.isfinite(parameters).all(), xp.argmin(relative)
         return RidgePath(
@@ -106,6 +106,17 @@ class _Path:
             alpha=alphas[best],
             loo_errors=relative * frame.y_unit.max() ** 2 * (frame.weight_unit / frame.weight),
         )
+
+
+def _solutions(reduction: Reduction, spectrum: Spectrum, alphas: Any, kept: Any) -> Any:
+    """θ by parameter, penalty and target. A Newton step mends the entries that cancelled."""
+    xp, design, basis = namespace(kept), reduction.design, spectrum.basis
+    theta = xp.tensordot(basis, kept[:, :, None] * spectrum.targets[:, None], 1)
+    errors = xp.tensordot(design, theta, 1) - reduction.targets[:, None]
+    pull = reduction.frame.penalties(1.0)[:, None, None] * alphas[:, None] * theta
+    rotated = xp.tensordot(basis.T, xp.tensordot(design.T, errors, 1) + pull, 1)
+    step = xp.tensordot(basis, kept[:, :, None] * rotated, 1)
+    return theta - xp.where(xp.isfinite(step), step, 0)
 
 
 def _refuse_derivative(*_: object) -> None:

@@ -1,0 +1,120 @@
+"""Both loops, on formulas whose minima are known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import matcalc as mc
+from matcalc.errors import ConvergenceWarning, MatcalcError
+from matcalc.optimize import progress
+
+both_methods = pytest.mark.parametrize("method", ["gd", "newton"])
+RNG = np.random.default_rng(0)
+DESIGN, TARGET = RNG.normal(size=(20, 3)), RNG.normal(size=20)
+SQUARES = "norm(y - X*b)^2"
+ROSENBROCK = "(1 - u'*x)^2 + 100*(v'*x - (u'*x)^2)^2"
+VALLEY = {"x": [-1.2, 1.0], "u": [1, 0], "v": [0, 1]}
+
+
+@both_methods
+@pytest.mark.parametrize(
+    ("x_units", "y_unit"), [(1.0, 1.0), (1e-40, 1e30), (1e20, 1e-20), ([1e-8, 1, 1e8], 1.0)]
+)
+def test_least_squares_in_any_units(method, x_units, y_unit):
+    X, y = DESIGN * x_units, TARGET * y_unit
+    result = mc.minimize(SQUARES, "b", method=method, b=np.zeros(3), X=X, y=y)
+    assert result.converged is True and type(result.x) is np.ndarray
+    assert_allclose(result.x * x_units / y_unit, np.linalg.lstsq(DESIGN, TARGET)[0], rtol=1e-9)
+
+
+@both_methods
+def test_the_history_follows_the_iterates(method):
+    result = mc.minimize(ROSENBROCK, "x", method=method, **VALLEY)
+    assert_allclose(result.x, 1, rtol=1e-8)
+    assert result.iterates.shape == (result.iterations + 1, 2)
+    assert_allclose(result.iterates[[0, -1]], [VALLEY["x"], result.x])
+    a, b = result.iterates.T
+    assert_allclose(result.history, (1 - a) ** 2 + 100 * (b - a**2) ** 2, atol=1e-12)
+
+
+@both_methods
+@pytest.mark.parametrize(
+    ("text", "start", "minimum"),
+    [
+        ("x'*x", [3.0, -1.0], [0, 0]),
+        ("sum(x.^4)", [3.0, -1.0], [0, 0]),
+        ("sum(x - log(x))", [50.0, 1e-3], [1, 1]),
+        ("sum(exp(x) - 2*x)", [60.0, -5.0], [np.log(2)] * 2),
+        ("sqrt(1 + (x - 2)^2)", 40, 2),
+        ("1e9 + (x - 2)^2", 0, 2),
+    ],
+)
+def test_awkward_minima(method, text, start, minimum):
+    assert_allclose(mc.minimize(text, "x", method=method, x=start).x, minimum, atol=1e-9)
+
+
+@both_methods
+def test_a_positive_definite_variable_stays_so(method):
+    S, C = mc.spd("S", "n"), mc.symmetric("C", "n")
+    covariance = DESIGN.T @ DESIGN
+    result = mc.minimize(mc.tr(S @ C) - mc.logdet(S), S, method=method, S=np.eye(3), C=covariance)
+    assert_allclose(result.x, np.linalg.inv(covariance), atol=1e-11)
+
+
+def test_newton_leaves_a_saddle():
+    result = mc.minimize("(x'*x - 1)^2", "x", method="newton", x=np.zeros(40))
+    assert_allclose(np.linalg.norm(result.x), 1)
+    assert result.iterates is None
+
+
+@both_methods
+def test_failure_warns(method):
+    with pytest.warns(ConvergenceWarning, match="2 steps"):
+        assert not mc.minimize(ROSENBROCK, "x", method=method, max_iter=2, **VALLEY).converged
+    with pytest.warns(ConvergenceWarning):
+        assert not mc.minimize("sum(x)", "x", method=method, x=[1.0, 2.0]).converged
+
+
+@both_methods
+def test_inside_jax(method):
+    def total(y):
+        return mc.minimize(SQUARES, "b", method=method, b=np.zeros(3), X=DESIGN, y=y).x.sum()
+
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(total)))(jnp.array([TARGET, -TARGET]))
+    expected = np.linalg.pinv(DESIGN).sum(axis=0)
+    assert_allclose(gradients[1], expected, atol=1e-5)
+    assert_allclose(values[0], expected @ TARGET, atol=1e-5)
+    assert isinstance(total(jnp.asarray(TARGET)), jax.Array)
+
+
+@both_methods
+def test_long_runs_show_progress_and_hear_an_interrupt(method, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    advance = progress.Progress.advance
+
+    def interrupt(self, steps=1):
+        advance(self, steps)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress.Progress, "advance", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        mc.minimize(ROSENBROCK, "x", method=method, **VALLEY)
+    assert "steps" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "message"),
+    [
+        ("x'*x", {}, "starting point is needed"),
+        ("x'*A*x", {"x": [1.0]}, "needed for A"),
+        ("2*x", {"x": [1.0]}, "scalar"),
+        ("sum(log(x))", {"x": [-1.0]}, "nan at the starting point"),
+        ("x'*x", {"x": [1.0], "method": "bfgs"}, "'gd' or 'newton'"),
+        ("x'*x", {"x": [1.0], "tol": 1e-3}, "'tol'"),
+    ],
+)
+def test_bad_input(text, values, message):
+    with pytest.raises(MatcalcError, match=message):
+        mc.minimize(text, "x", **values)

@@ -1,0 +1,109 @@
+"""The lasso against scikit-learn and its own optimality conditions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes, load_linnerud
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, lasso_path
+
+import matcalc as mc
+from matcalc.errors import ConvergenceWarning
+from tests.regression.exact import conditioned, correlated
+
+DIABETES = load_diabetes(return_X_y=True, scaled=False)
+TIGHT = {"tol": 1e-14, "max_iter": 100_000}
+
+
+def assert_optimal(X, y, coef, intercept, alpha, l1_ratio=1.0):
+    residuals, centred = y - X @ coef - intercept, X - X.mean(0)
+    pull = residuals @ centred / len(y) - alpha * (1 - l1_ratio) * coef
+    bound = alpha * l1_ratio
+    excess = np.where(coef == 0, np.abs(pull) - bound, np.abs(pull - bound * np.sign(coef)))
+    size = y.std() + np.abs(X).max(0) @ np.abs(coef)
+    assert (excess <= 1e-13 * size * np.abs(X).max(0)).all()
+    assert abs(residuals.mean()) <= 1e-13 * size
+
+
+@pytest.mark.parametrize("method", ["auto", "proximal"])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.4])
+@pytest.mark.parametrize("alpha", [0.05, 5.0, 1e4])
+def test_agrees_with_scikit_learn(alpha, l1_ratio, method):
+    weights = np.arange(442) % 4
+    fit = mc.lasso(*DIABETES, alpha, weights=weights, l1_ratio=l1_ratio, method=method)
+    peer = ElasticNet(alpha, l1_ratio=l1_ratio, **TIGHT).fit(*DIABETES, sample_weight=weights)
+    assert_allclose(fit.coef, peer.coef_, rtol=1e-8)  # Its zeros are therefore exact.
+    assert_allclose(fit.intercept, peer.intercept_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_several_targets(intercept):
+    X, Y = load_linnerud(return_X_y=True)
+    peer = Lasso(8.0, fit_intercept=intercept, **TIGHT).fit(X, Y)
+    fit = mc.lasso(X, Y, 8.0, intercept)
+    assert_allclose(fit.coef, peer.coef_, rtol=1e-8)
+    assert_allclose(fit.predict(X), peer.predict(X), rtol=1e-8)
+
+
+def awkward_designs(seed):
+    rng = np.random.default_rng(seed)
+    X, y = correlated(40, 12, seed)
+    yield X * 10.0 ** rng.integers(-6, 7, 12), y
+    yield np.c_[X, X[:, :4], -X[:, 5], X[:, 0] + X[:, 1], np.ones(40), np.zeros(40)], y
+    yield correlated(15, 200, seed)
+    yield correlated(2, 3, seed)
+    yield conditioned(40, 12, 1e6, seed)
+    yield rng.integers(0, 2, (12, 60)).astype(float), rng.integers(0, 3, 12).astype(float)
+    yield rng.normal(size=(30, 100)).cumsum(axis=1), rng.normal(size=30)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.999, 0.5, 0.0])
+def test_optimality_conditions(seed, l1_ratio):
+    for X, y in awkward_designs(seed):
+        for alpha in (1e-9, 1e-4, 0.1):
+            fit = mc.lasso(X, y, alpha, l1_ratio=l1_ratio)
+            assert_optimal(X, y, fit.coef, fit.intercept, alpha, l1_ratio)
+
+
+def test_tall_data_in_blocks():
+    X, y = correlated(100_000, 5)
+    fit = mc.lasso(X, y, 0.3)
+    assert_optimal(X, y, fit.coef, fit.intercept, 0.3)
+    assert 0 < np.count_nonzero(fit.coef) < 5
+
+
+@pytest.mark.parametrize("scale", [1e-120, 1e120])
+def test_units(scale):
+    X, y = DIABETES
+    assert_allclose(mc.lasso(X * scale, y * scale, 5 * scale**2).coef, mc.lasso(X, y, 5).coef)
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (20, 50)])
+def test_path(shape):
+    X, y = correlated(*shape)
+    alphas, coefs, _ = lasso_path(X - X.mean(0), y - y.mean(), **TIGHT)
+    path = mc.lasso_path(X, y)
+    assert_allclose(path.alphas, alphas)
+    assert_allclose(path.coefs, coefs.T, atol=1e-8)
+    assert not path.coefs[0].any() and path.coefs[1].any()
+    assert_allclose(mc.lasso_path(X, y, alphas[[50, 9, 70]]).coefs, coefs.T[[50, 9, 70]], atol=1e-8)
+
+
+@pytest.mark.parametrize("data", [DIABETES, correlated(10, 30), conditioned(30, 5, 1e7)])
+def test_the_unsquared_penalty_is_a_ridge_fit_or_zero(data):
+    X, y = data
+    threshold = np.linalg.norm((y - y.mean()) @ X) / len(y)
+    assert not mc.lasso(X, y, 1.001 * threshold, penalty="l2").coef.any()
+    for alpha in (0.999 * threshold, 1e-3 * threshold):
+        coef = mc.lasso(X, y, alpha, penalty="l2").coef
+        assert_allclose(coef, mc.ridge(X, y, len(y) * alpha / np.linalg.norm(coef)).coef, rtol=1e-7)
+    assert_allclose(mc.lasso_path(X, y, penalty="l2").alphas[0], threshold)
+
+
+def test_no_penalty_is_least_squares():
+    assert_allclose(mc.lasso(*DIABETES, 0).coef, LinearRegression().fit(*DIABETES).coef_)
+
+
+def test_too_few_steps_warn():
+    with pytest.warns(ConvergenceWarning, match="optimality"):
+        assert not mc.lasso(*DIABETES, 0.1, max_iter=1).converged
