@@ -75,7 +75,7 @@ class Catalog:
                 topic = identity.topic
                 rows.append(f'<tr><th colspan="2" {left}>{TOPICS[topic]}</th></tr>')
             rows.append(
-                f"<tr><td {left}><code>{identity.call}</code><br>{escape(identity.summary)}</td>"
+                f"<tr><td {left}><code>{identity.call}</code><br/>{escape(identity.summary)}</td>"
                 f"<td {left}>{escape(identity._repr_latex_())}</td></tr>"
             )
         return f"<table>{''.join(rows)}</table>" if rows else f"<p>{self!r}</p>"
