@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from matcalc.arrays import full_precision, host_precision
+from matcalc.arrays import full_precision
 
 _LIBRARIES = frozenset({"jax", "jaxlib", "matcalc", "numpy", "scipy", *sys.stdlib_module_names})
 _MOST_OBJECTS = 20_000
@@ -85,7 +85,7 @@ def checking_scope(captured: list[Any], *, x64: bool = True) -> Iterator[None]:
     """Run at full precision, and quietly, since many trial points lie outside a domain."""
     try:
         with (
-            host_precision(),
+            jax.core.eval_context(),  # Eager, even inside a caller's jit.
             jax.enable_x64(x64),
             full_precision(),
             jax.debug_nans(False),

@@ -141,10 +141,10 @@ def _direction_name(formula: Formula, claimed: Text | Callable) -> str:
     """The one name that the claim has and the formula lacks."""
     names = ["v"]
     with suppress(FormulaError):
-        is_text = isinstance(claimed, str)
-        names = list(
-            read(claimed, {}).symbols if is_text else inspect.signature(claimed).parameters
-        )  # type: ignore[arg-type]
+        if isinstance(claimed, Formula | str):
+            names = list(read(claimed, {}).symbols)
+        else:
+            names = list(inspect.signature(claimed).parameters)
     taken = {*formula.symbols, *nodes.size_names_in(formula.node), *_COUNTS}
     new = [name for name in names if name not in taken]
     return new[0] if len(new) == 1 else next(n for n in ("v", "v1", "v2") if n not in taken)
@@ -301,7 +301,7 @@ def _answer_or_tie(question: Question, seed: int) -> Report:
     unequal = [pair for pair in pairs if pair[0] != pair[1]]
     if question.pinned or len(unequal) != 1 or not all(map(str.isidentifier, unequal[0])):
         return report
-    ties: dict[Any, Any] = dict(unequal)
+    ties: dict[Any, Any] = {unequal[0][0]: unequal[0][1]}
     tied = answer(replace(question, ties=ties), seed)
     return replace(report, message=report.message + _condition(tied, question.formula, ties))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from matcalc.checking.arguments import with_leaves
 from matcalc.checking.differences import EPS
 from matcalc.checking.measurement import Measurement
 from matcalc.checking.problem import Problem
@@ -83,9 +84,7 @@ class Comparison:
         problem, results = self.problem, []
         for sample in samples:
             claim = problem.claimed(sample.point)
-            # Far away an overflow says little, and equations hold where both sides are defined.
-            lenient = sample.origin == "far" or problem.kind == "equation"
-            if claim is None or (lenient and not np.isfinite(claim).all()):
+            if claim is None or (not np.isfinite(claim).all() and self._may_fail_at(sample)):
                 continue
             for measured in problem.reference.measure(problem.arguments, sample.point, self.rng):
                 results.append((sample, claim, measured))
@@ -93,6 +92,20 @@ class Comparison:
                     sizes = np.abs(measured.value) - SAFETY * measured.error
                     self._largest = np.fmax(self._largest, measured.scatter(sizes, claim.shape, 0))
         return [self.judge(*result) for result in results]
+
+    def _may_fail_at(self, sample: Sample) -> bool:
+        """Whether a claim that is not finite here is excused.
+
+        An equation holds where both sides are defined. Far away an overflow says little, but a
+        claim that is finite again with the example's signs has lost part of f's domain.
+        """
+        problem, point = self.problem, sample.point
+        if problem.kind == "equation" or sample.origin != "far" or problem.sizes is not None:
+            return problem.kind == "equation" or sample.origin == "far"
+        example = problem.arguments.example
+        signed = {i: np.copysign(point[i], example[i]) for i in problem.arguments.variable}
+        claim = problem.claimed(with_leaves(point, signed))
+        return claim is None or not np.isfinite(claim).all()
 
     def holds(self, samples: Iterable[Sample]) -> bool:
         """Whether the claim is right at those of the samples that lie in the domain."""

@@ -108,17 +108,20 @@ class _Probe:
 
     def needs_symmetry(self, i: int) -> bool:
         """Whether the function refuses other matrices, reads one triangle, or factorises it."""
-        change = self._change(i, 1e-3)
-        upper, lower = np.triu(change, 1), np.tril(change, -1)
+        for size in (1e-3, 1e-7, 1e-11):  # A nearly singular matrix has little room to move.
+            change = self._change(i, size)
+            upper, lower = np.triu(change, 1), np.tril(change, -1)
+            if np.isfinite(self._value(i, upper + upper.mT)).all():
+                break
         if not np.isfinite(self._value(i, upper)).all():
-            return bool(np.isfinite(self._value(i, upper + upper.mT)).all())
+            return True
         if self._ignores(i, upper) != self._ignores(i, lower):
             return True
         objective = self._objective
         if objective.traceable and not objective.uses(*_FACTORISATIONS):
             return False
         skewed = _skew_factorised(objective, self._moved(i, upper))
-        return skewed > 100 * _skew_factorised(objective, self._moved(i, 0 * upper)) + 1e-12
+        return skewed > 100 * _skew_factorised(objective, self._moved(i, 0 * upper)) + 1e-13
 
 
 def _skew_factorised(objective: Objective, point: Point) -> float:

@@ -101,7 +101,9 @@ def _constant_factor(evidence: Evidence) -> Diagnosis | None:
     best = max(evidence.trials, key=_sharpness)
     if _sharpness(best) <= 1:  # Any claim is some huge multiple of rounding noise.
         return None
-    factor = _ratio(best)
+    clear = [trial for trial in evidence.trials if _sharpness(trial) > 1]
+    weights = [min(_sharpness(trial), 1e16) ** 2 for trial in clear]
+    factor = float(np.average([_ratio(trial) for trial in clear], weights=weights))
     if not (factor and np.isfinite(factor) and evidence.repaired_by(lambda claim: claim / factor)):
         return None
     sentence = factor_sentence(factor, 4 / _sharpness(best), _lengths(evidence.problem), noun)
@@ -222,7 +224,9 @@ def _entries(evidence: Evidence) -> Diagnosis | None:
         entries_sentence(block.of(evidence.mask), block.name, is_sample)
         for block in evidence.faulty[:2]
     ]
-    return Diagnosis("entries", " ".join([*sentences, *_local_hints(evidence)]))
+    return Diagnosis(
+        "entries", " ".join([*sentences, *_local_hints(evidence), *_conditions(evidence)])
+    )
 
 
 def _missing_term(evidence: Evidence) -> Diagnosis | None:
@@ -292,14 +296,16 @@ def _conditions(evidence: Evidence) -> Iterator[str]:
         return
     for i in arguments.movable[:_MOST_CANDIDATES]:
         name, value = arguments.leaves[i].name, arguments.example[i]
-        can_pin = problem.sizes is None and i not in arguments.variable
+        can_pin, advice = problem.sizes is None and i not in arguments.variable, ""
         if can_pin and evidence.holds_at(partial(with_leaves, values={i: value})):
             option = _option(problem, [i])
-            yield f"It relies on the value of {name}: if that is fixed, pass pin={option}."
-            return
+            advice = f" If {name} is fixed, pass pin={option}."
         negative = (evidence.witness.sample.point[i] < 0).any()
         if negative and evidence.holds_at(partial(_positive, i)):
-            yield f"It is right only if {name} is positive."
+            yield f"It is right only if {name} is positive.{advice}"
+            return
+        if advice:
+            yield f"It relies on the value of {name}.{advice}"
             return
 
 

@@ -46,12 +46,15 @@ def noise_level(curve: Curve) -> np.ndarray:
     bend = np.abs(coefficients[:, 2])
     changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= 0.4
     first_changing = np.take_along_axis(scatter, changing.argmax(axis=0)[None], 0)[0]
-    level = np.fmax(rounding, first_changing)
     spread = np.fmax.reduce(np.ptp(values, axis=1))
+    # An output that never moves may have lost a small part in a sum such as log(1 + x²).
+    level = np.fmax(np.fmax(rounding, first_changing), EPS * (spread == 0))
+    # A misfit as large as the whole variation is a jump, unless most neighbours differ by as much.
+    erratic = (np.abs(np.diff(values, axis=1)) > scatter[:, None] / 3).mean(axis=1) > 0.5
     curvature = np.zeros_like(level)
     for k, (below, above) in enumerate(pairwise(scatter)):
         ripple = curvature * (_NOISE_OFFSETS[-1] * _NOISE_SPACINGS[k]) ** 2 > 0.1 * below
-        level_off = (above < 6 * below) & (below < 0.05 * spread) & ~ripple
+        level_off = (above < 6 * below) & ((below < 0.05 * spread) | erratic[k]) & ~ripple
         level = np.where(level_off, np.fmax(level, np.fmax(below, above)), level)
         smooth = bend[k] > 30 * np.fmax(below, level)
         curvature = np.where(smooth, bend[k] / _NOISE_SPACINGS[k] ** 2, curvature)

@@ -24,12 +24,16 @@ from matcalc.checking.verdict import decide
 from matcalc.symbolic import literal, nodes
 from matcalc.symbolic.binding import infer_sizes
 from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import apply
 from matcalc.symbolic.nodes import Node
+from matcalc.symbolic.operators import add, chain, sub
 from matcalc.symbolic.sizes import size_value
 from matcalc.symbolic.text import brief
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
+_SATURATING = ("exp", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
+_TAME = nodes.number(30)
 _PIECEWISE = ("abs", "norm1", "relu", "sign")
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
@@ -53,20 +57,20 @@ class Question:
     by_vec: bool = False
 
     @property
-    def _roots(self) -> list[Node]:
+    def roots(self) -> list[Node]:
         return [side.node for side in (self.formula, self.claim) if isinstance(side, Formula)]
 
     @property
     def has_branches(self) -> bool:
         """Whether agreement in one region may say nothing of another."""
-        return any(node.op in _PIECEWISE for root in self._roots for node in nodes.walk(root))
+        return any(node.op in _PIECEWISE for root in self.roots for node in nodes.walk(root))
 
     @property
     def size_names(self) -> list[str]:
         ordered = [
             sorted(nodes.names_in((size,))) for s in self.formula.declared for size in s.shape
         ]
-        ordered += [sorted(nodes.size_names_in(root)) for root in self._roots]
+        ordered += [sorted(nodes.size_names_in(root)) for root in self.roots]
         return list(dict.fromkeys(name for names in ordered for name in names))
 
 
@@ -110,23 +114,38 @@ def _instances(
         sizes = {**choice, **fixed}
         sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
         problem = _problem(question, sizes, eps, rng)
-        samples = _samples(question, problem, rng)
+        samples = _samples(question, problem, _tameness(question, problem), rng)
         regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
         if 2 * len(regular) > len(samples):
             found_regular = True
             yield problem, regular
-        elif samples:
+        elif samples := samples or _samples(question, problem, lambda _: True, rng):
             singular.append((problem, samples))
     # A formula that cancels to zero is all rounding, and looks singular everywhere.
     yield from [] if found_regular else singular[:_SIZE_CHOICES]
 
 
-def _samples(question: Question, problem: Problem, rng: np.random.Generator) -> list[Sample]:
+def _tameness(question: Question, problem: Problem) -> Callable[[Point], bool]:
+    """A test that no exponential saturates, since a true claim can then come out as 0/0."""
+    found = (node for root in question.roots for node in nodes.walk(root))
+    operands = dict.fromkeys(node.args[0] for node in found if node.op in _SATURATING)
+    if not operands:
+        return lambda _: True
+    excess = [apply("sum", apply("relu", sub(apply("abs", x), _TAME))) for x in operands]
+    names = list(question.formula.symbols)
+    program = problem.objective.compile(_evaluator(chain(add, *excess), names, problem.sizes or {}))
+    return lambda point: not np.asarray(program(*point)) > 0
+
+
+def _samples(
+    question: Question, problem: Problem, tame: Callable[[Point], bool], rng: np.random.Generator
+) -> list[Sample]:
     arguments = problem.arguments
     pinned = {i: arguments.example[i] for i in arguments.pinned}
 
     def usable(drawn: Point) -> bool:
-        return bool(np.isfinite(_sides(problem, with_leaves(drawn, pinned))).all())
+        point = with_leaves(drawn, pinned)
+        return tame(point) and bool(np.isfinite(_sides(problem, point)).all())
 
     points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
     samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]

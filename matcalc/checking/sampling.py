@@ -43,7 +43,7 @@ def samples_around(
     yield Sample(example, "example")
     styles = ["scale", "shift", "spread"]
     if arguments.size <= _MANY_ENTRIES:
-        styles = ["scale", "shift", "shift", "scale", "spread", "unit"]
+        styles = ["scale", "shift", "shift", "scale", "spread", "unit", "signs"]
     for style in ["scale"] * 4 if wary else styles if arguments.movable else ():
         targets = {i: _target(arguments, i, style, rng) for i in arguments.movable}
         if point := next(filter(usable, _approaches(arguments, targets)), None):
@@ -70,7 +70,7 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
     if i in arguments.symmetric:
         return _symmetric_target(value, rng)
     size, draw = typical_size(value), rng.standard_normal(value.shape)
-    if style == "shift":
+    if style in ("shift", "signs"):
         target = value + _MOVE * size * draw
     elif style == "scale" or not is_variable:
         target = value + _MOVE * size * draw * (value == 0)
@@ -79,8 +79,9 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
         target = 2 * size * draw
     else:
         target = draw * (0.1 if 0.3 < size < 3 else 1.0)
-    # Weights, widths and penalties mean nothing with the other sign.
+    # Weights, widths and penalties mean little with the other sign, so just one point tries it.
     is_parameter = not is_variable or (not value.ndim and len(arguments.real) > 1)
+    is_parameter &= style != "signs" or not value.ndim
     if is_parameter and i not in arguments.direction and value.any() and (value >= 0).all():
         identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
         target = target if identity else np.abs(target)

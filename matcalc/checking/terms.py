@@ -55,8 +55,8 @@ def function_terms(f: Callable, reference: Reference, arguments: Arguments) -> l
     try:
         if not reference.objective.traceable:
             twin = Objective(jax_twin(f), arguments)
-            values = (g.value(arguments.example) for g in (twin, reference.objective))
-            if not (twin.traceable and np.allclose(*values, rtol=1e-4, atol=0)):
+            found, wanted = (g.value(arguments.example) for g in (twin, reference.objective))
+            if not (twin.traceable and np.allclose(found, wanted, rtol=1e-4, atol=0)):
                 return None
             reference = replace(reference, objective=twin)
         return list(_traced_terms(replace(reference, modes=("jacrev",)), arguments))

@@ -8,12 +8,13 @@ import numpy as np
 from matcalc.checking.arguments import Point
 from matcalc.checking.comparison import Comparison, Trial
 from matcalc.checking.diagnosis import Evidence, diagnose
+from matcalc.checking.differences import EPS
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.locating import Locator
 from matcalc.checking.problem import Problem
 from matcalc.checking.reference import DIFFERENCES
 from matcalc.checking.report import Report
-from matcalc.checking.sampling import Sample
+from matcalc.checking.sampling import Sample, nudges
 
 
 def decide(problem: Problem, samples: Iterable[Sample], rng: np.random.Generator) -> Report:
@@ -24,8 +25,13 @@ def decide(problem: Problem, samples: Iterable[Sample], rng: np.random.Generator
     except Misshapen as misshapen:
         return _misshapen(problem, misshapen, rng)
     failures = [trial for trial in trials if trial.is_wrong]
-    # Non-finite values outrank the other mistakes, so they make the witness.
-    for witness in sorted(failures, key=lambda trial: bool(np.isfinite(trial.claim).all())):
+    if failures and np.isfinite(failures[0].claim).all():
+        # The first mistake is the one to name, and no repair of it would mend a NaN elsewhere.
+        trials, failures = (
+            [trial for trial in group if np.isfinite(trial.claim).all()]
+            for group in (trials, failures)
+        )
+    for witness in failures:
         if witness.measured.method != DIFFERENCES:
             return _wrong(Evidence(comparison, trials, witness))
         locator = Locator(comparison, witness)
@@ -34,7 +40,7 @@ def decide(problem: Problem, samples: Iterable[Sample], rng: np.random.Generator
                 trials.append(witness := located)
             return _wrong(Evidence(comparison, trials, witness))
         trials = [trial for trial in trials if trial is not witness]
-    if reason := _reason_to_abstain(problem, trials):
+    if reason := _reason_to_abstain(problem, trials, rng):
         return _summary(problem, trials, Report("undecided", reason))
     subject = (
         "The two sides agree" if problem.kind == "equation" else f"The claim is the {problem.noun}"
@@ -55,14 +61,18 @@ def _unresolved(trials: list[Trial]) -> tuple[str, ...]:
     return (note,) if hidden.any() else ()
 
 
-def _reason_to_abstain(problem: Problem, trials: list[Trial]) -> str | None:
+def _reason_to_abstain(
+    problem: Problem, trials: list[Trial], rng: np.random.Generator
+) -> str | None:
     for trial in trials:
-        if trial.sample.origin == "example" and trial.measured.kinked:
+        if trial.sample.origin != "example":
+            continue
+        if trial.measured.kinked and _claim_jumps(problem, trial, rng):
             return (
                 f"The example lies exactly on a kink or a jump, where f has no {problem.noun}. "
                 "Move the example a little."
             )
-        if trial.sample.origin == "example" and not trial.known.all():
+        if not (trial.measured.kinked or trial.known.all()):
             return (
                 f"f has no finite {problem.noun} to compare at the example, which lies on the edge "
                 "of its domain. Move the example inside."
@@ -75,6 +85,17 @@ def _reason_to_abstain(problem: Problem, trials: list[Trial]) -> str | None:
             "Compute it in float64, tighten any solver within it, and drop large constants."
         )
     return None
+
+
+def _claim_jumps(problem: Problem, trial: Trial, rng: np.random.Generator) -> bool:
+    """Whether a kink is at the point itself. Differences cannot tell that from one very near."""
+    sides = [
+        problem.claimed(p) for p in nudges(problem.arguments, trial.sample.point, 64 * EPS, rng)
+    ]
+    allowed = 1e-9 * np.abs(trial.claim).max()
+    return not all(
+        side is not None and np.abs(side - trial.claim).max() <= allowed for side in sides
+    )
 
 
 def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:

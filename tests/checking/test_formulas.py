@@ -17,6 +17,7 @@ SQUARE = {"A": "matrix(n,n)", "B": "matrix(n,n)"}
         ("mean((y - X*w).^2)", "2/n*X'(Xw - y)", {"wrt": "w", "y": "vector(n)"}),
         ("sum(log(x - 5))", "1./(x - 5)", {}),
         ("sum(x)", "1", {}),
+        ("sum(softplus(900*x))", "900*exp(900*x)./(1 + exp(900*x))", {}),
         ("a'x", "0", {"wrt": "x", "kind": "hessian"}),
         ("x + A*b", "I", {"wrt": "x"}),
         (RIDGE, "2X'X + 2*lam*I", {"wrt": "w", "kind": "hessian"}),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
-from tests.checking import cases, hard_cases  # noqa: F401
+from tests.checking import cases, edge_cases, hard_cases  # noqa: F401
 
 # Tracing and compiling cost more than differences do, so JAX gets the problems that test autodiff.
 ON_JAX = [
@@ -20,6 +20,7 @@ ON_JAX = [
     "largest_eigenvalue",
     "masked_missing_values",
     "mixed_units",
+    "nearly_singular_covariance",
     "one_pass_variance",
     "repeated_eigenvalues",
     "saturated_logistic",
