@@ -1,5 +1,6 @@
 """A function's arguments as flat leaves: which is the variable, and how each may move."""
 
+import copy
 import inspect
 import numbers
 from collections.abc import Callable, Sequence
@@ -98,13 +99,15 @@ class Arguments:
         """Fresh copies of the values in the caller's structure, which a function may overwrite."""
         values = []
         for leaf, value in zip(self.leaves, point, strict=True):
-            if isinstance(value, np.ndarray):
+            if type(value) is np.ndarray:
                 value = value.astype(leaf.dtype) if own_dtype and leaf.dtype else value.copy()
                 as_jax = library == "jax" or (library == "given" and leaf.from_jax)
                 if as_jax and (leaf.dtype or value.dtype.kind in "iub"):
                     value = jax.device_put(value)
                 elif not value.ndim:
                     value = value[()]
+            elif hasattr(value, "shape") and not isinstance(value, jax.Array):
+                value = copy.deepcopy(value)
             values.append(value)
         return jax.tree.unflatten(self.tree, values)
 
@@ -191,7 +194,7 @@ def read_arguments(
     numbered = jax.tree.unflatten(tree, range(len(leaves)))
     parts = tuple(_smallest_subtree(numbered, group) for group in groups)
     variable_tree = jax.tree.structure(parts[0] if isinstance(wrt, int | str) else parts)
-    whole = {i for i, value in enumerate(example) if isinstance(value, np.ndarray)}
+    whole = {i for i, value in enumerate(example) if hasattr(value, "shape")}
     pinned = frozenset(i for i in whole if leaves[i].dtype is None)
     return Arguments(names, tree, leaves, example, variable, variable_tree, along, pinned=pinned)
 
@@ -207,7 +210,8 @@ def _read_leaf(leaf: Leaf, value: Any, is_variable: bool) -> tuple[Leaf, Any]:
     from_jax = isinstance(value, jax.Array)
     if from_jax and jnp.issubdtype(value.dtype, jax.dtypes.prng_key) and not is_variable:
         return leaf, value
-    if not (is_variable or isinstance(value, float | list) or hasattr(value, "__array__")):
+    is_plain = from_jax or type(value) is np.ndarray or isinstance(value, float | list | np.number)
+    if not (is_variable or is_plain):  # A data frame, say, keeps its type and its values.
         return leaf, value
     array = np.array(as_real(value, leaf.name) if is_variable else value)
     floating = jnp.issubdtype(array.dtype, jnp.floating)

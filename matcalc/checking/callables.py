@@ -156,14 +156,21 @@ def _prepare(
     reference = autodiff if trusted else Reference(objective, kind, ())
     claim: Callable[[Point], Any]
     if claimed is not None:
-        claim = Function(claimed, arguments, own_dtype)
-        first = claim.first_call(arguments.example)
+        backward = Function(claimed, arguments, own_dtype)
+        first = _after_forward(objective, backward.first_call, arguments.example)
+        claim = partial(_after_forward, objective, backward)
     else:
         claim = partial(_own_rule, autodiff, arguments, layout)
         first = claim(arguments.example) if not objective.is_random else None
-    eps = max(objective.eps, precision(first), precision(captured))
+    eps = max(objective.eps, precision([first, captured, objective.halves()]))
     terms = partial(function_terms, f, reference, arguments)
     return Problem(arguments, reference, layout, claim, eps, terms, captured=captured)
+
+
+def _after_forward(objective: Objective, backward: Callable, point: Point) -> Any:
+    """The claim, straight after f. A backward pass often reads what the forward pass stored."""
+    objective(point)
+    return backward(point)
 
 
 def _own_rule(autodiff: Reference, arguments: Arguments, layout: Layout, point: Point) -> Any:

@@ -1,5 +1,6 @@
 """Name a mistake. A name is given only if its repair makes the claim right at every point tried."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -115,11 +116,11 @@ def _lengths(problem: Problem) -> dict[str, int]:
         return problem.sizes
     lengths = {}
     for leaf, value in zip(problem.arguments.leaves, problem.arguments.example, strict=True):
-        if isinstance(value, np.ndarray):
-            if value.ndim > 1:
-                lengths[f"the rows of {leaf.name}"] = value.shape[0]
-                lengths[f"the columns of {leaf.name}"] = value.shape[1]
-            lengths[f"the entries of {leaf.name}"] = value.size
+        shape: tuple[int, ...] = getattr(value, "shape", ())
+        if len(shape) > 1:
+            lengths[f"the rows of {leaf.name}"] = shape[0]
+            lengths[f"the columns of {leaf.name}"] = shape[1]
+        lengths[f"the entries of {leaf.name}"] = math.prod(shape)
     for array in problem.captured:
         if array.ndim:
             lengths.setdefault(

@@ -138,6 +138,11 @@ class Objective(Function):
         """Whether the function's trace has any of these operations."""
         return self.traceable and any(e.primitive.name in primitives for e in self._equations)
 
+    def halves(self) -> list[Any]:
+        """Intermediate values in half precision, whose rounding is too coarse to be measured."""
+        values = [v.aval for e in self._equations for v in e.outvars] if self.traceable else []
+        return [v for v in values if getattr(v, "dtype", None) in (jnp.float16, jnp.bfloat16)]
+
     @cached_property
     def has_custom_rule(self) -> bool:
         """Whether the function has a derivative rule that did not come with JAX."""

@@ -6,6 +6,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import linalg, optimize, special
 
@@ -169,6 +170,37 @@ def test_plain_python_and_in_place_code():
     np.testing.assert_array_equal(mine, x)
     assert mc.check(lambda x: sum(map(math.sin, x)), np.cos, [1, 2, 3])
     assert mc.check(math.log, lambda t: 1 / t, 2)
+
+
+def test_a_backward_pass_may_read_what_the_forward_pass_stored():
+    cache = {}
+
+    def forward(w, X):
+        cache["h"] = np.tanh(X @ w)
+        return cache["h"].sum()
+
+    assert mc.check(forward, lambda w, X: X.T @ (1 - cache["h"] ** 2), x, A)
+    assert mc.check(forward, lambda w, X: X.T @ (cache["h"] ** 2 - 1), x, A).mistake == "sign"
+
+
+def test_a_data_frame_keeps_its_type_and_its_values():
+    frame = pd.DataFrame({"a": x, "b": v})
+
+    def f(w, data):
+        data["b"] *= 2
+        return np.sum(data["b"].to_numpy() * w**2)
+
+    report = mc.check(f, lambda w, data: 4 * data["b"] * w, x, frame)
+    assert (report.verdict, report.pinned) == ("right", ("data",))
+    np.testing.assert_array_equal(frame["b"], v)
+
+
+def test_rounding_to_half_precision_is_not_a_mistake():
+    def f(x):
+        return jnp.sum(x.astype(jnp.bfloat16).astype(x.dtype) ** 2)
+
+    assert mc.check(f, lambda x: 2 * x, x).verdict != "wrong"
+    assert mc.check(f, lambda x: -2 * x, x).mistake == "sign"
 
 
 def test_iterations_that_never_end_outside_their_domain():
