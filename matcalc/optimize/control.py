@@ -24,6 +24,12 @@ def on_device(*arrays: object) -> bool:
     return False
 
 
+def on_cpu() -> bool:
+    """Whether JAX's default device is the CPU, where NumPy can do a part of the work."""
+    chosen = jax.default_device.value
+    return (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
+
+
 def namespace(*arrays: object) -> Any:
     """`jax.numpy` if any array is JAX's, otherwise `numpy`."""
     return jnp if on_device(*arrays) else np
@@ -52,16 +58,35 @@ def loop(unfinished: Callable[[State], Any], step: Callable[[State], State], sta
 def when(needed: Any, compute: Callable[[], State], otherwise: State) -> State:
     """`compute()` if `needed`, and `otherwise` if not.
 
-    Under `vmap`, `lax.cond` always runs both branches. A loop of at most one turn is skipped
-    unless some member of the batch needs it.
+    Under `vmap`, `lax.cond` always runs both branches. This skips `compute` unless some member
+    of the batch needs it.
     """
     if not is_traced(needed):
         return compute() if needed else otherwise
+    return jax.lax.cond(
+        _any_in_batch(needed), lambda: select(needed, compute(), otherwise), lambda: otherwise
+    )
 
-    def run(state: tuple[Any, State]) -> tuple[Any, State]:
-        return jnp.zeros_like(state[0]), compute()
 
-    return jax.lax.while_loop(lambda state: state[0], run, (needed, otherwise))[1]
+@jax.custom_batching.custom_vmap
+def _any_in_batch(flag: Any) -> Any:
+    return flag
+
+
+@_any_in_batch.def_vmap
+def _over_batch(_size: int, _batched: list[bool], flags: Any) -> tuple[Any, bool]:
+    return _any_in_batch(flags.any()), False
+
+
+@jax.custom_batching.custom_vmap
+def in_whole_batch(count: Any, member: Any) -> Any:
+    """`count` times the size of every `vmap` that `member` is batched by."""
+    return count
+
+
+@in_whole_batch.def_vmap
+def _times_batch(size: int, _batched: list[bool], count: Any, members: Any) -> tuple[Any, bool]:
+    return in_whole_batch(count * size, members[0]), False
 
 
 def select(condition: Any, chosen: State, otherwise: State) -> State:

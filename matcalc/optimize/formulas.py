@@ -18,7 +18,7 @@ from matcalc.arrays import (
     to_host,
 )
 from matcalc.errors import InputError
-from matcalc.optimize.control import epsilon, known_true, namespace
+from matcalc.optimize.control import epsilon, known_true, namespace, on_cpu
 from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.newton import Point, newton
 from matcalc.optimize.options import read_choice, read_count
@@ -249,7 +249,7 @@ def _derivatives(problem: _Problem, x: Any) -> tuple[Any, Any, Any]:
 def _by_newton(problem: _Problem, max_iter: int) -> Result:
     start, shape = problem.start.ravel(), problem.start.shape
     # Between calls of the kernels, a CPU works on NumPy arrays and so compiles nothing more.
-    eager = jax.default_backend() == "cpu" and not is_traced(*jax.tree.leaves(problem))
+    eager = on_cpu() and not is_traced(*jax.tree.leaves(problem))
     convert = np.asarray if eager else jnp.asarray
 
     def is_finished(point: Point) -> Any:

@@ -30,7 +30,7 @@ def dot(matrix: Any, vector: Any, axis: int) -> tuple[Any, Any]:
     exactly in any order (Rump, Ogita and Oishi). What is rounded off is summed separately.
     """
     xp = namespace(matrix, vector)
-    head, middle, tail = _partial_products(matrix, xp.expand_dims(vector, 1 - axis))
+    head, middle, tail = _partial_products(matrix, vector if axis else vector[:, None])
     product = head + middle
     bound = 4 * xp.abs(product).sum(axis, keepdims=True)
     coarse = (bound + product) - bound

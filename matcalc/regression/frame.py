@@ -13,8 +13,6 @@ import numpy as np
 from matcalc.optimize.control import epsilon, namespace, on_device
 from matcalc.regression.rows import Block, Rows
 
-_NARROW = 32
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -74,10 +72,9 @@ class Frame:
             columns = [(values - self.centre[at]) * (gain / self.unit[at]) for values, at in parts]
             leading = xp.full((len(X), self.leading), constants, dtype) * gain
             return xp.concatenate([leading, *columns], axis=1)
-        # NumPy fuses nothing, so each part is written to its place. Its inner loops are slow
-        # when short, so a narrow table is laid out by columns.
+        # NumPy fuses nothing, so each part is written straight to its place.
         width = self.parameters + (0 if y is None else y.shape[1])
-        order: Any = "F" if width <= _NARROW or not X.flags.c_contiguous else "C"
+        order: Any = "F" if X.strides[0] < X.strides[1] else "C"
         joined = np.empty((len(X), width), dtype, order)
         joined[:, : self.leading] = constants * gain
         for values, at in parts:

@@ -187,7 +187,7 @@ class Logistic:
             (~converged | (state.rounds > 0) | is_noise(last))
             & unpenalised
             & xp.isfinite(last.hessian).all(),
-            lambda: self._separation(rows, frame, basis, last),
+            lambda: self._separation(rows, frame, basis, last, is_noise(last) & ~converged),
             state.separation,
         )
         converged, iterations = converged & ~separation.any(), state.iterations + result.iterations
@@ -195,8 +195,12 @@ class Logistic:
             turn, z, last.hessian, last.extra, converged, separation, iterations, state.rounds + 1
         )
 
-    def _separation(self, rows: Rows, frame: Frame, basis: Any, point: Point) -> Any:
-        """A direction that no row's likelihood falls along and some row's rises, or zeros."""
+    def _separation(self, rows: Rows, frame: Frame, basis: Any, point: Point, endless: Any) -> Any:
+        """A direction that no row's likelihood falls along and some row's rises, or zeros.
+
+        A search is `endless` if its step stays long once the gradient is mere rounding error.
+        That step is then such a direction, as far as this precision can tell.
+        """
         xp, eps = namespace(basis), epsilon(basis)
         values, vectors = xp.linalg.eigh(point.hessian)
         flat = vectors * (values < eps**0.3)
@@ -204,7 +208,7 @@ class Logistic:
         directions = basis @ candidates.reshape(3, basis.shape[1], -1)
         loss, gain = rows.fold(self._margins, frame, directions, merge=_largest)
         separates = (gain > 0) & (loss <= eps**0.68 * gain)
-        return xp.where(separates.any(), directions[separates.argmax()], 0)
+        return xp.where(separates.any(), directions[separates.argmax()], endless * directions[1])
 
     def _margins(self, block: Block, frame: Frame, directions: Any) -> tuple[Any, Any]:
         """For each direction, the most that a row's own class loses and gains on another."""

@@ -4,12 +4,14 @@ The factorisation stands in for the Hessian. Each pass shrinks the error by the 
 own relative error, down to the accuracy of the gradient.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from matcalc.optimize.control import each, epsilon, loop, namespace
+from matcalc.arrays import is_traced
+from matcalc.optimize.control import each, epsilon, in_whole_batch, known_true, loop, namespace
 from matcalc.optimize.dense import norms
 from matcalc.regression import kernels
 from matcalc.regression.compensated import dot, two_product, two_sum
@@ -18,6 +20,7 @@ from matcalc.regression.reduction import MANY_COLUMNS, Reduction
 from matcalc.regression.rows import Block, Rows, add
 
 _MOST_PASSES = 12
+_SMALL_BATCH = 10**6  # Entries.
 
 
 class Squares(NamedTuple):
@@ -64,9 +67,10 @@ def summarise_residuals_exactly(block: Block, frame: Frame, high: Any, low: Any)
 
     def centred(values: Any, columns: slice) -> tuple[Any, ...]:
         parts = two_sum(values, -frame.centre[columns])
-        return tuple(
-            xp.where(weights[:, None] != 0, x * (1 / frame.unit[columns]), 0) for x in parts
-        )
+        gain = 1 / frame.unit[columns]
+        if known_true(weights.all()):
+            return tuple(x * gain for x in parts)
+        return tuple(xp.where(weights[:, None] != 0, x * gain, 0) for x in parts)
 
     design, design_low = centred(block.X, slice(split))
     ones = xp.ones((len(design), frame.leading), design.dtype)
@@ -75,14 +79,14 @@ def summarise_residuals_exactly(block: Block, frame: Frame, high: Any, low: Any)
 
     def for_target(y: Any, y_low: Any, beta: Any, beta_low: Any) -> tuple[Any, Any, Any]:
         fitted, fitted_low = dot(design, beta, axis=1)
-        fitted_low += (design * beta_low + design_low * beta).sum(axis=1)
+        fitted_low += design @ beta_low + design_low @ beta
         error, error_low = two_sum(fitted, -y)
         error, error_low = two_sum(error, error_low + fitted_low - y_low)
         weighted, weighted_low = two_product(weights, error)
         weighted_low += weights * error_low
         gradient, gradient_low = dot(design, weighted, axis=0)
-        cross = design * weighted_low[:, None] + design_low * weighted[:, None]
-        return gradient, gradient_low + cross.sum(axis=0), (weighted * error).sum()
+        gradient_low += weighted_low @ design + weighted @ design_low
+        return gradient, gradient_low, weighted @ error
 
     targets = centred(block.y, slice(split, None))
     gradient, gradient_low, residual = each(for_target, *targets, high, low)
@@ -110,15 +114,30 @@ class _State(NamedTuple):
 
 
 def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
-    """Refine the reduction's solution: to the last digit if the rows are few enough."""
+    """Refine the reduction's solution: to the last digit if the rows are few enough.
+
+    The fits of a large batch count as one large problem.
+    """
+    by_passes = partial(_refine, rows, reduction, alpha)
+    if not rows.small or not is_traced(reduction.theta):
+        return by_passes(rows.small)
+    entries = in_whole_batch(np.float32(rows.count * rows.features), reduction.theta)
+    return jax.lax.cond(
+        (entries <= _SMALL_BATCH) | (entries == rows.count * rows.features),
+        partial(by_passes, True),
+        partial(by_passes, False),
+    )
+
+
+def _refine(rows: Rows, reduction: Reduction, alpha: Any, exactly: bool) -> Refined:
     frame, root, theta = reduction.frame, reduction.root, reduction.theta
     xp, eps = namespace(theta), epsilon(theta)
     wide = rows.features >= MANY_COLUMNS and theta.shape[1] == 1
-    goal = eps**1.5 / reduction.condition if rows.small else eps
+    goal = eps**1.5 / reduction.condition if exactly else eps
 
     def refine_once(state: _State) -> _State:
         high, low, _ = state.refined
-        if rows.small:
+        if exactly:
             gradient, rest, squares = rows.fold(
                 summarise_residuals_exactly, frame, high, low, merge=_merge_exactly
             )

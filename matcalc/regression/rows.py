@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import full_precision
+from matcalc.optimize.control import on_cpu
 from matcalc.optimize.progress import Progress
 from matcalc.regression.tables import Names, require_finite
 
@@ -27,6 +28,7 @@ SMALL = 2**21  # Designs with at most this many entries are solved to the last d
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
 _FEW_ENTRIES = 2**18  # Up to here, NumPy has finished long before XLA has compiled.
+_NARROW = 32
 _FEWEST_BLOCK_ROWS = 1024
 _FEWEST_PADDED_ROWS = 64
 _ALIGNMENT = 64  # XLA shares a host buffer, without copying it, if it starts on this boundary.
@@ -48,8 +50,7 @@ def add(left: Summary, right: Summary) -> Summary:
 
 def block_rows(columns: int) -> int:
     """The rows in one block: a power of two that suits the default device."""
-    on_cpu = jax.default_backend() == "cpu"
-    entries = _BLOCK_ENTRIES_CPU if on_cpu else _BLOCK_ENTRIES_ACCELERATOR
+    entries = _BLOCK_ENTRIES_CPU if on_cpu() else _BLOCK_ENTRIES_ACCELERATOR
     return max(_power_of_two(entries // columns), _FEWEST_BLOCK_ROWS)
 
 
@@ -104,7 +105,7 @@ class HostRows(Rows):
         self._check = partial(require_finite, data.X, "X", names)
         self.count, self.features = data.X.shape
         self._columns = self.features + data.y.shape[1]
-        self._on_cpu = jax.default_backend() == "cpu"
+        self._on_cpu = on_cpu()
         self._few = self.count * self._columns <= _FEW_ENTRIES or self.count <= self._columns
         self._whole = self._slice(0, self.count) if self._few and self._on_cpu else None
 
@@ -138,7 +139,9 @@ class HostRows(Rows):
     def _slice(self, start: int, length: int) -> Block:
         X, y, weights, labels = _picked(self._data, slice(start, start + length))
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
-        return Block(np.asarray(X, float), np.asarray(y, float), weights, labels)
+        # NumPy's inner loops are slow when short, so narrow data are laid out by columns.
+        order: Any = "F" if self._columns <= _NARROW else "K"
+        return Block(np.asarray(X, float, order), np.asarray(y, float), weights, labels)
 
     def _compiled_summaries(
         self, summarise: Callable[..., Summary], parameters: tuple, length: int

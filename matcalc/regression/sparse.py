@@ -20,6 +20,7 @@ from matcalc.regression.rows import Block, Rows
 from matcalc.regression.spectrum import spectrum_of
 
 _DEFAULT_PENALTIES = 100
+_RUNGS = 12
 _SMALLEST_SHARE = 1e-3  # Of the penalty that zeroes every coefficient, in a default path.
 
 
@@ -60,9 +61,13 @@ class Lasso:
         if xp is np:
             design = np.asfortranarray(design)  # Steps gather its columns.
         sizes, gram = norms(design), kernels.gram(design) if len(design) >= size else None
-        if alphas is None:
-            pulls = abs(design.T @ targets) * frame.x_unit[:, None] * frame.y_unit
-            alphas = _descending(pulls.max() / _mass(frame) / max(self.l1_ratio, _SMALLEST_SHARE))
+        pulls = abs(design.T @ targets) * frame.x_unit[:, None] * frame.y_unit
+        largest = pulls.max() / _mass(frame) / max(self.l1_ratio, _SMALLEST_SHARE)
+        # Many fits interpolate wide data to rounding error. Following the path finds the right one.
+        rungs = _RUNGS if gram is None and alphas is not None else 0
+        alphas = _descending(largest) if alphas is None else alphas
+        powers = xp.arange(1, rungs + 1, dtype=alphas.dtype) / (rungs + 1)
+        ladder = alphas.max() ** powers * xp.maximum(largest, alphas.max()) ** (1 - powers)
         solve = solve_exactly if self.method == "auto" else solve_by_descent
 
         def for_target(target: Any, y_unit: Any) -> Any:
@@ -72,7 +77,8 @@ class Lasso:
                     ElasticNet(design, target, *weights, sizes, gram), start, self.max_iter
                 )
 
-            return _along(at, alphas, xp.zeros(size, design.dtype))
+            answers = _along(at, xp.concatenate([ladder, alphas]), xp.zeros(size, design.dtype))
+            return tuple(part[rungs:] for part in answers)
 
         slopes, converged, iterations = each(for_target, targets, frame.y_unit)
         slopes = slopes.transpose(1, 0, 2)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import matcalc as mc
 from matcalc.errors import RankWarning, SeparationError
+from matcalc.regression import rows
 from tests.regression.exact import conditioned, correlated, exact_fit, labelled, parameters
 
 X, LABELS = labelled(40, 3, classes=3)
@@ -89,7 +90,7 @@ def test_a_bootstrap_of_logistic_regression_in_float32():
     assert_allclose(fits.coef[0], mc.logistic(X, y).coef, rtol=1e-4)
     first = jax.tree.map(lambda leaf: leaf[0], fits)
     assert (jax.jit(type(first).predict)(first, X) == mc.logistic(X, y).predict(X)).all()
-    with pytest.raises(SeparationError, match="columns? 0"):
+    with pytest.raises(SeparationError, match=r"columns? 0"):
         mc.logistic(jnp.asarray(X), labels[1])
 
 
@@ -137,3 +138,19 @@ def test_every_float32_product_asks_for_full_precision(model):
     products = re.findall(r"stablehlo.dot_general.*", text)
     assert len(products) > 10 and all("HIGHEST, HIGHEST" in line for line in products)
     assert "geqp3" not in text  # Pivoted QR runs only on the host.
+
+
+@pytest.mark.parametrize("model", [MODELS[name] for name in ("ridge", "lasso", "multinomial")])
+def test_host_arrays_take_the_route_of_an_accelerator(model, monkeypatch):
+    design = X @ conditioned(3, 3, 1e4)[0]
+    expected = model(design, WEIGHTS, 1e-6).coef
+    monkeypatch.setattr(rows, "on_cpu", lambda: False)
+    assert_allclose(model(design, WEIGHTS, 1e-6).coef, expected, rtol=1e-8)
+
+
+def test_a_large_batch():
+    design, y = correlated(5000 * 50, 5)
+    design, y = design.reshape(5000, 50, 5), y.reshape(5000, 50)
+    with jax.enable_x64(True):
+        coefs = np.asarray(jax.vmap(mc.least_squares)(design, y).coef)
+    assert_allclose(coefs[-1], exact_fit(design[-1], y[-1])[1:], rtol=1e-13)

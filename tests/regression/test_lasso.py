@@ -65,6 +65,14 @@ def test_optimality_conditions(seed, l1_ratio):
             assert_optimal(X, y, fit.coef, fit.intercept, alpha, l1_ratio)
 
 
+@pytest.mark.parametrize("alpha", [1e-6, 1e-15])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_vanishing_penalty_recovers_a_sparse_signal(seed, alpha):
+    X = np.random.default_rng(seed).normal(size=(40, 80))
+    beta = np.r_[np.geomspace(1, 1e-3, 8), np.zeros(72)]
+    assert_allclose(mc.lasso(X, X @ beta, alpha).coef, beta, atol=20 * alpha + 1e-12)
+
+
 def test_tall_data_in_blocks():
     X, y = correlated(100_000, 5)
     fit = mc.lasso(X, y, 0.3)
