@@ -79,9 +79,8 @@ class Frame:
         joined[:, : self.leading] = constants * gain
         for values, at in parts:
             target = joined[:, self.leading :][:, at]
-            in_place = target if dtype == self.unit.dtype else None
-            centred = np.subtract(values, self.centre[at], out=in_place, order=order)
-            np.multiply(centred, gain / self.unit[at], out=target)
+            np.subtract(values, self.centre[at], out=target, order=order)
+            target *= (gain / self.unit[at]).astype(dtype)
         return joined
 
     def penalty_roots(self, alpha: Any) -> Any:

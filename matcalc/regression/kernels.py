@@ -39,6 +39,7 @@ d_log_loss = _kernel(losses.d_weighted_logistic.result, "X y w beta")
 d2_log_loss = _kernel(losses.d2_weighted_logistic.result, "X w beta")
 cross_entropy = _kernel(losses.d_weighted_softmax_regression.formula, "X Y w B")
 d_cross_entropy = _kernel(losses.d_weighted_softmax_regression.result, "X Y w B")
+probability = _kernel(losses.probability, "X beta")
 probabilities = _kernel(losses.probabilities, "X B")
 
 

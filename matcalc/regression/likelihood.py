@@ -2,8 +2,7 @@
 
 Newton's method runs in a basis that makes the design orthonormal. So neither units nor
 correlation slow it, dependent columns get the minimum-norm answer, and a small eigenvalue of the
-Hessian always means that the likelihood is flat. With k classes each column of the design has
-k − 1 parameters: the log-odds, or orthonormal contrasts of the scores.
+Hessian always means that the likelihood is flat.
 """
 
 from dataclasses import dataclass
@@ -16,26 +15,21 @@ import numpy as np
 from matcalc.optimize.control import epsilon, known_true, loop, namespace, when
 from matcalc.optimize.dense import cholesky, invert_triangle, norms
 from matcalc.optimize.newton import Point, newton
+from matcalc.optimize.secant import approach
 from matcalc.regression import kernels
 from matcalc.regression.frame import Frame
 from matcalc.regression.implicit import Solution
-from matcalc.regression.reduction import MANY_COLUMNS, Reduction, reduce_rows
+from matcalc.regression.log_loss import LogLoss, Statistics, contrasts
+from matcalc.regression.reduction import Reduction, reduce_rows
 from matcalc.regression.rows import Block, Rows
 
 _MOST_ROUNDS = 50
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
 _CHIEF_SHARE = 0.1  # Of the largest entry of a separating direction, for a column to be named.
+_MANY_PARAMETERS = 48  # From here on, BLAS forms the Hessian faster than XLA.
+_COSTLY_HESSIAN = 200  # From here on, one Hessian costs as much as many gradients.
 _SAMPLE_SHARE = 16
 _SAMPLED_PER_PARAMETER = 20
-
-
-def contrasts(classes: int) -> np.ndarray:
-    """The scores that each parameter gives the classes. Beyond two they are Helmert's rows."""
-    if classes == 2:
-        return np.array([[0.0, 1.0]])
-    sizes = np.arange(1, classes)[:, None]
-    rows = (np.arange(classes) < sizes) - sizes * (np.arange(classes) == sizes)
-    return rows / np.sqrt(sizes * (sizes + 1))
 
 
 class Status(NamedTuple):
@@ -46,20 +40,6 @@ class Status(NamedTuple):
     dependent: Any
     separating: Any  # For each feature, whether it is part of a direction that separates.
     separated: Any
-
-
-class Statistics(NamedTuple):
-    """What a fit reports that depends smoothly on the data, in the frame's weights."""
-
-    loss: Any
-    totals: Any  # The weight of each class.
-    count: Any  # Of the rows with a positive weight.
-
-
-class _Sums(NamedTuple):
-    gradient: Any
-    hessian: Any
-    statistics: Statistics
 
 
 class _Round(NamedTuple):
@@ -138,19 +118,24 @@ class Logistic:
         penalty = xp.kron(penalty, xp.eye(shape[1], dtype=root.dtype))
         plain = known_true(state.rounds == 0) and len(root) == shape[0] and xp is np
         by_rows = not (plain and reduction.condition <= _WELL_CONDITIONED)
-        blas = len(root) * shape[1] >= MANY_COLUMNS
+        blas = len(penalty) >= _MANY_PARAMETERS
 
-        def derivatives(flat: Any) -> tuple[Any, Any, Any, Statistics]:
-            z = flat.reshape(shape)
+        def derivatives(flat: Any, curved: bool = True) -> tuple[Any, Any, Any, Statistics]:
+            z, summarise = flat.reshape(shape), LogLoss(self.classes, curved)
             where = (basis, z) if by_rows else (None, basis @ z)
-            gradient, hessian, statistics = rows.fold(self._summarise, frame, *where, blas=blas)
+            gradient, hessian, statistics = rows.fold(summarise, frame, *where, blas=blas)
             if not by_rows:
                 gradient = basis.T @ gradient
+            if curved and not by_rows:
                 hessian = (basis.T @ hessian.transpose(1, 3, 0, 2) @ basis).transpose(2, 0, 3, 1)
             pull = penalty @ flat
             # The constant tells the line search how coarsely the loss is rounded.
             value = 1 + statistics.loss + flat @ pull / 2
-            return value, gradient.ravel() + pull, _flat(hessian) + penalty, statistics
+            hessian = _flat(hessian) + penalty if curved else None
+            return value, gradient.ravel() + pull, hessian, statistics
+
+        if not by_rows and len(penalty) >= _COSTLY_HESSIAN:
+            start = approach(lambda flat: derivatives(flat, False)[:2], start.ravel())
 
         def is_close(point: Point) -> Any:
             """Whether the step is short in this basis, in the first, and in the Hessian's norm."""
@@ -221,46 +206,9 @@ class Logistic:
         return (scores - own - rounding).max(axis=(1, 2)), (own - scores).max(axis=(1, 2))
 
     def derivatives(self, rows: Rows, frame: Frame, theta: Any) -> tuple[Any, Any, Statistics]:
-        sums = rows.fold(self._summarise, frame, None, theta.reshape(frame.parameters, -1))
-        return sums.gradient.reshape(-1, 1), _flat(sums.hessian), sums.statistics
-
-    def _summarise(self, block: Block, frame: Frame, basis: Any, z: Any) -> _Sums:
-        """The loss of a block and its derivatives by z, for θ = basis @ z or without one θ = z."""
-        xp, dtype = namespace(block.X), block.X.dtype
-        design, weights = frame.scaled(block.X), block.weights / frame.weight_unit
-        if basis is not None:
-            design = design @ basis
-        indicators = (block.labels[:, None] == xp.arange(self.classes)).astype(dtype)
-        count = (weights > 0).sum(dtype="int32")
-        weights = xp.where((block.labels < 0) & (weights > 0), np.nan, weights)
-        if self.classes == 2:
-            # With the rows of the second class negated every label is 0, and p − y never cancels.
-            design *= (1 - 2 * indicators[:, 1])[:, None]
-            arguments = design, xp.zeros_like(weights), weights, z[:, 0]
-            loss, gradient = kernels.log_loss(*arguments), kernels.d_log_loss(*arguments)[:, None]
-            hessian = kernels.d2_log_loss(design, weights, z[:, 0])[:, None, :, None]
-        else:
-            scoring = contrasts(self.classes).astype(dtype)
-            arguments = design, indicators, weights, z @ scoring
-            loss = kernels.cross_entropy(*arguments)
-            gradient = kernels.d_cross_entropy(*arguments) @ scoring.T
-            hessian = softmax_hessian(design, weights, z @ scoring)
-            hessian = xp.einsum("akbl,mk,nl->ambn", hessian, scoring, scoring, optimize=True)
-        return _Sums(gradient, hessian, Statistics(loss, weights @ indicators, count))
-
-
-def softmax_hessian(design: Any, weights: Any, B: Any) -> Any:
-    """The catalogue's Hessian of softmax regression, weighted, from one symmetric product.
-
-    The block of two classes is −X' diag(w p q) X, and the blocks in a row sum to zero. So
-    p (1 − p) is never formed by subtraction.
-    """
-    xp, (size, classes) = namespace(design), B.shape
-    spread = kernels.probabilities(design, B)[:, :, None] * design[:, None, :]
-    pairs = kernels.weighted_gram(spread.reshape(len(design), -1), weights)
-    pairs = pairs.reshape(classes, size, classes, size).transpose(1, 0, 3, 2)
-    same = xp.eye(classes, dtype=bool)[:, None, :]
-    return xp.where(same, xp.where(same, 0, pairs).sum(axis=3, keepdims=True), -pairs)
+        z = theta.reshape(frame.parameters, -1)
+        gradient, hessian, statistics = rows.fold(LogLoss(self.classes), frame, None, z)
+        return gradient.reshape(-1, 1), _flat(hessian), statistics
 
 
 def _flat(hessian: Any) -> Any:

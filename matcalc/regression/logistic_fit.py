@@ -21,7 +21,8 @@ from matcalc.regression.fits import (
 from matcalc.regression.implicit import solve_implicitly
 from matcalc.regression.inputs import active_penalty, read_penalty
 from matcalc.regression.labels import ClassifierFit, read_labelled
-from matcalc.regression.likelihood import Logistic, Status, contrasts
+from matcalc.regression.likelihood import Logistic, Status
+from matcalc.regression.log_loss import contrasts
 from matcalc.regression.report import Summary, inference_columns, p_values, quantile
 from matcalc.regression.rows import Rows
 from matcalc.regression.tables import describe_columns

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matcalc.arrays import FLOAT32, FLOAT64
-from matcalc.optimize.control import epsilon, known_true, namespace, when
+from matcalc.optimize.control import epsilon, known_true, namespace, on_device, when
 from matcalc.optimize.dense import cholesky, invert_triangle, merge_triangles, norms, triangularise
 from matcalc.regression import kernels
 from matcalc.regression.frame import Frame, frame_of, merge_frames, reframe
@@ -68,7 +68,8 @@ def reduce_rows(rows: Rows, leading: int, alpha: Any = None, *, refined: bool = 
     wide = rows.features >= MANY_COLUMNS
     if refined and wide and not rows.small and sample is not rows:
         condition = _probe(sample, frame, alpha)
-        if condition**2 <= 4 * LIMIT_PRECONDITIONER:
+        in_range = abs(np.log2(frame.unit)).max() + abs(np.log2(frame.weight_unit)) < 64
+        if in_range and condition**2 <= 4 * LIMIT_PRECONDITIONER:
             reduction = _by_gram(rows, frame, alpha, FLOAT32)
             if (condition := reduction.condition) ** 2 <= LIMIT_PRECONDITIONER:
                 return reduction
@@ -127,12 +128,19 @@ def _by_gram(rows: Rows, frame: Frame, alpha: Any, dtype: np.dtype) -> Reduction
         xp.maximum(gram.diagonal()[size:] - (targets * targets).sum(axis=0), 0),
         root,
         root @ targets,
-        None if alpha is None else root.T @ normal @ root,
+        None if alpha is None else _curvature(normal, root, frame.penalty_roots(alpha)),
         xp.int32(size),
         xp.zeros(frame.features, bool),
         xp.where(in_range & (noise.max() * condition < 0.25), condition, np.inf),
         4 * float(limits.eps) * condition**2,
     )
+
+
+def _curvature(normal: Any, root: Any, penalty_roots: Any) -> Any:
+    """S'A'AS. It is also I − S'ΛS, which costs a quarter but cancels under a heavy penalty."""
+    if not on_device(root) and (penalty_roots**2 <= 1e3 * normal.diagonal()).all():
+        return np.eye(len(root)) - kernels.gram(penalty_roots[:, None] * root)
+    return root.T @ normal @ root
 
 
 def _largest_singular_value(root: Any, sizes: Any) -> Any:

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, InputError, RankWarning, SeparationError
-from matcalc.identities.losses import d2_softmax_regression
-from matcalc.regression.likelihood import softmax_hessian
+from matcalc.identities.losses import d2_softmax_regression, d2_weighted_logistic
+from matcalc.regression.log_loss import logistic_hessian, softmax_hessian
 from tests.regression.exact import conditioned, labelled, parameters, with_ones
 
 CANCER, WINE = load_breast_cancer(return_X_y=True), load_wine(return_X_y=True)
@@ -58,18 +58,20 @@ def test_penalised_fits_agree_with_scikit_learn(data, intercept):
 
 
 @pytest.mark.parametrize(
-    ("shape", "classes"), [((100_000, 4), 2), ((70_000, 4), 3), ((9000, 130), 2)]
+    ("shape", "classes"), [((100_000, 4), 2), ((70_000, 4), 3), ((3000, 210), 2), ((3000, 70), 4)]
 )
-def test_tall_data_that_start_from_a_sample(shape, classes):
+def test_large_data_that_start_from_a_sample_or_from_gradients(shape, classes):
     X, y = labelled(*shape, classes)
     fit = mc.logistic(X, y, 2.0)
     assert_allclose(fit.coef, newton_cholesky(2.0).fit(X, y).coef_.squeeze(), atol=1e-9)
     assert fit.rows == len(X)
 
 
-def test_the_softmax_hessian_is_the_catalogues():
+def test_the_hessians_are_the_catalogues():
     X, B = np.random.default_rng(0).normal(size=(9, 2)), np.arange(6.0).reshape(2, 3) / 4
     assert_allclose(softmax_hessian(X, np.ones(9), B), d2_softmax_regression(X, B))
+    arguments = X, np.arange(9.0), B[:, 1]
+    assert_allclose(logistic_hessian(*arguments), d2_weighted_logistic(*arguments))
 
 
 @pytest.mark.parametrize("model", [mc.logistic, mc.lda])
