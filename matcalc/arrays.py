@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from jax.extend.core import take_current_trace
 
 from matcalc.errors import InputError
 
@@ -123,7 +122,7 @@ def rounding_allowance(matrix: Any, tolerance: float | None = None) -> Array:
 @contextmanager
 def host_precision() -> Iterator[None]:
     """Compute on host data eagerly and with float64, even inside a caller's `jit` or `grad`."""
-    with take_current_trace(), jax.enable_x64(True):
+    with jax.core.eval_context(), jax.enable_x64(True):
         yield
 
 

@@ -26,6 +26,10 @@ class ShapeError(FormulaError):
         self.sizes = sizes
 
 
+class UnknownSizeError(ShapeError):
+    """Nothing in a text settles the size of an identity matrix or a vector of ones."""
+
+
 class ParseError(FormulaError):
     """Text cannot be read as one formula."""
 

@@ -13,7 +13,7 @@ from matcalc.checking.callables import Options
 from matcalc.checking.formulas import Question, answer
 from matcalc.checking.problem import NOUNS
 from matcalc.checking.report import Report
-from matcalc.errors import FormulaError, InputError, ShapeError
+from matcalc.errors import FormulaError, InputError, ShapeError, UnknownSizeError
 from matcalc.symbolic import derivatives, nodes
 from matcalc.symbolic.binding import require_declared_structure
 from matcalc.symbolic.formula import Formula, merge_symbols
@@ -35,7 +35,7 @@ def check_formula(
     """Check a formula's derivative, given as a formula or as a function of its symbols."""
     if options.symmetric != ():
         raise InputError('For a formula, declare symmetry with the symbol, as in A="symmetric".')
-    wrt = _only_symbol(read(f, declarations)) if options.wrt is None else options.wrt
+    wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
     formula, variable = derivatives.formula_and_variable(f, wrt, dict(declarations))
     kind = options.kind or ("jacobian" if formula.shape else "gradient")
     if kind != "jacobian":
@@ -117,14 +117,6 @@ def _nothing(**values: Any) -> dict:
     return {}
 
 
-def _only_symbol(formula: Formula) -> str:
-    if len(formula.symbols) != 1:
-        raise InputError(
-            f"Name the variable with wrt=. The symbols are: {', '.join(formula.symbols) or 'none'}."
-        )
-    return next(iter(formula.symbols))
-
-
 def _pinned(formula: Formula, options: Options) -> dict[str, np.ndarray]:
     if options.pin != () and not isinstance(options.pin, Mapping):
         raise InputError('For formulas, pin takes values by name, as in pin={"y": labels}.')
@@ -166,9 +158,9 @@ def _check_text(
     """Check a claim that is a formula. `general` has the sizes that `f` alone implies."""
     try:
         question = _read_together(general, f, claimed, declarations)
+    except UnknownSizeError:  # The fault is in the spelling.
+        raise
     except ShapeError as error:
-        if _is_unsettled(error):  # The fault is in the spelling.
-            raise
         return general, _misfit(
             general, f"The claim does not fit together. {str(error).splitlines()[0]}", seed
         )
@@ -222,9 +214,7 @@ def _parse_pair(
     """Both formulas with the same symbols. A bare I in the second takes a size from `shape_of`."""
     try:
         return parse_together([first, second], declarations, known)
-    except ShapeError as error:
-        if not _is_unsettled(error):
-            raise
+    except UnknownSizeError:
         (formula,) = parse_together([first], declarations, known)
         scalars = [symbol for symbol in formula.declared if not symbol.shape]
         carriers = [Symbol("carrier", "vector", (size,)) for size in shape_of(formula)[:1]]
@@ -232,10 +222,6 @@ def _parse_pair(
         if not set(nodes.symbols_in(bare.node)) <= set(scalars):
             raise
         return [formula, Formula(bare.node, formula.declared)]
-
-
-def _is_unsettled(error: ShapeError) -> bool:
-    return str(error).startswith("Nothing settles")
 
 
 def _refuse_stranger(name: str, formula: Formula, where: str) -> NoReturn:

@@ -19,6 +19,7 @@ from matcalc.checking.wording import entries_sentence, factor_sentence
 
 _FEW = 0.25  # The largest share of wrong entries that counts as a local mistake.
 _MOST_CANDIDATES = 6
+_MOST_LEAVES_DESCRIBED = 3
 
 
 class Diagnosis(NamedTuple):
@@ -220,14 +221,12 @@ def _entries(evidence: Evidence) -> Diagnosis | None:
     ]
     if not evidence.faulty or max(trial.mismatches().mean() for trial in comparable) > _FEW:
         return None
-    is_sample = witness.measured.value.shape != witness.claim.shape
-    sentences = [
-        entries_sentence(block.of(evidence.mask), block.name, is_sample)
-        for block in evidence.faulty[:2]
-    ]
-    return Diagnosis(
-        "entries", " ".join([*sentences, *_local_hints(evidence), *_conditions(evidence)])
-    )
+    sentences = []
+    for block in evidence.faulty[:_MOST_LEAVES_DESCRIBED]:
+        sentences += [_where(evidence, block), *_local_hints(evidence, block)]
+    if others := evidence.faulty[_MOST_LEAVES_DESCRIBED:]:
+        sentences.append(f"Also at fault: {', '.join(block.name for block in others)}.")
+    return Diagnosis("entries", " ".join([*sentences, *_conditions(evidence)]))
 
 
 def _missing_term(evidence: Evidence) -> Diagnosis | None:
@@ -239,16 +238,25 @@ def _missing_term(evidence: Evidence) -> Diagnosis | None:
     )
 
 
-def _local_hints(evidence: Evidence) -> Iterator[str]:
-    """A simple repair of just the wrong entries, or of just the leaf at fault."""
-    witness, wrong = evidence.witness, evidence.witness.mismatches()
+def _where(evidence: Evidence, block: Block) -> str:
+    is_sample = evidence.witness.measured.value.shape != evidence.witness.claim.shape
+    return entries_sentence(block.of(evidence.mask), block.name, is_sample)
+
+
+def _local_hints(evidence: Evidence, block: Block) -> Iterator[str]:
+    """A simple repair of just the wrong entries in one block."""
+    witness, mask = evidence.witness, np.zeros_like(evidence.mask)
+    mask[block.rows, block.columns] = evidence.mask[block.rows, block.columns]
+    wrong = witness.mismatches() & (witness.measured.project(1.0 * mask, bound=True) > 0)
     found = witness.measured.project(witness.claim)
+    if not wrong.any():
+        return
     if not found[wrong].any():
         yield "The claim is zero there."
     elif found.size > 1 and np.isfinite(factor := _ratio(witness, wrong)) and factor:
-        repaired = np.where(evidence.mask, witness.claim / factor, witness.claim)
-        if not witness.mismatches(repaired).any():
-            yield f"The claim is {factor:.6g} times the true value there."
+        if not witness.mismatches(witness.claim / factor)[wrong].any():
+            error = float((witness.tolerance / np.abs(witness.measured.value))[wrong].min())
+            yield factor_sentence(factor, 4 * error, _lengths(evidence.problem), "true value there")
 
 
 def _other(evidence: Evidence) -> Diagnosis:
@@ -258,7 +266,9 @@ def _other(evidence: Evidence) -> Diagnosis:
     gap = np.abs(witness.measured.project(witness.claim) - witness.measured.value)
     size = np.nanmax(np.abs(witness.measured.value))
     amount = f"{np.nanmax(gap):.3g}, where its largest entry is {size:.3g}"
-    hints = [*_scaling(evidence)] or [*_local_hints(evidence)]
+    hints = [*_scaling(evidence)]
+    if not hints and (local := [*_local_hints(evidence, evidence.block)]):
+        hints = [_where(evidence, evidence.block), *local]
     if not hints and (gap_is := familiar_gap(evidence.comparison, witness)):
         hints = [f"It lacks a part {gap_is}: check that term's coefficient."]
     hints = [*_conditions(evidence), *hints]

@@ -13,6 +13,8 @@ def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun:
 
     `sizes` are the lengths in the problem, by a description such as "the number of rows of X".
     """
+    if abs(factor + 1) <= error:
+        return f"The claim is minus the {noun}."
     sign = "-" if factor < 0 else ""
     matches = [
         (abs(abs(factor) / value - 1), spelling, origin)
@@ -60,7 +62,7 @@ def entries_sentence(mask: np.ndarray, name: str, is_sample: bool) -> str:
     if is_sample:
         return f"Some entries{of} are wrong, among them {listed}; most are right."
     if mask.all():
-        return f"Only the part{of} is wrong; the rest is right."
+        return f"Every entry{of} is wrong."
     verb = "is" if len(positions) == 1 else "are"
     count = f"{len(positions)} of {mask.size} entries{of} {verb} wrong"
     return f"{count}: {_region(mask) or listed}."
@@ -78,12 +80,14 @@ def _region(mask: np.ndarray) -> str:
         return ""
     for word, lines in (("row", mask), ("column", mask.T)):
         touched = np.flatnonzero(lines.any(axis=1))
-        if lines.shape[1] > 1 and lines[touched].mean() > 0.8:
+        if lines.shape[1] > 1 and len(touched) < len(lines) and lines[touched].mean() > 0.8:
             return (
                 f"{word}{'s' * (len(touched) > 1)} {_listed(list(map(str, touched)), len(touched))}"
             )
     if mask.shape[0] == mask.shape[1] and mask.trace() == mask.sum():
         return "those on the diagonal"
+    if np.array_equal(mask, ~np.eye(len(mask), dtype=bool)):
+        return "those off the diagonal"
     if min(mask.shape) > 2 and mask.sum() > _MOST_LISTED and not mask[1:-1, 1:-1].any():
         return "those on the boundary, so check how the edges are treated"
     return ""

@@ -10,7 +10,7 @@ from inspect import Parameter, Signature
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic import literal, nodes, operators
 from matcalc.symbolic.binding import refuse_unknown
 from matcalc.symbolic.compiling.source import exported
@@ -84,7 +84,7 @@ class Formula:
             return self.symbol(which)
         if len(self.declared) != 1:
             symbols = ", ".join(self.symbols) or "none"
-            raise FormulaError(f"Name the variable with wrt. The symbols are: {symbols}.")
+            raise InputError(f"Name the variable with wrt= (or --wrt). The symbols are: {symbols}.")
         return self.declared[0]
 
     def reading(self) -> str:

@@ -46,6 +46,16 @@ def test_a_pytree_report_names_the_leaf(xp):
     assert "missing" in mc.check(network, broken(b=lambda g: None), PARAMS, x).message
 
 
+def test_each_faulty_leaf_gets_its_own_diagnosis():
+    def claim(p):
+        return {"W": 2 * p["W"] * (np.arange(10) > 0)[:, None], "b": 2 * p["b"] / 10}
+
+    params = {"W": np.ones((10, 3)), "b": np.ones(3)}
+    message = mc.check(lambda p: np.sum(p["W"] ** 2) + p["b"] @ p["b"], claim, params).message
+    assert "for p['W'] are wrong: row 0. The claim is zero there." in message
+    assert "Every entry for p['b'] is wrong. The claim is 1/n = 0.1 times" in message
+
+
 def test_several_variables():
     def both(x, A):
         return (A + A.T) @ x, np.outer(x, x)

@@ -129,3 +129,7 @@ def test_reading_a_formula_checks_the_declarations():
         read(f, {"x": "matrix"})
     with pytest.raises(FormulaError, match="not a value of type function"):
         read(lambda x: x, {})
+
+
+def test_a_size_of_one_is_inferred_like_any_other():
+    assert mc.parse("norm(X*W - Y)", Y="matrix(n,1)").symbols["W"].shape[1] == 1

@@ -107,7 +107,7 @@ class Builder:
                 lambda: named("exp", jnp.exp, inner),
                 lambda: same(lambda a: 1 + a, named("exp", jnp.exp, inner)),
                 lambda: named("sigmoid", SMOOTH["sigmoid"], inner),
-                lambda: same(lambda a: 1 - a, named("sigmoid", SMOOTH["sigmoid"], inner)),
+                lambda: both(lambda a: 1 - mc.sigmoid(a), lambda a: SMOOTH["sigmoid"](-a), inner),
             ]
         )()
 

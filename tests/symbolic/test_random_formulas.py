@@ -4,7 +4,7 @@ import os
 
 import jax
 import numpy as np
-from hypothesis import HealthCheck, assume, given, settings, strategies as st
+from hypothesis import HealthCheck, assume, given, note, settings, strategies as st
 
 import matcalc as mc
 from tests.symbolic.random_formulas import SIZES, Builder, draw_values
@@ -25,6 +25,7 @@ random_cases = settings(
 
 def build(random):
     pair = Builder(random).of(random.choice(SHAPES), random.choice([2, 3, 3, 4]))
+    note(pair.formula)
     assume(pair.formula.declared)
     return pair, draw_values(random.randrange(1000))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from matcalc.errors import FormulaError, ParseError, ShapeError
+from matcalc.errors import FormulaError, ParseError, ShapeError, UnknownSizeError
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.nodes import Node, Symbol, names_in, size_names_in
 from matcalc.symbolic.parsing.builder import Builder, Syntax
@@ -141,4 +141,4 @@ def _settle_sizes(scope: Scope, builders: list[Builder], roots: list[Node]) -> N
         for term in builder.terms():
             if term in unknowns.owners and unknowns_in(unknowns.of(term)):
                 message = "Nothing settles the size of this. Write it as eye(n) or ones(n)."
-                raise ShapeError(point(builder.syntax.source.typed, term.at, message))
+                raise UnknownSizeError(point(builder.syntax.source.typed, term.at, message))

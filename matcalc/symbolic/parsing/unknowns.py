@@ -81,10 +81,12 @@ class Unknowns:
 
     def _unify(self, left: Size, right: Size) -> bool:
         ours, theirs = _uncommon_factors(left, right)
+        if 1 in (left, right):
+            ours, theirs = [left], [right]
         if not ours or not theirs or not unknowns_in(*ours, *theirs):
             return False
         for single, others in ((ours, theirs), (theirs, ours)):
-            if len(single) == 1 and unknowns_in(*single):
+            if len(single) == 1 and unknowns_in(*single) == single:
                 self._values[single[0]] = size_product(*others)
                 return True
         if left in self._postponed or right in self._postponed:
