@@ -121,7 +121,8 @@ class HostRows(Rows):
         length = block_rows(self._columns)
         summaries: Iterator[Summary]
         if blas and self._on_cpu:
-            length = max(length, min(2 * self._columns, self.count // 8))
+            # Longer blocks mean fewer merges of p × p summaries, but more memory.
+            length = max(length, min(2 * self._columns, self.count // 14))
             summaries = (
                 summarise(self._slice(start, length), *parameters) for start in self._starts(length)
             )

@@ -79,7 +79,10 @@ def test_a_missing_value_is_found_among_many_blocks(model):
         (lambda: mc.least_squares(X, Y).summary(robust="HC3"), "holds no rows"),
         (lambda: mc.least_squares(X, Y).robust_stderr(X[1:], Y[1:]), "same rows"),
         (lambda: mc.least_squares(X, Y).confidence_interval(95), "between 0 and 1"),
-        (lambda: mc.least_squares(jnp.array(X).at[7, 1].set(np.nan), Y), "row 7, column 1"),
+        (
+            lambda: mc.RunningLeastSquares().update(jnp.array(X).at[7, 1].set(np.nan), Y),
+            "row 7, column 1",
+        ),
         (lambda: mc.ridge(X, Y, -1), "not negative"),
         (lambda: mc.ridge(X, Y, [1, 2]), "ridge_path"),
         (lambda: mc.ridge_path(X, Y, [1, 0]), "positive"),

@@ -21,7 +21,8 @@ CANCER, WINE = load_breast_cancer(return_X_y=True), load_wine(return_X_y=True)
 
 
 def newton_cholesky(alpha, **options):
-    return LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-13, **options)
+    penalty = {"alpha": alpha} if hasattr(LogisticRegression(), "alpha") else {"C": 1 / alpha}
+    return LogisticRegression(solver="newton-cholesky", tol=1e-13, **penalty, **options)
 
 
 def test_binary_inference_agrees_with_statsmodels():

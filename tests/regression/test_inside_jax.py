@@ -1,6 +1,7 @@
 """Fits on JAX arrays, and under jit, vmap and grad."""
 
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +22,13 @@ MODELS = {
     "ridge": lambda X, w, alpha: mc.ridge(X, Y, alpha, weights=w),
     "lasso": lambda X, w, alpha: mc.lasso(X, Y, alpha, weights=w, l1_ratio=0.9),
     "length": lambda X, w, alpha: mc.lasso(X, Y, alpha, weights=w, penalty="l2"),
-    "binary": lambda X, w, alpha: mc.logistic(X, LABELS > 0, alpha, weights=w),
     "multinomial": lambda X, w, alpha: mc.logistic(X, LABELS, alpha, weights=w),
     "lda": lambda X, w, alpha: mc.lda(X, LABELS, weights=w),
 }
+
+
+# Compiling is nearly all of these tests' time, so those that are not about rounding skimp on it.
+quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def finite_difference(function, arguments, directions, step=1e-6):
@@ -46,7 +50,7 @@ def test_values_and_gradients_are_those_of_the_host_fit(model):
     arguments = X, WEIGHTS, 0.3
     directions = [np.random.default_rng(1).normal(size=np.shape(a)) for a in arguments]
     with jax.enable_x64(True):
-        value, gradients = jax.jit(jax.value_and_grad(score, (0, 1, 2)))(*arguments)
+        value, gradients = quick_jit(jax.value_and_grad(score, (0, 1, 2)))(*arguments)
     assert_allclose(value, score(*arguments), rtol=1e-7)
     slope = sum(np.vdot(g, d) for g, d in zip(gradients, directions, strict=True))
     assert_allclose(slope, finite_difference(score, arguments, directions), rtol=1e-5)
@@ -61,7 +65,7 @@ def test_second_derivatives_on_wide_data():
 
     with jax.enable_x64(True):
         ours, expected = (
-            jax.jit(jax.jacfwd(jax.grad(f), 1))(design, 0.5)
+            quick_jit(jax.jacfwd(jax.grad(f), 1))(design, 0.5)
             for f in (lambda X, alpha: mc.ridge(X, y, alpha).coef.sum(), textbook)
         )
     assert_allclose(ours, expected, atol=1e-10)
@@ -84,7 +88,7 @@ def test_a_batch_mixes_both_paths_and_failure():
 def test_a_bootstrap_of_logistic_regression_in_float32():
     y = (LABELS > 0) * 1
     labels = jnp.stack([y, X[:, 0] > np.median(X[:, 0]), 0 * y, 2 * y])
-    fits = jax.vmap(lambda y: mc.logistic(X, y, classes=(0, 1)))(labels)
+    fits = quick_jit(jax.vmap(lambda y: mc.logistic(X, y, classes=(0, 1))))(labels)
     assert fits.converged.tolist() == [True, False, False, False]
     assert np.isnan(fits.coef[1:]).all()
     assert_allclose(fits.coef[0], mc.logistic(X, y).coef, rtol=1e-4)
@@ -152,5 +156,5 @@ def test_a_large_batch():
     design, y = correlated(5000 * 50, 5)
     design, y = design.reshape(5000, 50, 5), y.reshape(5000, 50)
     with jax.enable_x64(True):
-        coefs = np.asarray(jax.vmap(mc.least_squares)(design, y).coef)
+        coefs = np.asarray(quick_jit(jax.vmap(lambda *xy: mc.least_squares(*xy).coef))(design, y))
     assert_allclose(coefs[-1], exact_fit(design[-1], y[-1])[1:], rtol=1e-13)

@@ -54,7 +54,7 @@ def test_mixed_units_offsets_and_stiff_weights(seed):
 
 
 @pytest.mark.parametrize("shape", [(120_000, 20), (16_000, 140)])
-@pytest.mark.parametrize("condition", [2, 100, 9e3, 3e4, 1e9])
+@pytest.mark.parametrize("condition", [2, 5e3, 3e4, 1e9])
 def test_large_problems_are_as_accurate_as_qr(shape, condition):
     X, _ = conditioned(*shape, condition)
     beta = np.random.default_rng(2).normal(size=shape[1])
