@@ -17,6 +17,7 @@ from matcalc.optimize.progress import Progress
 from matcalc.regression import kernels
 
 _FEWEST_ADMITTED = 8
+_FEWEST_SCREENED = 128
 _SLACK = 16  # Rounding errors allowed in the test of optimality.
 
 
@@ -132,6 +133,33 @@ def solve_exactly(problem: ElasticNet, start: Any, max_iter: int) -> tuple[Any, 
     with Progress("lasso", "steps") as progress:
         last = loop(unfinished, advance, state_at(start, ~start.any(), xp.int32(0)))
     return last.theta, last.violations.max() <= 1, last.iterations
+
+
+class Screened:
+    """`solve_exactly` for the successive penalties of one wide host problem.
+
+    It solves on the columns nearest to entering, then verifies on all. The last gradient is kept
+    to choose the columns for the next penalty, so most penalties read the design once.
+    """
+
+    def __init__(self) -> None:
+        self._gradient: Any = None
+
+    def __call__(self, problem: ElasticNet, theta: Any, max_iter: int) -> tuple[Any, Any, Any]:
+        gradient = problem.gradient(theta) if self._gradient is None else self._gradient
+        design, target, l1, l2, sizes, _ = problem
+        steps, solved, optimal = 0, True, False
+        while solved and not optimal:
+            nearness = np.where(theta != 0, np.inf, (abs(gradient) - l1) / sizes)
+            chosen = np.argsort(-nearness)[: 2 * np.count_nonzero(theta) + _FEWEST_SCREENED]
+            weights = l1[chosen], None if l2 is None else l2[chosen]
+            part = ElasticNet(design[:, chosen], target, *weights, sizes[chosen], None)
+            values, solved, taken = solve_exactly(part, theta[chosen], max_iter - steps)
+            theta, steps = _scatter(chosen, values, len(theta)), steps + max(taken, 1)
+            self._gradient = gradient = problem.gradient(theta)
+            optimal = problem.violations(theta, gradient).max() <= 1
+            solved &= steps < max_iter
+        return theta, optimal, steps
 
 
 def _direction(problem: ElasticNet, state: _State) -> tuple[Any, Any]:

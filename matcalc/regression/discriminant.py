@@ -159,6 +159,7 @@ class _Discriminant:
         unit = frame.x_unit / frame.x_unit.max()
         _, values, vectors = thin_svd(deviations * unit)
         level = self.shrinkage * (values @ values) / frame.features
+        level = namespace(level).where(level > 0, level, 1)
         gains = ((1 - self.shrinkage) * values**2 + level) ** -0.5 - level**-0.5
 
         def whiten(rows: Any) -> Any:

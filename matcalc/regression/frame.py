@@ -128,11 +128,11 @@ class Frame:
 
 
 def _power_of_two(size: Any) -> Any:
-    """The largest power of two that is at most `size`, or 1 if that is zero."""
+    """The largest normal power of two that is at most `size`, or 1 if that is zero."""
     xp, bits = namespace(size), 8 * size.dtype.itemsize
     exponent_mask = {32: 0xFF << 23, 64: 0x7FF << 52}[bits]
     power = (xp.asarray(size).view(f"int{bits}") & exponent_mask).view(size.dtype)
-    return xp.where(power > 0, power, 1)
+    return xp.where(size > 0, xp.maximum(power, np.finfo(size.dtype).tiny), 1)
 
 
 def _frame(count: Any, weight: Any, centre: Any, spread: Any, features: int, leading: int) -> Frame:

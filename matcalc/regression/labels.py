@@ -52,6 +52,8 @@ def _read_labels(y: Any, name: str) -> Any:
     labels = y if is_jax(y) else np.asarray(y)
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
         labels = np.array(y, object)  # NumPy would turn a NaN among texts into "nan".
+    if labels.dtype.kind in "mM":  # Listing dates as they are would turn some into integers.
+        labels = np.fromiter(labels.flat, object).reshape(labels.shape)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:

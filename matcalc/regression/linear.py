@@ -150,8 +150,9 @@ class _MeanSquaredError(Objective):
 def _by_descent(reduction: Reduction, max_iter: int) -> Solution:
     frame, design, root = reduction.frame, reduction.design, reduction.root
     xp, eps = namespace(design), epsilon(design)
-    # Rounding in the gradient limits the accuracy to about eps times the condition number.
-    tolerance = xp.clip(64 * eps * reduction.condition, eps**0.75, eps**0.4)
+    # Steps fall below the rounding of x at about eps times the squared condition number.
+    condition = reduction.condition
+    tolerance = xp.clip(4 * eps * condition * (16 + condition), eps**0.75, eps**0.4)
     objective = _MeanSquaredError(design, reduction.targets, root, tolerance)
     result = descend(objective, xp.zeros_like(reduction.theta), max_iter)
     theta = xp.asarray(result.x)

@@ -7,7 +7,7 @@ import numpy as np
 
 from matcalc.arrays import full_precision
 from matcalc.errors import InputError
-from matcalc.optimize.control import namespace
+from matcalc.optimize.control import epsilon, namespace
 from matcalc.optimize.options import read_choice, read_fraction
 from matcalc.regression.fits import RegressionFit, fit_class, split_parameters
 from matcalc.regression.frame import Frame
@@ -188,6 +188,8 @@ class _Sandwich:
         xp, table = namespace(block.X), frame.table(block)
         design, targets = table[:, : frame.parameters], table[:, frame.parameters :]
         rotated, squares = design @ root, (targets - design @ theta) ** 2
-        squares /= (1 - variances(rotated, None)[:, None]) ** self.power
+        # A row of leverage 1 is fitted exactly, and tells nothing of its variance.
+        slack = 1 - variances(rotated, None)[:, None]
+        squares /= xp.where(slack > epsilon(slack) ** 0.6, slack, 1) ** self.power
         middles = [(rotated.T * column) @ rotated for column in squares.T]
         return (block.weights > 0).sum(), xp.stack(middles)

@@ -11,7 +11,7 @@ import numpy as np
 from matcalc.optimize.control import each, epsilon, namespace, on_device
 from matcalc.optimize.dense import norms
 from matcalc.regression import kernels
-from matcalc.regression.active_set import ElasticNet, solve_exactly
+from matcalc.regression.active_set import ElasticNet, Screened, solve_exactly
 from matcalc.regression.frame import Frame
 from matcalc.regression.implicit import differentiated_as
 from matcalc.regression.proximal import shrink_length, solve_by_descent
@@ -68,9 +68,11 @@ class Lasso:
         alphas = _descending(largest) if alphas is None else alphas
         powers = xp.arange(1, rungs + 1, dtype=alphas.dtype) / (rungs + 1)
         ladder = alphas.max() ** powers * xp.maximum(largest, alphas.max()) ** (1 - powers)
-        solve = solve_exactly if self.method == "auto" else solve_by_descent
 
         def for_target(target: Any, y_unit: Any) -> Any:
+            exactly: Any = Screened() if xp is np and gram is None else solve_exactly
+            solve = exactly if self.method == "auto" else solve_by_descent
+
             def at(alpha: Any, start: Any) -> Any:
                 weights = self._weights(frame, alpha, y_unit)
                 return solve(

@@ -35,13 +35,10 @@ def spectrum_of(reduction: Reduction) -> Spectrum:
     """Diagonalise the penalty, on the coefficients that have the minimum norm."""
     frame, root, leading = reduction.frame, reduction.root, reduction.frame.leading
     xp, columns = namespace(root), root[:, frame.leading :]
-    if xp is np:
+    if xp is np and columns.any():
         columns = columns[:, columns.any(axis=0)]
-    values = xp.zeros(columns.shape[1], root.dtype)
-    if len(values):
-        values, rotation = graded_svd(columns[leading:] / frame.x_unit[:, None])
-        columns = columns @ rotation
-    basis = xp.concatenate([root[:, :leading], columns], axis=1)
+    values, rotation = graded_svd(columns[leading:] / frame.x_unit[:, None])
+    basis = xp.concatenate([root[:, :leading], columns @ rotation], axis=1)
     targets = (reduction.design @ basis).T @ reduction.targets
     return Spectrum(basis, frame.padded(values), targets)
 

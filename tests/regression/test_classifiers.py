@@ -99,6 +99,8 @@ def test_labels_of_any_type(model):
     expected, words = model(X, y).predict(X), np.array(["no", "yes"])
     for labels in (list(words[y]), pd.Categorical(words[y]), pl.Series(words[y]), words[y, None]):
         assert (model(X, labels).predict(X) == words[expected]).all()
+    dates = np.array(["2020", "2021"], "datetime64[ns]")
+    assert (model(X, dates[y]).predict(X) == dates[expected]).all()
     assert model(X, y > 0).predict(X).dtype == bool
     assert (model(X, 2.0 * y - 1).predict(X) == 2 * expected - 1).all()
     assert_allclose(model(X, y, classes=(1, 0)).coef, -model(X, y).coef)
@@ -197,6 +199,11 @@ def test_lda_projection_and_priors():
     assert_allclose(fit.explained_variance_ratio, peer.explained_variance_ratio_)
     odds = fit.predict_proba(X) * [0.1, 0.2, 0.7]
     assert_allclose(mc.lda(X, y, [0.1, 0.2, 0.7]).predict_proba(X), odds / odds.sum(1)[:, None])
+
+
+def test_lda_of_constant_columns_predicts_the_priors():
+    fit = mc.lda(np.ones((4, 2)), [0, 1, 1, 1], shrinkage=0.1)
+    assert_allclose(fit.predict_proba([1.0, 1.0]), [0.25, 0.75])
 
 
 def test_lda_refuses_a_singular_covariance_that_separates():

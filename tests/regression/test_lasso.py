@@ -49,7 +49,7 @@ def awkward_designs(seed):
     X, y = correlated(40, 12, seed)
     yield X * 10.0 ** rng.integers(-6, 7, 12), y
     yield np.c_[X, X[:, :4], -X[:, 5], X[:, 0] + X[:, 1], np.ones(40), np.zeros(40)], y
-    yield correlated(15, 200, seed)
+    yield correlated(15, 400, seed)
     yield correlated(2, 3, seed)
     yield conditioned(40, 12, 1e6, seed)
     yield rng.integers(0, 2, (12, 60)).astype(float), rng.integers(0, 3, 12).astype(float)

@@ -67,6 +67,11 @@ def test_large_problems_are_as_accurate_as_qr(shape, condition):
     assert_allclose(noisy.stderr / noisy.residual_std, spread, rtol=1e-6)
 
 
+def test_subnormal_data():
+    X, y = (part * 1e-310 for part in correlated(30, 3))
+    assert_allclose(mc.least_squares(X, y).coef, exact_fit(X, y)[1:], rtol=1e-15)
+
+
 def test_rows_that_the_sample_misses():
     X, y = correlated(100_000, 3)
     X[:, 2] = 0
@@ -146,6 +151,12 @@ def test_gradient_descent_on_raw_data():
         assert not mc.least_squares(*DIABETES, method="gd", max_iter=3).converged
 
 
+def test_gradient_descent_on_a_polynomial():
+    t = np.arange(12.0)
+    X, y = t[:, None] ** np.arange(1, 6), np.sin(t)
+    assert_allclose(parameters(mc.least_squares(X, y, method="gd")), exact_fit(X, y), rtol=1e-6)
+
+
 @pytest.mark.parametrize("alpha", [1e-20, 1e-3, 1, 1e8, 1e40])
 @pytest.mark.parametrize("shape", [(30, 4), (5, 9)])
 def test_ridge_is_exact(alpha, shape):
@@ -193,4 +204,5 @@ def test_ridge_path_with_weights_and_mixed_units_agrees_with_refitting():
 def test_the_default_ridge_path_brackets_its_choice():
     path = mc.ridge_path(*DIABETES)
     assert path.alphas.min() < path.alpha < path.alphas.max()
+    assert not mc.ridge_path(np.zeros((5, 2)), np.arange(5.0), intercept=False).coefs.any()
     assert not mc.ridge_path(np.ones((5, 2)), np.arange(5.0)).coefs.any()

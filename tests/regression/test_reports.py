@@ -54,6 +54,14 @@ def test_robust_errors_survive_an_offset():
     assert_allclose(mc.least_squares(X + 1e13, Y).robust_stderr(X + 1e13, Y)[0], plain, rtol=1e-10)
 
 
+def test_a_row_of_leverage_one_adds_nothing_to_robust_errors():
+    design = np.c_[X, np.arange(len(X)) == 0]
+    expected = mc.least_squares(X[1:], Y[1:]).robust_stderr(X[1:], Y[1:])[0]
+    errors = mc.least_squares(design, Y).robust_stderr(design, Y)[0]
+    assert_allclose(errors[:3], expected)
+    assert errors[3] < 10
+
+
 def test_intervals(case):
     fit, model, weights = case
     peer = model.fit().get_prediction(model.exog, weights=model.weights)
