@@ -253,10 +253,15 @@ def _local_hints(evidence: Evidence, block: Block) -> Iterator[str]:
         return
     if not found[wrong].any():
         yield "The claim is zero there."
-    elif found.size > 1 and np.isfinite(factor := _ratio(witness, wrong)) and factor:
-        if not witness.mismatches(witness.claim / factor)[wrong].any():
-            error = float((witness.tolerance / np.abs(witness.measured.value))[wrong].min())
-            yield factor_sentence(factor, 4 * error, _lengths(evidence.problem), "true value there")
+        return
+    factor = _ratio(witness, wrong) if found.size > 1 else np.nan
+    if (
+        factor
+        and np.isfinite(factor)
+        and not witness.mismatches(witness.claim / factor)[wrong].any()
+    ):
+        error = float((witness.tolerance / np.abs(witness.measured.value))[wrong].min())
+        yield factor_sentence(factor, 4 * error, _lengths(evidence.problem), "true value there")
 
 
 def _other(evidence: Evidence) -> Diagnosis:
