@@ -78,17 +78,6 @@ def _over_batch(_size: int, _batched: list[bool], flags: Any) -> tuple[Any, bool
     return _any_in_batch(flags.any()), False
 
 
-@jax.custom_batching.custom_vmap
-def in_whole_batch(count: Any, member: Any) -> Any:
-    """`count` times the size of every `vmap` that `member` is batched by."""
-    return count
-
-
-@in_whole_batch.def_vmap
-def _times_batch(size: int, _batched: list[bool], count: Any, members: Any) -> tuple[Any, bool]:
-    return in_whole_batch(count * size, members[0]), False
-
-
 def select(condition: Any, chosen: State, otherwise: State) -> State:
     """One of two pytrees of the same structure."""
     if not is_traced(condition):

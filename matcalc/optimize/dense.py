@@ -1,6 +1,7 @@
 """Dense factorisations: LAPACK's for float64 NumPy arrays, XLA's for JAX arrays.
 
-None of them raises. A factorisation that fails returns NaN, as XLA's do.
+None of them raises. A factorisation that fails returns NaN, as XLA's do. NumPy's LAPACK is
+preferred to SciPy's: each has its own threads, and those of one spin while the other works.
 """
 
 from functools import cache
@@ -12,6 +13,8 @@ import numpy as np
 
 from matcalc.arrays import is_jax
 from matcalc.optimize.control import namespace
+
+_SMALLEST_HALF = 32
 
 
 @cache
@@ -30,8 +33,10 @@ def cholesky(matrix: Any) -> Any:
     """The upper triangular R with R'R = matrix."""
     if is_jax(matrix):
         return jax.lax.linalg.cholesky(matrix, symmetrize_input=False).T
-    lower, failed = _lapack().dpotrf(matrix.T, lower=True)
-    return np.full_like(matrix, np.nan) if failed else lower.T
+    try:
+        return np.linalg.cholesky(matrix.T).T
+    except np.linalg.LinAlgError:
+        return np.full_like(matrix, np.nan)
 
 
 def cholesky_solve(triangle: Any, vector: Any) -> Any:
@@ -46,8 +51,15 @@ def invert_triangle(triangle: Any) -> Any:
     if is_jax(triangle):
         identity = jnp.eye(len(triangle), dtype=triangle.dtype)
         return jax.scipy.linalg.solve_triangular(triangle, identity)
-    lower, failed = _lapack().dtrtri(triangle.T, lower=True)
-    return np.full_like(triangle, np.nan) if failed else lower.T
+    if not (abs(triangle.diagonal()) > 0).all():
+        return np.full_like(triangle, np.nan)
+    if (half := len(triangle) // 2) < _SMALLEST_HALF:
+        return np.linalg.inv(triangle)  # Nothing lies below a pivot, so this is back substitution.
+    inverse = np.zeros(triangle.shape)
+    inverse[:half, :half] = upper = invert_triangle(triangle[:half, :half])
+    inverse[half:, half:] = lower = invert_triangle(triangle[half:, half:])
+    inverse[:half, half:] = upper @ (triangle[:half, half:] @ -lower)
+    return inverse
 
 
 def triangularise(matrix: Any) -> Any:

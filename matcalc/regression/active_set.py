@@ -15,6 +15,7 @@ from matcalc.optimize.control import epsilon, loop, namespace, when
 from matcalc.optimize.dense import cholesky, cholesky_solve
 from matcalc.optimize.progress import Progress
 from matcalc.regression import kernels
+from matcalc.regression.threads import one_blas_thread
 
 _FEWEST_ADMITTED = 8
 _FEWEST_SCREENED = 128
@@ -154,9 +155,12 @@ class Screened:
             chosen = np.argsort(-nearness)[: 2 * np.count_nonzero(theta) + _FEWEST_SCREENED]
             weights = l1[chosen], None if l2 is None else l2[chosen]
             part = ElasticNet(design[:, chosen], target, *weights, sizes[chosen], None)
-            values, solved, taken = solve_exactly(part, theta[chosen], max_iter - steps)
+            with one_blas_thread():  # Waking its threads costs more than these small products.
+                values, solved, taken = solve_exactly(part, theta[chosen], max_iter - steps)
             theta, steps = _scatter(chosen, values, len(theta)), steps + max(taken, 1)
-            self._gradient = gradient = problem.gradient(theta)
+            # The chosen columns give the residual, which saves one of two passes over all.
+            gradient = (part.design @ values - target) @ design
+            self._gradient = gradient = gradient if l2 is None else gradient + l2 * theta
             optimal = problem.violations(theta, gradient).max() <= 1
             solved &= steps < max_iter
         return theta, optimal, steps

@@ -13,6 +13,8 @@ import numpy as np
 from matcalc.optimize.control import epsilon, namespace, on_device
 from matcalc.regression.rows import Block, Rows
 
+_LARGEST_EXPONENT_DEFERRED = 40  # A block's sum of squares then fits even float32.
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -80,8 +82,23 @@ class Frame:
         for values, at in parts:
             target = joined[:, self.leading :][:, at]
             np.subtract(values, self.centre[at], out=target, order=order)
-            target *= (gain / self.unit[at]).astype(dtype)
+            if ((factors := gain / self.unit[at]) != 1).any():
+                target *= factors.astype(dtype)
         return joined
+
+    def unscaled(self) -> tuple["Frame", Any]:
+        """A frame whose table is cheaper to make, and the factors that turn its columns into ours.
+
+        Powers of two round nothing, so where nothing can overflow they may be applied afterwards.
+        """
+        unit = self.unit
+        if not on_device(unit):
+            gain = self.weight_unit**-0.5
+            if abs(np.log2(self.x_unit / gain)).max() <= _LARGEST_EXPONENT_DEFERRED:
+                unit = np.concatenate([np.full(self.features, gain), self.y_unit])
+        xp = namespace(unit)
+        factors = xp.concatenate([xp.ones(self.leading, unit.dtype), unit / self.unit])
+        return replace(self, unit=unit), factors[:, None]
 
     def penalty_roots(self, alpha: Any) -> Any:
         """The d for which the penalty alpha |b|² is |d θ|² in this frame, entry by entry."""
@@ -144,7 +161,7 @@ def _frame(count: Any, weight: Any, centre: Any, spread: Any, features: int, lea
 
 def frame_of(rows: Rows, leading: int) -> Frame:
     """The frame of these rows."""
-    return rows.fold(_Measure(leading), merge=merge_frames, blas=True)
+    return rows.fold(_Measure(leading), merge=merge_frames)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import full_precision
+from matcalc.regression.batches import in_chunks
 from matcalc.regression.frame import Frame
 from matcalc.regression.rows import Block, DeviceRows, Rows
 
@@ -55,9 +56,13 @@ def solve_implicitly(model: Model, rows: Rows, alpha: Any) -> Solution:
         return model.solve(rows, alpha)
     rows_of = partial(DeviceRows, resolution=rows.resolution, axes=rows.axes)
 
+    def solve(arguments: tuple[Block, Any], fits: Any) -> Solution:
+        with full_precision():
+            return model.solve(rows_of(arguments[0], fits=fits), arguments[1])
+
     @jax.custom_jvp
     def solution(data: Block, alpha: Any) -> Solution:
-        return model.solve(rows_of(data), alpha)
+        return in_chunks(solve, (data, alpha), data.X.size)
 
     @solution.defjvp
     @_precise

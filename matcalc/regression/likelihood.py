@@ -118,12 +118,15 @@ class Logistic:
         penalty = xp.kron(penalty, xp.eye(shape[1], dtype=root.dtype))
         plain = known_true(state.rounds == 0) and len(root) == shape[0] and xp is np
         by_rows = not (plain and reduction.condition <= _WELL_CONDITIONED)
-        blas = len(penalty) >= _MANY_PARAMETERS
+
+        fused = len(penalty) < _MANY_PARAMETERS
+        # The last step leaves its square as the error, and its length as the standard errors'.
+        short = eps**0.5 if rows.small else eps**0.42
 
         def derivatives(flat: Any, curved: bool = True) -> tuple[Any, Any, Any, Statistics]:
             z, summarise = flat.reshape(shape), LogLoss(self.classes, curved)
             where = (basis, z) if by_rows else (None, basis @ z)
-            gradient, hessian, statistics = rows.fold(summarise, frame, *where, blas=blas)
+            gradient, hessian, statistics = rows.fold(summarise, frame, *where, fused=fused)
             if not by_rows:
                 gradient = basis.T @ gradient
             if curved and not by_rows:
@@ -140,7 +143,7 @@ class Logistic:
         def is_close(point: Point) -> Any:
             """Whether the step is short in this basis, in the first, and in the Hessian's norm."""
             step, z = point.step.reshape(shape), point.x.reshape(shape)
-            tolerance = xp.where(is_noise(point), eps**0.2, eps**0.5)
+            tolerance = xp.where(is_noise(point), eps**0.2, short)
             reach = tolerance * xp.maximum(abs(z).max(), 1)
             return (
                 (abs(step).max() <= reach)

@@ -182,7 +182,7 @@ class _Sandwich:
     power: int
 
     def __call__(self, rows: Rows, *parameters: Any) -> tuple[Any, Any]:
-        return rows.fold(self._summarise, *parameters, blas=True)
+        return rows.fold(self._summarise, *parameters)
 
     def _summarise(self, block: Block, frame: Frame, root: Any, theta: Any) -> Any:
         xp, table = namespace(block.X), frame.table(block)

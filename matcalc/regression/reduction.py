@@ -83,7 +83,7 @@ def reduce_rows(rows: Rows, leading: int, alpha: Any = None, *, refined: bool = 
 
 def _probe(sample: Rows, frame: Frame, alpha: Any) -> float:
     """The condition of a few rows and columns. That of the whole design is seldom smaller."""
-    columns = sample.fold(_first_columns, frame, blas=True)
+    columns = sample.fold(_first_columns, frame)
     if alpha is not None:
         columns = columns + np.diag(frame.penalties(alpha)[:_COLUMNS_PROBED])
     varies = columns.diagonal() > 0
@@ -109,7 +109,11 @@ class _Gram:
 
 def _by_gram(rows: Rows, frame: Frame, alpha: Any, dtype: np.dtype) -> Reduction:
     """Cholesky's factorisation. Its `condition` is infinite or NaN if it cannot be trusted."""
-    gram, count, weight = rows.fold(_Gram(dtype), frame, blas=rows.features >= MANY_COLUMNS)
+    plain, factors = (frame, None) if rows.small else frame.unscaled()
+    gram, count, weight = rows.fold(_Gram(dtype), plain)
+    if factors is not None:
+        gram *= factors
+        gram *= factors.T
     xp, size = namespace(gram), frame.parameters
     normal, moments = gram[:size, :size], gram[:size, size:]
     design = cholesky(normal if alpha is None else normal + xp.diag(frame.penalties(alpha)))
@@ -163,7 +167,7 @@ def _noise(frame: Frame, sizes: Any, resolution: float) -> Any:
 def triangle_of(rows: Rows, leading: int) -> Triangle:
     """The triangular factor of the rows, by Householder's QR factorisation of each block."""
     frame = finite_frame(rows, leading)
-    return Triangle(frame, rows.fold(_factor, frame, merge=merge_triangles, blas=True))
+    return Triangle(frame, rows.fold(_factor, frame, merge=merge_triangles))
 
 
 def finite_frame(rows: Rows, leading: int) -> Frame:

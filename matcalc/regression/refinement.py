@@ -11,16 +11,17 @@ import jax
 import numpy as np
 
 from matcalc.arrays import is_traced
-from matcalc.optimize.control import each, epsilon, in_whole_batch, known_true, loop, namespace
+from matcalc.optimize.control import each, epsilon, known_true, loop, namespace
 from matcalc.optimize.dense import norms
 from matcalc.regression import kernels
-from matcalc.regression.compensated import dot, two_product, two_sum
+from matcalc.regression.compensated import two_product, two_sum
+from matcalc.regression.exact_design import Pairs, Slices
 from matcalc.regression.frame import Frame
-from matcalc.regression.reduction import MANY_COLUMNS, Reduction
-from matcalc.regression.rows import Block, Rows, add
+from matcalc.regression.reduction import Reduction
+from matcalc.regression.rows import SMALL, Block, Rows, add
 
 _MOST_PASSES = 12
-_SMALL_BATCH = 10**6  # Entries.
+_SPARE_BITS = 10
 
 
 class Squares(NamedTuple):
@@ -53,44 +54,44 @@ def summarise_residuals(block: Block, frame: Frame, theta: Any) -> tuple[Any, Sq
 
 def sums_of_squares(block: Block, frame: Frame, residual: Any) -> Squares:
     """A block's `Squares`, given that of its residuals."""
-    xp, weights = namespace(residual), (block.weights / frame.weight_unit)[:, None]
-    y = xp.where(weights != 0, block.y - frame.centre[frame.features :], 0) / frame.y_unit
-    return Squares(residual, (weights * y * y).sum(axis=0), (weights * y).sum(axis=0))
+    xp, weights = namespace(residual), block.weights / frame.weight_unit
+    y = block.y - frame.centre[frame.features :]
+    y = (y if known_true(weights.all()) else xp.where(weights[:, None] != 0, y, 0)) / frame.y_unit
+    return Squares(residual, weights @ (y * y), weights @ y)
 
 
-def summarise_residuals_exactly(block: Block, frame: Frame, high: Any, low: Any) -> Residuals:
-    """`summarise_residuals` at θ = high + low, to twice the working precision."""
+def summarise_residuals_exactly(
+    block: Block, frame: Frame, condition: Any, high: Any, low: Any
+) -> Residuals:
+    """`summarise_residuals` at θ = high + low, with too little rounding to reach θ's last digit."""
     xp = namespace(block.X)
     if xp is not np:  # XLA would reassociate the sums below if any operand were a constant.
         block, frame = jax.lax.optimization_barrier((block, frame))
     weights, split = block.weights / frame.weight_unit, frame.features
-
-    def centred(values: Any, columns: slice) -> tuple[Any, ...]:
-        parts = two_sum(values, -frame.centre[columns])
-        gain = 1 / frame.unit[columns]
-        if known_true(weights.all()):
-            return tuple(x * gain for x in parts)
-        return tuple(xp.where(weights[:, None] != 0, x * gain, 0) for x in parts)
-
-    design, design_low = centred(block.X, slice(split))
-    ones = xp.ones((len(design), frame.leading), design.dtype)
-    design = xp.concatenate([ones, design], axis=1)
-    design_low = xp.concatenate([0 * ones, design_low], axis=1)
+    X, y, x_centre, y_centre = block.X, block.y, frame.centre[:split], frame.centre[split:]
+    if not known_true(weights.all()):
+        present = weights[:, None] != 0
+        X, y = xp.where(present, X, x_centre), xp.where(present, y, y_centre)
+    columns = X, x_centre, frame.x_unit, frame.leading
+    design = Slices(*columns, _extra_bits(condition)) if xp is np else Pairs(*columns)
+    is_even = xp is np and (block.weights == 1).all()  # Then the weights are a power of two.
 
     def for_target(y: Any, y_low: Any, beta: Any, beta_low: Any) -> tuple[Any, Any, Any]:
-        fitted, fitted_low = dot(design, beta, axis=1)
-        fitted_low += design @ beta_low + design_low @ beta
+        fitted, fitted_low = design.times(beta, beta_low)
         error, error_low = two_sum(fitted, -y)
         error, error_low = two_sum(error, error_low + fitted_low - y_low)
-        weighted, weighted_low = two_product(weights, error)
-        weighted_low += weights * error_low
-        gradient, gradient_low = dot(design, weighted, axis=0)
-        gradient_low += weighted_low @ design + weighted @ design_low
-        return gradient, gradient_low, weighted @ error
+        weighted, weighted_low = (weights * error, 0) if is_even else two_product(weights, error)
+        gradient = design.transposed_times(weighted, weighted_low + weights * error_low)
+        return *gradient, weighted @ error
 
-    targets = centred(block.y, slice(split, None))
+    targets = (part * (1 / frame.y_unit) for part in two_sum(y, -y_centre))
     gradient, gradient_low, residual = each(for_target, *targets, high, low)
     return Residuals(gradient, gradient_low, sums_of_squares(block, frame, residual))
+
+
+def _extra_bits(condition: float) -> int:
+    """An error in the gradient reaches θ magnified by up to the square of the condition number."""
+    return int(np.fmin(_SPARE_BITS + 2 * np.log2(max(condition, 1)), 53))
 
 
 def _merge_exactly(left: Residuals, right: Residuals) -> Residuals:
@@ -119,11 +120,10 @@ def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
     The fits of a large batch count as one large problem.
     """
     by_passes = partial(_refine, rows, reduction, alpha)
-    if not rows.small or not is_traced(reduction.theta):
+    if not rows.small or not is_traced(rows.fits):
         return by_passes(rows.small)
-    entries = in_whole_batch(np.float32(rows.count * rows.features), reduction.theta)
     return jax.lax.cond(
-        (entries <= _SMALL_BATCH) | (entries == rows.count * rows.features),
+        (rows.fits * (rows.count * rows.features) <= SMALL) | (rows.fits == 1),
         partial(by_passes, True),
         partial(by_passes, False),
     )
@@ -132,19 +132,24 @@ def refine(rows: Rows, reduction: Reduction, alpha: Any) -> Refined:
 def _refine(rows: Rows, reduction: Reduction, alpha: Any, exactly: bool) -> Refined:
     frame, root, theta = reduction.frame, reduction.root, reduction.theta
     xp, eps = namespace(theta), epsilon(theta)
-    wide = rows.features >= MANY_COLUMNS and theta.shape[1] == 1
     goal = eps**1.5 / reduction.condition if exactly else eps
 
     def refine_once(state: _State) -> _State:
         high, low, _ = state.refined
         if exactly:
             gradient, rest, squares = rows.fold(
-                summarise_residuals_exactly, frame, high, low, merge=_merge_exactly
+                summarise_residuals_exactly,
+                frame,
+                reduction.condition,
+                high,
+                low,
+                merge=_merge_exactly,
             )
             gradient = gradient + rest
         else:
-            gradient, squares = rows.fold(summarise_residuals, frame, high, blas=wide)
-            low = xp.zeros_like(low)
+            plain, factors = frame.unscaled()
+            gradient, squares = rows.fold(summarise_residuals, plain, high * factors[: len(high)])
+            gradient, low = gradient * factors[: len(high)], xp.zeros_like(low)
         pull = 0 if alpha is None else frame.penalties(alpha)[:, None] * high
         rotated = root.T @ (gradient + pull)
         step = -root @ rotated

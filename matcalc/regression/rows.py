@@ -8,7 +8,8 @@ it inside a traced program, on each shard if the rows are sharded.
 import operator
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import lru_cache, partial, reduce
 from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
@@ -21,14 +22,18 @@ from matcalc.arrays import full_precision
 from matcalc.optimize.control import on_cpu
 from matcalc.optimize.progress import Progress
 from matcalc.regression.tables import Names, require_finite
+from matcalc.regression.threads import in_threads, thread_count
 
 Summary = TypeVar("Summary")
 
-SMALL = 2**21  # Designs with at most this many entries are solved to the last digit.
+SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
+_CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
+_LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _FEW_ENTRIES = 2**18  # Up to here, NumPy has finished long before XLA has compiled.
-_NARROW = 32
+_NARROW = 12
+_WIDE = 256
 _FEWEST_BLOCK_ROWS = 1024
 _FEWEST_PADDED_ROWS = 64
 _ALIGNMENT = 64  # XLA shares a host buffer, without copying it, if it starts on this boundary.
@@ -63,6 +68,7 @@ class Rows(ABC):
 
     count: int
     features: int
+    fits: Any = 1  # In the `vmap` that this fit belongs to.
     dtype: np.dtype  # To compute in.
     resolution: Any  # The relative spacing of the numbers that X came in, or of each column's.
 
@@ -77,12 +83,12 @@ class Rows(ABC):
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
-        blas: bool = False,
+        fused: bool = False,
     ) -> Summary:
         """Merge `summarise(block, *parameters)` over all blocks.
 
-        `summarise` is hashable and takes NumPy or JAX arrays. `blas` says that its cost is a
-        wide product or a factorisation, which a CPU does faster outside XLA.
+        `summarise` is hashable and takes NumPy or JAX arrays. On a CPU it gets NumPy's, unless
+        `fused` says that its cost is a long chain of elementwise steps, which XLA joins.
         """
 
     def sample(self, count: int) -> "Rows":
@@ -114,22 +120,35 @@ class HostRows(Rows):
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
-        blas: bool = False,
+        fused: bool = False,
     ) -> Summary:
         if self._whole is not None:
             return summarise(self._whole, *parameters)
-        length = block_rows(self._columns)
-        summaries: Iterator[Summary]
-        if blas and self._on_cpu:
-            # Longer blocks mean fewer merges of p × p summaries, but more memory.
-            length = max(length, min(2 * self._columns, self.count // 14))
-            summaries = (
-                summarise(self._slice(start, length), *parameters) for start in self._starts(length)
-            )
+        if self._on_cpu and not fused:
+            summaries = self._threaded_summaries(lambda b: summarise(b, *parameters), merge)
         else:
-            length = min(length, max(_power_of_two(self.count), _FEWEST_PADDED_ROWS))
-            summaries = self._compiled_summaries(_compiled(summarise), parameters, length)
-        return reduce(merge, summaries)
+            summaries = self._compiled_summaries(_compiled(summarise), parameters)
+        with closing(summaries):
+            return reduce(merge, summaries)
+
+    def _threaded_summaries(
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Generator[Summary, None, None]:
+        """Each thread merges a run of blocks. A wide block is left to the threads of BLAS."""
+        if self._columns >= _WIDE:
+            length = max(_FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 8))
+            run, threads = length, 1
+        else:
+            length = _CACHED_ENTRIES // self._columns
+            blocks = -(-self.count // length)
+            run = length * min(max(blocks // 16, 1), _LONGEST_RUN)
+            threads = min(thread_count(), max(blocks // 16, 2))
+
+        def summarise_run(start: int) -> Summary:
+            starts = range(start, min(start + run, self.count), length)
+            return reduce(merge, (summarise(self._slice(first, length)) for first in starts))
+
+        return in_threads(summarise_run, self._starts(run), threads)
 
     def _starts(self, length: int) -> Iterator[int]:
         with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
@@ -140,14 +159,16 @@ class HostRows(Rows):
     def _slice(self, start: int, length: int) -> Block:
         X, y, weights, labels = _picked(self._data, slice(start, start + length))
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
-        # NumPy's inner loops are slow when short, so narrow data are laid out by columns.
-        order: Any = "F" if self._columns <= _NARROW else "K"
+        # NumPy's inner loops are slow when short, so narrow data are laid out by columns. That
+        # costs a copy, which pays sooner for the many passes over a small block.
+        order: Any = "F" if self._columns <= _NARROW * (3 if self.small else 1) else "K"
         return Block(np.asarray(X, float, order), np.asarray(y, float), weights, labels)
 
     def _compiled_summaries(
-        self, summarise: Callable[..., Summary], parameters: tuple, length: int
-    ) -> Iterator[Summary]:
+        self, summarise: Callable[..., Summary], parameters: tuple
+    ) -> Generator[Summary, None, None]:
         """Each block is staged while the device still works on the one before it."""
+        length = min(block_rows(self._columns), max(_power_of_two(self.count), _FEWEST_PADDED_ROWS))
         buffers, pending = cycle([self._buffer(length), self._buffer(length)]), deque[Summary]()
         parameters = jax.device_put(parameters)
         for start in self._starts(length):
@@ -210,8 +231,10 @@ def _aligned(shape: tuple[int, ...]) -> np.ndarray:
 class DeviceRows(Rows):
     """Rows inside a traced program. With `axes`, this shard's rows inside `shard_map`."""
 
-    def __init__(self, data: Block, resolution: float, axes: tuple[str, ...] = ()) -> None:
-        self.data, self.resolution, self.axes = data, resolution, axes
+    def __init__(
+        self, data: Block, resolution: float, axes: tuple[str, ...] = (), fits: Any = 1
+    ) -> None:
+        self.data, self.resolution, self.axes, self.fits = data, resolution, axes, fits
         self.count = len(data.X) * (jax.lax.axis_size(axes) if axes else 1)
         self.features, self.dtype = data.X.shape[1], data.X.dtype
 
@@ -220,7 +243,7 @@ class DeviceRows(Rows):
         summarise: Callable[..., Summary],
         *parameters: Any,
         merge: Callable[[Summary, Summary], Summary] = add,
-        blas: bool = False,
+        fused: bool = False,
     ) -> Summary:
         local = self._fold_locally(lambda block: summarise(block, *parameters), merge)
         if not self.axes:

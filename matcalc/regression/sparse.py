@@ -159,7 +159,7 @@ def _centred(rows: Rows, leading: int) -> tuple[Frame, Any, Any]:
     """A frame, the means of [X y] in it as `leading` rows, and few rows as good as the centred."""
     if rows.count < leading + rows.features:
         frame = finite_frame(rows, leading)
-        table = rows.fold(_table, frame, merge=_stack, blas=True)[:, leading:]
+        table = rows.fold(_table, frame, merge=_stack)[:, leading:]
         return frame, namespace(table).zeros_like(table[:leading]), table
     reduction = reduce_rows(rows, leading)
     factor = namespace(reduction.design).concatenate([reduction.design, reduction.targets], axis=1)

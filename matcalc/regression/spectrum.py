@@ -10,7 +10,7 @@ import numpy as np
 
 from matcalc.errors import InputError
 from matcalc.optimize.control import each, epsilon, namespace
-from matcalc.optimize.dense import graded_svd
+from matcalc.optimize.dense import graded_svd, norms
 from matcalc.optimize.options import read_flag
 from matcalc.regression.fits import PathFit, RegressionFit, fit_class, unless_failed
 from matcalc.regression.frame import Frame
@@ -21,6 +21,7 @@ from matcalc.regression.report import Summary
 from matcalc.regression.rows import Block, Rows
 
 _DEFAULT_PENALTIES = 100
+_DOMINANT = 1e6  # A penalty, as a multiple of its column's sum of squares.
 
 
 class Spectrum(NamedTuple):
@@ -91,7 +92,7 @@ class _Path:
             alphas = _spanning(values)
         stiffness = xp.minimum((xp.sqrt(alphas) * values[:, None]) ** 2, 1 / epsilon(values) ** 4)
         kept = 1 / (1 + stiffness)
-        squares = rows.fold(_leave_one_out, frame, spectrum, stiffness * kept, blas=True)
+        squares = rows.fold(_leave_one_out, frame, spectrum, stiffness * kept)
         relative = (frame.y_unit / frame.y_unit.max()) ** 2 @ squares / len(squares)
         theta = _solutions(reduction, spectrum, alphas, kept)
         parameters = frame.in_data_units(theta)
@@ -106,14 +107,23 @@ class _Path:
 
 
 def _solutions(reduction: Reduction, spectrum: Spectrum, alphas: Any, kept: Any) -> Any:
-    """θ by parameter, penalty and target. A Newton step mends the entries that cancelled."""
+    """θ by parameter, penalty and target. Newton steps mend the entries that cancelled."""
     xp, design, basis = namespace(kept), reduction.design, spectrum.basis
     theta = xp.tensordot(basis, kept[:, :, None] * spectrum.targets[:, None], 1)
-    errors = xp.tensordot(design, theta, 1) - reduction.targets[:, None]
-    pull = reduction.frame.penalties(1.0)[:, None, None] * alphas[:, None] * theta
-    rotated = xp.tensordot(basis.T, xp.tensordot(design.T, errors, 1) + pull, 1)
-    step = xp.tensordot(basis, kept[:, :, None] * rotated, 1)
-    return theta - xp.where(xp.isfinite(step), step, 0)
+    stiffness = reduction.frame.penalties(1.0)[:, None, None] * alphas[:, None]
+    dominant = stiffness > _DOMINANT * (norms(design) ** 2)[:, None, None]
+
+    def gradient(theta: Any) -> Any:
+        return xp.tensordot(
+            design.T, xp.tensordot(design, theta, 1) - reduction.targets[:, None], 1
+        )
+
+    for _ in range(2):
+        rotated = xp.tensordot(basis.T, gradient(theta) + stiffness * theta, 1)
+        step = xp.tensordot(basis, kept[:, :, None] * rotated, 1)
+        theta = theta - xp.where(xp.isfinite(step), step, 0)
+    # Where the penalty dominates, the optimality condition gives a tiny entry with all its digits.
+    return xp.where(dominant, -gradient(theta) / xp.where(dominant, stiffness, 1), theta)
 
 
 def _refuse_derivative(*_: object) -> None:

@@ -158,3 +158,10 @@ def test_a_large_batch():
     with jax.enable_x64(True):
         coefs = np.asarray(quick_jit(jax.vmap(lambda *xy: mc.least_squares(*xy).coef))(design, y))
     assert_allclose(coefs[-1], exact_fit(design[-1], y[-1])[1:], rtol=1e-13)
+
+
+def test_a_large_batch_solved_in_chunks_keeps_each_fit_in_its_place():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 4)), rng.normal(size=(1001, 300))
+    coefs = jax.vmap(lambda y: mc.least_squares(X, y, intercept=False).coef)(jnp.asarray(y))
+    assert_allclose(coefs, np.linalg.lstsq(X, y.T)[0].T, atol=1e-6)

@@ -1,11 +1,14 @@
 """Least squares and ridge regression against exact arithmetic, LAPACK and their invariants."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes, load_linnerud
 from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
+from threadpoolctl import threadpool_info
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, RankWarning
@@ -206,3 +209,13 @@ def test_the_default_ridge_path_brackets_its_choice():
     assert path.alphas.min() < path.alpha < path.alphas.max()
     assert not mc.ridge_path(np.zeros((5, 2)), np.arange(5.0), intercept=False).coefs.any()
     assert not mc.ridge_path(np.ones((5, 2)), np.arange(5.0)).coefs.any()
+
+
+def test_fits_in_several_threads_leave_the_threads_of_blas_as_they_were():
+    X, y = correlated(60_000, 8)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]), y)[0][1:]
+    before = threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        for fit in pool.map(lambda _: mc.least_squares(X, y), range(6)):
+            assert_allclose(fit.coef, expected, rtol=1e-9)
+    assert threadpool_info()[: len(before)] == before
