@@ -153,7 +153,9 @@ def _contenders(operation: str, problem: Problem) -> dict[str, Callable[[], Any]
 def _rows(operation: str, problems: list[Problem]) -> Iterator[list[str]]:
     ratios = []
     for problem in problems:
-        ours, *others = race(_contenders(operation, problem), rounds=7).values()
+        # All share XLA's threads, so no pause is needed. Near ties take more rounds to resolve.
+        rounds = 41 if operation in ("grad", "hvp") else 7
+        ours, *others = race(_contenders(operation, problem), rounds, pause=0).values()
         best = min(others, key=lambda timing: timing.warm)
         if (error := relative_error(ours.result, best.result)) > 1e-9:
             raise AssertionError(f"{problem.name}: the answers differ by {error:.1e}")

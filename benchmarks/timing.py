@@ -28,13 +28,15 @@ def seconds(call: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return (time.perf_counter() - start) / repeats, result
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], rounds: int = 5) -> dict[str, Timing]:
+def race(
+    contenders: Mapping[str, Callable[[], Any]], rounds: int = 5, pause: float = _PAUSE
+) -> dict[str, Timing]:
     """Call each contender once cold, then `rounds` times in turns."""
     first = {name: seconds(call) for name, call in contenders.items()}
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            time.sleep(_PAUSE)
+            time.sleep(pause)
             previous = min([first[name][0], *samples[name]])
             samples[name].append(seconds(call, max(1, int(_SHORTEST_SAMPLE / previous)))[0])
     return {

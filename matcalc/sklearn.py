@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from matcalc.errors import missing_extra
 from matcalc.regression import lasso, lda, least_squares, logistic, ridge
 
 try:
@@ -21,10 +22,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError(
-        "matcalc.sklearn needs scikit-learn 1.6 or later. Install matcalc with its sklearn extra: "
-        'pip install ".[sklearn]" in a clone.'
-    ) from error
+    raise missing_extra("matcalc.sklearn", "scikit-learn 1.6 or later", "sklearn") from error
 
 __all__ = [
     "Lasso",

@@ -21,7 +21,7 @@ def in_chunks(solve: Callable[[Any, Any], Any], arguments: Any, entries: int) ->
     def over_batch(size: int, batched: list, arguments: Any, fits: Any) -> tuple[Any, Any]:
         leaves, tree = jax.tree.flatten(arguments)
         axes = [0 if flag else None for flag in jax.tree.leaves(batched[0])]
-        together = jax.vmap(lambda *parts: once(tree.unflatten(parts), fits * size), axes)
+        together = jax.vmap(lambda *parts: once(jax.tree.unflatten(tree, parts), fits * size), axes)
         chunks = min(size, size * entries // _CHUNK_ENTRIES) if on_cpu() else 1
         if chunks < 4 or any(map(_is_split, leaves)):
             answers = together(*leaves)

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
@@ -63,7 +63,7 @@ def one_blas_thread() -> Iterator[None]:
 
 def in_threads(
     function: Callable[[Item], Answer], items: Iterable[Item], threads: int
-) -> Iterator[Answer]:
+) -> Generator[Answer, None, None]:
     """`map`, in order. Few items are begun ahead, so memory stays flat and Ctrl-C acts at once."""
     if threads <= 1:
         yield from map(function, items)

@@ -41,8 +41,29 @@ class Kernel:
         self._needed_sizes = size_names_in(root)
         self._size_names = self._needed_sizes | names_in(*(s.shape for s in symbols.values()))
         self._calls: dict[tuple, _Call] = {}
+        self._shortcuts: dict[tuple, Callable[..., Any]] = {}
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
+        kinds = (*values, *map(type, values.values()))
+        if (shortcut := self._shortcuts.get(kinds)) is None:
+            if not self._needs_only_shapes(values):
+                return self._checked_call(values)
+            # The checks then run as JAX traces, and its own dispatch, in C++, finds the program.
+            names = tuple(values)
+            shortcut = self._shortcuts[kinds] = jax.jit(
+                lambda *arrays: self._checked_call(dict(zip(names, arrays, strict=True)))
+            )
+        return shortcut(*values.values())
+
+    def _needs_only_shapes(self, values: Mapping[str, Any]) -> bool:
+        """Whether these are JAX arrays and floats, with no declared structure to inspect."""
+        arrays = [value for value in values.values() if type(value) is not float]
+        if not arrays or not all(map(is_jax, arrays)):
+            return False
+        plain = {name for name, declared in self._symbols.items() if not declared.symmetric}
+        return plain.issuperset(map(canonical_name, values))
+
+    def _checked_call(self, values: Mapping[str, Any]) -> Any:
         arrays = []
         signature: list[tuple] = []
         for name, value in values.items():
