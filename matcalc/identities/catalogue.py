@@ -74,9 +74,10 @@ class Catalog:
             if identity.topic != topic:
                 topic = identity.topic
                 rows.append(f'<tr><th colspan="2" {left}>{TOPICS[topic]}</th></tr>')
+            lines = (escape(rf"$\displaystyle {line}$") for line in identity.latex_lines())
             rows.append(
                 f"<tr><td {left}><code>{identity.call}</code><br/>{escape(identity.summary)}</td>"
-                f"<td {left}>{escape(identity._repr_latex_())}</td></tr>"
+                f"<td {left}>{'<br>'.join(lines)}</td></tr>"
             )
         return f"<table>{''.join(rows)}</table>" if rows else f"<p>{self!r}</p>"
 

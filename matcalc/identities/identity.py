@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from matcalc.errors import InputError
 from matcalc.symbolic.formula import Formula, merge_symbols
-from matcalc.symbolic.latex import text_latex
+from matcalc.symbolic.latex import sentence_latex
 
 if TYPE_CHECKING:
     from matcalc.checking import Report
@@ -106,11 +106,16 @@ class Identity:
     def __repr__(self) -> str:
         return f"{self.call}: {self}"
 
+    def latex_lines(self) -> list[str]:
+        """The statement as LaTeX, followed by its conditions if it has any."""
+        lines = [f"{self._left_latex()} = {self.result.latex()}"]
+        if self.conditions:
+            lines.append(sentence_latex(f"if {' and '.join(self.conditions)}", self.result.symbols))
+        return lines
+
     def latex(self) -> str:
         """The statement and its conditions as LaTeX, without delimiters."""
-        conditions = " and ".join(self.conditions)
-        suffix = r",\quad " + text_latex(f"if {conditions}") if conditions else ""
-        return f"{self._left_latex()} = {self.result.latex()}{suffix}"
+        return r",\quad ".join(self.latex_lines())
 
     def _repr_latex_(self) -> str:
         return f"$\\displaystyle {self.latex()}$"

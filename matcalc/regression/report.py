@@ -64,7 +64,7 @@ class Summary:
 
 def _html_row(cells: Sequence[str], tag: str) -> str:
     aligned = zip(cells, ["left", *["right"] * (len(cells) - 1)], strict=True)
-    style = f"border-bottom:{_RULE};text-align"
+    style = f"padding:2px 8px;border-bottom:{_RULE};text-align"
     return "<tr>{}</tr>".format(
         "".join(f'<{tag} style="{style}:{side}">{escape(cell)}</{tag}>' for cell, side in aligned)
     )

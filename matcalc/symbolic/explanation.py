@@ -1,6 +1,5 @@
 """The derivation of a derivative, by the method of differentials, one named rule per step."""
 
-import re
 from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Literal, NamedTuple
@@ -10,7 +9,7 @@ from matcalc.symbolic import engine, nodes
 from matcalc.symbolic.derivatives import formula_and_variable, increment, require_scalar
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import inner
-from matcalc.symbolic.latex import name_latex, text_latex
+from matcalc.symbolic.latex import name_latex, sentence_latex
 from matcalc.symbolic.nodes import Node, Symbol, walk
 from matcalc.symbolic.operators import column, einsum, matmul, mul
 
@@ -46,10 +45,11 @@ class Explanation:
 
     def latex(self) -> str:
         """The steps as aligned LaTeX equations, without delimiters."""
-        dx, rows = self.increment.name, []
-        for step in self.steps:
-            rule = name_latex(dx).join(map(text_latex, re.split(rf"\b{dx}\b", step.rule)))
-            rows.append(f"{step.left_latex} &= {step.right.latex()} && {rule}")
+        dx = [self.increment.name]
+        rows = [
+            f"{step.left_latex} &= {step.right.latex()} && {sentence_latex(step.rule, dx)}"
+            for step in self.steps
+        ]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def __str__(self) -> str:

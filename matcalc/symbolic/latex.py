@@ -1,8 +1,9 @@
 """Typeset an expression as LaTeX, the way that a textbook would."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from fractions import Fraction
+from itertools import groupby
 
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.names import GREEK
@@ -55,6 +56,12 @@ def text_latex(text: str) -> str:
     """Any text as upright words within mathematics; none of it is read as LaTeX."""
     pieces = re.split(r"([#$%&_{}\\^~<>])", text)
     return "".join(_ESCAPES.get(piece) or rf"\text{{{piece}}}" for piece in pieces if piece)
+
+
+def sentence_latex(text: str, names: Container[str]) -> str:
+    """`text_latex`, except that the words among `names` are set as symbols."""
+    runs = groupby(re.split(r"(\w+)", text), names.__contains__)
+    return "".join((name_latex if named else text_latex)("".join(run)) for named, run in runs)
 
 
 def name_latex(name: str) -> str:
@@ -140,7 +147,7 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
             return Printed(_within(args[0], POWER) + " " + _raised(args[1], r"\top").text, PRODUCT)
         case "kron":
             left, right = (_within(arg, POWER) for arg in args)
-            return Printed(rf"{left} \otimes {right}", NEGATION)
+            return Printed(rf"{left} \otimes {right}", PRODUCT)
         case "einsum":
             return _index_notation(node, args)
     return _call(node, args)
