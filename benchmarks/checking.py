@@ -1,4 +1,4 @@
-"""The cost of a check, and of calling an identity. Run as `python -m benchmarks.checking`."""
+"""The cost of a check. Run as `python -m benchmarks.checking`."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import matcalc as mc
-from benchmarks.timing import duration, print_table, race, seconds
-from matcalc import identities as ids
+from benchmarks.timing import duration, print_table, seconds
 
 RNG = np.random.default_rng(0)
 
@@ -68,31 +67,11 @@ def large_numpy_checks(size: int = 10_000) -> Iterator[tuple[object, ...]]:
         yield *_timed(name, lambda claim=claim: mc.check(f, claim, *args)), f"{calls:,}"
 
 
-def identity_calls() -> Iterator[tuple[str, ...]]:
-    bare = jax.jit(lambda A, x: (A + A.T) @ x)
-    host = RNG.normal(size=(5, 5)).astype("float32"), RNG.normal(size=5).astype("float32")
-    for name, args, fetch in (
-        ("JAX", jax.device_put(host), lambda y: y),
-        ("NumPy", host, np.array),
-    ):
-        times = race(
-            {
-                "bare": lambda args=args, fetch=fetch: fetch(bare(*args)),
-                "identity": lambda args=args: ids.d_quadratic_form(*args),
-            },
-            rounds=15,
-        )
-        jitted, identity = times["bare"].warm, times["identity"].warm
-        yield name, duration(jitted), duration(identity), duration(identity - jitted)
-
-
 def main() -> None:
     header = ["check", "outcome", "time"]
     print_table("Small checks, with compilation", header, small_checks())
     print_table("A JAX function of 1,000,000 variables", header, large_jax_checks())
     print_table("A NumPy function of 10,000 variables", [*header, "calls"], large_numpy_checks())
-    header = ["arrays", "bare jit", "identity", "added"]
-    print_table("Calling d_quadratic_form at n = 5", header, identity_calls())
 
 
 if __name__ == "__main__":

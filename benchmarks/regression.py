@@ -193,7 +193,7 @@ def descent() -> None:
 
 
 def memory() -> None:
-    """Blocks and summaries are NumPy's, which tracemalloc sees. XLA adds a few blocks to that."""
+    """On a CPU, blocks and summaries are NumPy's, which tracemalloc sees."""
     layouts = {"C order": np.asarray, "Fortran order": np.asfortranarray}
     if pandas := optional("pandas"):
         layouts["data frame"] = pandas.DataFrame

@@ -77,7 +77,7 @@ class Catalog:
             lines = (escape(rf"$\displaystyle {line}$") for line in identity.latex_lines())
             rows.append(
                 f"<tr><td {left}><code>{identity.call}</code><br/>{escape(identity.summary)}</td>"
-                f"<td {left}>{'<br>'.join(lines)}</td></tr>"
+                f"<td {left}>{'<br/>'.join(lines)}</td></tr>"
             )
         return f"<table>{''.join(rows)}</table>" if rows else f"<p>{self!r}</p>"
 

@@ -18,7 +18,7 @@ from matcalc.arrays import (
     to_host,
 )
 from matcalc.errors import InputError
-from matcalc.optimize.control import epsilon, known_true, namespace, on_cpu
+from matcalc.optimize.control import epsilon, known_true, namespace, on_cpu, select, when
 from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.newton import Point, newton
 from matcalc.optimize.options import read_choice, read_count
@@ -33,6 +33,7 @@ _KINDS = ("scalar", "vector", "matrix")
 _DEFAULT_STEPS = {"gd": 100_000, "newton": 1000}
 _PLAIN_STEPS = 1000
 _MOST_ENTRIES_SCALED = 512
+_NUDGE = 1e-3
 _UNEVEN_CURVATURE = 1e4  # Beyond this ratio, gradient descent gives each entry its own unit.
 
 
@@ -196,6 +197,22 @@ def _problem(kernels: _Kernels, arrays: dict[str, Any], dtype: np.dtype) -> _Pro
 
 
 def _by_descent(problem: _Problem, max_iter: int) -> Result:
+    """A start without slope, such as zeros, may be a maximum. A descent from nearby tells."""
+    result = _descend_twice(problem, max_iter)
+
+    def from_nearby() -> Result:
+        size = abs(problem.start).max()
+        nudge = np.random.default_rng(0).normal(size=problem.start.shape).astype(size.dtype)
+        start = problem.start + _NUDGE * jnp.where(size > 0, size, 1) * nudge
+        other = _descend_twice(replace(problem, start=start), max_iter)
+        lower = other.value < result.value - epsilon(start) ** 0.5 * abs(result.value)
+        return select(lower, other, result)
+
+    moved = abs(result.x - problem.start) > epsilon(result.x) ** 0.5 * abs(problem.start)
+    return when(result.converged & ~moved.any(), from_nearby, result)
+
+
+def _descend_twice(problem: _Problem, max_iter: int) -> Result:
     """Descend as the formula is written; then, if its curvature is uneven, in better units."""
     if not 1 < problem.start.size <= _MOST_ENTRIES_SCALED or max_iter <= _PLAIN_STEPS:
         return _descend_from(problem.start, problem, max_iter)

@@ -2,9 +2,10 @@
 
 With the signs of θ fixed the objective is quadratic. Each step solves that problem, goes as far
 towards its answer as the signs allow, and admits the coefficients that most violate optimality.
-All the work is dense products and Cholesky factorisations, so it is parallel on any device.
+All the work is dense products and factorisations, so it is parallel on any device.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 
 from matcalc.arrays import is_traced
 from matcalc.optimize.control import epsilon, loop, namespace, when
-from matcalc.optimize.dense import cholesky, cholesky_solve
+from matcalc.optimize.dense import cholesky, cholesky_solve, triangularise
 from matcalc.optimize.progress import Progress
 from matcalc.regression import kernels
 from matcalc.regression.threads import one_blas_thread
@@ -32,18 +33,17 @@ class ElasticNet(NamedTuple):
     sizes: Any  # The norm of each column of the design.
     gram: Any  # A'A, unless the design is wide.
 
-    def gradient(self, theta: Any) -> Any:
-        """Of the smooth part."""
-        gradient = kernels.half_gradient(self.design, self.target, theta)
+    def gradient(self, theta: Any, residual: Any) -> Any:
+        """Of the smooth part, given the residual Aθ − b."""
+        gradient = residual @ self.design
         return gradient if self.l2 is None else gradient + self.l2 * theta
 
-    def violations(self, theta: Any, gradient: Any) -> Any:
-        """How far each entry is from optimal, in units of its gradient's rounding error."""
+    def violations(self, theta: Any, gradient: Any, reach: Any) -> Any:
+        """How far each entry is from optimal, in units of the rounding of a residual this long."""
         xp = namespace(theta)
         excess = xp.where(
             theta == 0, abs(gradient) - self.l1, abs(gradient + xp.copysign(self.l1, theta))
         )
-        reach = xp.sqrt(self.target @ self.target) + xp.sqrt(((self.sizes * theta) ** 2).sum())
         return excess / xp.where(excess > 0, _SLACK * epsilon(theta) * reach * self.sizes, 1)
 
     def newton_step(self, support: Any, slope: Any) -> Any:
@@ -53,7 +53,7 @@ class ElasticNet(NamedTuple):
         leaves the fit as it is, and so ends by dropping a coefficient.
         """
         xp, (count, size) = namespace(slope), self.design.shape
-        damping = _SLACK * epsilon(slope) * self.sizes**2
+        damping = (_SLACK * epsilon(slope) * self.sizes) ** 2
         diagonal = damping if self.l2 is None else damping + self.l2
         if xp is np:
             chosen = np.flatnonzero(support)
@@ -70,13 +70,14 @@ class ElasticNet(NamedTuple):
         else:  # Woodbury's identity solves with as many unknowns as rows.
             gain = xp.where(present, diagonal**-0.5, 0)
             scaled = self.design[:, chosen] * gain
-            dual = _solve(
-                kernels.gram(scaled.T), xp.ones(count, slope.dtype), scaled @ (gain * pull)
-            )
+            ones = xp.ones(count, slope.dtype)
+            dual = _solve(kernels.gram(scaled.T), lambda: scaled.T, ones, scaled @ (gain * pull))
             return _scatter(chosen, gain * (dual @ scaled - gain * pull), size)
         if xp is not np:
             hessian = xp.where(present & present[:, None], hessian, 0)
-        return _scatter(chosen, -_solve(hessian, xp.where(present, diagonal, 1), pull), size)
+        diagonal = xp.where(present, diagonal, 1)
+        step = -_solve(hessian, lambda: self.design[:, chosen] * present, diagonal, pull)
+        return _scatter(chosen, step, size)
 
     @property
     def capacity(self) -> int:
@@ -85,17 +86,16 @@ class ElasticNet(NamedTuple):
         return min(size, count + _FEWEST_ADMITTED) if self.l2 is None else size
 
 
-def _solve(matrix: Any, diagonal: Any, vector: Any) -> Any:
-    """Solve (matrix + diagonal) x = vector, damping more if rounding has made it indefinite."""
-    xp, eps = namespace(matrix), epsilon(matrix)
+def _solve(gram: Any, columns: Callable[[], Any], diagonal: Any, vector: Any) -> Any:
+    """Solve (gram + diagonal) x = vector. QR of the `columns` sees what squaring rounds away."""
+    xp = namespace(gram)
+    triangle = cholesky(gram + xp.diag(diagonal))
+    trusted = (triangle.diagonal() ** 2 > epsilon(gram) ** 0.4 * gram.diagonal()).all()
 
-    def damp(state: tuple[Any, Any]) -> tuple[Any, Any]:
-        extra = xp.maximum(16 * state[1], 16 * _SLACK * eps)
-        return cholesky(matrix + xp.diag(diagonal + extra * matrix.diagonal())), extra
+    def by_qr() -> Any:
+        return triangularise(xp.concatenate([columns(), xp.diag(xp.sqrt(diagonal))]))
 
-    first = cholesky(matrix + xp.diag(diagonal)), xp.zeros((), matrix.dtype)
-    triangle, _ = loop(lambda state: ~(state[0][-1, -1] > 0) & (state[1] < 1), damp, first)
-    return cholesky_solve(triangle, vector)
+    return cholesky_solve(when(~trusted, by_qr, triangle), vector)
 
 
 def _scatter(indices: Any, values: Any, size: int) -> Any:
@@ -108,32 +108,46 @@ def _scatter(indices: Any, values: Any, size: int) -> Any:
 
 class _State(NamedTuple):
     theta: Any
+    residual: Any
     gradient: Any
     violations: Any
     settled: Any  # Whether the last step reached the optimum for its signs.
     iterations: Any
 
 
+def _state(problem: ElasticNet, theta: Any, residual: Any, settled: Any, steps: Any) -> _State:
+    gradient, target = problem.gradient(theta, residual), problem.target
+    reach = (residual @ residual + epsilon(theta) ** 2 * (target @ target)) ** 0.5
+    violations = problem.violations(theta, gradient, reach)
+    return _State(theta, residual, gradient, violations, settled, steps)
+
+
 def solve_exactly(problem: ElasticNet, start: Any, max_iter: int) -> tuple[Any, Any, Any]:
     """The solution from `start`, whether it meets the optimality conditions, and the steps."""
-    xp = namespace(start)
+    last = _last_state(problem, start, problem.design @ start - problem.target, max_iter)
+    return last.theta, last.violations.max() <= 1, last.iterations
 
-    def state_at(theta: Any, settled: Any, iterations: Any) -> _State:
-        gradient = problem.gradient(theta)
-        return _State(theta, gradient, problem.violations(theta, gradient), settled, iterations)
+
+def _last_state(problem: ElasticNet, start: Any, residual: Any, max_iter: int) -> _State:
+    """The residual is updated, never recomputed.
+
+    Its rounding then only perturbs b, once. Recomputed, it would hide the gradient along which
+    correlated columns differ.
+    """
 
     def advance(state: _State) -> _State:
         if not is_traced(state.theta):
             progress.advance()
-        signs, step = _direction(problem, state)
-        return state_at(*_projected(problem, state, signs, step), state.iterations + 1)
+        move, whole = _projected(problem, state, *_direction(problem, state))
+        residual = state.residual + problem.design @ move
+        return _state(problem, state.theta + move, residual, whole, state.iterations + 1)
 
     def unfinished(state: _State) -> Any:
         return (state.violations.max() > 1) & (state.iterations < max_iter)
 
+    first = _state(problem, start, residual, ~start.any(), namespace(start).int32(0))
     with Progress("lasso", "steps") as progress:
-        last = loop(unfinished, advance, state_at(start, ~start.any(), xp.int32(0)))
-    return last.theta, last.violations.max() <= 1, last.iterations
+        return loop(unfinished, advance, first)
 
 
 class Screened:
@@ -144,26 +158,27 @@ class Screened:
     """
 
     def __init__(self) -> None:
-        self._gradient: Any = None
+        self._last: _State | None = None
 
     def __call__(self, problem: ElasticNet, theta: Any, max_iter: int) -> tuple[Any, Any, Any]:
-        gradient = problem.gradient(theta) if self._gradient is None else self._gradient
         design, target, l1, l2, sizes, _ = problem
+        last = self._last or _state(problem, theta, design @ theta - target, False, 0)
         steps, solved, optimal = 0, True, False
         while solved and not optimal:
-            nearness = np.where(theta != 0, np.inf, (abs(gradient) - l1) / sizes)
+            nearness = np.where(theta != 0, np.inf, (abs(last.gradient) - l1) / sizes)
             chosen = np.argsort(-nearness)[: 2 * np.count_nonzero(theta) + _FEWEST_SCREENED]
             weights = l1[chosen], None if l2 is None else l2[chosen]
             part = ElasticNet(design[:, chosen], target, *weights, sizes[chosen], None)
             with one_blas_thread():  # Waking its threads costs more than these small products.
-                values, solved, taken = solve_exactly(part, theta[chosen], max_iter - steps)
-            theta, steps = _scatter(chosen, values, len(theta)), steps + max(taken, 1)
-            # The chosen columns give the residual, which saves one of two passes over all.
-            gradient = (part.design @ values - target) @ design
-            self._gradient = gradient = gradient if l2 is None else gradient + l2 * theta
-            optimal = problem.violations(theta, gradient).max() <= 1
-            solved &= steps < max_iter
-        return theta, optimal, steps
+                found = _last_state(part, theta[chosen], last.residual, max_iter - steps)
+            theta = _scatter(chosen, found.theta, len(theta))
+            steps += max(found.iterations, 1)
+            self._last = last = _state(problem, theta, found.residual, False, steps)
+            optimal = np.delete(last.violations, chosen).max(initial=0) <= 1
+            solved = found.violations.max() <= 1
+            if steps >= max_iter:
+                break
+        return theta, solved and optimal, steps
 
 
 def _direction(problem: ElasticNet, state: _State) -> tuple[Any, Any]:
@@ -197,7 +212,7 @@ def _direction(problem: ElasticNet, state: _State) -> tuple[Any, Any]:
 
 
 def _projected(problem: ElasticNet, state: _State, signs: Any, step: Any) -> tuple[Any, Any]:
-    """The next point, and whether it is the whole step.
+    """The move to make, and whether it is the whole step.
 
     Stopping where the first coefficient reaches zero always gains. Going further, and zeroing
     all that cross, often gains more.
@@ -215,7 +230,7 @@ def _projected(problem: ElasticNet, state: _State, signs: Any, step: Any) -> tup
         changes = moves @ slope + (images * images).sum(axis=1) / 2
         if problem.l2 is not None:
             changes += moves**2 @ problem.l2 / 2
-        return theta + moves[xp.argmin(changes)]
+        return moves[xp.argmin(changes)]
 
     whole = ~crossing.any()
-    return when(~whole, best_of_several, theta + step), whole
+    return when(~whole, best_of_several, step), whole

@@ -219,6 +219,7 @@ def warn_of_dependence(rank: Any, dependent: Any, leading: int, names: Names) ->
         warn(
             f"X has rank {jax.device_get(rank)} for {parameters} parameters{counting}: there is "
             f"a linear dependency in {columns}. Of the equally good coefficients, these have the "
-            "minimum norm. Drop a dependent column, or add a ridge penalty.",
+            "minimum norm. Drop a dependent column, "
+            "rescale one that holds huge values, or penalise more.",
             RankWarning,
         )

@@ -22,7 +22,7 @@ from matcalc.errors import InputError
 from matcalc.optimize.control import epsilon, known_true
 from matcalc.regression.placement import Placement, place, placement_of
 from matcalc.regression.rows import Block, DeviceRows, HostRows
-from matcalc.regression.tables import Columns, Names, read_table, require_finite
+from matcalc.regression.tables import Columns, Names, read_table, require_aligned, require_finite
 
 Answer = TypeVar("Answer")
 
@@ -179,6 +179,7 @@ def read_data(
 ) -> Data:
     """Check X, y or a classifier's `labels`, and weights. `others` may be JAX arrays too."""
     design, names = read_design(X, wanted)
+    require_aligned(X, y=y, weights=weights)
     count, features = design.shape
     if not features or not (count or may_be_empty):
         raise InputError(

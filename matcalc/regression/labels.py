@@ -12,7 +12,7 @@ from matcalc.errors import InputError
 from matcalc.optimize.control import known_true, namespace
 from matcalc.regression.fits import STATIC, Fit, fit_class
 from matcalc.regression.inputs import Data, read_data, read_design, read_weights, require_length
-from matcalc.regression.tables import require_finite
+from matcalc.regression.tables import require_aligned, require_finite
 
 _MOST_CLASSES = 1000
 _FEW_CLASSES = 16  # Up to here, comparing with each class is faster than sorting.
@@ -27,6 +27,7 @@ def read_labelled(X: Any, y: Any, weights: Any, classes: Any, *others: Any) -> t
     labels = _read_labels(y, "y")
     count = len(read_design(X)[0])
     require_length(labels, "y", count)
+    require_aligned(X, y=y, weights=weights)
     weights = read_weights(weights, count)
     present = None if weights is None or is_traced(weights) else weights > 0
     if classes is not None:

@@ -5,7 +5,7 @@ correlation slow it, dependent columns get the minimum-norm answer, and a small 
 Hessian always means that the likelihood is flat.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -69,7 +69,7 @@ class Logistic:
         wanted = max(rows.count // _SAMPLE_SHARE, _SAMPLED_PER_PARAMETER * parameters)
         if (sample := rows.sample(wanted)) is not rows:
             weaker = None if alpha is None else alpha * sample.count / rows.count
-            reduction = reduce_rows(sample, self.leading, weaker)
+            reduction = _uncentred(reduce_rows(sample, self.leading, weaker))
             # The sample's own rows, not the penalty, must determine every direction.
             seen = alpha is None or reduction.curvature.diagonal().min() > 0.5
             if seen and reduction.rank == reduction.frame.parameters:
@@ -78,7 +78,7 @@ class Logistic:
                     found = self._minimise(rows, alpha, reduction, rough.turn @ rough.z)
                     if found.converged:
                         return _solution(reduction, found, alpha)
-        reduction = reduce_rows(rows, self.leading, alpha)
+        reduction = _uncentred(reduce_rows(rows, self.leading, alpha))
         return _solution(reduction, self._minimise(rows, alpha, reduction, None), alpha)
 
     def _minimise(self, rows: Rows, alpha: Any, reduction: Reduction, start: Any) -> _Round:
@@ -194,24 +194,45 @@ class Logistic:
         flat = vectors * (values < eps**0.3)
         candidates = xp.stack([flat @ (point.x @ flat), point.step, point.x])
         directions = basis @ candidates.reshape(3, basis.shape[1], -1)
+        # Entries that are mere noise would make rows lose that the direction leaves alone.
+        chief = abs(directions) > eps**0.5 * abs(directions).max(axis=(1, 2), keepdims=True)
+        directions = xp.concatenate([directions * chief, directions])
         loss, gain = rows.fold(self._margins, frame, directions, merge=_largest)
-        separates = (gain > 0) & (loss <= eps**0.68 * gain)
+        separates = (gain > 0) & (loss <= 0)
         return xp.where(separates.any(), directions[separates.argmax()], endless * directions[1])
 
     def _margins(self, block: Block, frame: Frame, directions: Any) -> tuple[Any, Any]:
-        """For each direction, the most that a row's own class loses and gains on another."""
+        """For each direction, the most that a row's own class loses and gains on another.
+
+        A loss is reduced by the error in that row's own terms, so no huge row excuses another.
+        """
         xp = namespace(block.X)
         design = xp.where(block.weights[:, None] > 0, frame.scaled(block.X), 0)
         slopes = directions @ contrasts(self.classes).astype(design.dtype)
         scores = design @ slopes
         own = (scores * (block.labels[:, None] == xp.arange(self.classes))).sum(-1, keepdims=True)
-        rounding = 16 * epsilon(design) * abs(design) @ abs(slopes).max(-1, keepdims=True)
+        rounding = epsilon(design) ** 0.65 * abs(design) @ abs(slopes).max(-1, keepdims=True)
         return (scores - own - rounding).max(axis=(1, 2)), (own - scores).max(axis=(1, 2))
 
     def derivatives(self, rows: Rows, frame: Frame, theta: Any) -> tuple[Any, Any, Statistics]:
         z = theta.reshape(frame.parameters, -1)
         gradient, hessian, statistics = rows.fold(LogLoss(self.classes), frame, None, z)
         return gradient.reshape(-1, 1), _flat(hessian), statistics
+
+
+def _uncentred(reduction: Reduction) -> Reduction:
+    """Leave alone a column whose mean is within its spread, as one huge entry makes it.
+
+    Subtracting that mean would round the other entries away, and they decide the fit.
+    """
+    frame, root = reduction.frame, reduction.root
+    if not frame.leading:
+        return reduction
+    xp = namespace(root)
+    shift = xp.where(abs(frame.centre) <= frame.spread, frame.centre, 0)
+    top = root[:1] - shift / frame.unit @ root[1:]
+    frame = replace(frame, centre=frame.centre - shift)
+    return reduction._replace(frame=frame, root=xp.concatenate([top, root[1:]]))
 
 
 def _flat(hessian: Any) -> Any:

@@ -71,7 +71,7 @@ def ridge(X: Any, y: Any, alpha: Any, intercept: bool = True, weights: Any = Non
 def deliver(fit: LinearFit, dependent: Any, data: Data) -> LinearFit:
     """The fit as its caller gets it, after any warnings."""
     fit = fit._delivered(data)
-    if known_true(fit.alpha == 0):
+    if _is_unpenalised(fit, dependent):
         warn_of_dependence(fit.rank, dependent, fit.has_intercept, data.names)
     if is_jax(fit.history) and not is_traced(fit.history):
         fit = replace(fit, history=fit.history[~jnp.isnan(fit.history)])
@@ -83,6 +83,15 @@ def deliver(fit: LinearFit, dependent: Any, data: Data) -> LinearFit:
             "which ill-conditioning does not slow."
         )
     return fit
+
+
+def _is_unpenalised(fit: LinearFit, dependent: Any) -> bool:
+    """Whether any penalty is lost in the rounding of the dependent columns, so settles nothing."""
+    if known_true(fit.alpha == 0) or not known_true(dependent.any() & (fit.rank < fit.rows)):
+        return known_true(fit.alpha == 0)
+    frame = fit._geometry[0]
+    sizes = (abs(frame.centre) + frame.spread)[: frame.features] * frame.weight**0.5
+    return known_true(epsilon(fit.coef) * (sizes * dependent).max() > 1e-3 * fit.alpha**0.5)
 
 
 class _Statistics(NamedTuple):

@@ -20,11 +20,12 @@ class _SumOfMagnitudes(Objective):
 
     def evaluate(self, x: Any) -> tuple[Any, Any]:
         design, target, _, l2, *_ = self.problem
-        ridge = 0 if l2 is None else l2 @ x**2
-        return (jnp.sum((design @ x - target) ** 2) + ridge) / 2, self.problem.gradient(x)
+        ridge, residual = 0 if l2 is None else l2 @ x**2, design @ x - target
+        return (residual @ residual + ridge) / 2, self.problem.gradient(x, residual)
 
     def is_optimal(self, x: Any, gradient: Any) -> Any:
-        return self.problem.violations(x, gradient).max() <= epsilon(x) ** -0.125
+        reach = jnp.linalg.norm(self.problem.target) + jnp.linalg.norm(self.problem.sizes * x)
+        return self.problem.violations(x, gradient, reach).max() <= epsilon(x) ** -0.125
 
     def penalty(self, x: Any) -> Any:
         return self.problem.l1 @ jnp.abs(x)

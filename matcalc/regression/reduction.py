@@ -64,7 +64,10 @@ def reduce_rows(rows: Rows, leading: int, alpha: Any = None, *, refined: bool = 
     if rows.count < leading + rows.features:
         return by_qr()
     sample = rows.sample(_ROWS_SAMPLED)
-    frame = frame_of(sample, leading).penalised(alpha)
+    frame = frame_of(sample, leading)
+    if sample is not rows and not frame.spread[rows.features :].all():
+        frame = frame_of(rows, leading)  # The sample gave a rare target no unit.
+    frame = frame.penalised(alpha)
     wide = rows.features >= MANY_COLUMNS
     if refined and wide and not rows.small and sample is not rows:
         condition = _probe(sample, frame, alpha)

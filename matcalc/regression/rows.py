@@ -136,7 +136,7 @@ class HostRows(Rows):
     ) -> Generator[Summary, None, None]:
         """Each thread merges a run of blocks. A wide block is left to the threads of BLAS."""
         if self._columns >= _WIDE:
-            length = max(_FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 8))
+            length = max(_FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
             run, threads = length, 1
         else:
             length = _CACHED_ENTRIES // self._columns

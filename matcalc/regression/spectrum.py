@@ -12,7 +12,8 @@ from matcalc.errors import InputError
 from matcalc.optimize.control import each, epsilon, namespace
 from matcalc.optimize.dense import graded_svd, norms
 from matcalc.optimize.options import read_flag
-from matcalc.regression.fits import PathFit, RegressionFit, fit_class, unless_failed
+from matcalc.optimize.result import warn
+from matcalc.regression.fits import PathFit, RegressionFit, failed, fit_class, unless_failed
 from matcalc.regression.frame import Frame
 from matcalc.regression.implicit import differentiated_as
 from matcalc.regression.inputs import read_data, read_penalties
@@ -74,7 +75,10 @@ def ridge_path(
     """
     alphas = None if alphas is None else read_penalties(alphas)
     data = read_data(X, y, weights, alphas)
-    return data.run(_Path(int(read_flag(intercept, "intercept"))), alphas)._delivered(data)
+    path = data.run(_Path(int(read_flag(intercept, "intercept"))), alphas)._delivered(data)
+    if failed(path):
+        warn("The path did not converge, because the data overflow their floating-point type.")
+    return path
 
 
 @dataclass(frozen=True)
@@ -135,9 +139,9 @@ def _spanning(values: Any) -> Any:
     xp = namespace(values)
     largest = xp.where(values.any(), values.max(), 1)
     smallest = xp.where(values > epsilon(values) * largest, values, largest).min()
-    return xp.geomspace(
-        1e3 / smallest**2, 1e-4 / largest**2, _DEFAULT_PENALTIES, dtype=values.dtype
-    )
+    limits = np.finfo(values.dtype)
+    ends = xp.clip(xp.stack([1e3 / smallest**2, 1e-4 / largest**2]), limits.tiny, limits.max / 4)
+    return xp.geomspace(*ends, _DEFAULT_PENALTIES, dtype=values.dtype)
 
 
 def _leave_one_out(block: Block, frame: Frame, spectrum: Spectrum, removed: Any) -> Any:

@@ -92,6 +92,21 @@ def _is_number(text: str) -> bool:
     return True
 
 
+def require_aligned(X: Any, **others: Any) -> None:
+    """Refuse pandas objects with the same row labels in another order: they pair in two ways."""
+    rows: Any = getattr(X, "index", None)
+    if not hasattr(rows, "equals"):
+        return
+    for name, other in others.items():
+        own: Any = getattr(other, "index", None)
+        comparable = hasattr(own, "equals") and len(own) == len(rows)
+        if comparable and not rows.equals(own) and rows.isin(own).all():
+            raise InputError(
+                f"X and {name} have the same row labels in different orders. Pass "
+                f"{name}.loc[X.index] to pair by label, or {name}.to_numpy() by position."
+            )
+
+
 def describe_columns(indices: Any, names: Names) -> str:
     """Return "columns 'age' and 'sex'", "column 3" or the like."""
     labels = [repr(names[index]) if names else str(index) for index in indices]

@@ -118,3 +118,9 @@ def test_long_runs_show_progress_and_hear_an_interrupt(method, monkeypatch, caps
 def test_bad_input(text, values, message):
     with pytest.raises(MatcalcError, match=message):
         mc.minimize(text, "x", **values)
+
+
+@pytest.mark.parametrize("text", ["(x'*x - 1)^2", "sum(cos(x)) + 2", "x'*x"])
+def test_descent_leaves_a_start_that_is_a_maximum(text):
+    result = mc.minimize(text, "x", x=np.zeros(2))
+    assert result.converged and abs(result.value) < 1e-15

@@ -181,3 +181,8 @@ def test_spelling_has_its_meaning(text, meaning):
 )
 def test_formula_may_span_lines(text):
     assert str(mc.parse(text)) == "u'*P*v + t"
+
+
+def test_a_log_likelihoods_name_is_skipped():
+    pasted = r"\log p(\mathbf{y} | X, \theta) = -\mathbf{y}^\top K^{-1} \mathbf{y}"
+    assert str(mc.parse(pasted)) == "-y'*inv(K)*y"

@@ -1,5 +1,6 @@
 """Logistic regression and LDA against statsmodels, scikit-learn and linear programming."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -217,3 +218,17 @@ def test_lda_refuses_a_singular_covariance_that_separates():
         mc.lda(X, y)
     peer = LinearDiscriminantAnalysis("lsqr", 0.2).fit(X, y)
     assert_allclose(mc.lda(X, y, shrinkage=0.2).coef, peer.coef_[0])
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+@pytest.mark.parametrize(
+    ("convert", "size", "rtol"),
+    [(np.asarray, 1e11, 1e-8), (np.asarray, 1e18, 1e-8), (jnp.float32, 999_999, 1e-3)],
+)
+def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = X @ [1, -1, 0.5] + rng.logistic(size=200) > 0
+    X[0, 0], y[0] = size, True
+    expected = parameters(mc.logistic(X[1:], y[1:], alpha))
+    assert_allclose(parameters(mc.logistic(convert(X), y, alpha)), expected, rtol=rtol)

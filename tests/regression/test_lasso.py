@@ -1,5 +1,9 @@
 """The lasso against scikit-learn and its own optimality conditions."""
 
+from fractions import Fraction
+from itertools import product
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -115,3 +119,42 @@ def test_no_penalty_is_least_squares():
 def test_too_few_steps_warn():
     with pytest.warns(ConvergenceWarning, match="optimality"):
         assert not mc.lasso(*DIABETES, 0.1, max_iter=1).converged
+
+
+def exact_lasso(X, y, alpha):
+    """The best of the exact solutions for each pattern of signs, in rational arithmetic."""
+    rational = np.vectorize(Fraction, otypes=[object])
+    X, y, alpha = rational(np.asarray(X, float)), rational(y), Fraction(alpha)
+    X, y = X - X.sum(0) / len(X), y - y.sum() / len(y)
+    gram, moments = X.T @ X, X.T @ y
+    candidates = []
+    for signs in map(np.array, product((-1, 0, 1), repeat=X.shape[1])):
+        on = np.flatnonzero(signs)
+        rows = np.column_stack([gram[on][:, on], moments[on] - len(y) * alpha * signs[on]])
+        for k in range(len(on)):
+            pivot = rows[k] / rows[k, k]
+            rows = rows - np.outer(rows[:, k], pivot)
+            rows[k] = pivot
+        candidates.append(np.zeros(len(signs), object))
+        candidates[-1][on] = rows[:, -1]
+    best = min(
+        candidates, key=lambda b: b @ (gram @ b / 2 - moments) / len(y) + alpha * sum(abs(b))
+    )
+    return best.astype(float)
+
+
+@pytest.mark.parametrize(
+    ("convert", "size", "rtol"),
+    [(np.asarray, 1e4, 1e-9), (np.asarray, 1e9, 1e-5), (jnp.float32, 1e3, 5e-3)],
+)
+@pytest.mark.parametrize("kind", ["twin columns", "sentinel row"])
+def test_nearly_dependent_columns_do_not_stop_it_early(kind, convert, size, rtol):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = X @ [1, -2, 3] + rng.normal(size=200)
+    if kind == "twin columns":
+        X[:, :2] = size * X[:, :1] + [0, 1] * X[:, :2]
+    else:
+        X[7] = 10 * size
+    fit = mc.lasso(convert(X), y, 0.01)
+    assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01), rtol=rtol)

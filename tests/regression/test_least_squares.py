@@ -219,3 +219,23 @@ def test_fits_in_several_threads_leave_the_threads_of_blas_as_they_were():
         for fit in pool.map(lambda _: mc.least_squares(X, y), range(6)):
             assert_allclose(fit.coef, expected, rtol=1e-9)
     assert threadpool_info()[: len(before)] == before
+
+
+def test_ridge_warns_when_rounding_drowns_its_penalty():
+    X, y = correlated(200, 3)
+    X[7] = 1e17
+    with pytest.warns(RankWarning, match="huge values"):
+        mc.ridge(X, y, 1.0)
+
+
+def test_ridge_path_has_a_grid_at_extreme_scales():
+    X, y = correlated(200, 3)
+    path = mc.ridge_path(X * [1, 1, 1e-200], y)
+    assert_allclose(path.coef[:2], mc.ridge(X * [1, 1, 1e-200], y, path.alpha).coef[:2])
+
+
+def test_a_tiny_target_that_a_sample_would_miss():
+    X, y = correlated(400_000, 4)[0], np.zeros(400_000)
+    y[[7, 11]] = 1
+    tiny, plain = mc.least_squares(X, 1e-170 * y), mc.least_squares(X, y)
+    assert_allclose(tiny.stderr, 1e-170 * plain.stderr)

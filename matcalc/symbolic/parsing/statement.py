@@ -7,7 +7,7 @@ from matcalc.errors import FormulaError
 from matcalc.symbolic.names import checked_name
 from matcalc.symbolic.parsing.lexer import spelled_name
 from matcalc.symbolic.parsing.source import Source
-from matcalc.symbolic.parsing.spelling import FRACTION
+from matcalc.symbolic.parsing.spelling import BREAK, FRACTION
 from matcalc.symbolic.parsing.vocabulary import function_named
 
 _HEADERS = (
@@ -17,6 +17,7 @@ _HEADERS = (
 _SCRIPTS = r"(?:\s*[_^]\s*(?:\{[^{}]*\}|\w+)|\d+|'+)*+"
 _LABEL = re.compile(
     rf"(?P<name>[^\W\d_][\u0300-\u036f]?|[A-Za-z]\w\w+|d\w){_SCRIPTS}\s*(?P<arguments>[(\[][^-+*/=]*[)\]])?"
+    rf"|-?\s*{BREAK}?(?:log|ln)[\s{BREAK}]*[pqPL]{_SCRIPTS}\s*\([^-+*/=]*\)"  # A log-likelihood.
     rf"|(?:∇|∂|{FRACTION}\s*\{{\s*[∂d]|d\w+\s*/\s*d|grad\b)[^=]*"
 )
 
