@@ -66,6 +66,8 @@ def triangularise(matrix: Any) -> Any:
     """The R of Householder's QR factorisation, with no more rows than columns."""
     if is_jax(matrix):
         return jnp.linalg.qr(matrix, mode="r")
+    if _is_triangular(matrix):
+        return matrix
     rows = min(matrix.shape)
     if len(matrix) > 8 * matrix.shape[1]:  # The routine for stacked matrices is faster when tall.
         return _lapack().dtpqrt(0, _panel(rows), np.zeros((rows, rows)), matrix)[0]
@@ -73,11 +75,18 @@ def triangularise(matrix: Any) -> Any:
 
 
 def merge_triangles(upper: Any, lower: Any) -> Any:
-    """The R of two upper triangular or trapezoidal matrices, one above the other."""
+    """The R of two matrices, one above the other. It costs less if they are triangular."""
     columns = upper.shape[1]
     if is_jax(upper, lower) or len(upper) < columns:
         return triangularise(namespace(upper, lower).concatenate([upper, lower]))
-    return _lapack().dtpqrt(len(lower), _panel(columns), upper, lower)[0]
+    triangular_rows = len(lower) if _is_triangular(lower) else 0
+    return _lapack().dtpqrt(triangular_rows, _panel(columns), triangularise(upper), lower)[0]
+
+
+def _is_triangular(matrix: np.ndarray) -> bool:
+    from scipy.linalg import bandwidth
+
+    return len(matrix) <= matrix.shape[1] and bandwidth(matrix)[0] == 0
 
 
 def thin_svd(matrix: Any) -> tuple[Any, Any, Any]:

@@ -86,14 +86,15 @@ class Frame:
                 target *= factors.astype(dtype)
         return joined
 
-    def unscaled(self) -> tuple["Frame", Any]:
+    def unscaled(self, weighted: bool = True) -> tuple["Frame", Any]:
         """A frame whose table is cheaper to make, and the factors that turn its columns into ours.
 
         Powers of two round nothing, so where nothing can overflow they may be applied afterwards.
+        `weighted` says that the frame will serve `table`, and not `scaled`.
         """
         unit = self.unit
         if not on_device(unit):
-            gain = self.weight_unit**-0.5
+            gain = self.weight_unit**-0.5 if weighted else 1.0
             if abs(np.log2(self.x_unit / gain)).max() <= _LARGEST_EXPONENT_DEFERRED:
                 unit = np.concatenate([np.full(self.features, gain), self.y_unit])
         xp = namespace(unit)

@@ -119,18 +119,20 @@ class Logistic:
         plain = known_true(state.rounds == 0) and len(root) == shape[0] and xp is np
         by_rows = not (plain and reduction.condition <= _WELL_CONDITIONED)
 
+        unscaled, factors = frame.unscaled(weighted=False)
+        axes = factors * basis
         fused = len(penalty) < _MANY_PARAMETERS
         # The last step leaves its square as the error, and its length as the standard errors'.
         short = eps**0.5 if rows.small else eps**0.42
 
         def derivatives(flat: Any, curved: bool = True) -> tuple[Any, Any, Any, Statistics]:
             z, summarise = flat.reshape(shape), LogLoss(self.classes, curved)
-            where = (basis, z) if by_rows else (None, basis @ z)
-            gradient, hessian, statistics = rows.fold(summarise, frame, *where, fused=fused)
+            where = (axes, z) if by_rows else (None, axes @ z)
+            gradient, hessian, statistics = rows.fold(summarise, unscaled, *where, fused=fused)
             if not by_rows:
-                gradient = basis.T @ gradient
+                gradient = axes.T @ gradient
             if curved and not by_rows:
-                hessian = (basis.T @ hessian.transpose(1, 3, 0, 2) @ basis).transpose(2, 0, 3, 1)
+                hessian = (axes.T @ hessian.transpose(1, 3, 0, 2) @ axes).transpose(2, 0, 3, 1)
             pull = penalty @ flat
             # The constant tells the line search how coarsely the loss is rounded.
             value = 1 + statistics.loss + flat @ pull / 2

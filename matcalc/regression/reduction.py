@@ -170,7 +170,8 @@ def _noise(frame: Frame, sizes: Any, resolution: float) -> Any:
 def triangle_of(rows: Rows, leading: int) -> Triangle:
     """The triangular factor of the rows, by Householder's QR factorisation of each block."""
     frame = finite_frame(rows, leading)
-    return Triangle(frame, rows.fold(_factor, frame, merge=merge_triangles))
+    factor = rows.fold(_factor, frame, merge=merge_triangles)
+    return Triangle(frame, factor if on_device(factor) else triangularise(factor))
 
 
 def finite_frame(rows: Rows, leading: int) -> Frame:
@@ -182,7 +183,10 @@ def finite_frame(rows: Rows, leading: int) -> Frame:
 
 
 def _factor(block: Block, frame: Frame) -> Any:
-    return triangularise(frame.table(block))
+    """LAPACK takes a squat block into a triangle faster than it factorises and merges it."""
+    table = frame.table(block)
+    squat = not on_device(table) and len(table) <= 4 * table.shape[1]
+    return table if squat else triangularise(table)
 
 
 def merge(left: Triangle, right: Triangle) -> Triangle:

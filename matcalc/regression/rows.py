@@ -49,8 +49,8 @@ class Block(NamedTuple):
 
 
 def add(left: Summary, right: Summary) -> Summary:
-    """The merge of summaries that are sums over rows."""
-    return jax.tree.map(operator.add, left, right)
+    """The merge of summaries that are sums over rows. NumPy adds into `left`."""
+    return jax.tree.map(operator.iadd, left, right)
 
 
 def block_rows(columns: int) -> int:
@@ -174,8 +174,8 @@ class HostRows(Rows):
         for start in self._starts(length):
             pending.append(summarise(self._stage(next(buffers), start), *parameters))
             if len(pending) == 2:
-                yield jax.tree.map(np.asarray, pending.popleft())
-        yield jax.tree.map(np.asarray, pending.popleft())
+                yield jax.tree.map(np.array, pending.popleft())
+        yield jax.tree.map(np.array, pending.popleft())
 
     def _buffer(self, length: int) -> Block:
         X, y, _, labels = self._data
