@@ -23,9 +23,11 @@ from matcalc import identities as ids
 A, x = np.array([[1.0, 2.0], [0.0, 3.0]]), np.array([1.0, 1.0])
 print(ids.d_quadratic_form(A, x))  # [4. 8.]
 print(ids.d_quadratic_form)  # grad(x'*A*x, x) = (A + A')*x
-print(ids.chain_rule(jnp.sum, jnp.sin, x))  # The rules take functions that JAX can differentiate.
+# The rules take functions that JAX can differentiate.
+print(ids.chain_rule(jnp.sum, jnp.sin, x))
 assert ids.d_quadratic_form.verify()
-print(ids.catalog("trace inverse"))  # A table in a notebook.
+# A table in a notebook.
+print(ids.catalog("trace inverse"))
 ```
 
 | Member | Meaning |

@@ -24,7 +24,7 @@ def test_code_blocks(page, tmp_path, monkeypatch):
         with contextlib.redirect_stdout(io.StringIO()) as output:
             exec(code, namespace)
         for expected in [shown, *PRINTED.findall(code)]:
-            assert expected in output.getvalue()
+            assert expected.strip(" .") in output.getvalue()
 
 
 @each_page

@@ -21,9 +21,9 @@ CASES = [
 
 
 def run(library, derivative, values):
+    torch = pytest.importorskip("torch") if library == "torch" else None
     function = exported(derivative, library)
-    if library == "torch":
-        torch = pytest.importorskip("torch")
+    if torch:
         return function(**{name: torch.tensor(value) for name, value in values.items()}).numpy()
     with jax.enable_x64(True):
         return np.array((jax.jit(function) if library == "jax" else function)(**values))
