@@ -181,3 +181,10 @@ def test_output_does_not_depend_on_the_hash_seed():
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("text", ["(x + y).^2 + 2*x + 1", "(x + y).^2 + 2*y + 1"])
+def test_a_part_of_the_cross_term_does_not_make_a_square(text):
+    formula = mc.parse(text)
+    values = draw(formula)
+    assert_close(mc.simplify(formula)(**values), formula(**values))

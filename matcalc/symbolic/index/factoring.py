@@ -137,6 +137,7 @@ def as_square(tensor: Tensor) -> Tensor:
         )
         for sign in (1, -1):
             middle = scaled(multiply(a, b), 2 * sign * first.coefficient)
-            if first.coefficient == second.coefficient and middle.terms[0] in tensor.terms:
+            expanded = collect(tensor.shape, [first, second, *middle.terms])
+            if first.coefficient == second.coefficient and expanded == tensor:
                 return scaled(power(add(a, scaled(b, sign)), 2), first.coefficient)
     return tensor
