@@ -74,5 +74,5 @@ from .symbolic.derivatives import (
 )
 from .symbolic.explanation import Explanation as Explanation, explain as explain
 from .symbolic.formula import Formula as Formula
-from .symbolic.parsing import parse as parse
+from .symbolic.reading import parse as parse
 from .symbolic.stationary import stationary_point as stationary_point

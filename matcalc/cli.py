@@ -120,7 +120,9 @@ def _text(argument: str) -> str:
 
 def _declarations(arguments: Sequence[str]) -> dict:
     """Read "A=spd(n)", or several as the output shows them: "x: vector(n), A: matrix(m,n)"."""
-    from matcalc.symbolic.names import checked_name  # It brings in JAX, which --help needs not.
+    from matcalc.symbolic.identifiers import (
+        checked_name,  # It brings in JAX, which --help needs not.
+    )
 
     declarations: dict[str, str] = {}
     for item in (part for text in arguments for part in re.split(r"[,;](?![^()]*\))", text)):

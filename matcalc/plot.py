@@ -15,8 +15,8 @@ from matcalc.optimize import Result, minimize
 from matcalc.regression.tables import read_table
 from matcalc.symbolic.derivatives import hessian
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.parsing import parse
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading import parse
 
 try:
     from matplotlib import pyplot

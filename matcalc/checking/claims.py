@@ -14,14 +14,15 @@ from matcalc.checking.formulas import Question, answer
 from matcalc.checking.problem import NOUNS
 from matcalc.checking.report import Report
 from matcalc.errors import FormulaError, InputError, ShapeError, UnknownSizeError
-from matcalc.symbolic import derivatives, nodes
-from matcalc.symbolic.binding import require_declared_structure
+from matcalc.symbolic import derivatives
+from matcalc.symbolic.compiling.binding import require_declared_structure
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Symbol
+from matcalc.symbolic.expression.operators import describe
+from matcalc.symbolic.expression.sizes import Shape, Size, size_product
 from matcalc.symbolic.formula import Formula, merge_symbols
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import Symbol
-from matcalc.symbolic.operators import describe
-from matcalc.symbolic.parsing import parse_together, read
-from matcalc.symbolic.sizes import Shape, Size, size_product
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading import parse_together, read
 
 Text: TypeAlias = Formula | str
 Declarations: TypeAlias = Mapping[str, Text]

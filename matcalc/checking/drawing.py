@@ -6,8 +6,8 @@ from itertools import count, islice
 import numpy as np
 
 from matcalc.checking.arguments import Point
-from matcalc.symbolic.nodes import Symbol
-from matcalc.symbolic.sizes import size_value
+from matcalc.symbolic.expression.nodes import Symbol
+from matcalc.symbolic.expression.sizes import size_value
 
 _LENGTHS = (5, 7, 6, 9, 8)  # No small ones, so that a factor of n cannot pass for a 2, 3 or 4.
 _SMALL_LENGTHS = (3, 2, 4)

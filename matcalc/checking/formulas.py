@@ -21,14 +21,15 @@ from matcalc.checking.report import Report
 from matcalc.checking.sampling import Sample, nudges
 from matcalc.checking.terms import formula_terms
 from matcalc.checking.verdict import decide
-from matcalc.symbolic import literal, nodes
-from matcalc.symbolic.binding import infer_sizes
+from matcalc.symbolic import literal
+from matcalc.symbolic.compiling.binding import infer_sizes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import add, chain, sub
+from matcalc.symbolic.expression.sizes import size_value
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.nodes import Node
-from matcalc.symbolic.operators import add, chain, sub
-from matcalc.symbolic.sizes import size_value
-from matcalc.symbolic.text import brief
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2

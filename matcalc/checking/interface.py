@@ -13,9 +13,9 @@ from matcalc.checking.claims import check_formula, compare_formulas, parameters_
 from matcalc.checking.drawing import plain_values, size_choices
 from matcalc.checking.report import Report
 from matcalc.errors import InputError
+from matcalc.symbolic.expression.nodes import names_in
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.nodes import names_in
-from matcalc.symbolic.parsing import read
+from matcalc.symbolic.reading import read
 
 KINDS = ("gradient", "jacobian", "hessian", "hvp")
 

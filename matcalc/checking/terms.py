@@ -17,9 +17,9 @@ from matcalc.checking.function import Objective
 from matcalc.checking.problem import Term
 from matcalc.checking.reference import Reference
 from matcalc.checking.twin import jax_twin
-from matcalc.symbolic import nodes
-from matcalc.symbolic.nodes import Node
-from matcalc.symbolic.operators import mul
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import mul
 
 MOST_TERMS = 10
 

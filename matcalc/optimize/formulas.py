@@ -23,11 +23,11 @@ from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.newton import Point, newton
 from matcalc.optimize.options import read_choice, read_count
 from matcalc.optimize.result import Result, warn
-from matcalc.symbolic.binding import refuse_unknown
+from matcalc.symbolic.compiling.binding import refuse_unknown
 from matcalc.symbolic.derivatives import formula_and_variable, grad, hessian, require_scalar
+from matcalc.symbolic.expression.nodes import Symbol, symbols_in
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import Symbol, symbols_in
+from matcalc.symbolic.identifiers import canonical_name
 
 _KINDS = ("scalar", "vector", "matrix")
 _DEFAULT_STEPS = {"gd": 100_000, "newton": 1000}

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from matcalc.symbolic import nodes, operators
+from matcalc.symbolic.expression import nodes, operators
+from matcalc.symbolic.expression.nodes import Kind, Symbol
+from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.formula import Formula, Operand, combine, merge_symbols
 from matcalc.symbolic.functions import FUNCTIONS, apply
-from matcalc.symbolic.names import checked_name, checked_size
-from matcalc.symbolic.nodes import Kind, Symbol
-from matcalc.symbolic.sizes import Size
+from matcalc.symbolic.identifiers import checked_name, checked_size
 
 
 def declare(name: str, kind: Kind, *shape: Size) -> Formula:

@@ -4,13 +4,14 @@ from dataclasses import replace
 from itertools import count
 
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic import engine, nodes
 from matcalc.symbolic.builders import declare
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Symbol, number
+from matcalc.symbolic.expression.operators import add, describe, div, transpose
 from matcalc.symbolic.formula import Caption, Formula, merge_symbols
-from matcalc.symbolic.names import checked_name
-from matcalc.symbolic.nodes import Symbol, number
-from matcalc.symbolic.operators import add, describe, div, transpose
-from matcalc.symbolic.parsing import read
+from matcalc.symbolic.identifiers import checked_name
+from matcalc.symbolic.index import derivation
+from matcalc.symbolic.reading import read
 
 
 def grad(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
@@ -64,14 +65,14 @@ def hvp(
         )
     if variable.symmetric and not given.symmetric:
         direction = div(add(direction, transpose(direction)), number(2))
-    product = engine.directional(_derivative(formula, variable).node, variable, direction)
+    product = derivation.directional(_derivative(formula, variable).node, variable, direction)
     return Formula(product, merge_symbols(formula.declared, [variable, given]))
 
 
 def simplify(f: Formula | str, /, **declarations: Formula | str) -> Formula:
     """The shortest equal formula found: inverses cancelled, like terms collected, factors out."""
     formula = read(f, declarations)
-    return Formula(engine.simplified(formula.node), formula.declared)
+    return Formula(derivation.simplified(formula.node), formula.declared)
 
 
 def formula_and_variable(
@@ -108,12 +109,12 @@ def increment(formula: Formula, variable: Symbol) -> Symbol:
 
 
 def _derivative(formula: Formula, variable: Symbol) -> Formula:
-    derivation = engine.derive(formula.node, variable, increment(formula, variable))
-    return Formula(derivation.result, formula.declared)
+    found = derivation.derive(formula.node, variable, increment(formula, variable))
+    return Formula(found.result, formula.declared)
 
 
 def _with_matrix_form(result: Formula, rows: int, label: str) -> Formula:
     if len(result.shape) <= 2 or max(rows, len(result.shape) - rows) > 2:
         return result
-    matrix = engine.flattened(result.node, rows)
+    matrix = derivation.flattened(result.node, rows)
     return replace(result, caption=Caption(label, matrix)) if matrix else result

@@ -5,13 +5,14 @@ from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
 from matcalc.errors import InputError
-from matcalc.symbolic import engine, nodes
 from matcalc.symbolic.derivatives import formula_and_variable, increment, require_scalar
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node, Symbol, walk
+from matcalc.symbolic.expression.operators import column, einsum, matmul, mul
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import inner
+from matcalc.symbolic.index import derivation
 from matcalc.symbolic.latex import name_latex, sentence_latex
-from matcalc.symbolic.nodes import Node, Symbol, walk
-from matcalc.symbolic.operators import column, einsum, matmul, mul
 
 Relation = Literal["value", "differential", "derivative"]
 _WIDEST_ALIGNED = 72
@@ -99,7 +100,7 @@ def _steps(
     formula: Formula, variable: Symbol, dx: Symbol, name: tuple[str, str], result: tuple[str, str]
 ) -> list[Step]:
     """The steps of one differentiation. `name` and `result` are each text and LaTeX."""
-    stable, changes, derivative = engine.derive(formula.node, variable, dx)
+    stable, changes, derivative = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
         return Formula(node, (*formula.declared, dx))
@@ -116,7 +117,7 @@ def _steps(
                 part = wrapped(node)
                 left = f"d({part})", rf"\mathrm{{d}}\!\left({part.latex()}\right)"
                 right = wrapped(
-                    min(change.node, engine.tidied(change.node), key=lambda n: n.length)
+                    min(change.node, derivation.tidied(change.node), key=lambda n: n.length)
                 )
                 rule = change.rule
                 steps.append(

@@ -11,16 +11,17 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from matcalc.errors import FormulaError, InputError
-from matcalc.symbolic import literal, nodes, operators
-from matcalc.symbolic.binding import refuse_unknown
+from matcalc.symbolic import literal
+from matcalc.symbolic.compiling.binding import refuse_unknown
+from matcalc.symbolic.compiling.kernel import Kernel
 from matcalc.symbolic.compiling.source import exported
+from matcalc.symbolic.expression import nodes, operators
+from matcalc.symbolic.expression.nodes import Node, Symbol
+from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.kernel import Kernel
+from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.latex import text_latex, to_latex
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import Node, Symbol
-from matcalc.symbolic.sizes import Shape
-from matcalc.symbolic.text import to_text
 
 Operand: TypeAlias = "Formula | float | Fraction"
 

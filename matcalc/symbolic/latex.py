@@ -5,12 +5,10 @@ from collections.abc import Container, Iterable
 from fractions import Fraction
 from itertools import groupby
 
-from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.names import GREEK
-from matcalc.symbolic.naming import name_parts
-from matcalc.symbolic.nodes import Node, rational_value, walk
-from matcalc.symbolic.sizes import Size, split_size
-from matcalc.symbolic.text import (
+from matcalc.symbolic.expression.abbreviation import name_parts
+from matcalc.symbolic.expression.nodes import Node, rational_value, walk
+from matcalc.symbolic.expression.sizes import Size, split_size
+from matcalc.symbolic.expression.text import (
     ATOM,
     NEGATION,
     POWER,
@@ -20,6 +18,8 @@ from matcalc.symbolic.text import (
     is_elementwise_product,
     number_text,
 )
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.identifiers import GREEK
 
 _LONGEST_UNNAMED = 24
 _COMMANDS = {name: "\\" + name for name in GREEK.values()} | {"lam": r"\lambda", "eps": r"\epsilon"}

@@ -11,9 +11,9 @@ from typing import Any
 import jax.numpy as jnp
 
 from matcalc.arrays import full_precision
+from matcalc.symbolic.expression.nodes import Node, rational_value, walk
+from matcalc.symbolic.expression.sizes import size_value
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.nodes import Node, rational_value, walk
-from matcalc.symbolic.sizes import size_value
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,

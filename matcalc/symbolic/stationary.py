@@ -1,18 +1,18 @@
 """Solve grad f = 0 for objectives that are quadratic in the variable."""
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic import nodes
 from matcalc.symbolic.derivatives import formula_and_variable, grad, jacobian, require_scalar
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import ZERO, substitute, symbols_in, walk
+from matcalc.symbolic.expression.operators import mul
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.index import special
+from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import contract, power
 from matcalc.symbolic.index.lowering import Lowering
 from matcalc.symbolic.index.raising import raised
 from matcalc.symbolic.index.shortening import Shortener
-from matcalc.symbolic.index.terms import is_outer_product, scaled
-from matcalc.symbolic.nodes import ZERO, substitute, symbols_in, walk
-from matcalc.symbolic.operators import mul
-from matcalc.symbolic.text import brief
+from matcalc.symbolic.index.tensors import is_outer_product, scaled
 
 
 def stationary_point(
@@ -56,6 +56,6 @@ def stationary_point(
             f"Add a penalty such as lam*norm({name})^2."
         )
     else:
-        scale, core = special.split_scalars(hessian)
-        point = contract("i", (power(scale, -1), ""), (special.inverse(core), "ij"), (slope, "j"))
+        scale, core = inverses.split_scalars(hessian)
+        point = contract("i", (power(scale, -1), ""), (inverses.inverse(core), "ij"), (slope, "j"))
     return Formula(raised(shorten(point), spellings), formula.declared)

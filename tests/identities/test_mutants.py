@@ -10,7 +10,7 @@ import matcalc as mc
 from matcalc import identities as ids
 from matcalc.checking.drawing import plain_values
 from matcalc.identities.rules import Rule
-from matcalc.symbolic import nodes
+from matcalc.symbolic.expression import nodes
 
 DERIVATIVES = [i for i in ids.catalog() if i.kind != "equation" and not isinstance(i, Rule)]
 SIZES = dict(zip("nmpqk", (3, 5, 2, 4, 2), strict=True))

@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from matcalc.symbolic.nodes import names_in
-from matcalc.symbolic.sizes import size_value
+from matcalc.symbolic.expression.nodes import names_in
+from matcalc.symbolic.expression.sizes import size_value
 
 AUTODIFF = {"grad": jax.grad, "jacobian": jax.jacfwd, "hessian": jax.hessian}
 

@@ -8,7 +8,7 @@ import opt_einsum
 
 from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.steps import Value
-from matcalc.symbolic.index.terms import Indices
+from matcalc.symbolic.index.tensors import Indices
 
 _MOST_OPERANDS_SEARCHED = 14
 

@@ -1,9 +1,10 @@
 """Rewrite determinants so that they survive a singular matrix, and their logarithms overflow."""
 
-from matcalc.symbolic.index import special
+from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import contract, product_of
 from matcalc.symbolic.index.atoms import entrywise, of_factors, of_matrix, size_term, verbatim
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Tensor,
@@ -12,7 +13,6 @@ from matcalc.symbolic.index.terms import (
     atoms_in,
     constant,
 )
-from matcalc.symbolic.sizes import Shape
 
 
 def logarithm_without_determinants(tensor: Tensor) -> Tensor | None:
@@ -26,7 +26,7 @@ def logarithm_without_determinants(tensor: Tensor) -> Tensor | None:
     ]
     logs = [Factor(Atom("logdet", factor.atom.args), ()) for factor in determinants]
     return add(
-        special.function("log", of_factors(signs, tensor.shape, scale)),
+        inverses.function("log", of_factors(signs, tensor.shape, scale)),
         *(
             of_factors([log], tensor.shape, f.power)
             for log, f in zip(logs, determinants, strict=True)
@@ -63,7 +63,7 @@ def _times_determinant(tensor: Tensor, matrix: Tensor) -> Tensor | None:
 def _join(term: Term, shape: Shape, matrix: Tensor) -> Tensor | None:
     inverse = of_matrix("inv", matrix).atom
     adjugate = Atom("adjugate", inverse.args, inverse.shape, symmetric=inverse.symmetric)
-    diagonal = special.diagonal_of(matrix)
+    diagonal = inverses.diagonal_of(matrix)
     scale, entries = entrywise(diagonal) if diagonal else (0, [])
     for factor in term.factors:
         atom, indices, exponent = factor
@@ -90,8 +90,8 @@ def _times_its_factors(tensor: Tensor, matrix: Tensor) -> Tensor | None:
     """The same with det(s A B) = sⁿ det(A) det(B), if s, A or B is inverted on its own."""
     if len(matrix.terms) != 1 or len(tensor.terms) != 1:
         return None
-    scalar, core = special.split_scalars(matrix)
-    links = special.square_factors(core) or [core]
+    scalar, core = inverses.split_scalars(matrix)
+    links = inverses.square_factors(core) or [core]
     count = Tensor((), (size_term(matrix.shape[0]),))
     present = set(atoms_in(tensor))
     inverted = any(of_matrix("inv", link).atom in present for link in links if link != matrix)
@@ -99,9 +99,9 @@ def _times_its_factors(tensor: Tensor, matrix: Tensor) -> Tensor | None:
     divided = any(f.atom in own and f.power < 0 for f in tensor.terms[0].factors)
     if not inverted and not divided:
         return None
-    parts = [special.det(link) for link in links]
+    parts = [inverses.det(link) for link in links]
     if divided:
-        parts += [scalar, special.function("pow", scalar, add(count, constant(-1)))]
+        parts += [scalar, inverses.function("pow", scalar, add(count, constant(-1)))]
     elif scalar != constant(1):
-        parts.append(special.function("pow", scalar, count))
+        parts.append(inverses.function("pow", scalar, count))
     return contract(tensor.axes, (tensor, tensor.axes), *((part, ()) for part in parts))

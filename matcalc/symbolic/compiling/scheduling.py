@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache, partial, reduce
 
-from matcalc.symbolic import nodes
 from matcalc.symbolic.compiling.contraction import Operand, contracted, ready
 from matcalc.symbolic.compiling.determinants import logarithm_without_determinants, with_adjugates
 from matcalc.symbolic.compiling.steps import Value, entrywise, literal, step, transposed
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.sizes import Shape, size_value
 from matcalc.symbolic.index.lowering import RESHAPES, Lowering
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Indices,
@@ -23,8 +25,6 @@ from matcalc.symbolic.index.terms import (
     is_outer_product,
     magnitude,
 )
-from matcalc.symbolic.nodes import Node
-from matcalc.symbolic.sizes import Shape, size_value
 
 _LARGEST_DIVISOR = 1000
 _GIVEN = 1_000_000  # Labels from here on belong to a value that is handed to a bracket's terms.

@@ -10,10 +10,10 @@ from itertools import count
 from matcalc.errors import InputError
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
 from matcalc.symbolic.compiling.scheduling import schedule
-from matcalc.symbolic.names import MODULES
-from matcalc.symbolic.nodes import Node, Symbol, size_names_in, symbols_in, walk
-from matcalc.symbolic.sizes import Size, split_size
-from matcalc.symbolic.text import ATOM, POWER, PRODUCT, SUM, Printed, brief, within
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in, walk
+from matcalc.symbolic.expression.sizes import Size, split_size
+from matcalc.symbolic.expression.text import ATOM, POWER, PRODUCT, SUM, Printed, brief, within
+from matcalc.symbolic.identifiers import MODULES
 
 _TYPICAL_SIZE = 100
 _LONGEST_INLINE = 56

@@ -5,9 +5,9 @@ from fractions import Fraction
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
-from matcalc.symbolic.index.terms import Indices, Rational
-from matcalc.symbolic.nodes import Node
-from matcalc.symbolic.sizes import Shape, Size
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.sizes import Shape, Size
+from matcalc.symbolic.index.tensors import Indices, Rational
 
 
 def step(op: str, *args: Node, shape: Shape = (), detail: Any = None) -> Node:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.index.atoms import (
     along_axis,
     at,
@@ -17,7 +18,7 @@ from matcalc.symbolic.index.atoms import (
 )
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.rules import RULES, exact_power
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     LONGEST_OPENED,
     Atom,
     Factor,
@@ -33,7 +34,6 @@ from matcalc.symbolic.index.terms import (
     moved,
     scaled,
 )
-from matcalc.symbolic.sizes import Shape
 
 Labels = Sequence[Hashable]
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.expression.sizes import Shape, Size, size_product, split_size
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Indices,
@@ -25,7 +26,6 @@ from matcalc.symbolic.index.terms import (
     used_axes,
     whole,
 )
-from matcalc.symbolic.sizes import Shape, Size, size_product, split_size
 
 _LARGEST_RATIO = 12
 _NONNEGATIVE = {"delta", "size", "pi", "exp", "abs", "sigmoid", "softplus", "softmax", "relu"}

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import combinations, product as choices
 from typing import NamedTuple
 
+from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.index.algebra import finish, multiply, power, product_of
 from matcalc.symbolic.index.atoms import bracketed
 from matcalc.symbolic.index.product import Product
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Indices,
@@ -21,7 +22,6 @@ from matcalc.symbolic.index.terms import (
     magnitude,
     scaled,
 )
-from matcalc.symbolic.sizes import Shape
 
 SUMMED = -1
 

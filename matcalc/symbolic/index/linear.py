@@ -9,7 +9,7 @@ from collections import defaultdict
 from matcalc.symbolic.index.algebra import finish
 from matcalc.symbolic.index.atoms import bracketed
 from matcalc.symbolic.index.product import Product
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Tensor,
     Term,

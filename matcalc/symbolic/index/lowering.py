@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from fractions import Fraction
 
+from matcalc.symbolic.expression.nodes import Node, walk
+from matcalc.symbolic.expression.sizes import Size, size_product
 from matcalc.symbolic.functions import FUNCTIONS, rows_and_columns
-from matcalc.symbolic.index import special
+from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import contract, multiply, power, product_of
 from matcalc.symbolic.index.atoms import PI, along_axis, size_term, stacking, with_complement
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     LONGEST_OPENED,
     Atom,
     Tensor,
@@ -21,8 +23,6 @@ from matcalc.symbolic.index.terms import (
     transposed,
     whole,
 )
-from matcalc.symbolic.nodes import Node, walk
-from matcalc.symbolic.sizes import Size, size_product
 
 RESHAPES = ("vec", "unvec", "kron", "commutation")
 _STABLE_FORMS = ("sigmoid", "softmax")
@@ -77,7 +77,7 @@ def _is_stabilised(node: Node, args: list[Tensor], result: Tensor) -> bool:
         }
 
     if node.op == "log":
-        return result != special.function("log", args[0])
+        return result != inverses.function("log", args[0])
     if node.op not in ("div", "pow", "mul", "matmul", "inv"):
         return False
     new = {atom for atom in top_atoms(result) if atom.op in _STABLE_FORMS}
@@ -110,7 +110,7 @@ def _operator(node: Node, args: list[Tensor]) -> Tensor:
             return contract(left[:-1] + right[1:], (args[0], left), (args[1], right))
         case "matpow":
             count = int(node.args[1].detail)
-            return special.matrix_product(*[args[0]] * count) if count else whole(delta(shape[0]))
+            return inverses.matrix_product(*[args[0]] * count) if count else whole(delta(shape[0]))
         case "einsum":
             inputs, output = node.detail.split("->")
             return contract(output, *zip(args, inputs.split(","), strict=True))
@@ -127,7 +127,7 @@ def _operator(node: Node, args: list[Tensor]) -> Tensor:
             return multiply(left_side, power(right_side, -1))
     if (exponent := constant_value(right_side)) is not None:
         return power(left_side, exponent)
-    return special.function("pow", left_side, right_side)
+    return inverses.function("pow", left_side, right_side)
 
 
 def _summand(tensor: Tensor) -> Tensor:
@@ -192,18 +192,18 @@ def _function(node: Node, args: list[Tensor]) -> Tensor:
     x = args[0]
     match node.op:
         case "inv":
-            return special.inverse(x) if x.rank else power(x, -1)
+            return inverses.inverse(x) if x.rank else power(x, -1)
         case "solve":
             right = "kj"[: args[1].rank]
-            return contract("i" + right[1:], (special.inverse(x), "ik"), (args[1], right))
+            return contract("i" + right[1:], (inverses.inverse(x), "ik"), (args[1], right))
         case "det":
-            return special.det(x) if x.rank else x
+            return inverses.det(x) if x.rank else x
         case "logdet":
-            return special.logdet(x) if x.rank else special.log(special.function("abs", x))
+            return inverses.logdet(x) if x.rank else inverses.log(inverses.function("abs", x))
         case "norm":
             return power(_total(power(x, 2)), Fraction(1, 2))
         case "norm1":
-            return _total(special.function("abs", x))
+            return _total(inverses.function("abs", x))
         case "logsumexp" if not x.rank:
             return x
         case "logsumexp":
@@ -213,5 +213,5 @@ def _function(node: Node, args: list[Tensor]) -> Tensor:
         case "sqrt":
             return power(x, Fraction(1, 2))
         case "log":
-            return special.log(x)
-    return special.function(node.op, x)
+            return inverses.log(x)
+    return inverses.function(node.op, x)

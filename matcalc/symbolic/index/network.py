@@ -8,7 +8,10 @@ from collections import defaultdict
 from string import ascii_letters
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic import nodes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node, number
+from matcalc.symbolic.expression.operators import einsum, power
+from matcalc.symbolic.expression.sizes import Shape, Size
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.index.pieces import (
     Bundle,
@@ -23,10 +26,7 @@ from matcalc.symbolic.index.pieces import (
     turned_bundle,
     turned_chain,
 )
-from matcalc.symbolic.index.terms import Factor, Indices, Rational
-from matcalc.symbolic.nodes import Node, number
-from matcalc.symbolic.operators import einsum, power
-from matcalc.symbolic.sizes import Shape, Size
+from matcalc.symbolic.index.tensors import Factor, Indices, Rational
 
 _LETTERS = "ijklpqrs" + "".join(letter for letter in ascii_letters if letter not in "ijklpqrs")
 

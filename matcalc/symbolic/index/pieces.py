@@ -5,11 +5,19 @@ from fractions import Fraction
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from matcalc.symbolic.expression.nodes import ONE, Node, number
+from matcalc.symbolic.expression.operators import (
+    chain,
+    div,
+    flipped,
+    matmul,
+    matrix_power,
+    mul,
+    power,
+)
+from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.index.terms import Rational
-from matcalc.symbolic.nodes import ONE, Node, number
-from matcalc.symbolic.operators import chain, div, flipped, matmul, matrix_power, mul, power
-from matcalc.symbolic.text import to_text
+from matcalc.symbolic.index.tensors import Rational
 
 _LONGEST_SORTED_BY_TEXT = 24
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.expression.sizes import Shape, Size
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Indices,
@@ -12,7 +13,6 @@ from matcalc.symbolic.index.terms import (
     tidy,
     without_deltas,
 )
-from matcalc.symbolic.sizes import Shape, Size
 
 
 class Product:

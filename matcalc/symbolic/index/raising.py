@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
 
-from matcalc.symbolic import nodes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import ONE, Node
+from matcalc.symbolic.expression.operators import flipped, power, sub
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.index.atoms import bracketed, mirrored
 from matcalc.symbolic.index.network import Network
 from matcalc.symbolic.index.pieces import Piece, piece_of, shorter_piece
 from matcalc.symbolic.index.sums import Summand, sum_node
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Tensor,
@@ -21,8 +23,6 @@ from matcalc.symbolic.index.terms import (
     term_length,
     transposed,
 )
-from matcalc.symbolic.nodes import ONE, Node
-from matcalc.symbolic.operators import flipped, power, sub
 
 
 def raised(tensor: Tensor, spellings: Mapping[Tensor, Node], row: bool = False) -> Node:

@@ -16,7 +16,7 @@ from matcalc.symbolic.index.atoms import (
     summed_exponential,
 )
 from matcalc.symbolic.index.product import Product
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Factor,
     Rational,
     Tensor,

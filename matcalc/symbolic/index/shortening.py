@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from matcalc.symbolic.index import special
+from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import distribute, product_of, substitute
 from matcalc.symbolic.index.atoms import mirrored, sole_term, with_complement
 from matcalc.symbolic.index.factoring import as_square, common_factors, pull, put_back
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     LONGEST_OPENED,
     Atom,
     Factor,
@@ -212,8 +212,8 @@ def _other_form(atom: Atom) -> Tensor | None:
         return summed
     if atom.op == "sigmoid":
         return add(constant(1, atom.shape), product_of([_mirror(atom)], atom.shape, -1))
-    if atom.op == "inv" and (links := special.square_factors(atom.args[0])):
-        return special.matrix_product(*map(special.inverse, reversed(links)))
+    if atom.op == "inv" and (links := inverses.square_factors(atom.args[0])):
+        return inverses.matrix_product(*map(inverses.inverse, reversed(links)))
     return None
 
 

@@ -3,13 +3,13 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from matcalc.symbolic import nodes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
+from matcalc.symbolic.expression.operators import add, chain, div, einsum, matmul, mul, neg, sub
+from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.text import number_text
 from matcalc.symbolic.index.pieces import above_and_below, reading_order
-from matcalc.symbolic.index.terms import Rational
-from matcalc.symbolic.nodes import ONE, ZERO, Node, number
-from matcalc.symbolic.operators import add, chain, div, einsum, matmul, mul, neg, sub
-from matcalc.symbolic.sizes import Shape
-from matcalc.symbolic.text import number_text
+from matcalc.symbolic.index.tensors import Rational
 
 _LARGEST_DENOMINATOR = 64
 

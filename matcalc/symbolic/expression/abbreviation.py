@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from matcalc.symbolic.nodes import Kind, Node, Symbol, size_names_in, symbol, symbols_in, walk
+from matcalc.symbolic.expression.nodes import (
+    Kind,
+    Node,
+    Symbol,
+    size_names_in,
+    symbol,
+    symbols_in,
+    walk,
+)
 
 _KINDS: tuple[Kind, ...] = ("scalar", "vector", "matrix")
 _LETTERS = ("csqa", "uvzh", "MGHZ")  # For scalars, vectors and matrices.

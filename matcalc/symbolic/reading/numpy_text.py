@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Collection
 
 from matcalc.errors import FormulaError, ParseError
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import postorder
-from matcalc.symbolic.parsing import vocabulary
-from matcalc.symbolic.parsing.dialect import MODULE, Dialect
-from matcalc.symbolic.parsing.source import Source
-from matcalc.symbolic.parsing.terms import Link, Term, call, number_term, product
+from matcalc.symbolic.expression.nodes import postorder
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading import vocabulary
+from matcalc.symbolic.reading.dialect import MODULE, Dialect
+from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.syntax import Link, Term, call, number_term, product
 
 _PRODUCTS = {ast.Mult: "*", ast.Div: "/", ast.MatMult: "@"}
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from matcalc.symbolic.sizes import Shape, Size, split_size
+from matcalc.symbolic.expression.sizes import Shape, Size, split_size
 
 Kind = Literal["scalar", "vector", "matrix", "symmetric", "spd"]
 Vertex = TypeVar("Vertex", bound=Hashable)

@@ -10,15 +10,15 @@ import numpy as np
 
 from matcalc.arrays import as_real, float_dtype, full_precision, host_precision, is_jax, to_host
 from matcalc.errors import InputError
-from matcalc.symbolic.binding import (
+from matcalc.symbolic.compiling.binding import (
     given_size,
     infer_sizes,
     refuse_unknown,
     require_declared_structure,
 )
 from matcalc.symbolic.compiling.source import kernel_source
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.identifiers import canonical_name
 
 _SIGNATURES_KEPT = 256
 

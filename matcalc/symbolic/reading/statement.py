@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic.names import checked_name
-from matcalc.symbolic.parsing.lexer import spelled_name
-from matcalc.symbolic.parsing.source import Source
-from matcalc.symbolic.parsing.spelling import BREAK, FRACTION
-from matcalc.symbolic.parsing.vocabulary import function_named
+from matcalc.symbolic.identifiers import checked_name
+from matcalc.symbolic.reading.lexer import spelled_name
+from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.spelling import BREAK, FRACTION
+from matcalc.symbolic.reading.vocabulary import function_named
 
 _HEADERS = (
     r"^\s*(?:def \w+\([^()]*\)\s*:)?\s*return\b"

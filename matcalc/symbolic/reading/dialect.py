@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from matcalc.symbolic.parsing.terms import EITHER_PRODUCT
+from matcalc.symbolic.reading.syntax import EITHER_PRODUCT
 
 MODULE = (
     r"\b(?:np|jnp|numpy|jax|torch|scipy|sp|special|linalg|la|LA|nn|functional|math|mc|matcalc)"

@@ -10,8 +10,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from matcalc.symbolic.nodes import digest, postorder
-from matcalc.symbolic.sizes import Shape, Size
+from matcalc.symbolic.expression.nodes import digest, postorder
+from matcalc.symbolic.expression.sizes import Shape, Size
 
 Rational: TypeAlias = int | Fraction
 Indices: TypeAlias = tuple[int, ...]

@@ -8,11 +8,11 @@ from functools import cache, partial
 from typing import Any, TypeAlias
 
 from matcalc.errors import ParseError, ShapeError
-from matcalc.symbolic import nodes, operators as ops
+from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number, rational_value
+from matcalc.symbolic.expression.sizes import Size, size_product
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
-from matcalc.symbolic.nodes import ONE, ZERO, Node, number, rational_value
-from matcalc.symbolic.sizes import Size, size_product
-from matcalc.symbolic.text import brief
 
 
 @dataclass(frozen=True)

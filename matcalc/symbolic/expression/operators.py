@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import NoReturn
 
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic.nodes import Node, number, rational_value
-from matcalc.symbolic.sizes import Shape, Size
-from matcalc.symbolic.text import brief
+from matcalc.symbolic.expression.nodes import Node, number, rational_value
+from matcalc.symbolic.expression.sizes import Shape, Size
+from matcalc.symbolic.expression.text import brief
 
 MAX_MATRIX_POWER = 100
 

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from matcalc.errors import FormulaError, ParseError
-from matcalc.symbolic.names import canonical_name
-from matcalc.symbolic.parsing import vocabulary
-from matcalc.symbolic.parsing.dialect import MODULE, Dialect
-from matcalc.symbolic.parsing.source import Source
-from matcalc.symbolic.parsing.spelling import (
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading import vocabulary
+from matcalc.symbolic.reading.dialect import MODULE, Dialect
+from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.spelling import (
     ACCENTS,
     BREAK,
     CLOSE_BAR,
@@ -20,7 +20,7 @@ from matcalc.symbolic.parsing.spelling import (
     OPEN_BAR,
     OPEN_NORM,
 )
-from matcalc.symbolic.parsing.terms import GLUED, SPACED, Term, number_term
+from matcalc.symbolic.reading.syntax import GLUED, SPACED, Term, number_term
 
 MAX_NESTING = 1000
 

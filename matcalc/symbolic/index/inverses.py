@@ -20,7 +20,7 @@ from matcalc.symbolic.index.atoms import (
     of_matrix,
     sole_term,
 )
-from matcalc.symbolic.index.terms import (
+from matcalc.symbolic.index.tensors import (
     Atom,
     Factor,
     Tensor,

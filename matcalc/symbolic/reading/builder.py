@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from matcalc.errors import ParseError, ShapeError
-from matcalc.symbolic import nodes, operators as ops
+from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.nodes import Node, postorder, rational_value
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply
-from matcalc.symbolic.nodes import Node, postorder, rational_value
-from matcalc.symbolic.parsing import calls
-from matcalc.symbolic.parsing.calls import Value
-from matcalc.symbolic.parsing.dialect import Dialect
-from matcalc.symbolic.parsing.products import Factor, multiply
-from matcalc.symbolic.parsing.scope import Scope
-from matcalc.symbolic.parsing.source import Source
-from matcalc.symbolic.parsing.terms import SPACED, Term
-from matcalc.symbolic.text import brief
+from matcalc.symbolic.reading import calls
+from matcalc.symbolic.reading.calls import Value
+from matcalc.symbolic.reading.dialect import Dialect
+from matcalc.symbolic.reading.products import Factor, multiply
+from matcalc.symbolic.reading.scope import Scope
+from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.syntax import SPACED, Term
 
 
 @dataclass(frozen=True)

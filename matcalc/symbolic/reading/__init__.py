@@ -10,18 +10,18 @@ from dataclasses import replace
 from typing import TypeVar
 
 from matcalc.errors import FormulaError, ParseError, ShapeError, UnknownSizeError
+from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.nodes import Node, Symbol, names_in, size_names_in
-from matcalc.symbolic.parsing.builder import Builder, Syntax
-from matcalc.symbolic.parsing.dialect import Dialect
-from matcalc.symbolic.parsing.lexer import Lexer
-from matcalc.symbolic.parsing.numpy_text import parse_code
-from matcalc.symbolic.parsing.scope import Scope
-from matcalc.symbolic.parsing.source import Source, point
-from matcalc.symbolic.parsing.spelling import respell
-from matcalc.symbolic.parsing.statement import split_statement
-from matcalc.symbolic.parsing.terms import Term
-from matcalc.symbolic.parsing.unknowns import unknowns_in
+from matcalc.symbolic.reading.builder import Builder, Syntax
+from matcalc.symbolic.reading.dialect import Dialect
+from matcalc.symbolic.reading.lexer import Lexer
+from matcalc.symbolic.reading.numpy_text import parse_code
+from matcalc.symbolic.reading.scope import Scope
+from matcalc.symbolic.reading.source import Source, point
+from matcalc.symbolic.reading.spelling import respell
+from matcalc.symbolic.reading.statement import split_statement
+from matcalc.symbolic.reading.syntax import Term
+from matcalc.symbolic.reading.unknowns import unknowns_in
 
 __all__ = ["parse", "parse_together", "read"]
 
@@ -83,7 +83,7 @@ def parse_together(
 
 
 def _syntax(text: object, scope: Scope) -> Syntax:
-    from matcalc.symbolic.parsing.grammar import parse_tokens  # Lark is slow to import.
+    from matcalc.symbolic.reading.grammar import parse_tokens  # Lark is slow to import.
 
     if not isinstance(text, str):
         raise ParseError(

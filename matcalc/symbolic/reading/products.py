@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from matcalc.errors import ParseError
-from matcalc.symbolic import nodes, operators as ops
+from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply, inner
-from matcalc.symbolic.nodes import Node
-from matcalc.symbolic.parsing import calls
-from matcalc.symbolic.parsing.terms import EITHER_PRODUCT, GLUED, SPACED, Term
-from matcalc.symbolic.parsing.vocabulary import stem
-from matcalc.symbolic.text import brief
+from matcalc.symbolic.reading import calls
+from matcalc.symbolic.reading.syntax import EITHER_PRODUCT, GLUED, SPACED, Term
+from matcalc.symbolic.reading.vocabulary import stem
 
 if TYPE_CHECKING:
-    from matcalc.symbolic.parsing.builder import Builder
+    from matcalc.symbolic.reading.builder import Builder
 
 _USUALLY_FUNCTIONS = ("sigma", "phi", "f", "g")
 

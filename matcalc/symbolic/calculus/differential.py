@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from matcalc.symbolic import nodes
-from matcalc.symbolic.functions import FUNCTIONS, apply, inner
-from matcalc.symbolic.nodes import ONE, Node, number, rational_value, walk
-from matcalc.symbolic.operators import (
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import ONE, Node, number, rational_value, walk
+from matcalc.symbolic.expression.operators import (
     add,
     chain,
     div,
@@ -17,6 +16,7 @@ from matcalc.symbolic.operators import (
     sub,
     transpose,
 )
+from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 
 TWO = number(2)
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import chain, count
 
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic.nodes import Node, Symbol, size_number
-from matcalc.symbolic.sizes import Size, size_product, split_size
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_number
+from matcalc.symbolic.expression.sizes import Size, size_product, split_size
 
 _UNKNOWN = re.compile(r"\?\d+")
 

@@ -5,8 +5,8 @@ import re
 import unicodedata
 
 from matcalc.errors import FormulaError
+from matcalc.symbolic.expression.sizes import Size, size_product, split_size
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.sizes import Size, size_product, split_size
 
 _LOWER_GREEK = dict(
     zip(

@@ -5,7 +5,7 @@ import pytest
 
 import matcalc as mc
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic.parsing import parse_together, read
+from matcalc.symbolic.reading import parse_together, read
 
 
 def declarations(formula):

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic.nodes import ONE, Node, number, ones
-from matcalc.symbolic.operators import (
+from matcalc.symbolic.expression.nodes import ONE, Node, number, ones
+from matcalc.symbolic.expression.operators import (
     chain,
     column,
     describe,
@@ -23,7 +23,7 @@ from matcalc.symbolic.operators import (
     sub,
     transpose,
 )
-from matcalc.symbolic.sizes import Shape, Size, size_product
+from matcalc.symbolic.expression.sizes import Shape, Size, size_product
 
 Layout = tuple[Shape, bool]  # A shape, and whether it is a row.
 

@@ -6,9 +6,9 @@ from typing import Any
 import lark
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.parsing.lexer import Token
-from matcalc.symbolic.parsing.source import Source, point
-from matcalc.symbolic.parsing.terms import Link, Term, call
+from matcalc.symbolic.reading.lexer import Token
+from matcalc.symbolic.reading.source import Source, point
+from matcalc.symbolic.reading.syntax import Link, Term, call
 
 _GRAMMAR = """
 ?start: sum

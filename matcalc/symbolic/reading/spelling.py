@@ -6,9 +6,9 @@ from collections.abc import Container
 from itertools import groupby
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.names import GREEK, canonical_name
-from matcalc.symbolic.parsing.source import Pieces, Source, point
-from matcalc.symbolic.parsing.vocabulary import function_named, is_word, objection
+from matcalc.symbolic.identifiers import GREEK, canonical_name
+from matcalc.symbolic.reading.source import Pieces, Source, point
+from matcalc.symbolic.reading.vocabulary import function_named, is_word, objection
 
 # Private-use characters stand for what plain text cannot say. The user's own are refused.
 OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION, ONES = map(chr, range(0xE000, 0xE006))

@@ -3,16 +3,16 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from matcalc.symbolic import nodes
-from matcalc.symbolic.differential import Change, differentials
+from matcalc.symbolic.calculus.differential import Change, differentials
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node, Symbol, walk
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
 from matcalc.symbolic.index.lowering import Lowering
 from matcalc.symbolic.index.raising import raised
 from matcalc.symbolic.index.shortening import Shortener
-from matcalc.symbolic.index.terms import Tensor, add, constant, moved, scaled
-from matcalc.symbolic.nodes import Node, Symbol, walk
+from matcalc.symbolic.index.tensors import Tensor, add, constant, moved, scaled
 
 
 class Derivation(NamedTuple):

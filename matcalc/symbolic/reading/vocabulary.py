@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.names import GREEK, canonical_name
-from matcalc.symbolic.nodes import Kind
-from matcalc.symbolic.parsing.calls import CALLS
+from matcalc.symbolic.expression.nodes import Kind
+from matcalc.symbolic.identifiers import GREEK, canonical_name
+from matcalc.symbolic.reading.calls import CALLS
 
 _SYNONYMS = {
     "tr": "trace",

@@ -9,8 +9,8 @@ import numpy as np
 
 from matcalc.arrays import Array, rounding_allowance
 from matcalc.errors import InputError
-from matcalc.symbolic.nodes import Symbol
-from matcalc.symbolic.sizes import size_value, split_size
+from matcalc.symbolic.expression.nodes import Symbol
+from matcalc.symbolic.expression.sizes import size_value, split_size
 
 _NEEDED = ("a number", "a 1-D array", "a 2-D array")
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic import nodes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Kind, Node, Symbol
+from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.formula import Formula, merge_symbols
-from matcalc.symbolic.names import checked_name, checked_size
-from matcalc.symbolic.nodes import Kind, Node, Symbol
-from matcalc.symbolic.parsing.unknowns import Unknowns, unknowns_in
-from matcalc.symbolic.parsing.vocabulary import conventional_kind
-from matcalc.symbolic.sizes import Shape
+from matcalc.symbolic.identifiers import checked_name, checked_size
+from matcalc.symbolic.reading.unknowns import Unknowns, unknowns_in
+from matcalc.symbolic.reading.vocabulary import conventional_kind
 
 _SIZE_COUNTS: dict[Kind, int] = {"scalar": 0, "vector": 1, "matrix": 2, "symmetric": 1, "spd": 1}
 _FORMS = "scalar, vector(n), matrix(m,n), symmetric(n) or spd(n); the sizes may be left off"

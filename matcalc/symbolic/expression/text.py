@@ -5,8 +5,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from matcalc.symbolic.naming import name_parts
-from matcalc.symbolic.nodes import Node, walk
+from matcalc.symbolic.expression.abbreviation import name_parts
+from matcalc.symbolic.expression.nodes import Node, walk
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
 _LONGEST_UNNAMED = 70
