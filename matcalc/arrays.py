@@ -37,7 +37,13 @@ def as_real(value: Any, name: str) -> Array:
             f"{name} is complex ({array.dtype}), and matcalc works with real numbers. "
             f"Pass {name}.real, or the real and imaginary parts side by side."
         )
-    return array
+    # JAX would read the bytes of a big-endian array, as FITS files hold them, as native ones.
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def with_dtype(value: Any, dtype: np.dtype) -> Any:
+    """Cast host data on the host. On its way into JAX, int64 would wrap around at 2³¹."""
+    return value.astype(dtype, copy=False) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _as_numpy(value: Any, name: str) -> np.ndarray:

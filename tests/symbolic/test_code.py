@@ -29,7 +29,7 @@ def run(library, derivative, values):
         return np.array((jax.jit(function) if library == "jax" else function)(**values))
 
 
-@pytest.mark.parametrize("library", ["numpy", "jax", "torch"])
+@pytest.mark.parametrize("library", ["numpy", "jax", pytest.param("torch", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("operation", "text", "wrt"), CASES)
 def test_code_computes_the_derivative(library, operation, text, wrt):
     formula = mc.parse(text)
