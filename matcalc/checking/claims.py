@@ -19,7 +19,7 @@ from matcalc.symbolic.compiling.binding import require_declared_structure
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Symbol
 from matcalc.symbolic.expression.operators import describe
-from matcalc.symbolic.expression.sizes import Shape, Size, size_product
+from matcalc.symbolic.expression.sizes import Shape, Size, named_size, size_product
 from matcalc.symbolic.formula import Formula, merge_symbols
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import parse_together, read
@@ -233,7 +233,9 @@ def _refuse_stranger(name: str, formula: Formula, where: str) -> NoReturn:
     options = []
     for size in dict.fromkeys(size for array in arrays for size in array.shape):
         array = next(array for array in arrays if size in array.shape)
-        tied = array._replace(shape=tuple(name if s == size else s for s in array.shape))
+        tied = array._replace(
+            shape=tuple(named_size(name) if s == size else s for s in array.shape)
+        )
         options.append(f'{array.name}="{tied.declaration}"')
     raise InputError(
         f"{name} occurs {where}. If it is a size, say which with a declaration: "
@@ -251,7 +253,7 @@ def _derivative_shape(question: Question) -> tuple[Shape, Shape]:
 
 def _broadcast(side: Formula, shape: Shape, row: bool = False) -> Formula:
     """Read 0 as zeros of any shape, and 1 as a vector of ones."""
-    value = nodes.rational_value(side.node)
+    value = side.node.value
     if not shape or not (value == 0 or (value == 1 and len(shape) == 1)):
         return side
     ones = Formula(nodes.ones(*shape), side.declared)
@@ -283,10 +285,10 @@ def _answer_or_tie(question: Question, seed: int) -> Report:
     if report.mistake != "shape" or len(wanted) != len(question.claim.shape):
         return report
     pairs = {
-        tuple(sorted(map(str, pair))) for pair in zip(wanted, question.claim.shape, strict=True)
+        tuple(sorted(pair, key=str)) for pair in zip(wanted, question.claim.shape, strict=True)
     }
     unequal = [pair for pair in pairs if pair[0] != pair[1]]
-    if question.pinned or len(unequal) != 1 or not all(map(str.isidentifier, unequal[0])):
+    if question.pinned or len(unequal) != 1 or not all(str(n).isidentifier() for n in unequal[0]):
         return report
     ties: dict[Any, Any] = {unequal[0][0]: unequal[0][1]}
     tied = answer(replace(question, ties=ties), seed)

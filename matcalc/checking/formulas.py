@@ -26,16 +26,15 @@ from matcalc.symbolic.compiling.binding import infer_sizes
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import add, chain, sub
-from matcalc.symbolic.expression.sizes import size_value
+from matcalc.symbolic.expression.sizes import Size, size_value
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions import apply, is_piecewise
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
 _SATURATING = ("exp", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
 _TAME = nodes.number(30)
-_PIECEWISE = ("abs", "norm1", "relu", "sign")
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
 
@@ -53,7 +52,7 @@ class Question:
     wrt: str | None = None
     direction: str | None = None
     pinned: Mapping[str, np.ndarray] = field(default_factory=dict)
-    ties: Mapping[str, str | int] = field(default_factory=dict)
+    ties: Mapping[str, Size] = field(default_factory=dict)
     modes: tuple[str, ...] = ()
     by_vec: bool = False
 
@@ -64,7 +63,7 @@ class Question:
     @property
     def has_branches(self) -> bool:
         """Whether agreement in one region may say nothing of another."""
-        return any(node.op in _PIECEWISE for root in self.roots for node in nodes.walk(root))
+        return any(is_piecewise(node) for root in self.roots for node in nodes.walk(root))
 
     @property
     def size_names(self) -> list[str]:

@@ -1,14 +1,22 @@
 """Gradients, Jacobians and Hessians of formulas, as formulas."""
 
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.builders import declare
+from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import Symbol, number
-from matcalc.symbolic.expression.operators import add, describe, div, transpose
-from matcalc.symbolic.formula import Caption, Formula, merge_symbols
+from matcalc.symbolic.expression.nodes import TWO, Node, Symbol
+from matcalc.symbolic.expression.operators import (
+    add,
+    as_scalar,
+    describe,
+    div,
+    has_one_entry,
+    transpose,
+)
+from matcalc.symbolic.formula import Display, Formula, combine, merge_symbols
 from matcalc.symbolic.identifiers import checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
@@ -21,8 +29,7 @@ def grad(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str)
     variable is the symmetric one.
     """
     formula, variable = formula_and_variable(f, wrt, declarations)
-    require_scalar("grad", formula)
-    return _derivative(formula, variable)
+    return derivative(require_scalar("grad", formula), variable)
 
 
 def jacobian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
@@ -30,7 +37,7 @@ def jacobian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | 
     formula, variable = formula_and_variable(f, wrt, declarations)
     name = f"vec({variable.name})" if len(variable.shape) == 2 else variable.name
     label = f"Jacobian of vec(f) by {name}" if len(formula.shape) == 2 else f"Jacobian by {name}"
-    return _with_matrix_form(_derivative(formula, variable), len(formula.shape), label)
+    return derivative(formula, variable, label)
 
 
 def hessian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
@@ -40,20 +47,32 @@ def hessian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | s
     by vec(X) where `kron` can express that.
     """
     formula, variable = formula_and_variable(f, wrt, declarations)
-    require_scalar("hessian", formula)
-    second = _derivative(_derivative(formula, variable), variable)
-    return _with_matrix_form(second, len(variable.shape), f"Hessian by vec({variable.name})")
+    gradient = derivative(require_scalar("hessian", formula), variable)
+    return derivative(gradient, variable, f"Hessian by vec({variable.name})")
 
 
 def hvp(
-    f: Formula | str, wrt: Formula | str, v: Formula | str = "v", /, **declarations: Formula | str
+    f: Formula | str,
+    wrt: Formula | str,
+    v: Formula | str | None = None,
+    /,
+    **declarations: Formula | str,
 ) -> Formula:
     """The Hessian of a scalar formula times `v`, which has the variable's shape.
 
-    `v` is a new symbol's name, or a symbol. The Hessian itself is never formed.
+    `v` is a symbol or its name. By default it is a new symbol v, or v1 if the formula uses v.
+    The Hessian itself is never formed.
     """
     formula, variable = formula_and_variable(f, wrt, declarations)
-    require_scalar("hvp", formula)
+    gradient = derivative(require_scalar("hvp", formula), variable)
+    if v is None:
+        taken = {
+            variable.name,
+            *formula.sizes,
+            *(s.name for s in nodes.symbols_in(formula.program)),
+        }
+        taken |= {s.name for s in formula.declared if s.shape != variable.shape}
+        v = next(name for name in chain(["v"], map("v{}".format, count(1))) if name not in taken)
     if isinstance(v, str) and checked_name(v) not in formula.symbols:
         v = declare(v, "matrix" if variable.symmetric else variable.kind, *variable.shape)
     given = formula.symbol(v)
@@ -64,9 +83,12 @@ def hvp(
             f"The direction needs the variable's shape: {wanted}, but {describe(direction)}."
         )
     if variable.symmetric and not given.symmetric:
-        direction = div(add(direction, transpose(direction)), number(2))
-    product = derivation.directional(_derivative(formula, variable).node, variable, direction)
-    return Formula(product, merge_symbols(formula.declared, [variable, given]))
+        direction = div(add(direction, transpose(direction)), TWO)
+    return Formula(
+        autodiff.directional(gradient.program, variable, nodes.symbol(given)),
+        merge_symbols(formula.declared, [variable, given]),
+        display=Display(lambda: derivation.directional(gradient.node, variable, direction)),
+    )
 
 
 def simplify(f: Formula | str, /, **declarations: Formula | str) -> Formula:
@@ -83,12 +105,15 @@ def formula_and_variable(
         declarations = {wrt.node.detail.name: wrt, **declarations}
     formula = read(f, declarations)
     variable = formula.symbol(wrt)
-    return Formula(formula.node, merge_symbols(formula.declared, [variable])), variable
+    return replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
 
 
-def require_scalar(what: str, formula: Formula) -> None:
+def require_scalar(what: str, formula: Formula) -> Formula:
+    """The formula if it is a scalar, or its entry if it is 1×1."""
     if not formula.shape:
-        return
+        return formula
+    if has_one_entry(formula.program):
+        return combine(as_scalar, formula)
     # In x'*A*x + c, the vector c is tied to nothing, and was most likely meant as a number.
     shapes = [found.shape for found in formula.declared]
     lone = [s.name for s in formula.declared if s.shape == formula.shape and len(s.shape) == 1]
@@ -108,13 +133,13 @@ def increment(formula: Formula, variable: Symbol) -> Symbol:
     return Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
 
 
-def _derivative(formula: Formula, variable: Symbol) -> Formula:
-    found = derivation.derive(formula.node, variable, increment(formula, variable))
-    return Formula(found.result, formula.declared)
+def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
+    """The derivative of any formula. `label` introduces its form by `vec`, where it needs one."""
+    # The display holds no formula, so that it keeps no kernel alive.
+    root, inner, dx = formula.program, formula.display, increment(formula, variable)
 
+    def shortest() -> Node:
+        return derivation.derive(inner.node if inner else root, variable, dx).result
 
-def _with_matrix_form(result: Formula, rows: int, label: str) -> Formula:
-    if len(result.shape) <= 2 or max(rows, len(result.shape) - rows) > 2:
-        return result
-    matrix = derivation.flattened(result.node, rows)
-    return replace(result, caption=Caption(label, matrix)) if matrix else result
+    display = Display(shortest, label, root.ndim)
+    return Formula(autodiff.derivative(root, variable), formula.declared, display=display)

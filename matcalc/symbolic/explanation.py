@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
 from matcalc.errors import InputError
-from matcalc.symbolic.derivatives import formula_and_variable, increment, require_scalar
+from matcalc.symbolic.derivatives import derivative, formula_and_variable, increment, require_scalar
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, walk
 from matcalc.symbolic.expression.operators import column, einsum, matmul, mul
@@ -81,7 +81,7 @@ def explain(
     if kind not in ("grad", "jacobian", "hessian"):
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
     if kind != "jacobian":
-        require_scalar(kind, formula)
+        formula = require_scalar(kind, formula)
     dx = increment(formula, variable)
     x, x_latex = variable.name, name_latex(variable.name)
     name = next(name for name in ("f", "F", "phi", "f_") if name not in formula.symbols)
@@ -100,7 +100,7 @@ def _steps(
     formula: Formula, variable: Symbol, dx: Symbol, name: tuple[str, str], result: tuple[str, str]
 ) -> list[Step]:
     """The steps of one differentiation. `name` and `result` are each text and LaTeX."""
-    stable, changes, derivative = derivation.derive(formula.node, variable, dx)
+    stable, changes, shortest = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
         return Formula(node, (*formula.declared, dx))
@@ -116,14 +116,12 @@ def _steps(
             if change.node in used and (not plain or node == stable):
                 part = wrapped(node)
                 left = f"d({part})", rf"\mathrm{{d}}\!\left({part.latex()}\right)"
-                right = wrapped(
-                    min(change.node, derivation.tidied(change.node), key=lambda n: n.length)
-                )
+                right = wrapped(derivation.tidied(change.node))
                 rule = change.rule
                 steps.append(
                     Step("differential", part, right, rule, *(whole if node == stable else left))
                 )
-    collected = wrapped(_applied(derivative, nodes.symbol(dx), formula.node))
+    collected = wrapped(_applied(shortest, nodes.symbol(dx), formula.node))
     if steps[-1:] and collected != steps[-1].right:
         rule = f"collect {dx.name}" + f", with {dx.name} symmetric" * variable.symmetric
         steps.append(Step("differential", formula, collected, rule, *whole))
@@ -134,18 +132,18 @@ def _steps(
     )
     return [
         *steps,
-        Step("derivative", formula, Formula(derivative, formula.declared), rule, *result),
+        Step("derivative", formula, derivative(formula, variable), rule, *result),
     ]
 
 
-def _applied(derivative: Node, dx: Node, function: Node) -> Node:
+def _applied(slope: Node, dx: Node, function: Node) -> Node:
     """The differential that a derivative stands for."""
     if not dx.ndim:
-        return mul(derivative, dx)
+        return mul(slope, dx)
     if not function.ndim:
-        return inner(derivative, dx)
-    if function.ndim == dx.ndim == 1 and 1 not in function.shape:
-        return matmul(derivative, dx)
-    letters = ascii_lowercase[8 : 8 + derivative.ndim]
+        return inner(slope, dx)
+    if function.ndim == dx.ndim == 1:
+        return matmul(slope, dx)
+    letters = ascii_lowercase[8 : 8 + slope.ndim]
     outer, own = letters[: function.ndim], letters[function.ndim :]
-    return einsum(f"{letters},{own}->{outer}", column(derivative), dx)
+    return einsum(f"{letters},{own}->{outer}", column(slope), dx)

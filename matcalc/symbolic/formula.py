@@ -5,22 +5,24 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Parameter, Signature
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from matcalc.arrays import as_real, float_dtype, with_dtype
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic import literal
-from matcalc.symbolic.compiling.binding import refuse_unknown
+from matcalc.symbolic.compiling.binding import bound_sizes, missing_value, refuse_unknown
 from matcalc.symbolic.compiling.kernel import Kernel
 from matcalc.symbolic.compiling.source import exported
 from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
-from matcalc.symbolic.expression.text import to_text
+from matcalc.symbolic.expression.text import brief, to_text
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.index.derivation import flattened
 from matcalc.symbolic.latex import text_latex, to_latex
 
 Operand: TypeAlias = "Formula | float | Fraction"
@@ -33,6 +35,33 @@ class Caption(NamedTuple):
     node: Node
 
 
+class Display:
+    """How a derivative is shown. The search for its shortest form waits until that is asked for."""
+
+    def __init__(self, shortest: Callable[[], Node], label: str = "", rows: int = 0) -> None:
+        self._shortest, self._label, self._rows = shortest, label, rows
+
+    @cached_property
+    def node(self) -> Node:
+        return self._shortest()
+
+    @cached_property
+    def caption(self) -> Caption | None:
+        """The form by `vec`, of the first `rows` axes and of the others, if `kron` gives one."""
+        sides = (self._rows, self.node.ndim - self._rows)
+        if not self._label or self.node.ndim <= 2 or max(sides) > 2:
+            return None
+        matrix = flattened(self.node, self._rows)
+        return Caption(self._label, matrix) if matrix else None
+
+    def __reduce__(self) -> tuple:
+        return Display, (partial(_same, self.node), self._label, self._rows)
+
+
+def _same(node: Node) -> Node:
+    return node
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Formula:
     """An immutable matrix expression. Print it, typeset it, or call it on arrays.
@@ -41,11 +70,21 @@ class Formula:
     A call takes each symbol's value by keyword, and is compiled once per shape and dtype.
     """
 
-    node: Node
+    program: Node  # What a call computes: the formula as typed, and the derivatives taken of it.
     declared: tuple[Symbol, ...] = ()
-    caption: Caption | None = field(default=None, kw_only=True)
+    display: Display | None = field(default=None, kw_only=True)
 
     __array_ufunc__ = None  # NumPy then leaves `array @ formula` to the methods below.
+
+    @property
+    def node(self) -> Node:
+        """The expression as it is printed. For a derivative, that is its shortest form."""
+        return self.display.node if self.display else self.program
+
+    @property
+    def caption(self) -> Caption | None:
+        """The matrix form in which a derivative with three or four indices is printed, if any."""
+        return self.display.caption if self.display else None
 
     @cached_property
     def symbols(self) -> Mapping[str, Symbol]:
@@ -55,13 +94,13 @@ class Formula:
     @property
     def shape(self) -> Shape:
         """The sizes of the result's axes. A row or column has one axis."""
-        return self.node.shape
+        return self.program.shape
 
-    @property
+    @cached_property
     def sizes(self) -> frozenset[str]:
         """The size names in the formula and its declarations. A call may give any of them."""
         shapes = (found.shape for found in self.declared)
-        return frozenset(nodes.size_names_in(self.node) | nodes.names_in(*shapes))
+        return frozenset(nodes.size_names_in(self.program) | nodes.names_in(*shapes))
 
     @property
     def T(self) -> "Formula":
@@ -94,16 +133,24 @@ class Formula:
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return Kernel(self.node, self.symbols)
+        program, display = self.program, self.display
+        return Kernel(
+            program, lambda: display.node if display else program, self.symbols, self.sizes
+        )
 
     def __call__(self, /, **values: Any) -> Any:
         """Evaluate on arrays. A size that no array determines is passed as an integer."""
         return self._kernel(values)
 
     def literal(self, /, **values: Any) -> Any:
-        """Evaluate in JAX exactly as written, with no simplifying or compiling."""
-        arrays = {canonical_name(name): value for name, value in values.items()}
-        return literal.evaluate(self.node, arrays, self._kernel.sizes(values))
+        """Evaluate in JAX exactly as printed, with no simplifying or compiling."""
+        sizes = bound_sizes(self.symbols, self.sizes, values)
+        named = {canonical_name(name): value for name, value in values.items()}
+        if error := missing_value(self.node, self.symbols, named, sizes):
+            raise error
+        arrays = {name: as_real(named[name], name) for name in named if name in self.symbols}
+        floats = {name: with_dtype(array, float_dtype(array)) for name, array in arrays.items()}
+        return literal.evaluate(self.node, floats, sizes)
 
     def latex(self) -> str:
         """The formula as LaTeX, without delimiters."""
@@ -114,7 +161,7 @@ class Formula:
 
     def code(self, library: str = "numpy", /, name: str = "f") -> str:
         """The source of one stand-alone function, for "numpy", "jax" or "torch"."""
-        return exported(self.node, self.declared, library, name)
+        return exported(self.program, self.declared, library, name, brief(self.node, 88))
 
     def __str__(self) -> str:
         if self.caption:
@@ -147,7 +194,7 @@ class Formula:
         )
 
     def __reduce__(self) -> tuple:
-        return Formula, (self.node, self.declared), {"caption": self.caption}
+        return Formula, (self.program, self.declared), {"display": self.display}
 
     def __eq__(self, other: object) -> bool:
         """Whether both are written alike. `equivalent` compares their values."""
@@ -222,7 +269,11 @@ def combine(build: Callable[..., Node], *operands: object) -> Formula:
     """Apply a function of nodes to formulas and numbers, pooling their symbols."""
     formulas = [as_formula(operand) for operand in operands]
     declared = merge_symbols(*(formula.declared for formula in formulas))
-    return Formula(build(*(formula.node for formula in formulas)), declared)
+    printed = build(*(formula.node for formula in formulas))
+    if not any(formula.display for formula in formulas):
+        return Formula(printed, declared)
+    program = build(*(formula.program for formula in formulas))
+    return Formula(program, declared, display=Display(lambda: printed))
 
 
 def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic.expression.sizes import Size, size_product, split_size
+from matcalc.symbolic.expression.sizes import Size, named_size, size_product
 from matcalc.symbolic.functions import FUNCTIONS
 
 _LOWER_GREEK = dict(
@@ -24,9 +24,10 @@ GREEK = _LOWER_GREEK | {
 
 CALL_OPTIONS = ("wrt", "method", "kind")
 MODULES = ("np", "jnp", "jax", "torch")  # Exported code refers to these.
-_WORDS = ("eye", "ones", "einsum", "adjugate", "pi", "where", "axis")
+_WORDS = ("eye", "ones", "einsum", "pi", "axis")
 RESERVED = frozenset({*FUNCTIONS, *_WORDS, *CALL_OPTIONS, *MODULES})
 MAX_NAME_LENGTH = 64
+_MOST_SIZE_DIGITS = 18  # An array's length is an int64.
 
 
 def canonical_name(name: str) -> str:
@@ -54,8 +55,17 @@ def checked_name(name: object, what: str = "symbol") -> str:
 
 
 def checked_size(size: object) -> Size:
-    """A positive integer, a name, or a product of these such as "m*n"."""
-    count, names = split_size(str(size))
-    if isinstance(size, bool | float) or count < 1 or any(name.startswith("-") for name in names):
+    """A positive integer, a name, or sums and products of these such as "m*n+1"."""
+    products = [[part.strip() for part in term.split("*")] for term in str(size).split("+")]
+    parts = [part for product in products for part in product]
+    if isinstance(size, bool | float) or any(re.fullmatch(r"0*|-.*", part) for part in parts):
         raise FormulaError(f"A size is a name or a positive integer, not {size!r}.")
-    return size_product(count, *(checked_name(name, "size") for name in names))
+    total: Size = 0
+    for product in products:
+        total += size_product(*map(_size_factor, product))
+    return total
+
+
+def _size_factor(text: str) -> Size:
+    is_integer = text.isdecimal() and len(text) <= _MOST_SIZE_DIGITS
+    return int(text) if is_integer else named_size(checked_name(text, "size"))

@@ -6,8 +6,9 @@ from fractions import Fraction
 from itertools import groupby
 
 from matcalc.symbolic.expression.abbreviation import name_parts
-from matcalc.symbolic.expression.nodes import Node, rational_value, walk
-from matcalc.symbolic.expression.sizes import Size, split_size
+from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.sizes import Size, monomials
 from matcalc.symbolic.expression.text import (
     ATOM,
     NEGATION,
@@ -17,6 +18,7 @@ from matcalc.symbolic.expression.text import (
     Printed,
     is_elementwise_product,
     number_text,
+    printed,
 )
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.identifiers import GREEK
@@ -46,10 +48,7 @@ def to_latex(root: Node, taken: Iterable[str] = ()) -> str:
 
 def flat_latex(root: Node) -> str:
     """Typeset `root` in full, naming no part."""
-    done: dict[Node, Printed] = {}
-    for node in walk(root):
-        done[node] = _typeset(node, done)
-    return done[root].text
+    return printed(root, _typeset)
 
 
 def text_latex(text: str) -> str:
@@ -77,8 +76,10 @@ def name_latex(name: str) -> str:
 
 
 def _size(size: Size) -> str:
-    count, names = split_size(size)
-    return " ".join([str(count)] * (count != 1 or not names) + [name_latex(n) for n in names])
+    return " + ".join(
+        " ".join([str(count)] * (count != 1 or not names) + [name_latex(n) for n in names])
+        for names, count in monomials(size)
+    )
 
 
 def _number(value: Fraction) -> Printed:
@@ -112,7 +113,8 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
         case "number":
             return _number(node.detail)
         case "size":
-            return Printed(_size(node.detail), PRODUCT if "*" in node.detail else ATOM)
+            text = _size(node.detail)
+            return Printed(text, SUM if "+" in text else PRODUCT if " " in text else ATOM)
         case "pi":
             return Printed(r"\pi")
         case "eye":
@@ -134,7 +136,7 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
         case "matpow" if node.args[0].op == "inv":
             return _raised(done[node.args[0].args[0]], f"-{args[1].text}")
         case "pow" | "matpow":
-            value = rational_value(node.args[1])
+            value = node.args[1].value
             exponent = args[1].text if value is None or value.denominator > 12 else str(value)
             if node.op == "pow" and node.ndim:
                 exponent = rf"\odot {exponent if args[1].level > SUM else _bracket(exponent)}"
@@ -156,8 +158,12 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
 def _call(node: Node, args: list[Printed]) -> Printed:
     texts = [arg.text for arg in args]
     template = FUNCTIONS[node.op].latex
-    if node.op == "norm" and node.args[0].ndim == 2:
+    if node.detail is not None:
+        template = ""
+    elif node.op == "norm" and node.args[0].ndim == 2:
         template += "_F"
+    elif node.op in HAVE_MATRIX_FORMS and node.ndim == 2 and node.shape[0] == node.shape[1]:
+        template = rf"\operatorname{{{{{node.op}}}}}_\odot({{0}})"  # Not the matrix function.
     if node.op == "logdet" and getattr(node.args[0].detail, "kind", None) == "spd":
         template = r"\log\det({0})"
     if template.endswith("({0})"):
@@ -165,7 +171,8 @@ def _call(node: Node, args: list[Printed]) -> Printed:
     if template:
         return Printed(template.format(*texts))
     along = "" if node.detail is None else rf"_{{\text{{axis }} {node.detail}}}"
-    return Printed(rf"\operatorname{{{node.op}}}{along}" + _bracket(", ".join(texts)))
+    name = node.op.replace("_", r"\_")
+    return Printed(rf"\operatorname{{{name}}}{along}" + _bracket(", ".join(texts)))
 
 
 def _product(node: Node, done: dict[Node, Printed]) -> Printed:
@@ -206,7 +213,8 @@ def _fraction(above: Node, below: Printed, done: dict[Node, Printed]) -> Printed
     scale, body, first = "1", _factor(above, done, PRODUCT), above
     while first.op == "matmul":
         first = first.args[0]
-    if first.op == "mul" and not first.args[0].ndim and first.args[0].op != "neg":
+    is_scaled = first.op == "mul" and not first.args[0].ndim and first.args[0].op != "neg"
+    if is_scaled and first.args[0] in done:
         lead = _factor(first.args[0], done, NEGATION)
         if body.startswith(lead):
             scale = done[first.args[0]].text

@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from matcalc.arrays import full_precision
-from matcalc.symbolic.expression.nodes import Node, rational_value, walk
+from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.sizes import size_value
 from matcalc.symbolic.functions import FUNCTIONS
 
@@ -54,20 +54,19 @@ def _value(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
         case "matpow":
             return jnp.linalg.matrix_power(args[0], int(node.args[1].detail))
         case "pow":
-            exponent = rational_value(node.args[1])
+            exponent = node.args[1].value
             whole = exponent is not None and exponent.denominator == 1 and abs(exponent) < 2**31
             return args[0] ** (int(exponent) if exponent is not None and whole else args[1])
         case "einsum":
             return jnp.einsum(node.detail, *args)
-        case "kron":
-            rows = tuple(arg.row for arg in node.args)
-            return FUNCTIONS["kron"].evaluate(*args, rows).reshape(shape)
-        case "unvec" | "commutation" | "stacking":
-            lengths = [size_value(str(arg.detail), sizes) for arg in node.args[-2:]]
-            return FUNCTIONS[node.op].evaluate(*args[:-2], *lengths)
     if node.op in _OPERATORS:
         return _OPERATORS[node.op](*args)
     function = FUNCTIONS[node.op]
-    if function.takes_axis:
-        return function.evaluate(*args, axis=node.detail)
-    return function.evaluate(*args)
+    assert function.evaluate, f"{node.op} is internal"
+    for position, (operand, kind) in enumerate(zip(node.args, function.operands, strict=True)):
+        if kind == "size":
+            args[position] = int(operand.value or size_value(operand.detail, sizes))
+        elif function.family == "reshaping" and operand.ndim < 2:
+            args[position] = args[position].reshape((1, -1) if operand.row else (-1, 1))
+    axis = [] if node.detail is None else [node.detail]
+    return function.evaluate(*args, *axis).reshape(shape)

@@ -3,10 +3,10 @@
 from matcalc.errors import FormulaError
 from matcalc.symbolic.derivatives import formula_and_variable, grad, jacobian, require_scalar
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import ZERO, substitute, symbols_in, walk
-from matcalc.symbolic.expression.operators import mul
+from matcalc.symbolic.expression.nodes import substitute, symbols_in, walk
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import is_piecewise
 from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import contract, power
 from matcalc.symbolic.index.lowering import Lowering
@@ -23,22 +23,20 @@ def stationary_point(
     For `norm(y - X*beta)^2` it is `inv(X'*X)*X'*y`. It exists where the Hessian is invertible.
     """
     formula, variable = formula_and_variable(f, wrt, declarations)
-    require_scalar("stationary_point", formula)
+    formula = require_scalar("stationary_point", formula)
     name = variable.name
     if len(variable.shape) > 1:
         raise FormulaError(f"stationary_point solves for a vector, but {name} is a matrix.")
     gradient = grad(formula, name)
     curvature = jacobian(gradient, name).node
     # The gradient of |x| jumps, though its own derivative is zero wherever there is one.
-    jumps = [node for node in walk(gradient.node) if node.op == "sign"]
+    jumps = [node for node in walk(gradient.node) if is_piecewise(node)]
     if any(variable in symbols_in(node) for node in (curvature, *jumps)):
         raise FormulaError(
             f"The objective is not quadratic in {name}: its gradient {brief(gradient.node)} is "
             "not affine, so there is no general closed form. Use minimize to solve it numerically."
         )
-    origin = substitute(
-        gradient.node, {nodes.symbol(variable): mul(ZERO, nodes.ones(*variable.shape))}
-    )
+    origin = substitute(gradient.node, {nodes.symbol(variable): nodes.zeros(*variable.shape)})
     lowering, shorten = Lowering(), Shortener()
     lowering(formula.node)
     spellings = dict(lowering.spellings)  # The user's own, without those of the derivatives.

@@ -1,5 +1,6 @@
 """Compile an expression to array code. A kernel is the JAX code, for known sizes, jitted.
 
-`scheduling` turns index form into a graph of array `steps`, with `contraction` ordering each
-product, and `source` prints that graph for one of the `libraries`.
+`planning` turns an expression into a graph of array `steps`, using the `structure` of each part,
+with `contraction` to order each product and `work` to choose among plans. `source` prints the
+plan for one of the `libraries`, and `kernel` runs it on the values that `binding` has checked.
 """

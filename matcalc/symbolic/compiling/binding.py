@@ -2,6 +2,7 @@
 
 import difflib
 import operator
+from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from matcalc.arrays import Array, rounding_allowance
 from matcalc.errors import InputError
-from matcalc.symbolic.expression.nodes import Symbol
-from matcalc.symbolic.expression.sizes import size_value, split_size
+from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.identifiers import canonical_name
 
 _NEEDED = ("a number", "a 1-D array", "a 2-D array")
 
@@ -26,9 +28,49 @@ def given_size(name: str, value: Any) -> int:
     try:
         if (length := operator.index(int(value) if float(value).is_integer() else value)) > 0:
             return length
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"The size {name} must be a positive integer, not {value!r}.")
+
+
+def as_float(value: float, name: str) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise InputError(f"{name} is an integer beyond the range of float64.") from None
+
+
+def bound_sizes(
+    symbols: Mapping[str, Symbol], sizes: Collection[str], values: Mapping[str, Any]
+) -> dict[str, int]:
+    """The sizes that a call's values imply. Unknown or ill-shaped values are errors."""
+    given, shapes = {}, {}
+    for spelling, value in values.items():
+        name = canonical_name(spelling)
+        if name in given or name in shapes:
+            raise InputError(f"{name} is passed twice, once as {spelling}.")
+        if name in sizes:
+            given[name] = given_size(name, value)
+        elif name in symbols:
+            shapes[name] = np.shape(value)
+        else:
+            raise refuse_unknown(spelling, symbols)
+    return infer_sizes(symbols, shapes, given)
+
+
+def missing_value(
+    root: Node, symbols: Mapping[str, Symbol], passed: Collection[str], sizes: Collection[str]
+) -> InputError | None:
+    """The error for a call that lacks a symbol or size of `root`; None if it has them all."""
+    if missing := [found for found in symbols_in(root) if found.name not in passed]:
+        wanted = ", ".join(f"{found.name} ({found.declaration})" for found in missing)
+        return InputError(f"A value is needed for {wanted}.")
+    for name in sorted(size_names_in(root).difference(sizes)):
+        carriers = [s.name for s in symbols.values() if name in names_in(s.shape)]
+        absent = [carrier for carrier in carriers if carrier not in passed]
+        hint = f", or pass {absent[0]}" if absent else ""
+        return InputError(f"The size {name} is unknown. Pass {name}= as an integer{hint}.")
+    return None
 
 
 def infer_sizes(
@@ -52,14 +94,14 @@ def infer_sizes(
         if 0 in shape:
             raise InputError(f"{name} is empty: it has shape {shape}.")
         axes += [(name, *pair) for pair in zip(declared.shape, shape, strict=True)]
-    # Plain names come first, so that a product such as m*n has at most one unknown left.
-    for name, size, length in sorted(axes, key=lambda axis: "*" in str(axis[1])):
-        parts = split_size(size)[1]
+    # Plain names come first, so that a size such as m*n has at most one unknown left.
+    for name, size, length in sorted(axes, key=lambda axis: len(size_names(axis[1]))):
+        parts = size_names(size)
         unknown = [part for part in parts if part not in sizes]
-        if len(unknown) > 1:
+        if len(set(unknown)) > 1:
             continue
-        for part in unknown:
-            sizes[part] = max(1, length // size_value(size, {**sizes, part: 1}))
+        for part in unknown[:1]:
+            sizes[part] = _solved(size, part, sizes, length)
             origins[part] = f"{name} makes {part} = {sizes[part]}"
         if size_value(size, sizes) != length:
             reasons = "".join(f", and {origins[part]}" for part in parts)
@@ -68,6 +110,12 @@ def infer_sizes(
                 f"{shapes[name]}{reasons}."
             )
     return sizes
+
+
+def _solved(size: Size, name: str, others: Mapping[str, int], length: int) -> int:
+    """The least value of `name` at which `size` reaches `length`. Sizes grow with each name."""
+    values = range(1, length + 1)
+    return 1 + bisect_left(values, length, key=lambda n: size_value(size, {**others, name: n}))
 
 
 def require_declared_structure(declared: Symbol, value: Array) -> None:

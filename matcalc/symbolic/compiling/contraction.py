@@ -1,96 +1,99 @@
-"""Evaluate one product in its cheapest order, without forming matrices that need not exist."""
+"""Multiply out the factors of one product, two at a time.
 
-from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import NamedTuple
+Labels from 0 up are the result's axes. Negative ones are summed over.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 
 import opt_einsum
 
 from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.steps import Value
-from matcalc.symbolic.index.tensors import Indices
+from matcalc.symbolic.compiling.work import work
+from matcalc.symbolic.expression.nodes import ONE
+from matcalc.symbolic.expression.sizes import entry_count, size_value
 
-_MOST_OPERANDS_SEARCHED = 14
+WORTHWHILE = 0.9
+"""Work is reordered only if at most this share remains: the typed order has the known rounding."""
+
+_MOST_FACTORS_SEARCHED = 10  # The exact search for the best order takes exponential time.
 
 
-class Operand(NamedTuple):
-    """A factor that is evaluated only on demand.
+def absorbed(factors: Sequence[Value], sizes: Mapping[str, int]) -> tuple[Value, ...]:
+    """Take each step that costs no more than reading its operands, as a scaling or A*x does.
 
-    `applied(other, shared)` may give its matrix product with `other` without evaluating it, as
-    a solve does for an inverse.
+    No order can save such a step's work, and taking it at once keeps the typed scaling.
+    What remains are products that grow, such as A*B and x*y'.
     """
+    uses = Counter(label for factor in factors for label in factor.labels)
+    factors = [steps.summed(f, {i for i in f.labels if i >= 0 or uses[i] > 1}) for f in factors]
 
-    labels: Indices
-    value: Callable[[], Value]
-    applied: Callable[[Value, int], Value | None] | None = None
+    def effort(pair: tuple[int, int]) -> tuple[int, bool, bool]:
+        small, large = sorted((factors[k] for k in pair), key=lambda factor: len(factor.labels))
+        only_scales = _needed(factors, pair).issuperset(small.labels)
+        return entry_count(large.node.shape, sizes), only_scales, steps.is_inverse(large)
 
-
-def ready(value: Value) -> Operand:
-    return Operand(value.labels, lambda: value)
-
-
-def contracted(operands: list[Operand], output: Indices, lengths: Mapping[int, int]) -> Value:
-    """The product, summed over the labels that are not in `output`."""
-    operands = list(operands)
-
-    def combine(*positions: int) -> None:
-        taken = [operands.pop(position) for position in sorted(positions, reverse=True)][::-1]
-        keep = {*output, *(label for operand in operands for label in operand.labels)}
-        operands.append(reduce(lambda a, b: ready(_pair(a, b, keep, output)), taken))
-
-    while pair := _free_step(operands, output):
-        combine(*pair)
-    for positions in _path(operands, output, lengths):
-        combine(*positions)
-    return steps.summed(operands[0].value(), set(output))
+    while nested := [
+        (i, j)
+        for (i, a), (j, b) in combinations(enumerate(factors), 2)
+        if {*a.labels} <= {*b.labels} or {*b.labels} <= {*a.labels}
+    ]:
+        factors = _with_pair_taken(factors, min(nested, key=effort))
+    return tuple(factors)
 
 
-def _free_step(operands: list[Operand], output: Indices) -> tuple[int, int] | None:
-    """A pair that is never dearer to take first: two alike, or a vector at the end of a chain."""
-    users: dict[int, list[int]] = {}
-    for position, operand in enumerate(operands):
-        for label in operand.labels:
-            users.setdefault(label, []).append(position)
-    ends = []
-    for label, positions in users.items():
-        seen: dict[frozenset[int], int] = {}
-        for position in positions:
-            if (
-                twin := seen.setdefault(frozenset(operands[position].labels), position)
-            ) != position:
-                return twin, position
-        if len(positions) == 2 and label not in output and frozenset([label]) in seen:
-            ends.append((positions[0], positions[1]))
-    # The newest operand is last, so a chain is followed to its end before another is begun.
-    return max(ends, key=max, default=None)
+def contracted(factors: Sequence[Value], sizes: Mapping[str, int]) -> Value:
+    """The product, from left to right unless another order saves enough."""
+    in_order = _along(factors, [(0, 1)] * (len(factors) - 1), keep_place=True)
+    if len(factors) <= 2:
+        return in_order
+    best = _along(factors, _best_path(factors, sizes), keep_place=False)
+    known = {factor.node for factor in factors}
+    saves = work(best.node, sizes, known) <= WORTHWHILE * work(in_order.node, sizes, known)
+    return best if saves else in_order
 
 
-def _path(operands: list[Operand], output: Indices, lengths: Mapping[int, int]) -> list[tuple]:
-    if len(operands) <= 2:
-        return [(0, 1)] * (len(operands) - 1)
-    inputs = [frozenset(map(opt_einsum.get_symbol, operand.labels)) for operand in operands]
-    free = frozenset(map(opt_einsum.get_symbol, output)) & frozenset().union(*inputs)
-    sizes = {opt_einsum.get_symbol(label): length for label, length in lengths.items()}
-    if len(inputs) > _MOST_OPERANDS_SEARCHED:
-        return list(opt_einsum.paths.greedy(inputs, free, sizes))
-    thorough = len(inputs) <= _MOST_OPERANDS_SEARCHED // 2
-    search = opt_einsum.DynamicProgramming(search_outer=thorough, cost_cap=not thorough)
-    return list(search(inputs, free, sizes))
+def _along(factors: Sequence[Value], path: Iterable[tuple[int, int]], keep_place: bool) -> Value:
+    """Follow a path. Each product replaces its first factor, or as in opt_einsum goes last."""
+    factors = list(factors)
+    for pair in path:
+        factors = _with_pair_taken(factors, pair)
+        if not keep_place:
+            factors.append(factors.pop(min(pair)))
+    return factors[0] if factors else Value(ONE)
 
 
-def _pair(left: Operand, right: Operand, keep: set[int], order: Indices) -> Value:
-    shared = set(left.labels) & set(right.labels)
-    plain = len(shared) == 1 and not shared & keep and set(left.labels) ^ set(right.labels) <= keep
-    if plain and max(len(left.labels), len(right.labels)) <= 2:
-        (label,) = shared
+def _best_path(factors: Sequence[Value], sizes: Mapping[str, int]) -> list[tuple[int, int]]:
+    lengths = {label: size for factor in factors for label, size in factor.sizes.items()}
+    letters = {label: opt_einsum.get_symbol(place) for place, label in enumerate(lengths)}
+    inputs = [frozenset(letters[label] for label in factor.labels) for factor in factors]
+    output = frozenset(letter for label, letter in letters.items() if label >= 0)
+    exact = opt_einsum.DynamicProgramming(search_outer=True)
+    search = exact if len(factors) <= _MOST_FACTORS_SEARCHED else opt_einsum.paths.greedy
+    return search(inputs, output, {letters[i]: size_value(n, sizes) for i, n in lengths.items()})
+
+
+def _needed(factors: Sequence[Value], pair: tuple[int, int]) -> set[int]:
+    """The labels that outlive the product of a pair."""
+    return {i for k, f in enumerate(factors) for i in f.labels if i >= 0 or k not in pair}
+
+
+def _with_pair_taken(factors: Sequence[Value], pair: tuple[int, int]) -> list[Value]:
+    first, second = sorted(pair)
+    product = _product(factors[first], factors[second], _needed(factors, pair))
+    return [*factors[:first], product, *factors[first + 1 : second], *factors[second + 1 :]]
+
+
+def _product(left: Value, right: Value, keep: set[int]) -> Value:
+    shared = {*left.labels} & {*right.labels}
+    if len(shared) == 1 and not shared & keep and max(len(left.labels), len(right.labels)) <= 2:
         for matrix, other in ((left, right), (right, left)):
-            if matrix.applied and (result := matrix.applied(other.value(), label)):
-                return result
-    first, second = (steps.summed(operand.value(), keep | shared) for operand in (left, right))
-    small, large = sorted((set(first.labels), set(second.labels)), key=len)
-    if len(shared) == 1 and not shared & keep and len(large) <= 2:
-        return steps.matmul(first, second, *shared)
-    if shared <= keep or small == large:
-        return steps.summed(steps.entrywise("mul", first, second, order), keep)
-    labels = tuple(label for label in dict.fromkeys(first.labels + second.labels) if label in keep)
-    return steps.einsum(labels, first, second)
+            if steps.is_inverse(matrix):
+                return steps.solved(matrix, other, *shared)
+        return steps.matmul(left, right, *shared)
+    if shared <= keep or {*left.labels} == {*right.labels}:
+        return steps.summed(steps.entrywise("mul", left, right), keep)
+    labels = tuple(label for label in dict.fromkeys(left.labels + right.labels) if label in keep)
+    return steps.einsum(labels, left, right)

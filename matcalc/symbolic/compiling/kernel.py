@@ -8,19 +8,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import as_real, float_dtype, full_precision, host_precision, is_jax, to_host
-from matcalc.errors import InputError
+from matcalc.arrays import (
+    as_real,
+    float_dtype,
+    full_precision,
+    host_precision,
+    is_jax,
+    to_host,
+    with_dtype,
+)
+from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.binding import (
+    as_float,
+    bound_sizes,
     given_size,
-    infer_sizes,
-    refuse_unknown,
+    missing_value,
     require_declared_structure,
 )
-from matcalc.symbolic.compiling.source import kernel_source
-from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.compiling.planning import plan
+from matcalc.symbolic.compiling.source import TYPICAL_SIZE, kernel_source
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in
 from matcalc.symbolic.identifiers import canonical_name
 
 _SIGNATURES_KEPT = 256
+# A program lives as long as its formula. The last few live on, so that a loop which parses or
+# derives the same formula each time compiles it once.
+_RECENT_PROGRAMS = 8
 
 
 class _Call(NamedTuple):
@@ -29,17 +42,26 @@ class _Call(NamedTuple):
     program: Callable[..., Any]
     positions: tuple[int, ...]
     structured: tuple[tuple[int, Symbol], ...]
+    dtype: np.dtype
     on_host: bool
 
 
 class Kernel:
-    """The compiled form of an expression whose arguments are `symbols`."""
+    """The compiled form of a program whose arguments are `symbols` and `sizes`.
 
-    def __init__(self, root: Node, symbols: Mapping[str, Symbol]) -> None:
-        self._root, self._symbols = root, symbols
-        self._needed = symbols_in(root)
-        self._needed_sizes = size_names_in(root)
-        self._size_names = self._needed_sizes | names_in(*(s.shape for s in symbols.values()))
+    `printed` gives an equal expression. It is run in place of the program if a call leaves out a
+    symbol that cancels, as the labels do in the Hessian of a cross-entropy.
+    """
+
+    def __init__(
+        self,
+        program: Node,
+        printed: Callable[[], Node],
+        symbols: Mapping[str, Symbol],
+        sizes: frozenset[str],
+    ) -> None:
+        self._program, self._printed = program, printed
+        self._symbols, self._size_names = symbols, sizes
         self._calls: dict[tuple, _Call] = {}
         self._shortcuts: dict[tuple, Callable[..., Any]] = {}
 
@@ -71,7 +93,7 @@ class Kernel:
                 signature.append((name, given_size(name, value)))
             elif type(value) in (float, int):
                 signature.append((name, type(value)))
-                value = float(value)
+                value = as_float(value, name)
             else:
                 value = as_real(value, name)
                 signature.append((name, type(value), value.shape, value.dtype))
@@ -85,59 +107,50 @@ class Kernel:
         for position, declared in call.structured:
             if not isinstance(arrays[position], jax.core.Tracer):
                 require_declared_structure(declared, arrays[position])
-        operands = [arrays[position] for position in call.positions]
+        operands = [with_dtype(arrays[position], call.dtype) for position in call.positions]
         if not call.on_host:
             return call.program(*operands)
         with host_precision():
             return to_host(call.program(*operands))
 
-    def sizes(self, values: Mapping[str, Any]) -> dict[str, int]:
-        """The sizes that the values imply. Unknown, missing or ill-shaped values are errors."""
-        given, shapes = {}, {}
-        for spelling, value in values.items():
-            name = canonical_name(spelling)
-            if name in given or name in shapes:
-                raise InputError(f"{name} is passed twice, once as {spelling}.")
-            if name in self._size_names:
-                given[name] = given_size(name, value)
-            elif name in self._symbols:
-                shapes[name] = np.shape(value)
-            else:
-                raise refuse_unknown(spelling, self._symbols)
-        if missing := [found for found in self._needed if found.name not in shapes]:
-            wanted = ", ".join(f"{found.name} ({found.declaration})" for found in missing)
-            raise InputError(f"A value is needed for {wanted}.")
-        sizes = infer_sizes(self._symbols, shapes, given)
-        for name in sorted(self._needed_sizes - sizes.keys()):
-            carriers = [s.name for s in self._symbols.values() if name in names_in(s.shape)]
-            hint = f", or pass {carriers[0]}" if carriers else ""
-            raise InputError(f"The size {name} is unknown. Pass {name}= as an integer{hint}.")
-        return sizes
-
     def _prepare(self, values: dict[str, Any]) -> _Call:
-        sizes = self.sizes(values)
+        sizes = bound_sizes(self._symbols, self._size_names, values)
         positions = {canonical_name(name): index for index, name in enumerate(values)}
         data = [value for name, value in values.items() if name not in self._size_names]
-        needed_sizes = tuple((name, sizes[name]) for name in sorted(self._needed_sizes))
+        dtype, known = float_dtype(*data), tuple(sorted(sizes.items()))
+        compiled = _compiled(self._program, known, dtype)
+        if missing_value(compiled.steps, self._symbols, positions, sizes):
+            compiled = _compiled(self._printed(), known, dtype)
+        if error := missing_value(compiled.steps, self._symbols, positions, sizes):
+            raise error
         return _Call(
-            _program(self._root, needed_sizes, float_dtype(*data)),
-            tuple(positions[found.name] for found in self._needed),
+            compiled.function,
+            tuple(positions[found.name] for found in symbols_in(compiled.steps)),
             tuple(
                 (positions[name], declared)
                 for name, declared in self._symbols.items()
                 if declared.symmetric and name in positions
             ),
+            dtype,
             not is_jax(*data),
         )
 
 
-@lru_cache(maxsize=1024)
-def _program(root: Node, sizes: tuple[tuple[str, int], ...], dtype: np.dtype) -> Callable[..., Any]:
+class _Compiled(NamedTuple):
+    steps: Node
+    function: Callable[..., Any]
+
+
+@lru_cache(maxsize=_RECENT_PROGRAMS)
+def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype) -> _Compiled:
+    """The plan and its jitted function. A size that is not known may turn out not to matter."""
+    sizes = dict.fromkeys(size_names_in(program), TYPICAL_SIZE) | dict(known)
+    steps = plan(expanded(program, sizes), sizes)
     module: dict[str, Any] = {}
-    exec(kernel_source(root, dict(sizes)), module)  # Only checked names reach the source.
+    exec(kernel_source(steps, sizes), module)  # Only checked names reach the source.
 
     def kernel(*operands: Any) -> Any:
         with full_precision():
-            return jnp.asarray(module["kernel"](*(jnp.asarray(x, dtype) for x in operands)), dtype)
+            return module["kernel"]({"dtype": dtype}, *(jnp.asarray(x, dtype) for x in operands))
 
-    return jax.jit(kernel)
+    return _Compiled(steps, jax.jit(kernel))

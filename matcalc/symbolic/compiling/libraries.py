@@ -1,121 +1,96 @@
-"""How NumPy, JAX and PyTorch spell each step.
+"""How NumPy, JAX and PyTorch spell each step. A function's own spelling is in its table entry.
 
-In a template, {0} and {1} are operands, and {atom} is the first in brackets if it needs them. {xp}
-is the array module; {shape}, {size} and {last} are the result's shape and its first and last
-size; {detail}, {axis} and {all} spell the step's own datum; {like} passes on the dtype.
+| In a template | Stands for |
+|---|---|
+| {xp} | The array module |
+| {0}, {1}, {args} | An operand, or all of them |
+| {atom} | The first operand, in brackets if it needs them |
+| {arrays} | All operands, with Python numbers made arrays |
+| {shape}, {size} | The result's shape, and its first size |
+| {detail} | The step's own datum, such as an axis |
+| {axis}, {axes} | An axis as an optional keyword, or with all axes spelled out for None |
+| {like} | Keywords that pass on the working dtype and device |
 """
 
 from typing import NamedTuple
 
-from matcalc.symbolic.functions import FUNCTIONS
-
 
 class Library(NamedTuple):
+    name: str
     module: str
     imports: str
-    like: str  # The definition of `{like}`, from the argument {0}.
+    working_type: str
+    """A helper that gives the keywords for {like}, from the arguments."""
     templates: dict[str, str]
-    helpers: dict[str, str]  # Local functions that the templates of some steps call.
 
 
 _SHARED = {
-    "delta": "{xp}.eye({size}{like})",
+    "array": "{xp}.asarray({0}{like})",
+    "identity": "{xp}.eye({size}{like})",
     "diagonal": "{xp}.diagonal({0})",
+    "diagonal_matrix": "{xp}.diag({0})",
+    "diagonal_result": "{xp}.diag({0})",
     "sum": "{xp}.sum({0}{axis})",
     "einsum": '{xp}.einsum("{detail}", {args})',
     "permute": "{xp}.transpose({0}, {detail})",
     "reshape": "{xp}.reshape({0}, {shape})",
-    "broadcast": "{xp}.zeros({shape}{like}) + {0}",
-    "stacking": "{xp}.eye({size}{like}).reshape({size}, {last}, -1).swapaxes(1, 2)",
-    "pow": "{xp}.pow({0}, {1})",
-    "lu": "{0}",
-    "solve": "{xp}.linalg.solve({0}, {1})",
-    "solve_transposed": "{xp}.linalg.solve({atom}.T, {1})",
-    "inv": "{xp}.linalg.inv({0})",
-    "det": "{xp}.linalg.det({0})",
-    "detsign": "{xp}.linalg.slogdet({0})[0]",
-    "logdet": "{xp}.linalg.slogdet({0})[1]",
-    "adjugate": "adjugate({0})",
+    "concatenate": "{xp}.concatenate([{args}], {detail})",
+    "broadcast": "({xp}.zeros({shape}{like}) + {0})",
+    "lu_solve_transposed": "{xp}.linalg.solve({atom}.T, {1})",
 }
-_SHARED |= {"cholesky": "{0}"} | {f"{op}_spd": _SHARED[op] for op in ("solve", "inv", "logdet")}
+# Without a factorisation to keep, each call starts from the matrix.
+for _factors in ("lu", "cholesky"):
+    _SHARED |= {
+        _factors: "{0}",
+        f"{_factors}_solve": "{xp}.linalg.solve({0}, {1})",
+        f"{_factors}_inverse": "{xp}.linalg.inv({0})",
+        f"{_factors}_logdet": "{xp}.linalg.slogdet({0})[1]",
+    }
 
-_ADJUGATE = '''\
-def adjugate(M):
-    """det(M) * inv(M), also where M is singular."""
-    U, s, Vt = {xp}.linalg.svd(M)
-    others = {xp}.prod({xp}.where({xp}.diag({xp}.ones_like(s)) > 0, 1, s), 1)
-    return {xp}.linalg.det(U @ Vt) * (Vt.T * others) @ U.T'''
-
-_NUMPY_HELPERS = {
-    "adjugate": _ADJUGATE,
-    "sigmoid": """\
-def sigmoid(z):
-    return np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z)))""",
-    "softmax": """\
-def softmax(z, axis):
-    weights = np.exp(z - np.max(z, axis, keepdims=True))
-    return weights / np.sum(weights, axis, keepdims=True)""",
-}
-
-# The SVD is slow and has no gradient at repeated singular values, so it is the last resort.
-_JAX_ADJUGATE = (
-    _ADJUGATE.replace("def adjugate", "def singular_adjugate")
-    + """
-
-def adjugate(M):
-    product = jnp.linalg.det(M) * jnp.linalg.inv(M)
-    regular = jnp.all(jnp.isfinite(product)) & jnp.any(product != 0)
-    stand_in = jnp.diag(jnp.arange(1, M.shape[0] + 1, dtype=product.dtype))
-    M = jnp.where(regular, stand_in, M)
-    return jax.lax.cond(regular, lambda _: product, singular_adjugate, M)"""
+_NUMPY = Library(
+    "numpy",
+    "np",
+    "import numpy as np",
+    """
+def _working_type(*values):
+    arrays = [x if type(x) in (int, float) else np.asarray(x) for x in values]
+    return {"dtype": np.result_type(*arrays, 1.0)}""",
+    _SHARED | {"einsum": 'np.einsum("{detail}", {args}, optimize=True)'},
 )
 
+_JAX = Library(
+    "jax",
+    "jnp",
+    "import jax\nimport jax.numpy as jnp",
+    """
+def _working_type(*values):
+    return {"dtype": jnp.result_type(*values, 1.0)}""",
+    _SHARED
+    | {
+        "diagonal_result": "jnp.zeros({shape}{like}).at[jnp.diag_indices({size})].set({0})",
+        "lu": "jax.scipy.linalg.lu_factor({0})",
+        "lu_solve": "jax.scipy.linalg.lu_solve({0}, {1})",
+        "lu_solve_transposed": "jax.scipy.linalg.lu_solve({0}, {1}, trans=1)",
+        "lu_inverse": "jax.scipy.linalg.lu_solve({0}, jnp.eye({size}{like}))",
+        "lu_logdet": "jnp.sum(jnp.log(jnp.abs(jnp.diagonal({atom}[0]))))",
+        "cholesky": "jnp.linalg.cholesky({0})",
+        "cholesky_solve": "jax.scipy.linalg.cho_solve(({0}, True), {1})",
+        "cholesky_inverse": "jax.scipy.linalg.cho_solve(({0}, True), jnp.eye({size}{like}))",
+        "cholesky_logdet": "jnp.sum(2 * jnp.log(jnp.diagonal({0})))",
+    },
+)
 
-def _templates(library: str, **own: str) -> dict[str, str]:
-    functions = {
-        name: function.source.get(library, f"{{xp}}.{name}({{args}})")
-        for name, function in FUNCTIONS.items()
-    }
-    return functions | _SHARED | own
+_TORCH = Library(
+    "torch",
+    "torch",
+    "import torch",
+    """
+def _working_type(*values):
+    tensors = [x for x in values if torch.is_tensor(x)]
+    floats = [x.dtype for x in tensors if x.is_floating_point()]
+    dtype = max(floats, key=lambda dtype: dtype.itemsize, default=torch.float64)
+    return {"dtype": dtype, "device": max(tensors, key=torch.numel).device if tensors else None}""",
+    _SHARED | {"array": "torch.as_tensor({0}{like})", "permute": "torch.permute({0}, {detail})"},
+)
 
-
-LIBRARIES = {
-    "numpy": Library(
-        "np",
-        "import numpy as np",
-        "",
-        _templates("numpy", array="{0}", pow="np.float_power({0}, {1})"),
-        _NUMPY_HELPERS,
-    ),
-    "jax": Library(
-        "jnp",
-        "import jax\nimport jax.numpy as jnp",
-        '{{"dtype": jnp.result_type({0}, 1.0)}}',
-        _templates(
-            "jax",
-            array="jnp.asarray({0}{like})",
-            lu="jax.scipy.linalg.lu_factor({0})",
-            solve="jax.scipy.linalg.lu_solve({0}, {1})",
-            solve_transposed="jax.scipy.linalg.lu_solve({0}, {1}, trans=1)",
-            inv="jax.scipy.linalg.lu_solve({0}, jnp.eye({size}{like}))",
-            logdet="jnp.sum(jnp.log(jnp.abs(jnp.diagonal({atom}[0]))))",
-            cholesky="jnp.linalg.cholesky({0})",
-            solve_spd="jax.scipy.linalg.cho_solve(({0}, True), {1})",
-            inv_spd="jax.scipy.linalg.cho_solve(({0}, True), jnp.eye({size}{like}))",
-            logdet_spd="jnp.sum(2 * jnp.log(jnp.diagonal({0})))",
-        ),
-        {"adjugate": _JAX_ADJUGATE},
-    ),
-    "torch": Library(
-        "torch",
-        "import torch",
-        '{{"dtype": {0}.dtype, "device": {0}.device}}',
-        _templates(
-            "torch",
-            array="torch.as_tensor({0}{like})",
-            permute="torch.permute({0}, {detail})",
-            kron="torch.kron({atom}.contiguous(), ({1}).contiguous())",
-        ),
-        {"adjugate": _ADJUGATE},
-    ),
-}
+LIBRARIES = {library.name: library for library in (_NUMPY, _JAX, _TORCH)}

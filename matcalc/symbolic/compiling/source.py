@@ -1,106 +1,105 @@
-"""Print array steps as one Python function."""
+"""Print a plan as one Python function."""
 
+import builtins
 import keyword
+import re
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import count
 
 from matcalc.errors import InputError
+from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
-from matcalc.symbolic.compiling.scheduling import schedule
+from matcalc.symbolic.compiling.planning import plan
+from matcalc.symbolic.compiling.steps import is_python_number
 from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in, walk
-from matcalc.symbolic.expression.sizes import Size, split_size
-from matcalc.symbolic.expression.text import ATOM, POWER, PRODUCT, SUM, Printed, brief, within
+from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.expression.text import ATOM, NEGATION, POWER, PRODUCT, SUM, Printed, within
+from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.identifiers import MODULES
 
-_TYPICAL_SIZE = 100
+TYPICAL_SIZE = 100
+_EXTREME_SIZES = (5, 5000)
+_MOST_SIZES_VARIED = 6
 _LONGEST_INLINE = 56
 _BINARY = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
 _CHEAP = ("symbol", "number", "size", "pi", "transpose", "align")
+_VIEWS = ("symbol", "transpose", "permute", "diagonal", "reshape")
 
 
-def exported(root: Node, symbols: Sequence[Symbol], library: str, name: str) -> str:
+def exported(
+    program: Node, symbols: Sequence[Symbol], library: str, name: str, summary: str
+) -> str:
     """A stand-alone module with the function `name`, whose parameters are `symbols`."""
     if library not in LIBRARIES:
         raise InputError(f"Code is written for {', '.join(LIBRARIES)}; not for {library!r}.")
-    if (
-        not (isinstance(name, str) and name.isidentifier())
-        or keyword.iskeyword(name)
-        or name in MODULES
-    ):
+    if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
         raise InputError(f"name must be a Python identifier such as 'gradient', not {name!r}.")
-    program = schedule(root, defaultdict(lambda: _TYPICAL_SIZE))
-    writer = _Writer(LIBRARIES[library], {found.name for found in symbols} | size_names_in(root))
-    body = writer.body(program)
-    needed, setup = symbols_in(root), []
-    free_sizes = []
+    steps = _plan_for_any_sizes(program)
+    writer = _Writer(LIBRARIES[library], {found.name for found in symbols} | size_names_in(program))
+    body = writer.body(steps)
+    needed, free_sizes, setup = dict.fromkeys(symbols_in(steps)), [], []
     for size in sorted(writer.sizes):
         carrier = next((found for found in (*needed, *symbols) if size in found.shape), None)
         if carrier is None:
             free_sizes.append(size)
         else:
-            needed.append(carrier)
+            needed[carrier] = None
             setup.append(f"{size} = {carrier.name}.shape[{carrier.shape.index(size)}]")
-    if library == "torch":
-        arrays = [found.name for found in needed if found.shape]
-        like = f", dtype={arrays[0]}.dtype" if arrays else ""
-        scalars = dict.fromkeys(found.name for found in needed if not found.shape)
-        setup += [
-            f"{scalar} = torch.as_tensor({scalar}{like or ', dtype=torch.float64'})"
-            for scalar in scalars
-        ]
-    setup += writer.like_definition(max(needed, key=lambda found: len(found.shape), default=None))
-    if library == "jax" and any(node.op in ("matmul", "einsum") for node in walk(program)):
+    arguments = [found.name for found in symbols if found in needed]
+    body = [*writer.conversions(arguments), *setup, *body]
+    if library == "jax":  # A GPU would otherwise multiply float32 as TF32.
         body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]
-    parameters = [found.name for found in symbols if found in needed] + free_sizes
-    parameters += [f"{found.name}=None" for found in symbols if found not in needed]
-    summary = brief(root, 88).replace('"', "'")
-    function = _function(name, parameters, [f'"""{summary}"""', *writer.helpers(), *setup, *body])
-    return f"{LIBRARIES[library].imports}\n\n\n{function}"
+    optional = [f"{found.name}=None" for found in symbols if found not in needed]
+    docstring = '"""' + summary.replace('"', "'") + '"""'
+    called = re.findall(r"(?<![\w.])\w+", " ".join(writer.helpers))
+    if name in MODULES or (name in called and (name.startswith("_") or hasattr(builtins, name))):
+        raise InputError(f"The code itself uses {name}. Choose another identifier as its name.")
+    return writer.module(name, [*arguments, *free_sizes, *optional], [docstring, *body])
 
 
-def kernel_source(root: Node, sizes: Mapping[str, int]) -> str:
-    """A JAX module with the function `kernel` of the symbols in `root`, for these sizes."""
-    symbols = symbols_in(root)
-    names = [found.name for found in symbols]
-    writer = _Writer(LIBRARIES["jax"], {*names, *sizes})
-    body = writer.body(schedule(root, sizes))
-    setup = [f"{name} = {sizes[name]}" for name in sorted(writer.sizes)]
-    setup += writer.like_definition(symbols[0] if symbols else None)
-    return f"{LIBRARIES['jax'].imports}\n" + _function(
-        "kernel", names, [*writer.helpers(), *setup, *body]
-    )
+def _plan_for_any_sizes(program: Node) -> Node:
+    """The plan for equal sizes, among those that are no worse where one size is small or large."""
+    names = sorted(size_names_in(program))
+    typical = dict.fromkeys(names, TYPICAL_SIZE)
+    skewed = [typical | {name: n} for name in names[:_MOST_SIZES_VARIED] for n in _EXTREME_SIZES]
+    return plan(expanded(program, typical), typical, skewed)
 
 
-def _function(name: str, parameters: Iterable[str], lines: Iterable[str]) -> str:
-    return (
-        f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ") + "\n"
-    )
+def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
+    """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
+    names = [found.name for found in symbols_in(steps)]
+    writer = _Writer(LIBRARIES["jax"], set(names), sizes)
+    return writer.module("kernel", [writer.like, *names], writer.body(steps))
 
 
 class _Writer:
-    """Prints steps, and notes the sizes, helpers and dtype that the lines turn out to need."""
+    """Prints steps, and notes the sizes and helpers that the lines turn out to need."""
 
-    def __init__(self, library: Library, taken: set[str]) -> None:
-        self._library, self._taken = library, taken
-        self._like = next(self._fresh("like", ""))
-        self._uses_like = False
-        self._helpers: dict[str, str] = {}
+    def __init__(
+        self, library: Library, taken: set[str], known_sizes: Mapping[str, int] | None = None
+    ) -> None:
+        self._library, self._taken, self._known_sizes = library, taken, known_sizes
+        self.like = "_like" if "like" in taken else "like"
+        self.helpers: dict[str, None] = {}
         self.sizes: set[str] = set()
 
-    def _fresh(self, stem: str, first: str = "1") -> Iterator[str]:
-        names = (f"{stem}{first if index == 1 else index}" for index in count(1))
-        return (name for name in names if name not in self._taken)
+    def module(self, name: str, parameters: Iterable[str], lines: Iterable[str]) -> str:
+        function = f"def {name}({', '.join(parameters)}):\n"
+        function += textwrap.indent("\n".join(lines), "    ")
+        return "\n\n\n".join([self._library.imports, *self.helpers, function]) + "\n"
 
-    def like_definition(self, argument: Symbol | None) -> list[str]:
-        if not self._uses_like:
-            return []
-        return [f"{self._like} = {self._library.like.format(argument.name) if argument else '{}'}"]
+    def conversions(self, arguments: Sequence[str]) -> list[str]:
+        """Lines that bring all arguments to one floating-point dtype."""
+        self.helpers[self._library.working_type.strip()] = None
+        lines = [f"{self.like} = _working_type({', '.join(arguments)})"]
+        return lines + [f"{name} = {self._as_array(name)}" for name in arguments]
 
-    def helpers(self) -> list[str]:
-        return [f"\n{text.format(xp=self._library.module)}\n" for text in self._helpers.values()]
+    def _as_array(self, text: str) -> str:
+        template = self._library.templates["array"]
+        return template.format(text, xp=self._library.module, like=f", **{self.like}")
 
     def body(self, root: Node) -> list[str]:
         program = list(walk(root))
@@ -108,23 +107,25 @@ class _Writer:
         for node in reversed(program):
             if node.op in _CHEAP and node.args and uses[node] > 1:
                 uses[node.args[0]] += 1
-        names, lines = self._fresh("t"), []
+        names = (name for name in map("t{}".format, count(1)) if name not in self._taken)
+        lines = []
         done: dict[Node, Printed] = {}
         for node in program:
             done[node] = printed = self._print(node, [done[arg] for arg in node.args])
-            shared = uses[node] > 1 and node.op not in _CHEAP and not printed.text.isidentifier()
-            if node != root and (shared or len(printed.text) > _LONGEST_INLINE):
+            if printed.text.isidentifier() or is_python_number(node) or node == root:
+                continue
+            if (uses[node] > 1 and node.op not in _CHEAP) or len(printed.text) > _LONGEST_INLINE:
                 done[node] = Printed(next(names))
                 lines.append(f"{done[node].text} = {printed.text}")
         # A result must not be a view of the caller's array.
-        view = all(
-            node.op in ("symbol", "transpose", "permute", "diagonal", "reshape") for node in program
-        )
-        return [*lines, f"return {'1.0 * ' * view}{done[root].text}"]
+        is_view = all(node.op in _VIEWS for node in program)
+        return [*lines, f"return {'1.0 * ' * is_view}{done[root].text}"]
 
     def _size(self, size: Size) -> str:
-        self.sizes.update(split_size(size)[1])
-        return str(size).replace("*", " * ")
+        if self._known_sizes is not None:
+            return str(size_value(size, self._known_sizes))
+        self.sizes.update(size_names(size))
+        return str(size).replace("*", " * ").replace("+", " + ")
 
     def _print(self, node: Node, args: list[Printed]) -> Printed:
         match node.op:
@@ -133,7 +134,10 @@ class _Writer:
             case "number":
                 return Printed(_number(node.detail))
             case "size":
-                return Printed(self._size(node.detail))
+                text = self._size(node.detail)
+                if text.isdecimal():
+                    return Printed(_number(Fraction(text)))
+                return Printed(text if text.isidentifier() else f"(1.0 * {text})")
             case "pi":
                 return Printed(f"{self._library.module}.pi")
             case "neg":
@@ -143,10 +147,13 @@ class _Writer:
             case "align":
                 index = ", ".join(":" if present else "None" for present in node.detail)
                 return Printed(f"{within(args[0], ATOM)}[{index}]")
-            case "power":
-                return Printed(f"{within(args[0], ATOM)} ** {_number(node.detail)}", POWER)
+            case "pow":
+                return Printed(f"{within(args[0], ATOM)} ** {within(args[1], ATOM)}", POWER)
+            case "compare":
+                return Printed(f"{args[0].text} {node.detail} {args[1].text}", SUM)
             case "add" | "sub":
-                return Printed(f"{args[0].text} {_BINARY[node.op]} {within(args[1], PRODUCT)}", SUM)
+                right = within(args[1], NEGATION)
+                return Printed(f"{args[0].text} {_BINARY[node.op]} {right}", SUM)
             case "mul" | "div" | "matmul":
                 # * and @ bind alike in Python, so a mixture gets brackets for the reader's sake.
                 mixed = (node.op == "matmul") != (node.args[0].op == "matmul")
@@ -154,29 +161,42 @@ class _Writer:
                 return Printed(f"{left} {_BINARY[node.op]} {within(args[1], POWER)}", PRODUCT)
         return self._call(node, args)
 
+    def _template(self, op: str) -> str:
+        library = self._library
+        if op in library.templates:
+            return library.templates[op]
+        function = FUNCTIONS[op]
+        if helper := function.helpers.get(library.name, function.helpers.get("")):
+            self.helpers[helper.replace("{xp}", library.module).strip()] = None
+        return function.source.get(library.name) or function.source[""]
+
     def _call(self, node: Node, args: list[Printed]) -> Printed:
-        template = self._library.templates[node.op]
+        template = self._template(node.op)
         if template == "{0}":
             return args[0]
-        if node.op in self._library.helpers:
-            self._helpers[node.op] = self._library.helpers[node.op]
+        texts = [arg.text for arg in args]
+        arrays = (
+            self._as_array(text) if is_python_number(arg) else text
+            for arg, text in zip(node.args, texts, strict=True)
+        )
+        all_axes = tuple(range(node.args[0].ndim)) if args else ()
         fields = {
             "xp": self._library.module,
-            "args": ", ".join(arg.text for arg in args),
+            "args": ", ".join(texts),
+            "arrays": ", ".join(arrays),
             "atom": within(args[0], ATOM) if args else "",
             "detail": node.detail,
             "axis": "" if node.detail is None else f", axis={node.detail}",
-            "all": tuple(range(node.args[0].ndim)) if args and node.detail is None else node.detail,
-            "like": f", **{self._like}" if self._library.like else "",
+            "axes": (all_axes if all_axes[1:] else 0) if node.detail is None else node.detail,
+            "like": f", **{self.like}",
         }
-        self._uses_like |= "{like}" in template and bool(self._library.like)
         if "{shape}" in template:
             fields["shape"] = f"({', '.join(map(self._size, node.shape))}{',' * (node.ndim == 1)})"
         if "{size}" in template:
-            fields |= {"size": self._size(node.shape[0]), "last": self._size(node.shape[-1])}
-        text = template.format(*(arg.text for arg in args), **fields)
-        return Printed(text, SUM if node.op == "broadcast" else PRODUCT if text[0] == "-" else ATOM)
+            fields["size"] = self._size(node.shape[0])
+        return Printed(template.format(*texts, **fields))
 
 
 def _number(value: Fraction) -> str:
+    """JAX refuses a Python integer beyond int32."""
     return str(value) if value.denominator == 1 and value < 2**31 else repr(float(value))

@@ -1,35 +1,41 @@
 """Array operations as NumPy understands them, on values whose axes carry index labels."""
 
-from collections.abc import Sequence
-from fractions import Fraction
-from string import ascii_lowercase
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from matcalc.symbolic.expression.nodes import Node
+from matcalc.errors import FormulaError
+from matcalc.symbolic.expression.nodes import ZERO, Node
+from matcalc.symbolic.expression.operators import INDEX_LETTERS
+from matcalc.symbolic.expression.primitives import Labels
 from matcalc.symbolic.expression.sizes import Shape, Size
-from matcalc.symbolic.index.tensors import Indices, Rational
 
 
 def step(op: str, *args: Node, shape: Shape = (), detail: Any = None) -> Node:
     return Node(op, args, shape, detail=detail)
 
 
-def literal(value: Rational) -> Node:
-    return step("number", detail=Fraction(value))
+def is_python_number(node: Node) -> bool:
+    """Whether code holds this step as a Python number, which has no dtype."""
+    return node.op in ("number", "size", "pi") or (node.op == "neg" and node.value is not None)
+
+
+def as_array(node: Node) -> Node:
+    """Give a Python number the working dtype. Python's own arithmetic raises, or widens float32."""
+    return step("array", node) if is_python_number(node) else node
 
 
 class Value(NamedTuple):
     """A step, and the index that runs along each of its axes."""
 
     node: Node
-    labels: Indices = ()
+    labels: Labels = ()
     symmetric: bool = False
 
     @property
     def sizes(self) -> dict[int, Size]:
         return dict(zip(self.labels, self.node.shape, strict=True))
 
-    def relabelled(self, names: Sequence[int]) -> "Value":
+    def relabelled(self, names: Mapping[int, int] | Labels) -> "Value":
         """Label k becomes `names[k]`. Axes that then share a label reduce to their diagonal."""
         labels = tuple(names[label] for label in self.labels)
         distinct = tuple(dict.fromkeys(labels))
@@ -39,11 +45,7 @@ class Value(NamedTuple):
             return Value(step("diagonal", self.node, shape=self.node.shape[:1]), distinct)
         return einsum(distinct, self._replace(labels=labels))
 
-    def mapped(self, op: str, detail: Any = None) -> "Value":
-        """Apply an operation that keeps the shape."""
-        return self._replace(node=step(op, self.node, shape=self.node.shape, detail=detail))
-
-    def arranged(self, labels: Indices) -> Node:
+    def arranged(self, labels: Labels) -> Node:
         """The step with its axes in the order of `labels`, ready to broadcast along the others."""
         own = tuple(label for label in labels if label in self.labels)
         node = self.node
@@ -57,33 +59,58 @@ class Value(NamedTuple):
             )
         if own and own != labels[-len(own) :]:
             present = tuple(label in own for label in labels[labels.index(own[0]) :])
-            node = step("align", node, detail=present)
+            sizes = iter(node.shape)
+            shape = tuple(next(sizes) if is_present else 1 for is_present in present)
+            node = step("align", node, shape=shape, detail=present)
         return node
 
 
 def transposed(node: Node) -> Node:
     if node.op == "transpose":
         return node.args[0]
-    if node.op == "matmul" and any(arg.op == "transpose" for arg in node.args):
-        return step("matmul", *map(transposed, node.args[::-1]), shape=node.shape[::-1])
     return step("transpose", node, shape=node.shape[::-1])
 
 
-def entrywise(op: str, left: Value, right: Value, order: Indices = ()) -> Value:
-    """A broadcasting binary operation. New axes are laid out in `order` as far as that says."""
-    sizes = left.sizes | right.sizes
+def entrywise(op: str, *operands: Value, detail: Any = None) -> Value:
+    """An operation on each entry, with broadcasting."""
+    numbers = [k for k, operand in enumerate(operands) if operand.node.op != "compare"]
+    if all(is_python_number(operands[k].node) for k in numbers):
+        first = numbers[0]
+        operands = (
+            *operands[:first],
+            Value(as_array(operands[first].node)),
+            *operands[first + 1 :],
+        )
+    sizes = {label: size for operand in operands for label, size in operand.sizes.items()}
     # The operand that would cost most to rearrange decides the layout.
-    leader = max(
-        (left, right), key=lambda v: (len(v.labels), not v.symmetric, v.node.op != "matmul")
-    )
-    labels = leader.labels
-    if len(labels) < len(sizes):
-        labels = tuple(sorted(sizes, key=lambda i: order.index(i) if i in order else len(order)))
+    leader = max(operands, key=lambda v: (len(v.labels), not v.symmetric, v.node.op != "matmul"))
+    labels = leader.labels if len(leader.labels) == len(sizes) else tuple(sorted(sizes))
     shape = tuple(sizes[label] for label in labels)
-    symmetric = len(labels) == 2 and all(v.symmetric or not v.labels for v in (left, right))
-    return Value(
-        step(op, left.arranged(labels), right.arranged(labels), shape=shape), labels, symmetric
-    )
+    symmetric = len(labels) == 2 and all(v.symmetric or not v.labels for v in operands)
+    nodes = (operand.arranged(labels) for operand in operands)
+    return Value(step(op, *nodes, shape=shape, detail=detail), labels, symmetric)
+
+
+def compared(sign: str, left: Value, right: Value) -> Value:
+    """1 where the comparison holds, and 0 elsewhere."""
+    test = entrywise("compare", left, right, detail=sign)
+    return test._replace(node=step("array", test.node, shape=test.node.shape))
+
+
+def is_indicator(value: Value) -> bool:
+    return value.node.op == "array" and value.node.args[0].op == "compare"
+
+
+def as_condition(value: Value) -> Value:
+    """Booleans that are true where `value` is not zero."""
+    value = value if is_indicator(value) else compared("!=", value, Value(ZERO))
+    return value._replace(node=value.node.args[0])
+
+
+def gated(slope: Value, change: Value) -> Value:
+    """`slope` times `change`, and zero where the slope is zero."""
+    passed = change if is_indicator(slope) else entrywise("mul", slope, change)
+    return entrywise("where", as_condition(slope), passed, Value(ZERO))
 
 
 def summed(value: Value, keep: set[int]) -> Value:
@@ -98,26 +125,52 @@ def summed(value: Value, keep: set[int]) -> Value:
 
 
 def matmul(left: Value, right: Value, shared: int) -> Value:
-    """Contract vectors or matrices over their one shared label, with the fewest transposes."""
+    """Contract vectors or matrices over their one shared label."""
 
     def product(first: Value, second: Value) -> tuple[int, Value]:
         before, after = (tuple(i for i in v.labels if i != shared) for v in (first, second))
         nodes = first.arranged((*before, shared)), second.arranged((shared, *after))
         shape = tuple((first.sizes | second.sizes)[label] for label in before + after)
+        is_gram = len(shape) == 2 and nodes[0] == transposed(nodes[1])
         turns = (nodes[0] != first.node) + (nodes[1] != second.node)
-        return turns, Value(step("matmul", *nodes, shape=shape), before + after)
+        # BLAS takes a transposed operand as it is, but a transposed result must be copied.
+        turns += 3 * (len(shape) == 2 and 0 <= after[0] < before[0])
+        return turns, Value(step("matmul", *nodes, shape=shape), before + after, is_gram)
 
     # The tie-break depends on the steps alone, so that equal products become one step.
     options = (product(left, right), product(right, left))
     return min(options, key=lambda o: (o[0], -o[1].node.args[0].ndim, o[1].node.key))[1]
 
 
-def einsum(labels: Indices, *values: Value) -> Value:
+def einsum(labels: Labels, *values: Value) -> Value:
     sizes = {label: size for value in values for label, size in value.sizes.items()}
-    letters = dict(zip(sizes, ascii_lowercase[8:] + ascii_lowercase[:8], strict=False))
+    if len(sizes) > len(INDEX_LETTERS):
+        raise FormulaError(f"A product needs more than {len(INDEX_LETTERS)} indices.")
+    letters = dict(zip(sizes, INDEX_LETTERS, strict=False))
     *inputs, output = (
         "".join(map(letters.__getitem__, each)) for each in (*(v.labels for v in values), labels)
     )
     shape = tuple(sizes[label] for label in labels)
     subscripts = f"{','.join(inputs)}->{output}"
     return Value(step("einsum", *(v.node for v in values), shape=shape, detail=subscripts), labels)
+
+
+def inverse(factors: Node, turned: bool, symmetric: bool) -> Value:
+    """The inverse of the matrix that `factors` factorise, or with `turned` of its transpose."""
+    node = step(f"{factors.op}_inverse", factors, shape=factors.shape)
+    return Value(node, (1, 0) if turned else (0, 1), symmetric)
+
+
+def is_inverse(value: Value) -> bool:
+    return value.node.op in ("lu_inverse", "cholesky_inverse")
+
+
+def solved(inverse: Value, other: Value, shared: int) -> Value:
+    """The product of an inverse and a vector or matrix, without the inverse."""
+    (factors,) = inverse.node.args
+    side = inverse.labels.index(shared)
+    rest = tuple(label for label in other.labels if label != shared)
+    shape = (factors.shape[0], *(other.sizes[label] for label in rest))
+    op = f"{factors.op}_solve" + ("" if side or inverse.symmetric else "_transposed")
+    node = step(op, factors, other.arranged((shared, *rest)), shape=shape)
+    return Value(node, (inverse.labels[1 - side], *rest))

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 
 from matcalc.symbolic.expression.nodes import (
     Kind,
     Node,
     Symbol,
     size_names_in,
-    symbol,
     symbols_in,
     walk,
 )
@@ -33,23 +32,23 @@ def name_parts(
     used_names = {*taken, *(found.name for found in symbols_in(root)), *size_names_in(root)}
     short: dict[Node, Node] = {}
     definitions = []
+    numbered = [map(f"{letters[0]}{{}}".format, count(1)) for letters in _LETTERS]
     for node in nodes:
         part = node.with_args(tuple(short[arg] for arg in node.args))
-        if uses[node] > 1 and part.length >= _SHORTEST_PART and node.ndim <= 2 and not node.row:
-            name = next(name for name in _candidates(node) if name not in used_names)
+        if uses[node] > 1 and part.length >= _SHORTEST_PART:
+            rank = min(node.ndim, 2)
+            candidates = chain(_usual_names(node), _LETTERS[rank], numbered[rank])
+            name = next(name for name in candidates if name not in used_names)
             used_names.add(name)
-            named = symbol(Symbol(name, _KINDS[node.ndim], node.shape))
+            named = Node("symbol", (), node.shape, node.row, Symbol(name, _KINDS[rank], node.shape))
             definitions.append((named, part))
             part = named
         short[node] = part
     return short[root], definitions
 
 
-def _candidates(node: Node) -> Iterator[str]:
+def _usual_names(node: Node) -> Iterator[str]:
     if node.op == "sub" and node.ndim:
         yield "r" if node.ndim == 1 else "R"
     if node.op in ("sigmoid", "softmax") and node.ndim:
         yield "p" if node.ndim == 1 else "P"
-    letters = _LETTERS[node.ndim]
-    yield from letters
-    yield from (f"{letters[0]}{index}" for index in count(1))

@@ -1,15 +1,26 @@
 """Expression graphs as plain, immutable data."""
 
+import operator
 from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from matcalc.symbolic.expression.sizes import Shape, Size, split_size
+from matcalc.symbolic.expression.sizes import Shape, Size, size_names
 
 Kind = Literal["scalar", "vector", "matrix", "symmetric", "spd"]
 Vertex = TypeVar("Vertex", bound=Hashable)
+
+_ARITHMETIC: dict[str, Callable[..., Fraction]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "neg": operator.neg,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "pow": operator.pow,
+}
+_MOST_EXACT_BITS = 4096  # Room for any float64 as a fraction, and a bound on exact arithmetic.
 
 
 class Symbol(NamedTuple):
@@ -45,11 +56,19 @@ class Node:
     detail: Any = None
     key: int = field(init=False)
     length: int = field(init=False)  # Nodes in the expression when it is written out in full.
+    value: Fraction | None = field(init=False)  # Its exact value, if it is a rational constant.
 
     def __post_init__(self) -> None:
         content = (self.op, [arg.key for arg in self.args], self.shape, self.row, self.detail)
         object.__setattr__(self, "key", digest(content))
         object.__setattr__(self, "length", 1 + sum(arg.length for arg in self.args))
+        object.__setattr__(self, "value", _exact_value(self))
+
+    def __reduce__(self) -> tuple:
+        """Pickle the graph as a flat list, since a deep one would overflow Python's stack."""
+        places = {node: place for place, node in enumerate(walk(self))}
+        rows = [(n.op, [places[arg] for arg in n.args], n.shape, n.row, n.detail) for n in places]
+        return _from_rows, (rows,)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.key == other.key
@@ -64,6 +83,30 @@ class Node:
     def with_args(self, args: tuple["Node", ...]) -> "Node":
         """The same operation on other operands of the same shapes."""
         return self if args == self.args else Node(self.op, args, self.shape, self.row, self.detail)
+
+
+def _from_rows(rows: list[tuple]) -> Node:
+    built: list[Node] = []
+    for op, places, shape, row, detail in rows:
+        built.append(Node(op, tuple(built[place] for place in places), shape, row, detail))
+    return built[-1]
+
+
+def _exact_value(node: Node) -> Fraction | None:
+    if node.op == "number":
+        return node.detail
+    values = [arg.value for arg in node.args if arg.value is not None]
+    if node.op not in _ARITHMETIC or len(values) < len(node.args):
+        return None
+    bits = max(max(abs(value.numerator), value.denominator).bit_length() for value in values)
+    if node.op == "pow":
+        bits *= abs(int(values[1]))
+    if bits > _MOST_EXACT_BITS or (node.op == "pow" and values[1].denominator != 1):
+        return None
+    try:
+        return _ARITHMETIC[node.op](*values)
+    except ZeroDivisionError:
+        return None
 
 
 def digest(content: object) -> int:
@@ -106,6 +149,25 @@ def substitute(root: Node, replacements: dict[Node, Node]) -> Node:
     return done[root]
 
 
+def rewritten(root: Node, rule: Callable[[Node], Node | None]) -> Node:
+    """Apply `rule` to each subexpression, operands first, and again to what it returns.
+
+    The rule gives an equal expression of the same shape, or None to leave one as it is.
+    """
+    done: dict[Node, Node] = {}
+
+    def visit(top: Node) -> Node:
+        for node in walk(top, done):
+            if node not in done:
+                rebuilt = node.with_args(tuple(done[arg] for arg in node.args))
+                replacement = rule(rebuilt)
+                result = rebuilt if replacement is None else visit(replacement)
+                done[node] = done[result] = result
+        return done[top]
+
+    return visit(root)
+
+
 def symbols_in(root: Node) -> list[Symbol]:
     """The symbols that occur, from left to right."""
     return [node.detail for node in walk(root) if node.op == "symbol"]
@@ -113,7 +175,7 @@ def symbols_in(root: Node) -> list[Symbol]:
 
 def names_in(*shapes: Shape) -> set[str]:
     """The size names that occur in the shapes."""
-    return {name for shape in shapes for size in shape for name in split_size(size)[1]}
+    return {name for shape in shapes for size in shape for name in size_names(size)}
 
 
 def size_names_in(root: Node) -> set[str]:
@@ -145,16 +207,8 @@ def ones(*shape: Size) -> Node:
     return Node("ones", shape=shape) if shape else ONE
 
 
-def rational_value(node: Node) -> Fraction | None:
-    """The value of a number, or of a negation or quotient of numbers."""
-    if node.op == "number":
-        return Fraction(node.detail)
-    if node.op == "neg" and (value := rational_value(node.args[0])) is not None:
-        return -value
-    if node.op == "div" and (below := rational_value(node.args[1])):
-        above = rational_value(node.args[0])
-        return None if above is None else above / below
-    return None
+def zeros(*shape: Size) -> Node:
+    return Node("mul", (ZERO, ones(*shape)), shape) if shape else ZERO
 
 
-ZERO, ONE, PI = number(0), number(1), Node("pi")
+ZERO, ONE, TWO, PI = number(0), number(1), number(2), Node("pi")

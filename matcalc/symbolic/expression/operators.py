@@ -1,15 +1,22 @@
 """Arithmetic on expression graphs. Each operator refuses operands that do not fit."""
 
+import math
+import sys
 from collections.abc import Callable
+from fractions import Fraction
 from numbers import Integral
+from string import ascii_letters
 from typing import NoReturn
 
 from matcalc.errors import FormulaError, ShapeError
-from matcalc.symbolic.expression.nodes import Node, number, rational_value
+from matcalc.symbolic.expression.nodes import Node, number, ones
 from matcalc.symbolic.expression.sizes import Shape, Size
 from matcalc.symbolic.expression.text import brief
 
 MAX_MATRIX_POWER = 100
+INDEX_LETTERS = "ijklpqrs" + "".join(letter for letter in ascii_letters if letter not in "ijklpqrs")
+
+_DECIMAL_RANGE = (math.log10(math.ulp(0.0)), math.log10(sys.float_info.max))
 
 
 def describe(node: Node) -> str:
@@ -66,24 +73,82 @@ def mul(left: Node, right: Node) -> Node:
 
 def div(left: Node, right: Node) -> Node:
     """The elementwise quotient."""
-    if rational_value(right) == 0:
+    if right.value == 0:
         raise FormulaError(f"{brief(left)} is divided by zero.")
     return _elementwise("div", "divide elementwise", left, right)
 
 
 def power(base: Node, exponent: Node) -> Node:
     """The elementwise power."""
+    if base.value is not None and exponent.value is not None:
+        shown = brief(Node("pow", (base, exponent)))
+        if base.value == 0 and exponent.value < 0:
+            raise FormulaError(f"{shown} divides by zero.")
+        if base.value < 0 and exponent.value.denominator != 1:
+            raise FormulaError(f"{shown} is a fractional power of a negative number: not real.")
+        if base.value:
+            _require_range(_magnitude(base.value) * float(exponent.value), base, exponent, "pow")
     return _elementwise("pow", "take the elementwise power of", base, exponent)
 
 
+def _magnitude(value: Fraction) -> float:
+    return math.log10(abs(value.numerator)) - math.log10(value.denominator)
+
+
+def _require_range(magnitude: float, left: Node, right: Node, op: str) -> None:
+    if not _DECIMAL_RANGE[0] <= magnitude <= _DECIMAL_RANGE[1]:
+        shown = brief(Node(op, (left, right)))
+        raise FormulaError(f"{shown} is outside the range of float64, about 1e-323 to 1e308.")
+
+
+def has_one_entry(x: Node) -> bool:
+    """Whether x is an array whose sizes are all 1. It acts as a scalar where only one fits."""
+    return set(x.shape) == {1}
+
+
+def as_scalar(x: Node) -> Node:
+    """The entry of a 1×1 array; anything else as it is."""
+    return Node("sum", (x,)) if has_one_entry(x) else x
+
+
 def _elementwise(op: str, verb: str, left: Node, right: Node) -> Node:
-    small, large = sorted((left, right), key=lambda node: node.ndim)
-    sizes = None
+    (left, right), widest = broadcast(verb, left, right)
+    result = Node(op, (left, right), widest.shape, widest.row)
+    if result.value:
+        _require_range(_magnitude(result.value), left, right, op)
+    return result
+
+
+def broadcast(verb: str, *operands: Node) -> tuple[tuple[Node, ...], Node]:
+    """The operands of an entrywise operation, and the one whose shape the result has."""
+    widest = max(operands, key=lambda node: (bool(node.ndim), not has_one_entry(node), node.ndim))
+    fitted = []
+    for operand in operands:
+        if not _broadcasts(operand, widest):
+            if not has_one_entry(operand):
+                _refuse_pair(verb, *sorted((operand, widest), key=operands.index))
+            operand = as_scalar(operand)
+        fitted.append(operand)
+    return tuple(fitted), widest
+
+
+def _facing_sizes(small: Node, large: Node) -> tuple[Shape, Shape] | None:
+    """The sizes that must agree, if the operands lie so that one can cover the other."""
     row_over_matrix = small.row and large.ndim == 2
     if not small.ndim or row_over_matrix or (small.ndim, small.row) == (large.ndim, large.row):
-        sizes = first_difference(small.shape, large.shape[large.ndim - small.ndim :])
-        if sizes is None:
-            return Node(op, (left, right), large.shape, large.row)
+        return small.shape, large.shape[large.ndim - small.ndim :]
+    return None
+
+
+def _broadcasts(small: Node, large: Node) -> bool:
+    sizes = _facing_sizes(small, large)
+    return sizes is not None and sizes[0] == sizes[1]
+
+
+def _refuse_pair(verb: str, left: Node, right: Node) -> NoReturn:
+    small, large = sorted((left, right), key=lambda node: node.ndim)
+    facing = _facing_sizes(small, large)
+    sizes = first_difference(*facing) if facing else None
     hint = ""
     if small.ndim == 1 and large.ndim == 2 and not small.row:
         hint = (
@@ -114,10 +179,11 @@ def matmul(left: Node, right: Node) -> Node:
     if left.ndim == 1 and not left.row and right.row:
         return Node("matmul", (left, right), left.shape + right.shape)
     if not _fits(left, right):
+        if has_one_entry(left) or has_one_entry(right):
+            return mul(as_scalar(left), as_scalar(right))
         _refuse_product(left, right)
     shape = left.shape[:-1] + right.shape[1:]
-    product = Node("matmul", (left, right), shape, left.row and right.ndim == 2)
-    return Node("sum", (product,)) if set(shape) == {1} else product
+    return Node("matmul", (left, right), shape, left.row and right.ndim == 2)
 
 
 def _refuse_product(left: Node, right: Node) -> NoReturn:
@@ -175,6 +241,24 @@ def einsum(subscripts: str, *operands: Node) -> Node:
                 raise ShapeError(message, (sizes[label], size))
     shape = tuple(sizes[label] for label in output)
     return Node("einsum", operands, shape, detail=f"{inputs}->{output}")
+
+
+def filled(part: Node, whole: Node) -> Node:
+    """A scalar or row, repeated to the shape of the array that it broadcasts over."""
+    if (part.shape, part.row) == (whole.shape, whole.row):
+        return part
+    return mul(part, transpose(ones(*whole.shape)) if whole.row else ones(*whole.shape))
+
+
+def spread(reduced: Node, shape: Shape, axis: int | None) -> Node:
+    """Repeat what a reduction along `axis` left, so that it broadcasts against `shape`."""
+    if axis is None:
+        return reduced
+    if len(shape) == 2:
+        return matmul(reduced, transpose(ones(shape[1]))) if axis else transpose(reduced)
+    letters = INDEX_LETTERS[: len(shape)]
+    kept = letters.replace(letters[axis], "")
+    return einsum(f"{kept},{letters[axis]}->{letters}", reduced, ones(shape[axis]))
 
 
 def chain(operator: Callable[[Node, Node], Node], first: Node, *rest: Node) -> Node:

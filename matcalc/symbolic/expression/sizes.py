@@ -1,31 +1,107 @@
-"""The length of an axis: an integer, a name, or a product such as "m*n" from `vec` or `kron`."""
+"""The length of an axis: an integer, or a polynomial in named sizes such as n, m*n or n+m."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
-Size: TypeAlias = int | str
+Monomial: TypeAlias = tuple[tuple[str, ...], int]  # Sorted names, and the integer before them.
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class SymbolicSize:
+    """A size that holds a name. Sizes add and multiply, and equal ones have one spelling.
+
+    A size compares equal to that spelling, so that `formula.shape == ("m", "n")` can be asked.
+    """
+
+    monomials: tuple[Monomial, ...]
+    spelling: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        products = (
+            "*".join([str(count)] * (count != 1 or not names) + list(names))
+            for names, count in self.monomials
+        )
+        object.__setattr__(self, "spelling", "+".join(products))
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    def __repr__(self) -> str:
+        return repr(self.spelling)
+
+    def __eq__(self, other: object) -> bool:
+        return self.spelling == (other.spelling if isinstance(other, SymbolicSize) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.spelling)
+
+    def __add__(self, other: "Size") -> "Size":
+        return _collected([*self.monomials, *monomials(other)])
+
+    def __mul__(self, other: "Size") -> "Size":
+        return _collected(
+            (tuple(sorted(names + other_names)), count * other_count)
+            for names, count in self.monomials
+            for other_names, other_count in monomials(other)
+        )
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Size: TypeAlias = int | SymbolicSize
 Shape: TypeAlias = tuple[Size, ...]
 
 
-def split_size(size: Size) -> tuple[int, list[str]]:
-    """Return the integer factor and the named factors of a size."""
-    parts = [part.strip() for part in str(size).split("*")]
-    count = math.prod(int(part) for part in parts if part.isdecimal())
-    return count, [part for part in parts if not part.isdecimal()]
+def _collected(products: Iterable[Monomial]) -> Size:
+    counts: Counter[tuple[str, ...]] = Counter()
+    for names, count in products:
+        counts[names] += count
+    kept = sorted((+counts).items(), key=lambda monomial: (-len(monomial[0]), monomial[0]))
+    return SymbolicSize(tuple(kept)) if kept and kept[0][0] else counts[()]
+
+
+def named_size(name: str) -> SymbolicSize:
+    return SymbolicSize((((name,), 1),))
+
+
+def monomials(size: Size) -> tuple[Monomial, ...]:
+    """The products that a size is the sum of."""
+    return (((), size),) if isinstance(size, int) else size.monomials
+
+
+def size_names(size: Size) -> list[str]:
+    """The names in a size, each as often as it occurs."""
+    return [name for names, _ in monomials(size) for name in names]
 
 
 def size_product(*sizes: Size) -> Size:
-    """Multiply sizes, giving equal products the same spelling."""
-    count, names = split_size("*".join(map(str, (1, *sizes))))
-    if not names:
-        return count
-    return "*".join(([str(count)] if count != 1 else []) + sorted(names))
+    return math.prod(sizes)
+
+
+def size_factors(size: Size) -> tuple[int, list[Size]]:
+    """A size as an integer times other sizes. A sum such as n+m stays whole."""
+    (names, count), *others = monomials(size)
+    return (1, [size]) if others else (count, [named_size(name) for name in names])
+
+
+def with_sizes(size: Size, replacements: Mapping[str, Size]) -> Size:
+    """`size` with some of its names replaced."""
+    total: Size = 0
+    for names, count in monomials(size):
+        total += size_product(count, *(replacements.get(name, named_size(name)) for name in names))
+    return total
 
 
 def size_value(size: Size, values: Mapping[str, int]) -> int:
     """The length that `size` stands for, given the values of the names."""
     if isinstance(size, int):
         return size
-    count, names = split_size(size)
-    return count * math.prod(values[name] for name in names)
+    return sum(count * math.prod(values[name] for name in names) for names, count in size.monomials)
+
+
+def entry_count(shape: Iterable[Size], values: Mapping[str, int]) -> int:
+    """The number of entries in an array of this shape."""
+    return math.prod(size_value(size, values) for size in shape)

@@ -1,14 +1,25 @@
 """Print an expression as ASCII text that `parse` reads back, with MATLAB's precedence."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 from matcalc.symbolic.expression.abbreviation import name_parts
+from matcalc.symbolic.expression.ambiguity import doubtful_total, matrix_functions_in_traces
 from matcalc.symbolic.expression.nodes import Node, walk
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
+COMPARISONS = {
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+}
 _LONGEST_UNNAMED = 70
 
 
@@ -22,8 +33,12 @@ class Printed(NamedTuple):
 def to_text(root: Node, taken: Iterable[str] = ()) -> str:
     """Print `root`. The repeated parts of a long one get names that are not in `taken`."""
     body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
-    where = ", ".join(f"{_flat(name)} = {_flat(part)}" for name, part in definitions)
-    return _flat(body) + (f" where {where}" if where else "")
+    # Calls that would be refused in their plain spelling get the explicit one.
+    explicit = {node.op for node in matrix_functions_in_traces(root)}
+    explicit |= {"sum", "mean"} if doubtful_total(root) else set()
+    flat = partial(printed, write=partial(_print, explicit))
+    where = ", ".join(f"{flat(name)} = {flat(part)}" for name, part in definitions)
+    return flat(body) + (f" where {where}" if where else "")
 
 
 def brief(root: Node, width: int = 60) -> str:
@@ -41,10 +56,21 @@ def number_text(value: Fraction) -> str:
     return str(value)
 
 
-def _flat(root: Node) -> str:
+def printed(root: Node, write: Callable[[Node, dict[Node, Printed]], Printed]) -> str:
+    """Write each node from the text of its operands and theirs, and drop text that has served."""
+
+    def needs(node: Node) -> list[Node]:
+        return [*node.args, *(inner for arg in node.args for inner in arg.args)]
+
+    nodes = list(walk(root))
+    uses = Counter(needed for node in nodes for needed in needs(node))
     done: dict[Node, Printed] = {}
-    for node in walk(root):
-        done[node] = _print(node, done)
+    for node in nodes:
+        done[node] = write(node, done)
+        for needed in needs(node):
+            uses[needed] -= 1
+            if not uses[needed] and needed.length > _LONGEST_UNNAMED:
+                del done[needed]
     return done[root].text
 
 
@@ -52,14 +78,15 @@ def within(part: Printed, level: int) -> str:
     return part.text if part.level >= level else f"({part.text})"
 
 
-def _print(node: Node, done: dict[Node, Printed]) -> Printed:
+def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed:
     args = [done[arg] for arg in node.args]
     match node.op:
         case "symbol":
             return Printed(node.detail.name)
         case "number" | "size":
-            text = number_text(node.detail) if node.op == "number" else node.detail
-            return Printed(text, PRODUCT if "/" in text or "*" in text else ATOM)
+            text = number_text(node.detail) if node.op == "number" else str(node.detail)
+            is_sum = node.op == "size" and "+" in text
+            return Printed(text, SUM if is_sum else PRODUCT if {*"/*"} & {*text} else ATOM)
         case "pi":
             return Printed("pi")
         case "eye":
@@ -80,8 +107,16 @@ def _print(node: Node, done: dict[Node, Printed]) -> Printed:
             return _product(node, done)
         case "einsum":
             return Printed(f'einsum("{node.detail}", {", ".join(arg.text for arg in args)})')
-    axis = [] if node.detail is None else [f"axis={node.detail}"]
-    return Printed(f"{node.op}({', '.join([arg.text for arg in args] + axis)})")
+        case op if op in COMPARISONS:
+            return Printed(f"({args[0].text} {COMPARISONS[op]} {args[1].text})")
+    name, operands = node.op, [arg.text for arg in args]
+    if node.op == "where" and node.args[0].op in COMPARISONS:
+        operands[0] = operands[0][1:-1]
+    if node.detail is not None:
+        operands.append(f"axis={node.detail}")
+    elif node.op in explicit and node.args[0].ndim == 2:
+        name, operands = (f"{name}.", operands) if node.ndim else (name, [*operands, "'all'"])
+    return Printed(f"{name}({', '.join(operands)})")
 
 
 def is_elementwise_product(node: Node) -> bool:

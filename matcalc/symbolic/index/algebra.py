@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.index.atoms import (
-    along_axis,
     at,
     bracketed,
     elementwise,
@@ -12,8 +11,7 @@ from matcalc.symbolic.index.atoms import (
     is_nonnegative,
     is_nonnegative_factor,
     of_factors,
-    size_term,
-    summed_exponential,
+    size_tensor,
     verbatim,
 )
 from matcalc.symbolic.index.product import Product
@@ -25,7 +23,6 @@ from matcalc.symbolic.index.tensors import (
     Rational,
     Tensor,
     Term,
-    add,
     collect,
     components,
     constant,
@@ -47,7 +44,11 @@ def finish(product: Product) -> Tensor:
         product.merge()
     match product.factors:
         case [Factor(atom, indices, 1)] if atom.op == "group" and not product.summed:
-            if len(set(indices)) == len(indices) and atom.length <= LONGEST_OPENED:
+            if (
+                len(set(indices)) == len(indices)
+                and atom.length <= LONGEST_OPENED
+                and not atom.detail
+            ):
                 return scaled(moved(atom.args[0], indices, product.shape), product.coefficient)
     return of_factors(product.factors, product.shape, product.coefficient)
 
@@ -68,7 +69,7 @@ def _close_sums(product: Product) -> bool:
     used = {index for factor in product.factors for index in factor.indices}
     if idle := [index for index in product.summed if index not in used]:
         for index in idle:
-            product.include(size_term(product.summed.pop(index)), ())
+            product.include(bracketed(size_tensor(product.summed.pop(index))), ())
         return True
     parts = components(product.factors, product.rank) if product.summed else []
     closed = [p for p in parts if p[0].indices and not free_indices(p, product.rank)]
@@ -111,14 +112,17 @@ def product_of(factors: Sequence[Factor], shape: Shape, coefficient: Rational = 
     return finish(product)
 
 
+def function_of(op: str, *args: Tensor) -> Tensor:
+    """A function of each entry, left as it is."""
+    return product_of([elementwise(op, *args)], args[0].shape)
+
+
 def power(base: Tensor, exponent: Rational) -> Tensor:
     """Each entry to a rational power."""
     if exponent == 1 or (not base.terms and exponent > 0):
         return base
     if exponent == 0:
         return constant(1, base.shape)
-    if exponent < 0 and (reciprocal := _as_sigmoid(base)):
-        return power(reciprocal, -exponent)
     if exponent.denominator != 1 and len(base.terms) > 1:
         return product_of([at(verbatim(base), base.axes, exponent)], base.shape)
     scale, factors = entrywise(base)
@@ -126,20 +130,7 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
         scale, factors = _under_root(scale, factors, base.shape)
     if (coefficient := exact_power(scale, exponent)) is None:
         coefficient, factors = 1, [*factors, verbatim(constant(scale))]
-    result = product_of([at(f, base.axes, exponent) for f in factors], base.shape, coefficient)
-    # In 1/(1 + exp(z))^2 the sum reaches a denominator only now.
-    sunk = (f.atom for f in factors if f.atom.op == "group" and f.power * exponent < 0)
-    return substitute(result, {atom: atom.args[0] for atom in sunk if _as_sigmoid(atom.args[0])})
-
-
-def _as_sigmoid(base: Tensor) -> Tensor | None:
-    """1/(a + b) = sigmoid(log a − log b)/a, if a and b are exponentials or constants."""
-    exponents = [exponent_of(term, base.shape) for term in base.terms[:3]]
-    if len(exponents) != 2 or exponents[0] is None or exponents[1] is None:
-        return None
-    share = elementwise("sigmoid", add(exponents[0], scaled(exponents[1], -1)))
-    first = Tensor(base.shape, base.terms[:1])
-    return multiply(product_of([share], base.shape), power(first, -1))
+    return product_of([at(f, base.axes, exponent) for f in factors], base.shape, coefficient)
 
 
 def _under_root(
@@ -160,32 +151,6 @@ def _under_root(
             verbatim(product_of(signed, shape, 1 if scale > 0 else -1)),
         ]
     return scale, safe + signed
-
-
-def exponent_of(term: Term, shape: Shape) -> Tensor | None:
-    """log(term), if the term is made only of exponentials and their sums."""
-    if any(factor.atom.op not in ("exp", "group") for factor in term.factors):
-        return None
-    scale, factors = entrywise(Tensor(shape, (term,)))
-    parts = [constant(0, shape)]
-    for factor in factors:
-        if factor.atom.op == "exp":
-            parts.append(placed(factor.atom.args[0], factor, shape))
-        elif match := summed_exponential(factor.atom):
-            total = along_axis("logsumexp", *match).atom
-            parts.append(product_of([Factor(total, factor.indices)], shape, factor.power))
-        else:
-            return None
-    if scale != 1:
-        parts.append(product_of([elementwise("log", constant(scale))], shape))
-    return add(*parts) if scale > 0 else None
-
-
-def placed(tensor: Tensor, factor: Factor, shape: Shape) -> Tensor:
-    """`tensor` at the free indices of `factor`, times its power."""
-    product = Product(shape)
-    product.include(bracketed(scaled(tensor, factor.power)), factor.indices)
-    return finish(product)
 
 
 def substitute(tensor: Tensor, values: Mapping[Atom, Tensor]) -> Tensor:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from matcalc.symbolic.expression.sizes import Shape, Size, size_product, split_size
+from matcalc.symbolic.expression.sizes import Shape, Size, monomials, named_size, size_product
 from matcalc.symbolic.index.tensors import (
+    LONGEST_OPENED,
     Atom,
     Factor,
     Indices,
@@ -27,16 +28,21 @@ from matcalc.symbolic.index.tensors import (
     whole,
 )
 
+LONGEST_PRODUCT = 24
 _LARGEST_RATIO = 12
 _NONNEGATIVE = {"delta", "size", "pi", "exp", "abs", "sigmoid", "softplus", "softmax", "relu"}
 
 PI = Atom("pi")
 
 
-def size_term(size: Size) -> Term:
-    count, names = split_size(size)
-    powers = {Atom("size", detail=name): names.count(name) for name in names}
-    return Term(tuple(sorted(Factor(atom, (), power) for atom, power in powers.items())), count)
+def size_tensor(size: Size) -> Tensor:
+    """A size as a number."""
+
+    def factors(names: tuple[str, ...]) -> tuple[Factor, ...]:
+        powers = {Atom("size", detail=named_size(name)): names.count(name) for name in names}
+        return tuple(sorted(Factor(atom, (), power) for atom, power in powers.items()))
+
+    return collect((), (Term(factors(names), count) for names, count in monomials(size)))
 
 
 def stacking(rows: Size, columns: Size) -> Tensor:
@@ -92,6 +98,13 @@ def along_axis(op: str, tensor: Tensor, axis: int | None) -> Factor:
 def verbatim(tensor: Tensor) -> Factor:
     """A bracket around `tensor` with its sign and scale inside."""
     return elementwise("group", tensor)
+
+
+def sealed(tensor: Tensor, most_factors: int = LONGEST_PRODUCT) -> Tensor:
+    """Put a long product in a bracket that no rule opens. Repeated squaring then stays shared."""
+    if len(tensor.terms) != 1 or len(tensor.terms[0].factors) <= most_factors:
+        return tensor
+    return whole(Atom("group", (tensor,), tensor.shape, "sealed"))
 
 
 @lru_cache(maxsize=8192)
@@ -169,28 +182,15 @@ def of_factors(factors: Sequence[Factor], shape: Shape, coefficient: Rational = 
 
 def sole_term(atom: Atom) -> Term | None:
     """The term within a bracket that holds only one."""
-    terms = atom.args[0].terms if atom.op == "group" else ()
+    terms = atom.args[0].terms if atom.op == "group" and not atom.detail else ()
     return terms[0] if len(terms) == 1 else None
-
-
-def summed_exponential(atom: Atom) -> tuple[Tensor, int | None] | None:
-    """z and the axis, if `atom` is the sum of exp(z) over all entries or along a matrix's axis."""
-    match sole_term(atom):
-        case Term([Factor(inner, indices, power)], 1) if inner.op == "exp":
-            exponent = scaled(inner.args[0], power)
-            if indices and len(set(indices)) == len(indices):
-                if not atom.shape:
-                    return exponent, None
-                if len(atom.shape) == 1 and len(indices) == 2:
-                    return exponent, 1 - indices.index(0)
-    return None
 
 
 @lru_cache(maxsize=4096)
 def is_nonnegative(atom: Atom) -> bool:
     """Whether no entry can be negative."""
     if atom.op in ("group", "pow"):
-        return all(
+        return atom.length <= LONGEST_OPENED and all(
             term.coefficient > 0 and all(map(is_nonnegative_factor, term.factors))
             for term in atom.args[0].terms
         )

@@ -1,9 +1,10 @@
-"""Differentiate and simplify expression graphs: the route through index form and back."""
+"""The shortest form of a derivative or of any expression: through index form and back."""
 
 from fractions import Fraction
 from typing import NamedTuple
 
 from matcalc.symbolic.calculus.differential import Change, differentials
+from matcalc.symbolic.calculus.rewriting import printable, recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, walk
 from matcalc.symbolic.index.algebra import contract
@@ -26,12 +27,13 @@ class Derivation(NamedTuple):
 def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
     """The derivative, with the axes of `root` and then those of `variable`."""
     lowering = Lowering()
-    stable = _stable_form(root, lowering)
+    stable = recognised(root)
+    lowering(stable)
     changes = differentials(stable, nodes.symbol(variable), nodes.symbol(dx))
     tensor = constant(0, root.shape + variable.shape)
     if stable in changes:
         (dx_factor,) = lowering(nodes.symbol(dx)).terms[0].factors
-        tensor = coefficient(lowering(changes[stable].node), dx_factor.atom)
+        tensor = coefficient(lowering(printable(changes[stable].node)), dx_factor.atom)
     if variable.symmetric:
         swapped = (*range(root.ndim), root.ndim + 1, root.ndim)
         tensor = scaled(add(tensor, moved(tensor, swapped, tensor.shape)), Fraction(1, 2))
@@ -42,34 +44,28 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     """The derivative of `root` as `variable` moves along `direction`."""
     lowering = Lowering()
-    stable = _stable_form(root, lowering)
-    change = differentials(stable, nodes.symbol(variable), direction).get(stable)
-    tensor = lowering(change.node) if change else constant(0, root.shape)
-    return raised(Shortener()(tensor), lowering.spellings, root.row)
-
-
-def _stable_form(root: Node, lowering: Lowering) -> Node:
-    """Rewrite the parts that would overflow as written, and leave the rest alone."""
-    tensor = lowering(root)
-    if root not in lowering.stabilised:
-        return root
-    stable = raised(tensor, lowering.spellings, root.row)
+    stable = recognised(root)
     lowering(stable)
-    return stable
+    change = differentials(stable, nodes.symbol(variable), direction).get(stable)
+    tensor = lowering(printable(change.node)) if change else constant(0, root.shape)
+    return raised(Shortener()(tensor), lowering.spellings, root.row)
 
 
 def simplified(root: Node) -> Node:
     """The shortest equal expression found."""
     shorten = Shortener()
     lowering = Lowering(tidy=shorten)
-    result = raised(shorten(lowering(root)), {}, root.row)
-    return result if result.length < root.length or root in lowering.stabilised else root
+    stable = recognised(root)
+    return min(
+        stable, raised(shorten(lowering(stable)), {}, root.row), key=lambda node: node.length
+    )
 
 
 def tidied(root: Node) -> Node:
     """The expression without its redundancies, but otherwise arranged as it is."""
-    lowering = Lowering()
-    return raised(lowering(root), lowering.spellings, root.row)
+    lowering, root = Lowering(), printable(root)
+    tidy = raised(lowering(root), lowering.spellings, root.row)
+    return min(root, tidy, key=lambda node: node.length)
 
 
 def flattened(root: Node, rows: int) -> Node | None:

@@ -7,7 +7,7 @@ reverse-mode autodiff, so shared parts cost their size once and no sum is multip
 from collections import defaultdict
 
 from matcalc.symbolic.index.algebra import finish
-from matcalc.symbolic.index.atoms import bracketed
+from matcalc.symbolic.index.atoms import bracketed, sealed
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.tensors import (
     Atom,
@@ -47,5 +47,6 @@ def coefficient(differential: Tensor, dx: Atom) -> Tensor:
 
     pull_back(differential, None)
     for group in list(holders)[:0:-1]:
-        pull_back(group.args[0], bracketed(collect(shape + group.shape, adjoints[group])))
+        adjoint = sealed(collect(shape + group.shape, adjoints[group]))
+        pull_back(group.args[0], bracketed(adjoint))
     return collect(shape + dx.shape, adjoints[dx])

@@ -5,12 +5,11 @@ vertex with at most two neighbours is a matrix product; parallel edges are an el
 """
 
 from collections import defaultdict
-from string import ascii_letters
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, number
-from matcalc.symbolic.expression.operators import einsum, power
+from matcalc.symbolic.expression.operators import INDEX_LETTERS, einsum, power
 from matcalc.symbolic.expression.sizes import Shape, Size
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.index.pieces import (
@@ -27,8 +26,6 @@ from matcalc.symbolic.index.pieces import (
     turned_chain,
 )
 from matcalc.symbolic.index.tensors import Factor, Indices, Rational
-
-_LETTERS = "ijklpqrs" + "".join(letter for letter in ascii_letters if letter not in "ijklpqrs")
 
 
 class Network:
@@ -237,14 +234,14 @@ class Network:
                     operands.append((bundle_node(merged(edge)), (row, column)))
         used = {index for _, indices in operands for index in indices}
         operands += [(nodes.ones(self._sizes[i]), (i,)) for i in range(self._rank) if i not in used]
-        if len(self._sizes) > len(_LETTERS):
+        if len(self._sizes) > len(INDEX_LETTERS):
             raise FormulaError(
-                f"The result needs more than {len(_LETTERS)} indices in one product."
+                f"The result needs more than {len(INDEX_LETTERS)} indices in one product."
             )
-        letters = dict(zip(sorted(self._sizes), _LETTERS, strict=False))
+        letters = dict(zip(sorted(self._sizes), INDEX_LETTERS, strict=False))
         operands.sort(key=lambda operand: sorted(operand[1]))
         inputs = ",".join("".join(letters[i] for i in indices) for _, indices in operands)
-        return einsum(f"{inputs}->{_LETTERS[: self._rank]}", *(node for node, _ in operands))
+        return einsum(f"{inputs}->{INDEX_LETTERS[: self._rank]}", *(node for node, _ in operands))
 
 
 def _is_algebraic(links: Chain) -> bool:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, Node
 from matcalc.symbolic.expression.operators import flipped, power, sub
-from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions import FUNCTIONS, apply
 from matcalc.symbolic.index.atoms import bracketed, mirrored
 from matcalc.symbolic.index.network import Network
 from matcalc.symbolic.index.pieces import Piece, piece_of, shorter_piece
@@ -19,10 +19,15 @@ from matcalc.symbolic.index.tensors import (
     Term,
     atoms_in,
     children,
+    length,
     scaled,
     term_length,
     transposed,
+    used_axes,
 )
+
+# Index form holds these for a matrix or for its transpose, whichever sorts first.
+_TURNABLE = ("inv", "det", "logdet", "softmax", "logsumexp")
 
 
 def raised(tensor: Tensor, spellings: Mapping[Tensor, Node], row: bool = False) -> Node:
@@ -115,17 +120,30 @@ class _Writer:
                 return self._bracket(scaled(atom.args[0], scale), atom.symmetric)
             case "sigmoid" if complement := self._complement(atom):
                 return complement
-        turned = self._is_plainer_transposed(atom.args[0])
-        first, *others = (transposed(arg) if turned else arg for arg in atom.args)
-        if atom.op == "pow":
-            exponent = self._sum(others[0], broadcast=True)
-            spread = exponent.ndim == first.rank and first not in self._spellings
-            node = power(self._sum(first, True) if spread else self._node(first), exponent)
+        is_entrywise = atom.op == "pow" or FUNCTIONS[atom.op].family == "entrywise"
+        if not (is_entrywise or (atom.op in _TURNABLE and atom.args[0].rank <= 2)):
+            return piece_of(apply(atom.op, *map(self._node, atom.args), axis=atom.detail))
+        turned = self._is_plainer_transposed(max(atom.args, key=length))
+        args = [transposed(arg) if turned else arg for arg in atom.args]
+        if is_entrywise:
+            operands = self._broadcasting(args)
+            node = power(*operands) if atom.op == "pow" else apply(atom.op, *operands)
         else:
-            axis = int(not turned) if atom.detail and first.rank == 2 else None
-            node = apply(atom.op, self._node(first), axis=axis)
+            axis = int(not turned) if atom.detail and args[0].rank == 2 else None
+            node = apply(atom.op, self._node(args[0]), axis=axis)
         piece = piece_of(node, atom.symmetric)
         return piece.turned() if turned and node.ndim == 2 else piece
+
+    def _broadcasting(self, args: list[Tensor]) -> list[Node]:
+        """The operands of an entrywise function. One that has the full shape is enough."""
+        rank = args[0].rank
+        written = [
+            self._node(arg) if len(used_axes(arg)) == rank else self._sum(arg, broadcast=True)
+            for arg in args
+        ]
+        if all(node.ndim < rank for node in written):
+            written[0] = self._node(args[0])
+        return written
 
     def _is_plainer_transposed(self, tensor: Tensor) -> bool:
         if tensor.rank != 2:

@@ -3,25 +3,19 @@
 from collections.abc import Callable
 from fractions import Fraction
 
+from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.index.atoms import (
-    along_axis,
     at,
     bracketed,
     elementwise,
     entrywise,
-    is_nonnegative,
     mirrored,
-    of_factors,
     sole_term,
-    summed_exponential,
 )
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.tensors import (
     Factor,
     Rational,
-    Tensor,
-    Term,
-    add,
     has_delta,
     has_sums,
     magnitude,
@@ -77,40 +71,6 @@ def _drop_sums(product: Product, names: dict[int, int], rank: int) -> None:
             del product.summed[name]
 
 
-def form_softmax(product: Product, factor: Factor) -> bool:
-    """exp(z)/sum(exp(z)) = softmax(z)."""
-    match = summed_exponential(factor.atom) if factor.power < 0 else None
-    if match is None:
-        return False
-    exponent, axis = match
-    (summand,) = factor.atom.args[0].terms[0].factors
-
-    def is_numerator(other: Factor) -> bool:
-        same = other.atom == summand.atom and other.power * summand.power > 0
-        return same and (axis is None or other.indices[1 - axis] == factor.indices[0])
-
-    for other in product.factors:
-        if is_numerator(other):
-            shared = tidy(min(-factor.power, Fraction(other.power, summand.power)))
-            product.divide(factor, -shared)
-            product.divide(other, shared * summand.power)
-            product.factors.append(at(_shares(exponent, axis), other.indices, shared))
-            return True
-        term = sole_term(other.atom) if other.power == 1 and not other.indices else None
-        if term and axis is None and any(map(is_numerator, term.factors)):
-            product.replace([other])
-            product.include(term, ())
-            return True
-    return False
-
-
-def _shares(exponent: Tensor, axis: int | None) -> Factor:
-    if axis is not None or exponent.rank == 1:
-        return along_axis("softmax", exponent, axis)
-    total = of_factors([along_axis("logsumexp", exponent, None)], exponent.shape, -1)
-    return elementwise("exp", add(exponent, total))
-
-
 def cancel_inverse(product: Product, factor: Factor) -> bool:
     """inv(M)*M = M*inv(M) = I."""
     pattern = bracketed(factor.atom.args[0])
@@ -134,25 +94,12 @@ def _partner(product: Product, wanted: Factor) -> Factor | None:
     return next((factor for factor in product.factors if factor[:2] == wanted[:2]), None)
 
 
-def absorb_exponential(product: Product, factor: Factor) -> bool:
-    """exp(z)*sigmoid(−z) = sigmoid(z)."""
-    if not any(other.atom.op == "sigmoid" for other in product.factors):
-        return False
-    sign = 1 if factor.power > 0 else -1
-    other = _partner(product, mirrored("sigmoid", factor, -sign))
-    if other is None or other.power < 0:
-        return False
-    shared = min(magnitude(factor.power), other.power)
-    product.divide(factor, sign * shared)
-    product.divide(other, shared)
-    product.factors.append(mirrored("sigmoid", factor, sign)._replace(power=shared))
-    return True
-
-
 def sum_probabilities(product: Product, factor: Factor) -> bool:
     """sum(softmax(z)) = 1."""
     last = factor.indices[-1]
-    if factor.power != 1 or factor.indices.count(last) > 1 or not product.only_in(last, [factor]):
+    if factor.power != 1 or factor.atom.detail != -1 or factor.indices.count(last) > 1:
+        return False
+    if not product.only_in(last, [factor]):
         return False
     product.replace([factor])
     del product.summed[last]
@@ -176,28 +123,28 @@ def drop_absolute(product: Product, factor: Factor) -> bool:
 
 
 def drop_step(product: Product, factor: Factor) -> bool:
-    """The step sign(relu(z)) is its own power, and changes nothing beside relu(z)."""
-    match factor.atom.args[0].terms:
-        case [Term([inner], 1)] if inner.power == 1 and is_nonnegative(inner.atom):
-            if factor.power < 0 or has_sums([inner], len(factor.indices)):
-                return False
-            beside = _partner(product, at(inner, factor.indices))
-            if beside and beside.power > 0:
-                product.replace([factor])
-                return True
-            if factor.power != 1:
-                product.replace([factor], factor._replace(power=1))
-                return True
-    return False
+    """The step (z > 0), or heaviside(z), changes nothing beside relu(z)."""
+    inside, *bound = factor.atom.args
+    beside = _partner(product, at(elementwise("relu", inside), factor.indices))
+    if factor.power < 0 or any(tensor.terms for tensor in bound) or not beside or beside.power < 0:
+        return False
+    product.replace([factor])
+    return True
+
+
+def drop_power(product: Product, factor: Factor) -> bool:
+    """An array of zeros and ones is its own power."""
+    if factor.power < 0 or factor.power == 1:
+        return False
+    product.replace([factor], factor._replace(power=1))
+    return True
 
 
 def cancel_stacking(product: Product, factor: Factor) -> bool:
     """A place in vec(X) and an entry of X determine each other."""
     place, *entry = factor.indices
     if factor.power != 1:
-        if factor.power > 0:
-            product.replace([factor], factor._replace(power=1))
-        return factor.power > 0
+        return drop_power(product, factor)
     for other in product.factors:
         same = other.atom == factor.atom and other != factor and other.power == 1
         if same and (other.indices[0] == place or list(other.indices[1:]) == entry):
@@ -215,11 +162,12 @@ def cancel_stacking(product: Product, factor: Factor) -> bool:
 
 
 RULES: dict[str, tuple[Callable[[Product, Factor], bool], ...]] = {
-    "group": (open_bracket, join_bracket, form_softmax),
+    "group": (open_bracket, join_bracket),
     "inv": (cancel_inverse,),
-    "exp": (absorb_exponential,),
     "softmax": (sum_probabilities,),
     "abs": (drop_absolute,),
-    "sign": (drop_step,),
+    **dict.fromkeys(COMPARISONS, (drop_power,)),
+    "greater": (drop_power, drop_step),
+    "heaviside": (drop_step,),
     "stacking": (cancel_stacking,),
 }

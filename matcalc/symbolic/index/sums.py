@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
-from matcalc.symbolic.expression.operators import add, chain, div, einsum, matmul, mul, neg, sub
+from matcalc.symbolic.expression.operators import (
+    INDEX_LETTERS,
+    add,
+    chain,
+    div,
+    einsum,
+    matmul,
+    mul,
+    neg,
+    sub,
+)
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import number_text
 from matcalc.symbolic.index.pieces import above_and_below, reading_order
@@ -69,7 +79,7 @@ def _filled(summand: Summand, shape: Shape) -> Summand:
 def _ones(shape: Shape) -> Node:
     if len(shape) <= 2:
         return nodes.ones(*shape)
-    letters = "ijklpqrstuvw"[: len(shape)]
+    letters = INDEX_LETTERS[: len(shape)]
     return einsum(f"{','.join(letters)}->{letters}", *map(nodes.ones, shape))
 
 

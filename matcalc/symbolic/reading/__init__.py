@@ -1,8 +1,8 @@
 """Read formulas as people type and paste them: MATLAB style, NumPy code, Unicode and LaTeX.
 
-`spelling` reduces Unicode and LaTeX to plain signs, and `statement` finds the expression among
-them. `lexer` and `grammar`, or for code `numpy_text`, make a syntax tree. `builder` gives the
-tree its meaning, while `unknowns` infers the sizes that were not declared.
+`spelling` reduces Unicode and LaTeX to plain signs, `statement` finds the expression among them,
+and `dialect` decides its language. A `reader`, from `python` or `mathematics`, then builds it,
+with names from the `scope`, while `unknowns` infers the sizes that were not declared.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,18 +10,19 @@ from dataclasses import replace
 from typing import TypeVar
 
 from matcalc.errors import FormulaError, ParseError, ShapeError, UnknownSizeError
+from matcalc.symbolic.expression.ambiguity import factors_in_traces
 from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in
+from matcalc.symbolic.expression.sizes import named_size
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.reading.builder import Builder, Syntax
-from matcalc.symbolic.reading.dialect import Dialect
-from matcalc.symbolic.reading.lexer import Lexer
-from matcalc.symbolic.reading.numpy_text import parse_code
+from matcalc.symbolic.reading.dialect import Dialect, possible_dialects
+from matcalc.symbolic.reading.mathematics.builder import Builder
+from matcalc.symbolic.reading.python.tree import python_reader
+from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source, point
 from matcalc.symbolic.reading.spelling import respell
 from matcalc.symbolic.reading.statement import split_statement
-from matcalc.symbolic.reading.syntax import Term
-from matcalc.symbolic.reading.unknowns import unknowns_in
+from matcalc.symbolic.reading.unknowns import is_unknown, unknowns_in
 
 __all__ = ["parse", "parse_together", "read"]
 
@@ -62,18 +63,18 @@ def parse_together(
     Each result is declared with all the symbols. A formula among `texts` lends its own.
     """
     formulas = [text for text in texts if isinstance(text, Formula)]
-    scope = Scope(declarations, [*known, *(found for f in formulas for found in f.declared)])
-    for formula in formulas:
-        scope.sizes |= size_names_in(formula.node)
-    builders = [Builder(_syntax(t, scope), scope) for t in texts if not isinstance(t, Formula)]
-    for step in (Builder.find_sizes, Builder.find_symbols):
-        for builder in builders:
-            _pointing(step, builder, scope)
-    roots = [_pointing(Builder.build, builder, scope) for builder in builders]
-    if scope.unknowns.owners:
-        _settle_sizes(scope, builders, roots)
-        roots = [_pointing(Builder.build, builder, scope) for builder in builders]
-    declared, built = scope.symbols(), iter(roots)
+    known = [*known, *(found for formula in formulas for found in formula.declared)]
+
+    def new_scope() -> Scope:
+        scope = Scope(declarations, known)
+        scope.sizes.update(*(size_names_in(formula.program) for formula in formulas))
+        return scope
+
+    scope = new_scope()
+    sources = [_source(text, scope) for text in texts if not isinstance(text, Formula)]
+    readers = [_reader(source, _dialect(source, new_scope), scope) for source in sources]
+    built = iter(_built(readers, scope))
+    declared = scope.symbols()
     return [
         replace(text, declared=declared)
         if isinstance(text, Formula)
@@ -82,63 +83,112 @@ def parse_together(
     ]
 
 
-def _syntax(text: object, scope: Scope) -> Syntax:
-    from matcalc.symbolic.reading.grammar import parse_tokens  # Lark is slow to import.
-
+def _source(text: object, scope: Scope) -> Source:
     if not isinstance(text, str):
         raise ParseError(
             f"A formula or its text is needed, not a value of type {type(text).__name__}."
         )
     if len(text) > MAX_LENGTH:
         raise ParseError(f"A formula may be {MAX_LENGTH:,} characters long; found {len(text):,}.")
-    source = respell(text, scope.declared)
+    return respell(text, scope.declared)
+
+
+def _reader(source: Source, dialect: Dialect, scope: Scope) -> Reader:
+    """Text with signs of Python that is no valid Python is read as mathematics, with its `*`."""
     body, definitions = split_statement(source)
-    dialect = Dialect.of(" ".join(part.text for part in (body, *definitions.values())))
-    names, scalars = {*scope.declared, *scope.sizes, *definitions}, scope.scalars
-
-    def tree(part: Source) -> Term:
-        code = parse_code(part, dialect, names) if dialect.suits_ast(part.text) else None
-        return code or parse_tokens(Lexer(part, dialect, names, scalars).tokens(), part)
-
-    return Syntax(
-        source, dialect, tree(body), {name: tree(part) for name, part in definitions.items()}
-    )
+    code = python_reader(source, body, definitions, scope) if dialect is Dialect.PYTHON else None
+    return code or Builder(source, body, definitions, dialect, scope)
 
 
-def _pointing(step: Callable[[Builder], Result], builder: Builder, scope: Scope) -> Result:
+def _dialect(source: Source, new_scope: Callable[[], Scope]) -> Dialect:
+    """The text's dialect. With only ** or .T to go by, the shapes must say what `*` means."""
+    body, definitions = split_statement(source)
+    options = possible_dialects(source, " ".join(p.text for p in (body, *definitions.values())))
+    if len(options) == 1:
+        return options[0]
+
+    def attempt(dialect: Dialect) -> tuple[Reader, Node] | None:
+        try:
+            reader = _reader(source, dialect, scope := new_scope())
+            return reader, _built([reader], scope)[0]
+        except FormulaError:
+            return None
+
+    match attempt(Dialect.SYMPY), attempt(Dialect.PYTHON):
+        case (Builder() as algebra, root), arrays:
+            return _algebra_or_arrays(algebra, root, fits_arrays=arrays is not None)
+    return Dialect.PYTHON
+
+
+def _algebra_or_arrays(algebra: Builder, root: Node, fits_arrays: bool) -> Dialect:
+    """Choose for a text that fits as matrix algebra, or refuse it if NumPy's reading is as good."""
+
+    def refusal(at: int, message: str) -> ParseError:
+        return ParseError(point(algebra.source.typed, at, message))
+
+    if algebra.matrix_products and fits_arrays and not algebra.transposes_a_vector:
+        raise refusal(
+            algebra.matrix_products[0],
+            "This * could be elementwise, as in NumPy, or the matrix product: both fit. Write @ "
+            "for the matrix product, or np.multiply or .* for the elementwise one.",
+        )
+    traced = factors_in_traces(root)
+    for power, at in algebra.matrix_powers.items():
+        if algebra.matrix_products or power in traced or power.args[1].value == -1:
+            raise refusal(
+                at,
+                "In this text ** could be a matrix power or, as in NumPy, elementwise. Write ^ "
+                "for the matrix power, or .^ for the elementwise one.",
+            )
+    return Dialect.PYTHON if fits_arrays and not algebra.matrix_products else Dialect.SYMPY
+
+
+def _built(readers: Sequence[Reader], scope: Scope) -> list[Node]:
+    """Each text's expression. The first pass infers sizes, and the second uses their names."""
+    for step in (Reader.find_sizes, Reader.find_symbols):
+        for reader in readers:
+            _pointing(step, reader)
+    roots = [_pointing(type(reader).build, reader) for reader in readers]
+    if not scope.unknowns.owners:
+        return roots
+    _settle_sizes(scope, readers, roots)
+    return [_pointing(type(reader).build, reader) for reader in readers]
+
+
+def _pointing(step: Callable[[Reader], Result], reader: Reader) -> Result:
     """Run a step, adding to any error a caret and the names of the sizes that it mentions."""
     try:
-        return step(builder)
+        return step(reader)
     except FormulaError as error:
-        scope.name_sizes(builder.syntax.definitions, tuple(scope.unknowns.owners.values()))
+        scope = reader.scope
+        scope.name_sizes(reader.definitions, tuple(scope.unknowns.owners.values()))
         message = scope.unknowns.spell(str(error))
         if isinstance(error, ShapeError) and scope.follows_convention:
             message += " If a symbol is of another kind, declare it."
         kind = ShapeError if isinstance(error, ShapeError) else ParseError
-        raise kind(point(builder.syntax.source.typed, builder.at, message)) from None
+        raise kind(point(reader.source.typed, reader.at, message)) from None
 
 
-def _settle_sizes(scope: Scope, builders: list[Builder], roots: list[Node]) -> None:
+def _settle_sizes(scope: Scope, readers: Sequence[Reader], roots: list[Node]) -> None:
     """Name the inferred sizes. An I or 1 that touches no symbol takes the only size there is."""
     unknowns = scope.unknowns
     unknowns.settle_products()
-    defined = {name for builder in builders for name in builder.syntax.definitions}
+    defined = {name for reader in readers for name in reader.definitions}
     shapes = [symbol.shape for symbol in scope.symbols()]
     open_sizes = set(unknowns_in(*(size for shape in shapes for size in shape)))
     untied = (scope.sizes & names_in(*(root.shape for root in roots))) - names_in(*shapes)
-    if len(builders) > 1 and len(open_sizes) == len(untied) == 1:
-        unknowns.assign(*open_sizes, *untied)  # The n of a claim such as 2*eye(n).
+    if len(readers) > 1 and len(open_sizes) == len(untied) == 1:
+        unknowns.assign(open_sizes.pop(), named_size(untied.pop()))  # As in the claim 2*eye(n).
     scope.name_sizes(defined)
     candidates = {size for symbol in scope.symbols() for size in symbol.shape}
     for size in (size for root in roots for size in root.shape):
-        free = unknowns.resolve(size)
-        if unknowns_in(free) == [free]:
+        if is_unknown(free := unknowns.resolve(size)):
             if not candidates:
                 scope.name_sizes(defined, (free,))
             elif len(candidates) == 1:
                 unknowns.assign(str(free), *candidates)
-    for builder in builders:
-        for term in builder.terms():
-            if term in unknowns.owners and unknowns_in(unknowns.of(term)):
+    for reader in readers:
+        for owner, at in reader.unsized.items():
+            if unknowns_in(unknowns.of(owner)):
                 message = "Nothing settles the size of this. Write it as eye(n) or ones(n)."
-                raise UnknownSizeError(point(builder.syntax.source.typed, term.at, message))
+                raise UnknownSizeError(point(reader.source.typed, at, message))

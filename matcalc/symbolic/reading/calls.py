@@ -1,30 +1,26 @@
-"""What each function call means: the table's functions, and those that are written with them."""
+"""What a call means in every dialect: the table's functions, and those written with them."""
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import nodes, operators as ops
-from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number, rational_value
+from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
 from matcalc.symbolic.expression.sizes import Size, size_product
 from matcalc.symbolic.expression.text import brief
-from matcalc.symbolic.functions import FUNCTIONS, apply, inner
+from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
+from matcalc.symbolic.identifiers import checked_size
 
+Value: TypeAlias = Node | str | tuple[Node, ...]
 
-@dataclass(frozen=True)
-class Column:
-    """NumPy's `x[:, None]`, which unlike a vector broadcasts over a matrix's columns."""
-
-    vector: Node
-
-
-Value: TypeAlias = Node | Column | str | tuple[Node, ...]
-
-SIZE_ARGUMENTS = {"eye": 0, "ones": 0, "zeros": 0, "commutation": 0, "stacking": 0, "unvec": 1}
+SIZE_ARGUMENTS = {"eye": 0, "ones": 0, "zeros": 0} | {
+    name: function.operands.index("size")
+    for name, function in FUNCTIONS.items()
+    if "size" in function.operands
+}
 """The position from which each function's arguments are sizes."""
 
 _OPTIONS = {"dim": "axis", "p": "ord"}
@@ -32,7 +28,7 @@ _OPTIONS = {"dim": "axis", "p": "ord"}
 
 def size_of(node: Node) -> Size:
     """The size that an argument such as n, 3 or m*n stands for."""
-    factors = [part for part in nodes.walk(node) if part.op != "mul"]
+    factors = [part for part in nodes.walk(node) if part.op not in ("mul", "add")]
     for part in factors:
         if part.op == "symbol":
             raise ParseError(
@@ -42,55 +38,67 @@ def size_of(node: Node) -> Size:
         whole = part.op == "number" and part.detail.denominator == 1 and part.detail > 0
         if not (whole or part.op == "size") or node.length > 40:
             raise ParseError(
-                f"A size is a name, a positive integer or a product, not {brief(node)}."
+                f"A size is made of names and positive integers, as m*n is; not {brief(node)}."
             )
-    return size_product(*map(size_of, node.args)) if node.args else size_product(str(node.detail))
+    if not node.args:
+        return node.detail if node.op == "size" else checked_size(node.detail)
+    left, right = map(size_of, node.args)
+    return left + right if node.op == "add" else left * right
 
 
-def _integer(node: Value, what: str) -> int:
-    value = rational_value(node) if isinstance(node, Node) else None
+def integer(node: Value, what: str) -> int:
+    value = node.value if isinstance(node, Node) else None
     if value is None or value.denominator != 1:
         raise ParseError(f"{what} must be a whole number.")
     return int(value)
 
 
 def _axis(axis: Value) -> int | None:
-    return None if axis == "None" else _integer(axis, "An axis")
+    return None if axis == "None" else integer(axis, "An axis")
 
 
-def _reduction(name: str) -> Callable[..., Node]:
-    def reduce(x: Node, axis: Value = "None") -> Node:
-        return apply(name, x, axis=_axis(axis))
+def refuse_matrix_norm(x: Node) -> NoReturn:
+    shown = brief(x)
+    raise ParseError(
+        f"This norm of a matrix could be an operator norm (for 2, the spectral norm), which "
+        f"is not supported, or one over all entries. Write norm({shown}) or ‖{shown}‖_F for "
+        f"the Frobenius norm, or norm1({shown}) for the sum of absolute values."
+    )
 
-    return reduce
+
+def refuse_kron_of_vector() -> NoReturn:
+    raise ParseError(
+        "In kron, NumPy takes a vector beside a matrix as a row, and a textbook as a column. "
+        "Write np.kron(A, x[None, :]) or np.kron(A, x[:, None])."
+    )
 
 
-def _norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
-    if axis != "None":
-        if ord not in ("None", number(2)):
-            raise ParseError("Along an axis, write a norm out: sum(abs(X), axis=1) is the 1-norm.")
-        return apply("sqrt", apply("sum", ops.power(x, number(2)), axis=_axis(axis)))
+def refuse_vector_times_its_transpose(a: Node, b: Node) -> NoReturn:
+    left, right = brief(a), brief(b)
+    raise ParseError(
+        "On 1-D arrays .T does nothing, so this is a number in NumPy but a matrix on paper. "
+        f"Write outer({left}, {right}) for the matrix, or {left} @ {right} for the number."
+    )
+
+
+def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
+    along = _axis(axis)
     if isinstance(ord, str):
         if ord.lower() in ("none", "f", "fro", "frob"):
-            return apply("norm", x)
+            return apply("norm", x, axis=along)
         digits = ord.removeprefix("l_").removeprefix("L_")
         ord = number(Fraction(digits)) if digits.replace(".", "", 1).isdecimal() else ord
-    if x.ndim > 1:
-        shown = brief(x)
-        raise ParseError(
-            f"This norm of a matrix could be an operator norm (for 2, the spectral norm), which "
-            f"is not supported, or one over all entries. Write norm({shown}) or ‖{shown}‖_F for "
-            f"the Frobenius norm, or norm1({shown}) for the sum of absolute values."
-        )
-    order = rational_value(ord) if isinstance(ord, Node) else None
+    if x.ndim > 1 and along is None:
+        refuse_matrix_norm(x)
+    order = ord.value if isinstance(ord, Node) else None
     if not isinstance(ord, Node) or ord.ndim or (order is not None and order < 1):
         raise ParseError(
             "The norms are the 1-, 2- and Frobenius norms, and norm(x, p) for a finite scalar "
             "p ≥ 1; the infinity norm is not supported. Write a weighted norm as sqrt(x'*A*x)."
         )
     if order in (1, 2):
-        return apply("norm" if order == 2 else "norm1", x)
-    return ops.power(apply("sum", ops.power(apply("abs", x), ord)), ops.div(ONE, ord))
+        return apply("norm" if order == 2 else "norm1", x, axis=along)
+    return ops.power(apply("sum", ops.power(apply("abs", x), ord), axis=along), ops.div(ONE, ord))
 
 
 def _shape(sizes: tuple[Value, ...]) -> tuple[Size, ...]:
@@ -108,44 +116,31 @@ def _eye(*sizes: Value) -> Node:
 
 
 def _ones(*sizes: Value) -> Node:
-    return nodes.ones(*_shape(sizes))
+    if len(shape := _shape(sizes)) > 2:
+        raise ParseError("ones and zeros give a vector or a matrix, as in ones(n) or ones(m, n).")
+    return nodes.ones(*shape)
 
 
 def _ones_like(x: Node) -> Node:
     return ops.transpose(nodes.ones(*x.shape)) if x.row else nodes.ones(*x.shape)
 
 
-def _sized(node: Node) -> Node:
-    return nodes.size_number(size_of(node))
-
-
-def _extent(x: Node, axis: Node) -> Node:
-    if not -x.ndim <= (index := _integer(axis, "An axis")) < x.ndim:
-        raise ShapeError(f"There is no such axis: {ops.describe(x)}.")
-    return nodes.size_number(x.shape[index])
-
-
 def _size(x: Node, dimension: Node) -> Node:
-    """MATLAB's, which counts from 1."""
-    if (index := _integer(dimension, "A dimension")) < 1:
+    """MATLAB's, which counts from 1 and sees a vector as a matrix."""
+    if (index := integer(dimension, "A dimension")) not in (1, 2):
         raise ParseError("size(X, 1) counts rows, and size(X, 2) columns.")
-    return _extent(x, number(index - 1))
+    return nodes.size_number(rows_and_columns(x)[index - 1] or 1)
 
 
-def _maximum(a: Node, b: Node) -> Node:
-    if ZERO in (a, b):
-        return apply("relu", a if b == ZERO else b)
-    return ops.add(b, apply("relu", ops.sub(a, b)))
-
-
-def _logaddexp(a: Node, b: Node) -> Node:
-    if ZERO in (a, b):
-        return apply("softplus", a if b == ZERO else b)
-    return ops.add(b, apply("softplus", ops.sub(a, b)))
-
-
-def _log_softmax(x: Node, axis: Value = "None") -> Node:
-    return apply("log", apply("softmax", x, axis=_axis(axis)))
+def _length(x: Node) -> Node:
+    """MATLAB's, which is the larger of a matrix's sizes."""
+    if len(sizes := set(x.shape) - {1}) > 1:
+        shown = brief(x)
+        raise ParseError(
+            f"MATLAB's length of a matrix is its larger size. Write size({shown}, 1) for the rows, "
+            f"size({shown}, 2) for the columns, or numel({shown}) for all entries."
+        )
+    return nodes.size_number(size_product(*sizes))
 
 
 def _frobenius(a: Node, b: Node) -> Node:
@@ -163,11 +158,7 @@ def _inner(a: Node, b: Node) -> Node:
 def dot(a: Node, b: Node) -> Node:
     """Python's `@`, for text in which a vector may be meant as a 1-D array or as a column."""
     if a.ndim == 1 and not a.row and b.row:
-        left, right = brief(a), brief(ops.flipped(b))
-        raise ParseError(
-            "On 1-D arrays .T does nothing, so this is a number in NumPy but a matrix on paper. "
-            f"Write outer({left}, {right}) for the matrix, or {left} @ {right} for the number."
-        )
+        refuse_vector_times_its_transpose(a, ops.flipped(b))
     return ops.dot(a, b)
 
 
@@ -192,43 +183,29 @@ def _einsum(subscripts: str, *operands: Node) -> Node:
     return ops.einsum(subscripts, *operands)
 
 
-def _as_vector(x: Node, row: bool) -> Node:
-    if x.ndim > 1:
-        raise ShapeError(f"Only a vector can be given a new axis, but {ops.describe(x)}.")
-    return x if x.row == row else ops.flipped(x)
-
-
 def _slogdet(x: Node) -> Node:
     raise ParseError("slogdet gives a pair. Write slogdet(A)[1] or logdet(A).")
 
 
-def _half_sum(combine: Callable[[Node, Node], Node], x: Node) -> Node:
-    return ops.div(combine(apply("exp", x), apply("exp", ops.neg(x))), number(2))
+def _from_table(function: Function) -> Callable[..., Node]:
+    def reduce(x: Node, axis: Value = "None") -> Node:
+        return apply(function.name, x, axis=_axis(axis))
+
+    def plain(*operands: Node) -> Node:
+        pairs = zip(operands, function.operands, strict=True)
+        args = (nodes.size_number(size_of(x)) if kind == "size" else x for x, kind in pairs)
+        return apply(function.name, *args)
+
+    builder: Any = reduce if function.takes_axis else plain
+    if not function.takes_axis:
+        builder.__signature__ = function.signature
+    return builder
 
 
-def _from_table(name: str) -> Callable[..., Node]:
-    if FUNCTIONS[name].takes_axis:
-        return _reduction(name)
-    return (
-        (lambda a, b: apply(name, a, b)) if FUNCTIONS[name].arity == 2 else lambda x: apply(name, x)
-    )
+_TABLE = {name: _from_table(f) for name, f in FUNCTIONS.items() if not f.is_internal}
 
-
-CALLS: dict[str, Callable[..., Any]] = {name: _from_table(name) for name in FUNCTIONS} | {
-    "norm": _norm,
-    "einsum": _einsum,
-    "eye": _eye,
-    "ones": _ones,
-    "zeros": lambda *sizes: ops.mul(ZERO, _ones(*sizes)),
-    "ones_like": _ones_like,
-    "zeros_like": lambda x: ops.mul(ZERO, _ones_like(x)),
-    "unvec": lambda x, m, n: apply("unvec", x, _sized(m), _sized(n)),
-    "commutation": lambda m, n: apply("commutation", _sized(m), _sized(n)),
-    "stacking": lambda m, n: apply("stacking", _sized(m), _sized(n)),
-    "len": lambda x: _extent(x, ZERO),
-    "numel": lambda x: nodes.size_number(size_product(*x.shape)),
-    "size": _size,
-    "transpose": ops.transpose,
+ENTRYWISE: dict[str, Callable[..., Node]] = {
+    **{name: call for name, call in _TABLE.items() if FUNCTIONS[name].family == "entrywise"},
     "add": ops.add,
     "subtract": ops.sub,
     "multiply": ops.mul,
@@ -237,37 +214,58 @@ CALLS: dict[str, Callable[..., Any]] = {name: _from_table(name) for name in FUNC
     "power": ops.power,
     "square": lambda x: ops.power(x, number(2)),
     "reciprocal": lambda x: ops.div(ONE, x),
-    "matrix_power": lambda x, n: ops.matrix_power(x, _integer(n, "A matrix's exponent")),
-    "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
-    "inner": _inner,
-    "maximum": _maximum,
-    "minimum": lambda a, b: ops.neg(_maximum(*(x if x == ZERO else ops.neg(x) for x in (a, b)))),
-    "log1p": lambda x: apply("log", ops.add(ONE, x)),
-    "expm1": lambda x: ops.sub(apply("exp", x), ONE),
     "log2": lambda x: ops.div(apply("log", x), apply("log", number(2))),
     "log10": lambda x: ops.div(apply("log", x), apply("log", number(10))),
-    "logaddexp": _logaddexp,
     "logsigmoid": lambda x: apply("log", apply("sigmoid", x)),
-    "log_softmax": _log_softmax,
+    "clip": lambda x, low, high: apply("minimum", apply("maximum", x, low), high),
+}
+"""The functions of each entry, whose operands broadcast."""
+
+CALLS: dict[str, Callable[..., Any]] = {
+    **_TABLE,
+    **ENTRYWISE,
+    "norm": norm,
+    "einsum": _einsum,
+    "eye": _eye,
+    "ones": _ones,
+    "zeros": lambda *sizes: ops.mul(ZERO, _ones(*sizes)),
+    "ones_like": _ones_like,
+    "zeros_like": lambda x: ops.mul(ZERO, _ones_like(x)),
+    "len": lambda x: _size(ops.column(x), ONE),
+    "length": _length,
+    "numel": lambda x: nodes.size_number(size_product(*x.shape)),
+    "size": _size,
+    "transpose": ops.transpose,
+    "matrix_power": lambda x, n: ops.matrix_power(x, integer(n, "A matrix's exponent")),
+    "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
+    "inner": _inner,
     "slogdet": _slogdet,
-    "tan": lambda x: ops.div(apply("sin", x), apply("cos", x)),
-    "cosh": lambda x: _half_sum(ops.add, x),
-    "sinh": lambda x: _half_sum(ops.sub, x),
 }
 """Every function that text may call by name."""
+
+SYNONYMS = {
+    "logsigmoid": "log_sigmoid log_expit",
+    "eye": "identity",
+    "power": "pow float_power",
+    "multiply": "mul hadamard",
+    "divide": "div true_divide",
+    "subtract": "sub",
+    "negative": "neg",
+    "dot": "matmul mm mv",
+    "inner": "vdot",
+    "matrix_power": "mpower",
+}
+"""Other names of the calls above. A function of the table lists its own."""
 
 _NOTATIONS: dict[str, Callable[..., Any]] = {
     "frac": lambda a, b: divide(a, b, stacked=True),
     "frobenius": _frobenius,
-    "extent": _extent,
-    "as_column": lambda x: _as_vector(x, row=False),
-    "as_row": lambda x: _as_vector(x, row=True),
 }
 
 
 @cache
 def _signature(name: str) -> inspect.Signature:
-    return inspect.signature((_NOTATIONS | CALLS)[name])
+    return inspect.signature(CALLS.get(name) or _NOTATIONS[name])
 
 
 def bind(
@@ -279,14 +277,14 @@ def bind(
     try:
         bound = signature.bind(*args, **options)
     except TypeError:
-        raise ParseError(_usage(name, signature)) from None
+        raise ParseError(usage(name, signature)) from None
     for parameter, value in bound.arguments.items():
         wanted = str if parameter == "subscripts" else Node
         values = value if parameter == "operands" else [value]
         if parameter not in ("axis", "ord", "sizes") and not all(
             isinstance(v, wanted) for v in values
         ):
-            raise ParseError(_usage(name, signature))
+            raise ParseError(usage(name, signature))
     bound.apply_defaults()
     return partial(_with_operands, name, bound.args), [a for a in bound.args if isinstance(a, Node)]
 
@@ -297,7 +295,7 @@ def _with_operands(name: str, args: tuple[Value, ...], *operands: Node) -> Node:
     return function(*(next(fresh) if isinstance(arg, Node) else arg for arg in args))
 
 
-def _usage(name: str, signature: inspect.Signature) -> str:
+def usage(name: str, signature: inspect.Signature) -> str:
     if name in ("maximum", "minimum"):
         return (
             "max and min compare two arguments entry by entry, as in max(0, x). The largest "

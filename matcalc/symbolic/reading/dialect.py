@@ -1,9 +1,9 @@
-"""Tell mathematical text from Python, since `*` and `/` mean different things in them."""
+"""Decide once which language a text is written in, since the same signs differ between them."""
 
 import re
 from enum import Enum, auto
 
-from matcalc.symbolic.reading.syntax import EITHER_PRODUCT
+from matcalc.symbolic.reading.source import Source
 
 MODULE = (
     r"\b(?:np|jnp|numpy|jax|torch|scipy|sp|special|linalg|la|LA|nn|functional|math|mc|matcalc)"
@@ -11,30 +11,35 @@ MODULE = (
 )
 """A prefix that names a library."""
 
-_METHOD = r"[\w)\]]\.(?:[a-z]\w*\(|shape\b|size\b)"
-_SAME_OPERATORS = {"⊙": ".*", "⊘": "./", "×": "*"}
+_PYTHON = rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|shape\b|size\b)"
+_PYTHON_OR_SYMPY = r"\*\*|\.m?T\b|\blen\(|\bdim\s*="
+_MATLAB = r"\\|\.'|'fro'|\b(?:size|length|numel)\("
+_MATLAB_LINE = r"(?m)@\(|(?<!\\)%|[\w)'];[ \t]*$"  # What surrounds a formula in a script.
 
 
 class Dialect(Enum):
-    MATHEMATICS = auto()
-    MIXED = auto()  # Some signs of Python, but nothing that settles what `*` is.
+    PLAIN = auto()  # The notation that matcalc prints, with MATLAB's operators.
+    MATLAB = auto()
+    LATEX = auto()
+    SYMPY = auto()  # Python's ** and .T, with * for the matrix product.
     PYTHON = auto()
 
-    @classmethod
-    def of(cls, text: str) -> "Dialect":
-        if re.search(rf"@|{MODULE}|\b(?:None|keepdims?)\b|\.(?:dot|matmul|mm|mv)\(", text):
-            return cls.PYTHON
-        return cls.MIXED if re.search(rf"\*\*|\.m?T\b|{_METHOD}", text) else cls.MATHEMATICS
-
     def operator(self, sign: str) -> str:
-        """The operator of mathematical text that `sign` stands for."""
-        if sign == "*" and self is not Dialect.MATHEMATICS:
-            return ".*" if self is Dialect.PYTHON else EITHER_PRODUCT
-        if sign == "/" and self is not Dialect.MATHEMATICS:
+        """The operator of plain text that `sign` stands for."""
+        if sign in ("*", "/") and self is Dialect.PYTHON:
+            return f".{sign}"
+        if sign == "/" and self is Dialect.SYMPY:
             return "./"
-        return _SAME_OPERATORS.get(sign, sign)
+        return {"⊙": ".*", "⊘": "./", "×": "*"}.get(sign, sign)
 
-    def suits_ast(self, text: str) -> bool:
-        """Whether Python's own parser should be tried. It gives ^ the wrong precedence."""
-        is_code = self is Dialect.PYTHON or re.search(_METHOD, text)
-        return bool(is_code) and not re.search(r"[\\^|]|\.[*/]", re.sub(r"\b\d+\.", "", text))
+
+def possible_dialects(source: Source, text: str) -> list[Dialect]:
+    """The dialect of `text`, which is the formula within `source`; or two that it could be in."""
+    if re.search(_PYTHON, text):
+        return [Dialect.PYTHON]
+    if re.search(_PYTHON_OR_SYMPY, text):
+        return [Dialect.SYMPY, Dialect.PYTHON]
+    if source.is_latex:
+        return [Dialect.LATEX]
+    is_matlab = re.search(_MATLAB, text) or re.search(_MATLAB_LINE, source.typed)
+    return [Dialect.MATLAB if is_matlab else Dialect.PLAIN]

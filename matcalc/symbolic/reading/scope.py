@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from matcalc.errors import FormulaError
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Kind, Node, Symbol
-from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.sizes import Shape, named_size
 from matcalc.symbolic.formula import Formula, merge_symbols
 from matcalc.symbolic.identifiers import checked_name, checked_size
 from matcalc.symbolic.reading.unknowns import Unknowns, unknowns_in
@@ -28,7 +28,7 @@ class Scope:
         merge_symbols(self._symbols.values())
         self.declared = frozenset(self._symbols)
         shapes = [found.shape for found in self._symbols.values()]
-        self.sizes = {name for name in nodes.names_in(*shapes) if not unknowns_in(name)}
+        self.sizes = {name for name in nodes.names_in(*shapes) if not unknowns_in(named_size(name))}
         self.has_unit_size = any(1 in shape for shape in shapes)
 
     def _declare(self, name: str, declaration: object) -> None:
@@ -67,7 +67,7 @@ class Scope:
 
     def node(self, name: str) -> Node:
         if name in self.sizes:
-            return nodes.size_number(name)
+            return nodes.size_number(named_size(name))
         return nodes.symbol(self._resolved(self._symbols[name]))
 
     def symbols(self) -> tuple[Symbol, ...]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from matcalc.errors import ParseError
@@ -20,7 +20,15 @@ class Source:
     typed: str
     text: str
     origins: Sequence[int]
-    bold: set[int] = field(default_factory=set)  # Places in `typed` that are set in bold.
+    is_latex: bool = False
+    styles: dict[int, str] = field(default_factory=dict)  # Such as "bold", by place in `typed`.
+    upright: set[int] = field(
+        default_factory=set
+    )  # Places within a word set as an operator's name.
+
+    def add_style(self, places: Iterable[int], style: str) -> None:
+        for place in set(places):
+            self.styles[place] = f"{self.styles.get(place, '')} {style}".strip()
 
     def rewrite(
         self, pattern: str, replacement: Pieces | Callable[["Source", re.Match[str]], Pieces]

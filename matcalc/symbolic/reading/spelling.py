@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container
+from dataclasses import replace
 from itertools import groupby
 
 from matcalc.errors import ParseError
@@ -12,6 +13,7 @@ from matcalc.symbolic.reading.vocabulary import function_named, is_word, objecti
 
 # Private-use characters stand for what plain text cannot say. The user's own are refused.
 OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION, ONES = map(chr, range(0xE000, 0xE006))
+_LEFT_DIVISION = "\ue006"
 BREAK = "\u2062"  # Invisible times: it ends a word without being a space.
 ACCENTS = {"\u0302": "hat", "\u0304": "bar", "\u0303": "tilde", "\u0307": "dot"}
 
@@ -80,6 +82,9 @@ _SIGNS = {
     "∈": "in",
     "≤": "le leq",
     "≥": "ge geq",
+    "≠": "ne neq",
+    " < ": "lt",
+    " > ": "gt",
     "…": "dots ldots cdots",
     "_": "_",
     "λ": "lambda",
@@ -105,6 +110,16 @@ _SIZED = r"\\(?:(m?left|[bB]igg?l)|(m?right|[bB]igg?r)|middle|[bB]igg?m?)(?![A-Z
 _ENVIRONMENTS = "equation|align|aligned|gather|gathered|multline|split|displaymath|math|eqnarray"
 _SCRIPT = r"(?:\{[^{}]*\}|\d+|[^\s{(])"
 _DEEPEST_DECORATION = 5
+_FACES = {
+    "mathcal": "script",
+    "mathscr": "script",
+    "mathfrak": "fraktur",
+    "mathbb": "double-struck",
+}
+_UNICODE_STYLES = ("bold", "script", "fraktur", "double-struck", "symbol")  # ϕ is a PHI SYMBOL.
+# Functions that are never LaTeX commands, so that a backslash before one divides.
+_MATLAB_ONLY = ("ones", "zeros", "eye", "inv", "kron", "mean", "transpose")
+_DIVISION = r"(?<![\\A-Za-z])[A-Z][A-Za-z0-9_]*'?\s*(\\)([A-Za-z]+)|\)'?\s*(\\)([A-Za-z]+)"
 
 
 def respell(typed: str, names: Container[str]) -> Source:
@@ -114,13 +129,15 @@ def respell(typed: str, names: Container[str]) -> Source:
         .rewrite(r"""(?s)\A\s*+('++|")(?:[a-z]+\n)?(.*)\1[\s.,]*\Z""", [2])  # Quoted or fenced.
         .rewrite(r"(?m)(?<![\\%])(?:#.*|%++[ \t]*+(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*\n", [" "])
     )
+    source = _with_left_divisions(source)
     is_latex = _is_latex(source.text, names) or bool(re.search(r"\\\\\s*&", source.text))
     if "\\" in source.text:
         source = _without_latex(source, names, is_latex)
     if is_latex:
-        source = source.rewrite(r"[$&~\n]", [" "])
+        source = replace(source, is_latex=True).rewrite(r"[$&~\n]", [" "])
     return (
-        source.rewrite(rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"])
+        source.rewrite(_LEFT_DIVISION, ["\\"])
+        .rewrite(rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"])
         .rewrite(rf"([_^]\{{?-?){ONES}(?![\s{BREAK}]*['^⊤])", [1, "1"])
         .rewrite(rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}++(?![^\W_])", [])
         .rewrite(r"\^\s*(?:\{\s*('+)\s*\}|('))", [1, 2])
@@ -130,6 +147,35 @@ def respell(typed: str, names: Container[str]) -> Source:
         .rewrite(rf"\{{\s*([‖{OPEN_NORM}][^‖{CLOSE_NORM}]*[‖{CLOSE_NORM}])\s*\}}(?=_)", [1])
         .rewrite(rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1])
     )
+
+
+def spelled_name(word: str) -> str:
+    """The name of a letter with an accent and a subscript: ŷ₁ is y_hat1."""
+    for mark, accent in ACCENTS.items():
+        word = word.replace(mark, "_" + accent)
+    word = re.sub(rf"[\s{{}}{BREAK}]", "", word).replace(",", "_")
+    return canonical_name(word)
+
+
+def _with_left_divisions(source: Source) -> Source:
+    """Tell MATLAB's A\\ones(n,1) from LaTeX's X\\beta, in text with no other sign of LaTeX."""
+    text = source.text
+    if "\\" not in text or re.search(r"[{$]|\^\s*T|\\[A-Za-z|]", re.sub(_DIVISION, "", text)):
+        return source
+    signs = list(text)
+    for match in re.finditer(_DIVISION, text):
+        at, word = max(match.start(1), match.start(3)), match[2] or match[4]
+        is_call = function_named(word) and text.startswith("(", match.end())
+        if is_call and word in _MATLAB_ONLY:
+            signs[at] = _LEFT_DIVISION
+        elif is_call or (is_word(word) and "*" in text):
+            rest = f"{word}(...)" if is_call else word
+            raise source.error(
+                at,
+                f"This could be LaTeX or MATLAB's backslash. Write A*{rest} for the product, or "
+                f"solve(A, {rest}).",
+            )
+    return replace(source, text="".join(signs))
 
 
 def _is_latex(text: str, names: Container[str]) -> bool:
@@ -144,7 +190,7 @@ def _plain_characters(typed: str) -> Source:
     if re.fullmatch(r"[ -_a-~\n]*", typed):
         return Source(typed, typed, range(len(typed) + 1))
     pieces: list[tuple[str, int]] = []
-    bold = set()
+    styles = {}
     for script, run in groupby(enumerate(typed), lambda pair: _script_of(pair[1])):
         previous = ""
         for place, character in run:
@@ -153,18 +199,21 @@ def _plain_characters(typed: str) -> Source:
                 plain = script + "{" + plain
             elif script == "^" and previous != "-" and "T" in (previous, plain):
                 pieces.append(("}^{", place))  # A⁻¹ᵀ is two superscripts.
-            if character == "\u20d7":
-                bold.add(place - 1)
-            elif "BOLD" in unicodedata.name(character, ""):
-                bold.add(place)
+            words = unicodedata.name(character, "").lower().split()
+            if character == "\u20d7":  # An arrow above the letter before.
+                styles[place - 1] = "bold"
+            else:
+                styles[place] = " ".join(word for word in words if word in _UNICODE_STYLES)
             pieces.append((plain, place))
             previous = plain[-1:]
         if script:
             pieces.append(("}", place))
-    if any(typed[place].isdecimal() and typed[place] not in _PLAIN for place in bold):
-        bold = set()  # With even its digits in bold, the type says nothing of the symbols.
+    if any(typed[at].isdecimal() and typed[at] not in _PLAIN for at in styles if styles[at]):
+        styles = {}  # With even its digits in bold, the type says nothing of the symbols.
     origins = [place for plain, place in pieces for _ in plain]
-    return Source(typed, "".join(plain for plain, _ in pieces), [*origins, len(typed)], bold)
+    return Source(
+        typed, "".join(plain for plain, _ in pieces), [*origins, len(typed)], styles=styles
+    )
 
 
 def _script_of(character: str) -> str:
@@ -281,12 +330,15 @@ def _command(source: Source, match: re.Match[str], names: Container[str]) -> Pie
             f"This could be LaTeX or MATLAB's backslash. Write {left[1]}*{name} for the product, "
             f"or solve({left[1]}, {name}).",
         )
+    if name.startswith("var") or name == "ell":
+        source.add_style([source.origins[match.start()]], "script" if name == "ell" else "symbol")
     return [meaning]
 
 
 def _decoration(source: Source, match: re.Match[str]) -> Pieces:
     name, group = match[1], 2 if match[2] is not None else 3
     content = match[group].strip(" " + BREAK)
+    places = source.origins[slice(*match.span(group))]
     if name in _WRAPPERS or name == "vec":
         if content == "(":
             return [BREAK + name, group]
@@ -295,15 +347,17 @@ def _decoration(source: Source, match: re.Match[str]) -> Pieces:
     if name in _MARKS:
         if not (letter := re.fullmatch(rf"([^\W\d_]){BREAK}?(_.+)?", content)):
             raise source.error(match.start(), f"\\{name} goes on one letter, making a new symbol.")
-        if source.bold.intersection(source.origins[slice(*match.span(group))]):
-            source.bold.add(source.origins[match.start()])
+        inner = next((source.styles[place] for place in places if place in source.styles), "")
+        source.add_style([source.origins[match.start()]], inner)
         return [BREAK + letter[1] + _MARKS[name] + (letter[2] or "") + BREAK]
     is_bold, is_blackboard = name in _BOLD.split("|"), name in ("mathbb", "mathbbm", "mathds")
     if (is_bold or is_blackboard) and content in ("1", "11"):
         return [ONES * len(content)]
     if is_blackboard and content == "E":
         return ["𝔼"]
-    if is_bold:
-        source.bold.update(source.origins[slice(*match.span(group))])
+    if is_bold or name in _FACES:
+        source.add_style(places, _FACES.get(name, "bold"))
+    elif name in ("operatorname", "mathop") or re.fullmatch("[A-Za-z]{2,}", content):
+        source.upright.update(places)
     is_subscript = source.text[match.start() - 1] == "_"
     return ["{", group, "}"] if is_subscript else [BREAK, group, BREAK]

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.identifiers import checked_name
-from matcalc.symbolic.reading.lexer import spelled_name
 from matcalc.symbolic.reading.source import Source
-from matcalc.symbolic.reading.spelling import BREAK, FRACTION
+from matcalc.symbolic.reading.spelling import BREAK, FRACTION, spelled_name
 from matcalc.symbolic.reading.vocabulary import function_named
 
 _HEADERS = (
@@ -20,6 +19,7 @@ _LABEL = re.compile(
     rf"|-?\s*{BREAK}?(?:log|ln)[\s{BREAK}]*[pqPL]{_SCRIPTS}\s*\([^-+*/=]*\)"  # A log-likelihood.
     rf"|(?:∇|∂|{FRACTION}\s*\{{\s*[∂d]|d\w+\s*/\s*d|grad\b)[^=]*"
 )
+_NEXT_DEFINITION = r"(?:[,;]\s*(?:and\b)?|\band\b)(?![^<=]*(?<!\s)>)"  # Not the comma of <x, y>.
 
 
 def split_statement(source: Source) -> tuple[Source, dict[str, Source]]:
@@ -32,7 +32,7 @@ def split_statement(source: Source) -> tuple[Source, dict[str, Source]]:
     definitions: dict[str, Source] = {}
     if where:
         rest = source.part(where.end())
-        separators = list(_outside_brackets(rest.text, r"[,;]\s*(?:and\b)?|\band\b"))
+        separators = list(_outside_brackets(rest.text, _NEXT_DEFINITION))
         starts = [0, *(separator.end() for separator in separators)]
         ends = [*(separator.start() for separator in separators), None]
         for start, end in zip(starts, ends, strict=True):
@@ -46,7 +46,7 @@ def _trimmed(source: Source) -> Source:
 
 def _outside_brackets(text: str, pattern: str) -> Iterator[re.Match[str]]:
     depth = 0
-    for match in re.finditer(rf"(?P<open>[(\[{{⟨<])|(?P<close>[)\]}}⟩]|(?<!-)>)|{pattern}", text):
+    for match in re.finditer(rf"(?P<open>[(\[{{⟨])|(?P<close>[)\]}}⟩])|{pattern}", text):
         if match.lastgroup:
             depth += 1 if match.lastgroup == "open" else -1
         elif depth <= 0:

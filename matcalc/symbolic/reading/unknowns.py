@@ -2,42 +2,56 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import replace
 from itertools import chain, count
+from typing import TypeVar
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.nodes import Node, Symbol, size_number
-from matcalc.symbolic.expression.sizes import Size, size_product, split_size
+from matcalc.symbolic.expression.sizes import (
+    Size,
+    named_size,
+    size_factors,
+    size_names,
+    size_product,
+    with_sizes,
+)
 
-_UNKNOWN = re.compile(r"\?\d+")
+Result = TypeVar("Result")
 
 
 def unknowns_in(*sizes: Size) -> list[str]:
-    return [unknown for size in sizes for unknown in _UNKNOWN.findall(str(size))]
+    """The names of the placeholders in the sizes."""
+    return [name for size in sizes for name in size_names(size) if name.startswith("?")]
+
+
+def is_unknown(size: Size) -> bool:
+    """Whether `size` is one placeholder and nothing more."""
+    return unknowns_in(size) == [str(size)]
 
 
 class Unknowns:
-    """Placeholders for sizes, spelled ?0, ?1 and so on, and what has been learnt of them."""
+    """Placeholders for sizes, named ?0, ?1 and so on, and what has been learnt of them."""
 
     def __init__(self) -> None:
-        self.owners: dict[Hashable, str] = {}
-        self._values: dict[Size, Size] = {}
+        self.owners: dict[Hashable, Size] = {}
+        self._values: dict[str, Size] = {}
         self._postponed: dict[Size, Size] = {}  # Equal products, whose factors are not yet paired.
 
     def of(self, owner: Hashable) -> Size:
         """What is known of the size that belongs to `owner`."""
-        return self.resolve(self.owners.setdefault(owner, f"?{len(self.owners):06}"))
+        if owner not in self.owners:
+            self.owners[owner] = named_size(f"?{len(self.owners):06}")
+        return self.resolve(self.owners[owner])
 
     def resolve(self, size: Size) -> Size:
         """`size` in terms of declared sizes and of placeholders that are still free."""
-        while any(unknown in self._values for unknown in unknowns_in(size)):
-            size = size_product(
-                _UNKNOWN.sub(lambda m: str(self._values.get(m[0], m[0])), str(size))
-            )
+        while known := {n: self._values[n] for n in size_names(size) if n in self._values}:
+            size = known.get(str(size)) or with_sizes(size, known)
         return self._postponed.get(size, size)
 
-    def apply(self, build: Callable[..., Node], *operands: Node) -> Node:
+    def apply(self, build: Callable[..., Result], *operands: Node) -> Result:
         """Build a node, first making equal whatever sizes its shape rule needs to be."""
         if not any(unknowns_in(*operand.shape) for operand in operands):
             return build(*operands)
@@ -53,15 +67,17 @@ class Unknowns:
                     self._unify(left[-1], right[0])
             return build(*map(self._refreshed, operands))
 
-    def fits(self, attempt: Callable[[], Node]) -> bool:
+    def fits(self, attempt: Callable[[], object]) -> bool:
         """Whether `attempt` could succeed. Nothing is learnt from it."""
-        saved = dict(self._values), dict(self._postponed)
+        before = [(table, len(table)) for table in (self._values, self._postponed)]
         try:
             attempt()
         except ShapeError:
             return False
         finally:
-            self._values, self._postponed = saved
+            for table, entries in before:
+                while len(table) > entries:
+                    table.popitem()
         return True
 
     def _stand_in(self, node: Node) -> Node:
@@ -75,19 +91,25 @@ class Unknowns:
         if not node.ndim:
             return self._stand_in(node)
         shape = tuple(map(self.resolve, node.shape))
+        if shape == node.shape:
+            return node
         if node.op == "transpose":  # The operators look inside a transpose.
             return replace(node, args=(replace(node.args[0], shape=shape[::-1]),), shape=shape)
-        return node if shape == node.shape else replace(node, shape=shape)
+        return replace(node, shape=shape)
 
     def _unify(self, left: Size, right: Size) -> bool:
-        ours, theirs = _uncommon_factors(left, right)
-        if 1 in (left, right):
-            ours, theirs = [left], [right]
+        ours, theirs = ([left], [right]) if 1 in (left, right) else _uncommon_factors(left, right)
         if not ours or not theirs or not unknowns_in(*ours, *theirs):
             return False
-        for single, others in ((ours, theirs), (theirs, ours)):
-            if len(single) == 1 and unknowns_in(*single) == single:
-                self._values[single[0]] = size_product(*others)
+        # The newer placeholder is replaced by the older, which keeps chains of them short.
+        options = sorted([(ours, theirs), (theirs, ours)], key=lambda o: str(o[0][0]), reverse=True)
+        for single, others in options:
+            if (
+                len(single) == 1
+                and is_unknown(single[0])
+                and str(single[0]) not in unknowns_in(*others)
+            ):
+                self.assign(str(single[0]), size_product(*others))
                 return True
         if left in self._postponed or right in self._postponed:
             return False
@@ -109,22 +131,22 @@ class Unknowns:
     def assign(self, unknown: str, size: Size) -> None:
         self._values[unknown] = size
 
-    def name(self, sizes: Iterable[Size], taken: set[str]) -> None:
+    def name(self, sizes: Iterable[Size], taken: Container[str]) -> None:
         """Give each placeholder that is free in `sizes` a name that is not taken."""
         letters = chain("nmpqdkrs", (f"n{index}" for index in count(1)))
         names = (name for name in letters if name not in taken)
         for size in sizes:
             for unknown in dict.fromkeys(unknowns_in(self.resolve(size))):
-                self._values[unknown] = next(names)
+                self.assign(unknown, named_size(next(names)))
 
     def spell(self, message: str) -> str:
         """A message with each placeholder replaced by what it stands for."""
-        return _UNKNOWN.sub(lambda match: str(self.resolve(match[0])), message)
+        return re.sub(r"\?\d+", lambda match: str(self.resolve(named_size(match[0]))), message)
 
 
 def _uncommon_factors(left: Size, right: Size) -> tuple[list[Size], list[Size]]:
     ours, theirs = (
-        Counter[Size]([*names, *[factor] * (factor != 1)])
-        for factor, names in map(split_size, (left, right))
+        Counter[Size]([*factors, *[count] * (count != 1)])
+        for count, factors in map(size_factors, (left, right))
     )
     return list((ours - theirs).elements()), list((theirs - ours).elements())

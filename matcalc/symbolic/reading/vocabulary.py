@@ -3,50 +3,28 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator
+from decimal import Decimal
+from fractions import Fraction
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression.nodes import Kind
+from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.identifiers import GREEK, canonical_name
-from matcalc.symbolic.reading.calls import CALLS
+from matcalc.symbolic.reading.calls import CALLS, SYNONYMS
 
-_SYNONYMS = {
-    "tr": "trace",
-    "det": "determinant",
-    "inv": "inverse",
-    "log": "ln",
-    "logdet": "lndet",
-    "abs": "absolute fabs",
-    "sign": "sgn",
-    "sigmoid": "expit logistic sigm",
-    "logsigmoid": "log_sigmoid log_expit",
-    "log_softmax": "logsoftmax",
-    "logsumexp": "lse",
-    "diag": "diagonal",
-    "eye": "identity",
-    "mean": "average avg",
-    "power": "pow",
-    "multiply": "mul hadamard",
-    "divide": "div true_divide",
-    "subtract": "sub",
-    "negative": "neg",
-    "dot": "matmul mm mv",
-    "inner": "vdot",
-    "matrix_power": "mpower",
-    "maximum": "max",
-    "minimum": "min",
-    "numel": "length",
-}
-_FUNCTIONS = {name: name for name in CALLS} | {
-    synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms.split()
-}
+_FUNCTIONS = (
+    {name: name for name in CALLS}
+    | {spelling: f.name for f in FUNCTIONS.values() for spelling in f.spellings}
+    | {synonym: name for name, synonyms in SYNONYMS.items() for synonym in synonyms.split()}
+)
 _LETTER_WORDS = {*GREEK.values(), "eps"}
 _SCALARS = {"k", "m", "n", "N", "t", "eps"} | {name for name in GREEK.values() if name.islower()}
 _SCALARS -= {"beta", "theta", "mu"}
 
 _OBJECTIONS = {
     "pinv lstsq": "For independent columns, the pseudo-inverse of X is inv(X'*X)*X'.",
-    "expm logm sqrtm": "Matrix functions are not supported; exp, log and sqrt act on each entry.",
-    "eig eigh eigvals eigvalsh svd svdvals qr chol cholesky rank": "Factorisations are not "
+    "expm logm sqrtm": "Matrix functions are not supported; exp.(A) acts on each entry.",
+    "eig eigh eigvals eigvalsh svd svdvals qr rank": "This factorisation is not "
     "supported. Use tr, det, logdet, inv and norm.",
     "argmin argmax arg minimize minimise maximize maximise sup": "Give the objective alone.",
     "var std cov": "Write it out with mean, as in mean((x - mean(x)).^2).",
@@ -59,6 +37,17 @@ LETTER = "[A-Za-zΑ-Ωα-ω]"
 _SUBSCRIPT = rf"\s*_\s*(?:\{{[^{{}}]*\}}|\d+|[a-z]+(?![a-z_])|[a-z]{{3,}}|{LETTER})"
 _PIECE = re.compile(rf"([a-z]+|{LETTER})([\u0300-\u036f]?)(\d*(?:{_SUBSCRIPT})*)")
 _LONGEST_NAME = 8  # In pieces.
+_MAX_DIGITS = 1000
+
+
+def exact_number(text: str) -> Fraction:
+    """A number with exactly the digits written."""
+    # Checked before converting, since the exact value of 1e999999999 would fill the memory.
+    if len(text) > _MAX_DIGITS or len(text.lower().partition("e")[2].lstrip("+-0")) > 3:
+        raise ParseError("This number has too many digits or too large an exponent.")
+    if float(text) == float("inf") or (float(text) == 0 and Decimal(text)):
+        raise ParseError("This number is outside the range of float64, about 1e-323 to 1e308.")
+    return Fraction(Decimal(text))
 
 
 def function_named(word: str) -> str | None:
@@ -121,9 +110,10 @@ def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[
         pieces.append(piece)
     whole = text[start : pieces[-1].end()]
     called = text.startswith("(", pieces[-1].end())
-    # Beta is not B times eta, nor MSE a product of three matrices.
+    # Beta is not B times eta, nor MLP(x) a product of three matrices.
     is_miscased = len(whole) > 3 and is_word(whole.lower()) and not is_word(whole)
-    if is_miscased or objection(whole):
+    is_acronym = called and re.fullmatch("[A-Z]{3,}|BN|CE|KL|NN", whole) and whole[-1] not in names
+    if is_miscased or is_acronym or objection(whole):
         raise unknown_word(whole, names, called and not is_miscased)
     position = 0
     while position < len(pieces):

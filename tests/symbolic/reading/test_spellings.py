@@ -104,7 +104,7 @@ MEANINGS = [
     (
         np.log(np.linalg.det(Sigma)) + np.trace(inv(Sigma) @ P.T),
         r"""\ln\det\Sigma + \tr \Sigma^{-1}P^T
-        \log \det (\varSigma) + \mathrm{Tr}\left[\Sigma^{-1}P'\right]
+        \log \det (\varSigma) + \mathrm{Tr}\left[\varSigma^{-1}P'\right]
         logdet Σ + <Σ⁻¹, P>
         np.linalg.slogdet(Sigma)[1] + (np.linalg.inv(Sigma) * P).sum()""",
     ),
@@ -152,7 +152,7 @@ MEANINGS = [
     (n / 2 * np.log(2 * np.pi), "n/2 log(2π)\n\\frac n2\\log 2\\pi"),
     (lam / 2 * u @ u, "λ/2 u'u\n1/2 λ‖u‖²\n\\frac\\lambda2 u^Tu"),
     (-(t**2), "-t^2\n-t**2"),
-    ((2**t) ** 2, "2^t^2"),
+    ((2**t) ** 2, "2^t^2;"),
     (2 ** (t**2), "np.sum(2**t**2)"),
     (2**u, "2.^u\n2 .^u\n2^u"),
     (0.0015 * u, "1.5e-3u\n1.5\\times10^{-3} u\n15·10⁻⁴u"),

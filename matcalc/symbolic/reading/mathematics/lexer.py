@@ -6,12 +6,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from matcalc.errors import FormulaError, ParseError
+from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
+from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term, number_term
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.spelling import (
-    ACCENTS,
     BREAK,
     CLOSE_BAR,
     CLOSE_NORM,
@@ -19,8 +20,8 @@ from matcalc.symbolic.reading.spelling import (
     ONES,
     OPEN_BAR,
     OPEN_NORM,
+    spelled_name,
 )
-from matcalc.symbolic.reading.syntax import GLUED, SPACED, Term, number_term
 
 MAX_NESTING = 1000
 
@@ -58,6 +59,11 @@ _FUNCTION_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d+)\s*\}|(-?\d+))")
 _MARKS_OF_ONES = re.compile(r"_|\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤])")
 _ODD_SUPERSCRIPT = re.compile(r"\s*(?:[*⋆]|\+(?!\d)|\{\s*[*⋆+]\s*\})")
 _BRACKET = re.compile(r"\s*([(\[{])")
+_DOT = re.compile(r"\.(?=\()")
+_COMPARISON = re.compile(r"[<>=!~]=|[<>≤≥≠]")
+_COMPARISONS = {sign: name for name, sign in COMPARISONS.items()}
+_COMPARISONS |= {"≤": "less_equal", "≥": "greater_equal", "≠": "not_equal", "~=": "not_equal"}
+_PUNCTUATION = re.compile(r"[()\[\]{}⟨⟩,<>]")
 
 _ADVICE = {
     "∑∏": "Sums and products over an index are not read. Use matrix notation: the sum of "
@@ -65,7 +71,8 @@ _ADVICE = {
     "∇∂": "Give the function itself, and let grad, jacobian or hessian differentiate it.",
     "=": "This is an equation, and a formula is one expression. Give one side; to compare two, "
     "use equivalent.",
-    "≤≥≠∈≈": "Conditions are not read. Give the expression alone, and declare what each symbol is.",
+    "≤≥≠∈≈": "Conditions are not read. Give the expression alone, and declare what each symbol "
+    "is. A comparison in brackets, such as (x ≥ 0), is 1 where it holds and 0 elsewhere.",
     ";": "A semicolon is not read: there are no block matrices, and parts are named as in "
     "r'*r where r = X*w - y.",
     ":": "Slices are not read. vec(X) stacks the columns of X, and tr(A'*B) is A:B.",
@@ -75,14 +82,6 @@ _ADVICE = {
     ".": "A dot goes in a number or in .* ./ .^ and .T. Write a product with *.",
     '"': "A transpose is written with one prime, as in A'.",
 }
-
-
-def spelled_name(word: str) -> str:
-    """The name of a letter with an accent and a subscript: ŷ₁ is y_hat1."""
-    for mark, accent in ACCENTS.items():
-        word = word.replace(mark, "_" + accent)
-    word = re.sub(rf"[\s{{}}{BREAK}]", "", word).replace(",", "_")
-    return canonical_name(word)
 
 
 class Lexer:
@@ -148,24 +147,27 @@ class Lexer:
                 return self._atom("string", string[2])
             if self._last == "COMMA" and (keyword := self._take(_KEYWORD)):
                 return self._emit("KEYWORD", keyword[1])
+        if (sign := _COMPARISON.match(self._text, self._start)) and self._compares(sign[0]):
+            self._end = sign.end()
+            return self._emit("COMPARE", _COMPARISONS[sign[0]])
         if not (match := self._take(_SIGN)):
             return self._read_rare_sign()
-        sign = match[0]
+        text = match[0]
         match match.lastgroup:
             case "space":
-                self._gap += re.sub(r"\S", "", sign)
+                self._gap += re.sub(r"\S", "", text)
             case "number":
-                self._read_number(sign)
+                self._read_number(text)
             case "word":
                 self._read_word()
             case "bar":
-                self._read_bar(sign)
+                self._read_bar(text)
             case "opening":
-                self._push("OPEN", _SIDED.get(sign, sign))
+                self._push("OPEN", _SIDED.get(text, text))
             case "closing":
-                self._close(_SIDED.get(sign, sign))
+                self._close(_SIDED.get(text, text))
             case "TIMES":
-                self._emit("TIMES", self._dialect.operator(sign))
+                self._emit("TIMES", self._dialect.operator(text))
             case "POWER" if _ODD_SUPERSCRIPT.match(self._text, self._end):
                 raise ParseError(
                     "A star or plus as a superscript has several meanings. Write A' for the "
@@ -173,8 +175,26 @@ class Lexer:
                     "part, or x_star for another symbol."
                 )
             case kind:
-                self._emit(str(kind), sign)
+                self._emit(str(kind), text)
         return None
+
+    def _compares(self, sign: str) -> bool:
+        """Whether `sign` is a comparison, and not an angle bracket or a transpose from a PDF."""
+        if not self._open or self._last not in _ENDS_OPERAND or self._open[-1][0] in "<⟨":
+            return False
+        if sign == ">":
+            return bool(self._gap or re.match(r"[\s\d.-]", self._text[self._start + 1 :][:1]))
+        return sign != "<" or not self._opens_inner_product()
+
+    def _opens_inner_product(self) -> bool:
+        """Whether one comma and then a > follow, outside other brackets."""
+        depth, seen = 0, ""
+        for mark in _PUNCTUATION.finditer(self._text, self._start + 1):
+            depth += (mark[0] in "([{⟨") - (mark[0] in ")]}⟩")
+            seen += mark[0] if not depth and mark[0] in ",<>" else ""
+            if depth < 0 or len(seen) == 2:
+                break
+        return seen == ",>"
 
     def _read_rare_sign(self) -> None:
         sign = self._text[self._start]
@@ -249,6 +269,8 @@ class Lexer:
             return self._atom("string", word)
         if declared or vocabulary.function_named(word):
             words = [(word, self._start, self._start + len(word))]
+        elif self._at in self._source.upright and _BRACKET.match(self._text, self._after(word)):
+            raise vocabulary.unknown_word(word, self._names, called=True)
         else:
             words = list(vocabulary.split_word(self._text, self._start, self._names))
         for position, (word, self._start, self._end) in enumerate(words):
@@ -259,6 +281,10 @@ class Lexer:
                 )
             self._read_name(word, is_last=position == len(words) - 1)
         return None
+
+    def _after(self, word: str) -> int:
+        end = self._start + len(word)
+        return end + self._text.startswith(BREAK, end)
 
     def _follows_bracket(self) -> bool:
         return self._last == "CLOSE" and not self._gap
@@ -310,6 +336,7 @@ class Lexer:
                 f"{name}^{exponent.detail} could be an inverse function or a reciprocal. Inverse "
                 f"functions are not supported; write the reciprocal as 1 ./ {name}(x)."
             )
+        name += "." if is_last and self._take(_DOT) else ""
         if is_last and (bracket := self._take(_BRACKET)):
             if name == "sqrt" and bracket[1] == "[":
                 raise ParseError("Write a root as a power: x^(1/3), or x.^(1/3) for each entry.")
@@ -339,7 +366,8 @@ class Lexer:
         bracket = self._open.pop()[0] if self._open else ""
         if sign == ">" and bracket not in ("<", "⟨"):
             raise ParseError(
-                "Comparisons are not read. If this > is a transpose pasted from a PDF, write ^T."
+                "Write a comparison in brackets and with spaces, as in (x > y). If this > is a "
+                "transpose pasted from a PDF, write ^T."
             )
         if sign != _CLOSING.get(bracket) and sign != ">":
             wanted = (

@@ -1,13 +1,9 @@
-"""The syntax tree that mathematical text and NumPy text are both read into."""
+"""The syntax tree of mathematical text."""
 
 from dataclasses import dataclass
-from decimal import Decimal
-from fractions import Fraction
 from typing import Any, NamedTuple
 
-from matcalc.errors import ParseError
-
-_MAX_DIGITS = 1000
+from matcalc.symbolic.reading.vocabulary import exact_number
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -18,12 +14,12 @@ class Term:
     |---|---|---|
     | number, string, name | | the value; for a name, its canonical spelling |
     | ones, eye | the size, if written | |
-    | add, sub, neg, tuple | operands | |
+    | add, sub, neg | operands | |
     | transpose | operand | the mark: `'`, `^T` or `.T` |
     | power | base, exponent | the operator |
     | product | factors | a `Link` before each factor |
     | group | content | the opening bracket |
-    | call | arguments | the function's name |
+    | call | arguments | the function's name, with a dot if `exp.(A)` has one |
     | keyword | value | the argument's name |
     """
 
@@ -51,22 +47,11 @@ class Link(NamedTuple):
 
 
 GLUED, SPACED = "", " "
-EITHER_PRODUCT = "*?"  # A `*` in text that is partly Python.
 
 
 def call(name: str, at: int, *args: Term) -> Term:
     return Term("call", at, args, name)
 
 
-def product(left: Term, link: Link, right: Term) -> Term:
-    return Term("product", left.at, (left, right), (Link("*", left.at), link))
-
-
 def number_term(text: str, at: int) -> Term:
-    """A number with exactly the digits written."""
-    # Checked before converting, since the exact value of 1e999999999 would fill the memory.
-    if len(text) > _MAX_DIGITS or len(text.lower().partition("e")[2].lstrip("+-0")) > 3:
-        raise ParseError("This number has too many digits or too large an exponent.")
-    if float(text) == float("inf") or (float(text) == 0 and Decimal(text)):
-        raise ParseError("This number is outside the range of float64, about 1e-323 to 1e308.")
-    return Term("number", at, detail=Fraction(Decimal(text)))
+    return Term("number", at, detail=exact_number(text))

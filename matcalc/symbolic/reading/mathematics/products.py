@@ -1,7 +1,8 @@
 """Multiply out a row of factors, refusing one that readers would group in different ways."""
 
+import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
@@ -9,13 +10,12 @@ from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply, inner
 from matcalc.symbolic.reading import calls
-from matcalc.symbolic.reading.syntax import EITHER_PRODUCT, GLUED, SPACED, Term
+from matcalc.symbolic.reading.mathematics.reader import TermReader
+from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term
 from matcalc.symbolic.reading.vocabulary import stem
 
-if TYPE_CHECKING:
-    from matcalc.symbolic.reading.builder import Builder
-
-_USUALLY_FUNCTIONS = ("sigma", "phi", "f", "g")
+_USUALLY_FUNCTIONS = ("sigma", "phi", "Phi", "psi", "Psi", "Gamma", "zeta", "f", "g", "h", "l")
+_OF_A_SPECTRUM = r"rho|kappa|lam.+"  # ρ(A) is a spectral radius, and λ₁(A) an eigenvalue.
 
 
 class Factor(NamedTuple):
@@ -63,56 +63,27 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
 }
 
 
-def multiply(builder: "Builder", factors: list[Factor]) -> Node:
+def multiply(reader: TermReader, factors: list[Factor]) -> Node:
     """The value of a product."""
-    factors = _apply_functions(builder, _with_ones(builder, factors))
-    factors = _with_whole_denominators(builder, factors)
+    factors = _apply_functions(reader, _with_ones(reader, factors))
+    factors = _with_whole_denominators(reader, factors)
     for position in range(1, len(factors)):
-        builder.at = factors[position].at
+        reader.at = factors[position].at
         if factors[position].adjoins:
-            _refuse_lookalike(builder, factors, position)
+            _refuse_lookalike(reader, factors, position)
             if factors[position - 1].operator in ("/", "./"):
                 _refuse_open_denominator(factors, position)
-    return _from_left(builder, _with_settled_stars(builder, factors))
+    return _from_left(reader, factors)
 
 
-def _with_settled_stars(builder: "Builder", factors: list[Factor]) -> list[Factor]:
-    """In text that is partly Python, `*` is whichever product fits the whole row."""
-    stars = [factor for factor in factors if factor.operator == EITHER_PRODUCT]
-    if not stars:
-        return factors
-    as_matrices, as_arrays = (
-        [
-            factor._replace(operator=sign) if factor.operator == EITHER_PRODUCT else factor
-            for factor in factors
-        ]
-        for sign in ("*", ".*")
-    )
-    if sum(factor.node.ndim > 0 for factor in factors) < 2:
-        return as_arrays
-    if not builder.fits(lambda: _from_left(builder, as_arrays)):
-        builder.suggests_matrix_algebra = True
-        return as_matrices
-    if builder.fits(lambda: _from_left(builder, as_matrices)):
-        first = next(position for position, factor in enumerate(factors) if factor.node.ndim)
-        for factor in factors[first + 1 :]:
-            if factor.operator == EITHER_PRODUCT and factor.node.ndim:
-                builder.at = factor.at
-                raise ParseError(
-                    "This * could be elementwise, as in Python, or the matrix product: both fit. "
-                    "Write @ for the matrix product, or .* for the elementwise one."
-                )
-    return as_arrays
-
-
-def _with_whole_denominators(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+def _with_whole_denominators(reader: TermReader, factors: list[Factor]) -> list[Factor]:
     """No one divides by a row, so the denominator of x'Ax/x'x is all of x'x."""
     for start, factor in enumerate(factors):
         if factor.operator != "/" or not factor.node.row:
             continue
         run = factors[start : _run_end(factors, start)]
         if [part for part in run[1:] if part.node.ndim == 1] == run[-1:]:
-            below = multiply(builder, [factor._replace(operator="*"), *run[1:]])
+            below = multiply(reader, [factor._replace(operator="*"), *run[1:]])
             return [*factors[:start], factor._replace(node=below), *factors[start + len(run) :]]
     return factors
 
@@ -125,7 +96,7 @@ def _run_end(factors: list[Factor], start: int) -> int:
     return end
 
 
-def _from_left(builder: "Builder", factors: list[Factor]) -> Node:
+def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
     total = factors[0].node
     waiting: list[tuple[Node, Factor]] = []
     position = 1
@@ -134,7 +105,7 @@ def _from_left(builder: "Builder", factors: list[Factor]) -> Node:
         if factor.operator in ("·", "•", ".*", "⊗", "\\"):
             end = _run_end(factors, position)
         if end > position + 1:
-            total = _join_run(builder, total, factors[position:end])
+            total = _join_run(reader, total, factors[position:end])
         elif (
             factor.operator in (GLUED, SPACED, "*")
             and factor.node.row
@@ -144,41 +115,43 @@ def _from_left(builder: "Builder", factors: list[Factor]) -> Node:
             waiting.append((total, factor))
             total = factor.node
         else:
-            total = _join(builder, total, factor)
+            total = _join(reader, total, factor)
         while waiting and not total.ndim:
-            total = builder.apply(ops.mul, waiting.pop()[0], total)
+            total = reader.apply(ops.mul, waiting.pop()[0], total)
         position = end
-    return _join(builder, *waiting[0]) if waiting else total
+    return _join(reader, *waiting[0]) if waiting else total
 
 
-def _join(builder: "Builder", left: Node, factor: Factor) -> Node:
-    builder.at = factor.at
+def _join(reader: TermReader, left: Node, factor: Factor) -> Node:
+    reader.at = factor.at
+    if factor.operator == "*" and left.ndim and factor.node.ndim:
+        reader.matrix_products.append(factor.at)
     if (left.op, factor.node.op) == ("kron", "vec"):
         # kron(A, B)*vec(X) is vec(B*X*A'), which says how the undeclared sizes pair up.
         def unstacked() -> Node:
-            half = builder.apply(ops.matmul, left.args[1], factor.node.args[0])
-            return builder.apply(ops.matmul, half, ops.transpose(left.args[0]))
+            half = reader.apply(ops.matmul, left.args[1], factor.node.args[0])
+            return reader.apply(ops.matmul, half, ops.transpose(left.args[0]))
 
-        if builder.fits(unstacked):
+        if reader.fits(unstacked):
             unstacked()
-    return builder.apply(_OPERATORS[factor.operator], left, factor.node)
+    return reader.apply(_OPERATORS[factor.operator], left, factor.node)
 
 
-def _join_run(builder: "Builder", left: Node, run: list[Factor]) -> Node:
+def _join_run(reader: TermReader, left: Node, run: list[Factor]) -> Node:
     """In `y ⊙ Xw` the operator may take all of Xw or only X. The shapes must say which."""
     first = run[0]
 
     def whole() -> Node:
-        return _join(builder, left, first._replace(node=_from_left(builder, run)))
+        return _join(reader, left, first._replace(node=_from_left(reader, run)))
 
     def stepwise() -> Node:
-        return _from_left(builder, [first._replace(node=_join(builder, left, first)), *run[1:]])
+        return _from_left(reader, [first._replace(node=_join(reader, left, first)), *run[1:]])
 
-    if not builder.fits(whole):
+    if not reader.fits(whole):
         return stepwise()
     differs = left.ndim and first.node.ndim and any(factor.node.ndim for factor in run[1:])
-    if differs and first.operator in (".*", "⊗") and builder.fits(stepwise):
-        builder.at = first.at
+    if differs and first.operator in (".*", "⊗") and reader.fits(stepwise):
+        reader.at = first.at
         a, sign, b, c = brief(left), first.operator, brief(first.node), brief(run[1].node)
         raise ParseError(
             f"This has two readings. Write ({a} {sign} {b})*{c} or {a} {sign} ({b}*{c})."
@@ -190,7 +163,7 @@ def _is_row_of_ones(factor: Factor) -> bool:
     return factor.term.op == "transpose" and factor.term.args[0].op == "ones"
 
 
-def _with_ones(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+def _with_ones(reader: TermReader, factors: list[Factor]) -> list[Factor]:
     """Read a 1 as a vector of ones where no one would write the number: x'1, 1 b', 1'*A*1."""
     has_row_of_ones = any(map(_is_row_of_ones, factors))
     result = list(factors)
@@ -202,11 +175,11 @@ def _with_ones(builder: "Builder", factors: list[Factor]) -> list[Factor]:
             begins = following and following[0].node.row and factor.operator != "/"
             if ends or (begins and (following[0].adjoins or _is_row_of_ones(following[0]))):
                 result[position] = factor._replace(
-                    term=Term("ones", factor.term.at), node=builder.ones(factor.term)
+                    term=Term("ones", factor.term.at), node=reader.ones(factor.term)
                 )
-        name = factor.term.detail if builder.is_undeclared(factor.term) else ""
+        name = factor.term.detail if reader.is_conventional(factor.term) else ""
         if has_row_of_ones and not following and factor.adjoins and name[1:] == "1":
-            builder.at = factor.at
+            reader.at = factor.at
             raise ParseError(
                 f"{name} could be one symbol, or {name[0]} times a vector of ones. Write "
                 f"{name[0]} 1 for the product, or declare {name}."
@@ -214,14 +187,14 @@ def _with_ones(builder: "Builder", factors: list[Factor]) -> list[Factor]:
     return result
 
 
-def _apply_functions(builder: "Builder", factors: list[Factor]) -> list[Factor]:
+def _apply_functions(reader: TermReader, factors: list[Factor]) -> list[Factor]:
     """Give each function without brackets, as in `log det A`, its argument."""
     factors = list(factors)
     for position in reversed(range(len(factors))):
         function = factors[position]
         if function.term.op != "function":
             continue
-        builder.at, name = function.term.at, function.term.detail
+        reader.at, name = function.term.at, function.term.detail
         end = position + 1
         if end == len(factors) or not factors[end].adjoins:
             raise ParseError(f"{name} is a function. Write its argument in brackets after it.")
@@ -230,11 +203,11 @@ def _apply_functions(builder: "Builder", factors: list[Factor]) -> list[Factor]:
             end += 1
         argument = factors[position + 1 : end]
         _refuse_open_argument(name, argument, factors[end : end + 1])
-        node = multiply(builder, argument)
-        builder.at = function.term.at
-        node = builder.call(name, [node], {})
+        node = multiply(reader, argument)
+        reader.at = function.term.at
+        node = reader.function(name, [node], {}, function.term.at)
         for exponent in function.term.args:
-            node = builder.apply(ops.power, node, nodes.number(exponent.detail))
+            node = reader.apply(ops.power, node, nodes.number(exponent.detail))
         term = Term("call", function.term.at, (), name)
         factors[position:end] = [function._replace(term=term, node=node)]
     return factors
@@ -254,7 +227,7 @@ def _refuse_open_argument(name: str, argument: list[Factor], after: list[Factor]
     if after and not after[0].adjoins and not _is_named_call(after[0]):
         scales = name == "tr" and not after[0].node.ndim
         if not scales and name != "sqrt":
-            _refuse_reach(name, argument[-1], after[0], after[0].operator.rstrip("?"))
+            _refuse_reach(name, argument[-1], after[0], after[0].operator)
 
 
 def _refuse_reach(name: str, inside: Factor, outside: Factor, operator: str) -> NoReturn:
@@ -270,14 +243,14 @@ def _is_coefficient(node: Node) -> bool:
     return node.length < 30 and not any(part.ndim for part in nodes.walk(node))
 
 
-def _refuse_lookalike(builder: "Builder", factors: list[Factor], position: int) -> None:
+def _refuse_lookalike(reader: TermReader, factors: list[Factor], position: int) -> None:
     """Refuse neighbours that look like something other than a product."""
     left, right = factors[position - 1], factors[position]
     term = right.term
     while term.op in ("power", "transpose"):
         term = term.args[0]
     if term.op == "group" and term.detail != "{":
-        _refuse_call_or_index(builder, left, term, right)
+        _refuse_call_or_index(reader, left, term, right)
     is_last = position + 1 == _run_end(factors, position - 1) if term.is_number() else False
     is_stray = term.is_number() and (
         is_last or left.term.is_number() or not _is_coefficient(left.node)
@@ -296,21 +269,24 @@ def _refuse_lookalike(builder: "Builder", factors: list[Factor], position: int) 
     if is_fraction and all(part.is_number() for part in (left.term, *term.args)):
         raise ParseError("This could be a mixed number or a product. Write + or * here.")
     power = left.term.args[0] if left.term.op == "transpose" else left.term
-    if power.op == "power" and right.operator == GLUED and builder.is_euler(power.args[0]):
+    if power.op == "power" and right.operator == GLUED and reader.is_exponential(power):
         exponent = power.args[1].args[0] if power.args[1].op == "neg" else power.args[1]
         if exponent.op != "group":
             raise ParseError("It is not clear where the exponent ends. Write e^(a*b) or e^(a)*b.")
 
 
-def _refuse_call_or_index(builder: "Builder", left: Factor, group: Term, right: Factor) -> None:
+def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: Factor) -> None:
     primed = left.term.op == "transpose" and left.term.detail == "'"
     head = left.term.args[0] if primed else left.term
-    name = head.detail if builder.is_undeclared(head) else ""
+    name = head.detail if reader.is_conventional(head) else ""
     content = group.args[0]
     # No one brackets a lone symbol in a product, so R(w) is a function too.
     takes_symbol = name and not primed and content.op == "name"
-    if (stem(name) in _USUALLY_FUNCTIONS or takes_symbol) and group.detail == "(":
-        builder.at = head.at
+    is_spectral = re.fullmatch(_OF_A_SPECTRUM, name) and reader.could_be_square(right.node)
+    is_extreme = name.endswith(("_min", "_max"))
+    is_function = stem(name) in _USUALLY_FUNCTIONS or takes_symbol or is_spectral or is_extreme
+    if is_function and (group.detail == "(" or is_extreme):
+        reader.at = head.at
         example = "sigmoid" if stem(name) == "sigma" else "tanh"
         raise ParseError(
             f"{name}(...) could be a function or a product. Name the function, as in "

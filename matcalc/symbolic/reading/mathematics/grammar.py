@@ -6,9 +6,9 @@ from typing import Any
 import lark
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.reading.lexer import Token
+from matcalc.symbolic.reading.mathematics.lexer import Token
+from matcalc.symbolic.reading.mathematics.syntax import Link, Term, call
 from matcalc.symbolic.reading.source import Source, point
-from matcalc.symbolic.reading.syntax import Link, Term, call
 
 _GRAMMAR = """
 ?start: sum
@@ -21,8 +21,8 @@ product: factor (TIMES operand)*
 ?exponent: atom | SIGN exponent -> sign
 atom: ATOM | OPEN arguments CLOSE -> brackets | CALL arguments CLOSE -> applied
 arguments: argument (COMMA argument)*
-?argument: sum | KEYWORD sum -> keyword
-%declare ATOM OPEN CALL CLOSE FUNCTION KEYWORD COMMA SIGN TIMES POWER TRANSPOSE
+?argument: sum | KEYWORD sum -> keyword | sum COMPARE sum -> compare
+%declare ATOM OPEN CALL CLOSE FUNCTION KEYWORD COMMA COMPARE SIGN TIMES POWER TRANSPOSE
 """
 
 
@@ -83,6 +83,9 @@ class _Terms(lark.Transformer):
         if operator == "**" and base.op == "power" and base.detail == "**":
             raise _Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
         return Term("power", at, (base, exponent), operator)
+
+    def compare(self, left: Term, sign: Any, right: Term) -> Term:
+        return call(sign.value.value, sign.value.at, left, right)
 
     def keyword(self, name: Any, value: Term) -> Term:
         return Term("keyword", name.value.at, (value,), name.value.value)
@@ -148,6 +151,8 @@ def parse_tokens(tokens: list[Token], source: Source) -> Term:
 def _complaint(token: Token, before: list[Token]) -> str:
     if token.kind == "COMMA" and before and before[-1].kind in ("ATOM", "CLOSE", "TRANSPOSE"):
         return "A comma separates a function's arguments. Give one formula; write decimals as 0.5."
+    if token.kind == "COMPARE":
+        return "A comparison has two sides and its own brackets, as in (x > 0) .* (x < 1)."
     if before and before[-1].kind == "FUNCTION":
         return f"{before[-1].value[0]} is a function. Write its argument in brackets after it."
     return "A symbol, a number or an opening bracket is needed here."

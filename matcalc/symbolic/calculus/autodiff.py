@@ -1,0 +1,191 @@
+"""Forward and reverse mode on the formula as typed: the derivatives that kernels compute.
+
+A differential is linear in dx, so it is a graph whose edges are linear maps. Forward mode carries
+a direction along the edges, and reverse mode carries an adjoint back through their transposes.
+To get a whole Jacobian, the identity is carried, and its extra axes ride along at the end.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic.calculus.differential import differentials
+from matcalc.symbolic.calculus.rewriting import computable, stabilised
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, walk
+from matcalc.symbolic.expression.operators import add, div, transpose
+from matcalc.symbolic.expression.primitives import (
+    Labels,
+    contract,
+    merge_axes,
+    split_axis,
+    subscripts_of,
+    trailing,
+)
+from matcalc.symbolic.expression.sizes import Shape, entry_count
+from matcalc.symbolic.functions import FUNCTIONS
+
+DERIVED = "derived"
+"""The detail of a sum that differentiation made. Unlike a typed one, a plan may regroup it."""
+
+MAX_OPERATIONS = 100_000
+_RIDING = 1000  # The labels of the extra axes start here, beyond those of any contraction.
+
+
+def derivative(root: Node, variable: Symbol) -> Node:
+    """The derivative, with the axes of `root` and then the variable's, to be expanded later."""
+    row = root.row and not variable.shape
+    return Node("derivative", (root,), root.shape + variable.shape, row, variable)
+
+
+def directional(root: Node, variable: Symbol, direction: Node) -> Node:
+    """The derivative as the variable moves along `direction`, to be expanded later."""
+    return Node("derivative", (root, direction), root.shape, root.row, variable)
+
+
+def expanded(program: Node, sizes: Mapping[str, int]) -> Node:
+    """The program with its derivatives taken, in the mode that suits these sizes."""
+    program = stabilised(program)
+    if any(_is_derivative(node.args[0]) for node in walk(program) if node.op == "derivative"):
+        program = rewritten(program, _for_higher_orders)
+    return computable(rewritten(program, lambda node: _expansion(node, sizes)))
+
+
+def _is_derivative(root: Node) -> bool:
+    return any(node.op == "derivative" for node in walk(root))
+
+
+def _for_higher_orders(node: Node) -> Node | None:
+    rule = FUNCTIONS[node.op].for_higher_orders if node.op in FUNCTIONS else None
+    return rule(node) if rule else None
+
+
+def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
+    if node.op != "derivative":
+        return None
+    (root, *direction), variable = node.args, node.detail
+    dx = Node("tangent", shape=variable.shape)
+    move = div(add(dx, transpose(dx)), TWO) if variable.symmetric else dx
+    change = differentials(root, nodes.symbol(variable), move).get(root)
+    if change is None:
+        result = nodes.zeros(*node.shape)
+    elif direction:
+        result = _LinearMap(change.node, dx).forward(direction[0])
+    elif _suits_forward_mode(root, variable, sizes):
+        result = _LinearMap(change.node, dx).forward(_identity(dx.shape))
+    else:
+        result = _LinearMap(change.node, dx).backward(_identity(root.shape))
+        order = (*range(root.ndim, node.ndim), *range(root.ndim))
+        result = _relabelled(result, order, tuple(range(node.ndim)), node.shape)
+    return transpose(result) if node.row else result
+
+
+def _suits_forward_mode(root: Node, variable: Symbol, sizes: Mapping[str, int]) -> bool:
+    """The mode with fewer directions. As in JAX, a Hessian is forward over reverse."""
+    inputs, outputs = (entry_count(shape, sizes) for shape in (variable.shape, root.shape))
+    if inputs == outputs:
+        return any(node.op == "contract" for node in walk(root))
+    return inputs < outputs
+
+
+def _identity(shape: Shape) -> Node:
+    return contract([*range(len(shape))] * 2, shape * 2) if shape else nodes.ONE
+
+
+def _relabelled(x: Node, labels: Labels, output: Labels, shape: Shape) -> Node:
+    return x if labels == output and not x.row else contract(output, shape, (x, labels))
+
+
+class _Edge(NamedTuple):
+    """How a change in `source` adds to the change in `target`, where it is operand `position`."""
+
+    source: Node
+    target: Node
+    position: int
+
+    @property
+    def is_subtracted(self) -> bool:
+        return (self.target.op, self.position) in (("neg", 0), ("sub", 1))
+
+    def carry(self, change: Node, forwards: bool) -> Node:
+        """Apply the map, or else its transpose, to the leading axes of `change`."""
+        start, end = (self.source, self.target) if forwards else (self.target, self.source)
+        extra = change.shape[start.ndim :]
+        riding = tuple(range(_RIDING, _RIDING + len(extra)))
+        node, shape = self.target, end.shape + extra
+        if node.op in ("merge", "split"):
+            if (node.op == "merge") == forwards:
+                return merge_axes(change, node.detail)
+            return split_axis(change, node.detail, *end.shape[node.detail : node.detail + 2])
+        if subscripts := subscripts_of(node):
+            others = list(zip(node.args, subscripts.inputs, strict=True))
+            _, own = others.pop(self.position)
+            before, after = (own, subscripts.output) if forwards else (subscripts.output, own)
+            return contract(after + riding, shape, (change, before + riding), *others)
+        narrow, wide = trailing(self.source, node) + riding, trailing(node, node) + riding
+        if forwards:
+            return self._entrywise(_relabelled(change, narrow, wide, shape), wide)
+        return _relabelled(self._entrywise(change, wide), wide, narrow, shape)
+
+    def _entrywise(self, change: Node, labels: Labels) -> Node:
+        """Divide or gate `change` as the target does. Both maps are their own transposes."""
+        if self.target.op not in ("div", "gate"):
+            return change
+        other = self.target.args[1 - self.position]
+        other = _relabelled(other, trailing(other, self.target), labels, change.shape)
+        operands = (other, change) if self.position else (change, other)
+        return Node(self.target.op, operands, change.shape)
+
+
+class _LinearMap:
+    """The edges that lead from dx to the differential, by target, in the order of evaluation."""
+
+    def __init__(self, differential: Node, dx: Node) -> None:
+        self._differential, self._dx = differential, dx
+        self._edges: dict[Node, list[_Edge]] = {dx: []}
+        self._seen = {dx}
+        self._add_edges(differential)
+        if len(self._seen) > MAX_OPERATIONS:
+            raise FormulaError(
+                f"This derivative takes more than {MAX_OPERATIONS:,} operations. Split the "
+                "formula into parts, or take a lower derivative."
+            )
+
+    def _add_edges(self, root: Node) -> None:
+        for node in walk(root, self._seen):
+            self._seen.add(node)
+            moving = [k for k, arg in enumerate(node.args) if arg in self._edges]
+            if moving and node.op in FUNCTIONS:
+                define = FUNCTIONS[node.op].definition
+                definition = define and define(node)
+                assert definition, f"{node.op} is applied to dx, so it needs a definition"
+                self._add_edges(definition)
+                self._edges.setdefault(node, [_Edge(definition, node, 0)])
+            elif moving:
+                self._edges.setdefault(node, [_Edge(node.args[k], node, k) for k in moving])
+
+    def forward(self, direction: Node) -> Node:
+        changes = {self._dx: direction}
+        for node, edges in list(self._edges.items())[1:]:
+            changes[node] = _total([(e, e.carry(changes[e.source], True)) for e in edges])
+        return changes[self._differential]
+
+    def backward(self, adjoint: Node) -> Node:
+        arriving: dict[Node, list[tuple[_Edge, Node]]] = defaultdict(list)
+        for node, edges in reversed(self._edges.items()):
+            if node != self._differential:
+                adjoint = _total(arriving.pop(node))
+            for edge in edges:
+                arriving[edge.source].append((edge, edge.carry(adjoint, False)))
+        return adjoint
+
+
+def _total(parts: list[tuple[_Edge, Node]]) -> Node:
+    (edge, total), *rest = parts
+    total = Node("neg", (total,), total.shape) if edge.is_subtracted else total
+    for edge, part in rest:
+        total = Node(
+            "sub" if edge.is_subtracted else "add", (total, part), total.shape, False, DERIVED
+        )
+    return total

@@ -1,0 +1,177 @@
+"""Turn an expression into array steps: as typed, or with its products reordered if that saves."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from matcalc.symbolic.calculus.autodiff import DERIVED
+from matcalc.symbolic.compiling import steps
+from matcalc.symbolic.compiling.contraction import WORTHWHILE
+from matcalc.symbolic.compiling.steps import Value, step
+from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
+from matcalc.symbolic.compiling.work import work
+from matcalc.symbolic.expression.nodes import Node, walk
+from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
+from matcalc.symbolic.expression.text import COMPARISONS
+from matcalc.symbolic.functions import FUNCTIONS
+
+_NEGLIGIBLE = 10_000  # Operations that take less time than calling a kernel does.
+
+
+def plan(
+    root: Node, sizes: Mapping[str, int], other_sizes: Sequence[Mapping[str, int]] = ()
+) -> Node:
+    """The steps that compute an expanded program with the least work for `sizes`.
+
+    The first candidate forms every array that plain autodiff does, or a smaller one. Another
+    must save work, and must not add any at the `other_sizes`, where the code may also run.
+    """
+    nodes = list(walk(root))
+    planner = _Planner(Algebra(sizes), set(nodes))
+    best = plain = planner.steps(nodes)
+    for other_planner in _other_planners(nodes, sizes) if planner.algebra.had_choice else ():
+        candidate = other_planner.steps(nodes)
+        if work(candidate, sizes) + _NEGLIGIBLE <= WORTHWHILE * work(best, sizes) and all(
+            WORTHWHILE * work(candidate, other) <= work(plain, other) + _NEGLIGIBLE
+            for other in other_sizes
+        ):
+            best = candidate
+    # With nothing to fuse into, a diagonal is best written straight into zeros.
+    return replace(best, op="diagonal_result") if best.op == "diagonal_matrix" else best
+
+
+def _other_planners(nodes: list[Node], sizes: Mapping[str, int]) -> Iterator["_Planner"]:
+    """Planners that put off products for longer and longer.
+
+    Putting a shared product into each of its uses repeats work, but can avoid a large array.
+    One that was typed twice is always formed: in E'*E, multiplying out squares its condition.
+    """
+
+    def shared_by(users: Iterable[Node]) -> set[Node]:
+        uses = Counter(arg for node in users for arg in node.args)
+        return {node for node, count in uses.items() if count > 1}
+
+    needed = {arg for node in nodes for arg in _needed_whole(node)}
+    typed_twice = shared_by(node for node in nodes if not _is_derived(node))
+    yield _Planner(Algebra(sizes, regroups=True), needed | shared_by(nodes))
+    for waits in (False, True):
+        yield _Planner(Algebra(sizes, regroups=True, waits=waits), needed | typed_twice)
+
+
+def _needed_whole(node: Node) -> tuple[Node, ...]:
+    """The operands in which a node is not linear."""
+    if node.op in ("add", "sub", "neg") or subscripts_of(node):
+        return ()
+    return {"div": node.args[1:], "gate": node.args[:1]}.get(node.op, node.args)
+
+
+def _is_derived(node: Node) -> bool:
+    if node.op in ("neg", "div", "gate"):
+        node = node.args[node.op == "gate"]
+    return node.op == "contract" or node.detail == DERIVED
+
+
+class _Planner:
+    """Plans each node in turn. Those in `formed` are computed, and others kept as they come."""
+
+    def __init__(self, algebra: Algebra, formed: Container[Node]) -> None:
+        self.algebra, self._formed = algebra, formed
+        self._sums: dict[Node, Sum] = {}
+        self._positive_definite: set[Node] = set()
+
+    def steps(self, nodes: list[Node]) -> Node:
+        for node in nodes:
+            terms = self._structure(node)
+            self._sums[node] = (
+                self.algebra.formed(terms, node.shape) if node in self._formed else terms
+            )
+            if self._is_positive_definite(node):
+                self._positive_definite.add(node)
+        return self._array(nodes[-1])
+
+    def _array(self, node: Node) -> Node:
+        return self.algebra.array(self._sums[node], node.shape)
+
+    def _broadcast(self, operand: Node, node: Node) -> Sum:
+        if operand.ndim in (0, node.ndim):
+            return self._sums[operand]
+        subscripts = Subscripts((trailing(operand, node),), trailing(node, node))
+        return self.algebra.multiplied(
+            [(self._sums[operand], operand.shape)], subscripts, node.shape
+        )
+
+    def _entries(self, operand: Node, node: Node) -> Value:
+        """An operand of an entrywise operation, labelled by the axes of its result."""
+        value = self.algebra.value(self._sums[operand], operand.shape)
+        return value.relabelled(trailing(operand, node))
+
+    def _structure(self, node: Node) -> Sum:
+        algebra, args, shape = self.algebra, node.args, node.shape
+        if node.value is not None:
+            return of_number(node.value)
+        if subscripts := subscripts_of(node):
+            return algebra.multiplied([(self._sums[x], x.shape) for x in args], subscripts, shape)
+        match node.op:
+            case "ones":
+                return (Product(),)
+            case "eye":
+                return (Product(ties=((0, 1),)),)
+            case "neg":
+                return negated(self._sums[args[0]])
+            case "add" | "sub":
+                left, right = (self._broadcast(arg, node) for arg in args)
+                right = negated(right) if node.op == "sub" else right
+                return algebra.added(left, right, shape, is_typed=node.detail != DERIVED)
+            case "div":
+                divisor = self._entries(args[1], node)
+                return algebra.divided(self._broadcast(args[0], node), divisor, shape)
+            case "gate":
+                slope = self._entries(args[0], node)
+                return algebra.gated(self._broadcast(args[1], node), slope, shape)
+        return of_value(self._computed(node))
+
+    def _computed(self, node: Node) -> Value:
+        """An operation that takes its operands as arrays."""
+        axes, function = trailing(node, node), FUNCTIONS.get(node.op)
+        match node.op:
+            case "symbol":
+                return Value(node, axes, node.detail.symmetric)
+            case "size" | "pi":
+                return Value(node)
+            case "merge" | "split":
+                return Value(step("reshape", self._array(node.args[0]), shape=node.shape), axes)
+            case "inv":
+                return steps.inverse(*self._factorised(node.args[0]))
+            case "logdet":
+                factors, _, _ = self._factorised(node.args[0])
+                return Value(step(f"{factors.op}_logdet", factors))
+        if function and function.family != "entrywise":
+            operands = map(self._array, node.args)
+            return Value(step(node.op, *operands, shape=node.shape, detail=node.detail), axes)
+        first, *others = (self._entries(arg, node) for arg in node.args)
+        if node.op in COMPARISONS:
+            return steps.compared(COMPARISONS[node.op], first, *others)
+        first = steps.as_condition(first) if function and function.takes_condition else first
+        return steps.entrywise(node.op, first, *others)
+
+    def _factorised(self, matrix: Node) -> tuple[Node, bool, bool]:
+        """The factors, whether they are those of the transpose, and whether that is the same."""
+        node = self._array(matrix)
+        turned = node.op == "transpose"
+        is_definite = matrix in self._positive_definite
+        symmetric = is_definite or self.algebra.value(self._sums[matrix], matrix.shape).symmetric
+        source = node.args[0] if turned else node
+        return (
+            step("cholesky" if is_definite else "lu", source, shape=node.shape),
+            turned,
+            symmetric,
+        )
+
+    def _is_positive_definite(self, node: Node) -> bool:
+        """Whether declarations guarantee it: a positive sum of SPD symbols and the identity."""
+        known = [arg in self._positive_definite for arg in node.args]
+        if node.op == "mul":
+            return any(known) and any((arg.value or 0) > 0 for arg in node.args)
+        if node.op in ("add", "transpose"):
+            return all(known)
+        return node.op == "eye" or (node.op == "symbol" and node.detail.kind == "spd")

@@ -1,0 +1,30 @@
+"""Count the arithmetic in a plan, to choose among plans."""
+
+from collections.abc import Container, Mapping
+
+from matcalc.symbolic.expression.nodes import Node, walk
+from matcalc.symbolic.expression.sizes import entry_count
+
+_VIEWS = ("symbol", "transpose", "permute", "align", "diagonal", "reshape")
+# Operations on an n×n matrix, in units of n³ (Golub and Van Loan, Matrix Computations).
+_CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2}
+
+
+def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> float:
+    """About the number of floating-point operations, given the steps that are already `known`."""
+    return sum(_own_work(node, sizes) for node in walk(plan, known))
+
+
+def _own_work(node: Node, sizes: Mapping[str, int]) -> float:
+    if node.op in _VIEWS:
+        return 0
+    entries = entry_count(node.shape, sizes)
+    if node.op in _CUBIC:
+        return _CUBIC[node.op] * entries**1.5
+    if node.op == "matmul" or "_solve" in node.op:
+        return 2 * entries * entry_count(node.args[1].shape[:1], sizes)
+    if node.op == "einsum":
+        letters = node.detail.partition("->")[0].replace(",", "")
+        lengths = dict(zip(letters, (s for arg in node.args for s in arg.shape), strict=True))
+        return 2 * entry_count(lengths.values(), sizes)
+    return max(entry_count(part.shape, sizes) for part in (node, *node.args))

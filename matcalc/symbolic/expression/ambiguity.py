@@ -1,0 +1,58 @@
+"""Calls that MATLAB or a textbook would read in another way, judged by what surrounds them.
+
+The reader refuses their plain spelling, and so the printer gives them an explicit one.
+"""
+
+from collections.abc import Container
+
+from matcalc.symbolic.expression.nodes import Node, postorder, walk
+
+HAVE_MATRIX_FORMS = ("exp", "log", "sqrt")
+_REDUCTIONS = ("sum", "mean", "norm", "norm1", "logsumexp")
+
+
+def matrix_functions_in_traces(root: Node) -> list[Node]:
+    """Each exp, log or sqrt of a matrix that is a factor within a trace, as in tr(X*log(X))."""
+    calls = (factor for factor in factors_in_traces(root) if factor.op in HAVE_MATRIX_FORMS)
+    return [call for call in calls if call.ndim == 2]
+
+
+def factors_in_traces(root: Node) -> list[Node]:
+    """The terms within each trace, and their factors."""
+
+    def parts(node: Node) -> tuple[Node, ...]:
+        scales = node.op in ("mul", "div") and not all(arg.ndim for arg in node.args)
+        is_algebra = node.op in ("matmul", "add", "sub", "neg", "transpose")
+        return node.args if scales or is_algebra or node is traces else ()
+
+    traces = Node("traces", tuple(node.args[0] for node in walk(root) if node.op == "tr"))
+    return list(postorder(traces, parts))[:-1]
+
+
+def doubtful_total(
+    root: Node, among: Container[Node] | None = None, at_root: bool = False
+) -> Node | None:
+    """A `sum` or `mean` of a whole matrix that would also fit as MATLAB's row of column totals.
+
+    That is so where it goes on to meet an array or another reduction, as in X - mean(X).
+    Both readings agree on sum(sum(X)). `at_root` also counts a total that reaches the result.
+    """
+    carriers: dict[Node, Node] = {}  # Each scalar that would be a row, and the total behind it.
+    for node in walk(root):
+        carried = [carriers[arg] for arg in node.args if arg in carriers]
+        if carried and node.op == carried[0].op and node.args[0] == carried[0]:
+            continue
+        if carried and (node.ndim or node.op in _REDUCTIONS):
+            return carried[0]
+        if carried:
+            carriers[node] = carried[0]
+        elif _is_total(node) and (among is None or node in among):
+            carriers[node] = node
+    return carriers.get(root) if at_root else None
+
+
+def _is_total(node: Node) -> bool:
+    if node.op not in ("sum", "mean") or node.ndim:
+        return False
+    shape = node.args[0].shape
+    return len(shape) == 2 and 1 not in shape  # MATLAB too adds up all of a row or a column.

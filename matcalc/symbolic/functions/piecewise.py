@@ -1,0 +1,136 @@
+"""Functions of each entry that have kinks or jumps, and comparisons."""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node
+from matcalc.symbolic.expression.operators import mul, neg, power, sub
+from matcalc.symbolic.expression.primitives import gate
+from matcalc.symbolic.expression.text import COMPARISONS
+from matcalc.symbolic.functions.table import apply, constant, define
+
+
+def _piecewise(name: str, summary: str, arity: int = 1, **fields: Any) -> None:
+    operands = ("vector(n)",) * arity
+    define(
+        name=name, summary=summary, family="entrywise", operands=operands, piecewise=True, **fields
+    )
+
+
+def _even_power(y: Node) -> Node | None:
+    """|x|² = x², whose second derivative at zero is 2 and not 2 sign(0)²."""
+    base, exponent = y.args
+    is_even = exponent.value is not None and exponent.value % 2 == 0
+    return power(base.args[0], exponent) if base.op == "abs" and is_even else None
+
+
+_piecewise(
+    "abs",
+    "The absolute value of each entry.",
+    evaluate=jnp.abs,
+    differential=lambda y, _, dx: mul(apply("sign", y.args[0]), dx),
+    for_higher_orders=lambda y: apply("_abs_from_right", y.args[0]),
+    safer={"pow": _even_power},
+    source={"": "{xp}.abs({0})"},
+    latex=r"\lvert {0}\rvert",
+    spellings=("absolute", "fabs"),
+)
+_piecewise(
+    "_abs_from_right",
+    "|x| with the slope 1 at zero. A smooth f(|x|) then has its true curvature there.",
+    differential=lambda y, _, dx: mul(
+        sub(mul(TWO, apply("greater_equal", y.args[0], ZERO)), ONE), dx
+    ),
+    source={"": "{xp}.abs({0})"},
+)
+_piecewise(
+    "sign",
+    "The sign of each entry: −1, 0 or 1.",
+    evaluate=jnp.sign,
+    differential=constant,
+    source={"": "{xp}.sign({0})"},
+    spellings=("sgn",),
+)
+_piecewise(
+    "heaviside",
+    "The unit step of each entry: 0 below zero, 1 above, and 1/2 at zero.",
+    evaluate=lambda x: (jnp.sign(x) + 1) / 2,
+    differential=constant,
+    source={"": "(({xp}.sign({0}) + 1) / 2)"},
+)
+_piecewise(
+    "relu",
+    "max(x, 0), for each entry.",
+    evaluate=jax.nn.relu,
+    differential=lambda y, _, dx: gate(apply("greater", y.args[0], ZERO), dx),
+    source={"numpy": "np.maximum({0}, 0)", "jax": "jax.nn.relu({0})", "torch": "torch.relu({0})"},
+)
+
+
+def _d_extremum(y: Node, position: int, dx: Node) -> Node:
+    """The operand that is chosen passes on its change. At a tie each passes on half."""
+    own, other = y.args[position], y.args[1 - position]
+    larger, smaller = (own, other) if y.op == "maximum" else (other, own)
+    lead = larger if smaller == ZERO else neg(smaller) if larger == ZERO else sub(larger, smaller)
+    return gate(apply("heaviside", lead), dx)
+
+
+def _as_relu(y: Node) -> Node | None:
+    others = [operand for operand in y.args if operand != ZERO]
+    if len(others) != 1:
+        return None
+    return apply("relu", others[0]) if y.op == "maximum" else neg(apply("relu", neg(others[0])))
+
+
+for _name, _word in (("maximum", "larger"), ("minimum", "smaller")):
+    _piecewise(
+        _name,
+        f"The {_word} of two operands, entry by entry.",
+        arity=2,
+        evaluate=getattr(jnp, _name),
+        differential=_d_extremum,
+        definition=_as_relu,
+        source={"": f"{{xp}}.{_name}({{0}}, {{1}})", "torch": f"torch.{_name}({{arrays}})"},
+        latex=rf"\{_name[:3]}({{0}}, {{1}})",
+        spellings=(_name[:3],),
+    )
+
+
+def _d_where(y: Node, position: int, dx: Node) -> Node | None:
+    condition = y.args[0]
+    if condition.op not in COMPARISONS:
+        condition = apply("not_equal", condition, ZERO)
+    return gate(condition if position == 1 else sub(ONE, condition), dx) if position else None
+
+
+_piecewise(
+    "where",
+    "`where(condition, a, b)` is a where the condition holds and b elsewhere, entry by entry.",
+    arity=3,
+    evaluate=lambda condition, a, b: jnp.where(condition != 0, a, b),
+    differential=_d_where,
+    source={"": "{xp}.where({0}, {1}, {2})"},
+    takes_condition=True,
+)
+
+
+def _comparison(name: str, test: Any, latex: str) -> None:
+    _piecewise(
+        name,
+        f"1 where a {COMPARISONS[name]} b and 0 elsewhere, entry by entry.",
+        arity=2,
+        evaluate=lambda a, b: test(a, b).astype(jnp.result_type(a, b, 1.0)),
+        differential=constant,
+        latex=f"[{{0}} {latex} {{1}}]",
+    )
+
+
+_comparison("less", operator.lt, r"\lt")
+_comparison("less_equal", operator.le, r"\le")
+_comparison("greater", operator.gt, r"\gt")
+_comparison("greater_equal", operator.ge, r"\ge")
+_comparison("equal", operator.eq, "=")
+_comparison("not_equal", operator.ne, r"\ne")

@@ -1,0 +1,141 @@
+"""What an entry of the function table holds, and how a call to one is built."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from inspect import Parameter, Signature
+from typing import Any, Literal, TypeAlias
+
+from matcalc.errors import FormulaError, ShapeError
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import broadcast, describe, require_square
+from matcalc.symbolic.expression.sizes import Shape
+
+Layout: TypeAlias = tuple[Shape, bool]  # A shape, and whether it is a row.
+Rewrite: TypeAlias = Callable[[Node], Node | None]
+Family: TypeAlias = Literal["opaque", "entrywise", "reduction", "reshaping"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """All that matcalc knows of one function. A name that starts with _ is never read or printed.
+
+    The engine assumes nothing of an opaque function. An entrywise one broadcasts its operands
+    and commutes with a transpose. A reduction takes `axis`. A reshaping one only moves entries,
+    and is evaluated on vectors that are shaped as columns or rows.
+    """
+
+    name: str
+    summary: str
+    family: Family = "opaque"
+    operands: tuple[str, ...]
+    """A declaration for each operand at which the function is smooth; "size" for a size."""
+    layout: Callable[..., Layout] | None = None
+    """`layout(name, *operands, axis)` gives the result's shape, or refuses the operands."""
+    of_scalar: Callable[[Node], Node] | None = None
+    """What the call means on a number, if it is meant for arrays."""
+
+    evaluate: Callable[..., Any] | None = None
+    """The literal meaning in JAX. An axis comes after the operands."""
+    differential: Callable[[Node, int, Node], Node | None]
+    """`differential(y, k, dx)` is the change in y as operand k changes by dx; None for zero."""
+    piecewise: bool = False
+    """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
+    for_higher_orders: Rewrite | None = None
+    """An equal call whose convention at a kink suits second derivatives."""
+
+    definition: Rewrite | None = None
+    """The call in terms of others. The simplifier sees this, as does code if there is no source."""
+    recognised: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Rules, by outermost operation, that find the function where it is spelled out."""
+    safer: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Such rules for kernels alone. Each result is finite wherever what it replaces is."""
+    logarithm: Callable[[Node], Node] | None = None
+    """The logarithm of a positive function, in a form that is finite where that underflows."""
+
+    source: Mapping[str, str] = field(default_factory=dict)
+    """A template for "numpy", "jax", "torch" or, under "", for the rest; see `libraries`."""
+    helpers: Mapping[str, str] = field(default_factory=dict)
+    """Code that the template needs before it, by library in the same way."""
+    computed_as: Rewrite | None = None
+    """What code computes once all derivatives are taken, if it is not the definition."""
+    takes_condition: bool = False
+    """Whether code passes the first operand as booleans."""
+
+    latex: str = ""
+    """A template over the operands. By default the name is set upright."""
+    spellings: tuple[str, ...] = ()
+    differs_in: Mapping[str, str] = field(default_factory=dict)
+    """Advice for "matlab" or a Python library, where the same call on a matrix is another one."""
+
+    @property
+    def takes_axis(self) -> bool:
+        return self.family == "reduction"
+
+    @property
+    def signature(self) -> Signature:
+        """The operands, for a message or for `help`."""
+        names = "x" if len(self.operands) == 1 else "abcdef"[: len(self.operands)]
+        return Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
+
+    @property
+    def is_internal(self) -> bool:
+        return self.name.startswith("_")
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def define(**fields: Any) -> None:
+    """Add an entry to the table."""
+    FUNCTIONS[fields["name"]] = Function(**fields)
+
+
+def apply(name: str, *args: Node, axis: int | None = None) -> Node:
+    """Call the table's function `name`."""
+    function = FUNCTIONS[name]
+    if len(args) != (arity := len(function.operands)):
+        hint = " Write an axis as axis=0 or axis=1." if function.takes_axis else ""
+        raise FormulaError(
+            f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)}.{hint}"
+        )
+    if axis is not None:
+        axis = _checked_axis(function, args[0], axis)
+    if function.of_scalar and not args[0].ndim:
+        return function.of_scalar(args[0])
+    if function.layout is None:
+        args, widest = broadcast(f"apply {name} to", *args)
+        return Node(name, args, widest.shape, widest.row)
+    return Node(name, args, *function.layout(name, *args, axis), axis)
+
+
+def _checked_axis(function: Function, x: Node, axis: int) -> int | None:
+    if not function.takes_axis:
+        raise FormulaError(f"{function.name} takes no axis; sum, mean, norm and softmax do.")
+    if not isinstance(axis, int) or not -x.ndim <= axis < x.ndim:
+        raise ShapeError(f"{function.name} cannot run along axis {axis!r}: {describe(x)}.")
+    return axis % x.ndim if x.ndim > 1 else None
+
+
+def is_piecewise(node: Node) -> bool:
+    """Whether a node calls a function that has kinks or jumps."""
+    return node.op in FUNCTIONS and FUNCTIONS[node.op].piecewise
+
+
+def multilinear(y: Node, position: int, dx: Node) -> Node:
+    """The differential of a function that is linear in each operand."""
+    return y.with_args((*y.args[:position], dx, *y.args[position + 1 :]))
+
+
+def constant(y: Node, position: int, dx: Node) -> None:
+    """The differential of a function that is constant, or constant between jumps."""
+
+
+def same_square(name: str, x: Node, axis: None) -> Layout:
+    """The layout of a function from square matrices to square matrices."""
+    require_square(name, x)
+    return x.shape, False
+
+
+def scalar_of_square(name: str, x: Node, axis: None) -> Layout:
+    require_square(name, x)
+    return (), False

@@ -1,0 +1,64 @@
+"""Refuse text that MATLAB and a textbook would read differently, and show each spelling."""
+
+import re
+
+from matcalc.errors import ParseError
+from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.text import brief
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.reading import calls
+from matcalc.symbolic.reading.dialect import Dialect
+from matcalc.symbolic.reading.mathematics.syntax import Term
+from matcalc.symbolic.reading.reader import Reader
+from matcalc.symbolic.reading.vocabulary import is_word
+
+_BASES = {"log2": "log", "log10": "log"}
+
+
+def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) -> None:
+    """e^A and the like are matrix functions on paper, if A is square."""
+    name = _BASES.get(name, name)
+    if name in HAVE_MATRIX_FORMS and reader.could_be_square(operand):
+        shown = brief(operand, 30)
+        reader.refuse(
+            at,
+            f"If {shown} is square, this could be the matrix function {name}m({shown}), which is "
+            f"not supported. For the function of each entry, write {name}.({shown}).",
+        )
+
+
+def refuse_other_meaning(reader: Reader, name: str, args: list[calls.Value]) -> None:
+    """Refuse a call that the text's own language gives another meaning than matcalc does."""
+    ranks = [arg.ndim if isinstance(arg, Node) else None for arg in args]
+    if reader.dialect is Dialect.PYTHON and name == "kron" and set(ranks) == {1, 2}:
+        calls.refuse_kron_of_vector()
+    if reader.dialect is not Dialect.MATLAB:
+        return
+    advice = FUNCTIONS[name].differs_in.get("matlab") if name in FUNCTIONS else None
+    if advice and isinstance(args[0], Node) and ranks == [2] and 1 not in args[0].shape:
+        raise ParseError(f"This text is MATLAB, where {name} means something else. {advice}")
+    if name in ("ones", "zeros") and ranks == [0]:
+        raise ParseError(
+            f"This text is MATLAB, where {name}(n) is a square matrix. Write {name}(n, n) for "
+            f"that, or {name}(n, 1) for a vector."
+        )
+
+
+def refuse_flattened_power(reader: Reader, difference: Term, last: Term, base: Node) -> None:
+    """Pasted from a PDF, Σ⁻¹ is Σ−1. `last` is the factor before the minus, worth `base`."""
+    typed, at, first = reader.source.typed, difference.at, difference.args[1]
+    if not re.match(r"\S.\S", typed[at - 1 : at + 2]) or last.op not in ("name", "group"):
+        return
+    is_typeset = not typed[at].isascii()
+    leading = first.args[0] if first.op == "product" else first
+    if not (leading.is_number(1) or leading.is_number(2) or leading.detail == "T"):
+        return
+    is_matrix = (is_typeset or "*" not in typed) and reader.could_be_square(base)
+    is_greek = last.op == "name" and is_word(last.detail)
+    if is_matrix or (is_typeset and is_greek and not base.ndim and first.op == "product"):
+        shown = brief(base, 30) if last.op == "name" else "(...)"
+        raise ParseError(
+            f"This may be an exponent that was flattened in pasting. Write {shown}^-"
+            f"{leading.detail} for the power, or put spaces around the minus sign."
+        )
