@@ -34,6 +34,7 @@ from .symbolic.builders import (
     diag as diag,
     einsum as einsum,
     equal as equal,
+    erf as erf,
     exp as exp,
     expm1 as expm1,
     eye as eye,

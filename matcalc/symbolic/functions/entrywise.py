@@ -5,8 +5,9 @@ from fractions import Fraction
 from typing import Any
 
 import jax.numpy as jnp
+import jax.scipy.special
 
-from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, number
+from matcalc.symbolic.expression.nodes import ONE, PI, TWO, ZERO, Node, number
 from matcalc.symbolic.expression.operators import add, div, filled, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate
 from matcalc.symbolic.functions.table import apply, define
@@ -82,6 +83,18 @@ entrywise(
     lambda y, x: sub(ONE, power(y, TWO)),
     evaluate=jnp.tanh,
     latex=r"\tanh({0})",
+)
+entrywise(
+    "erf",
+    "The error function of each entry.",
+    lambda y, x: mul(div(TWO, apply("sqrt", PI)), apply("exp", neg(power(x, TWO)))),
+    evaluate=jax.scipy.special.erf,
+    source={
+        "numpy": "scipy.special.erf({0})",
+        "jax": "jax.scipy.special.erf({0})",
+        "torch": "torch.erf({0})",
+    },
+    helpers={"numpy": "import scipy.special"},
 )
 
 
