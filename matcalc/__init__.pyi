@@ -28,6 +28,7 @@ from .regression import (
 )
 from .symbolic.builders import (
     abs as abs,
+    chol as chol,
     cos as cos,
     cosh as cosh,
     det as det,
@@ -78,6 +79,7 @@ from .symbolic.builders import (
     tan as tan,
     tanh as tanh,
     tr as tr,
+    tril as tril,
     unvec as unvec,
     vec as vec,
     vector as vector,

@@ -3,8 +3,19 @@
 import jax.numpy as jnp
 
 from matcalc.errors import ShapeError
-from matcalc.symbolic.expression.nodes import ONE, Node
-from matcalc.symbolic.expression.operators import chain, describe, div, matmul, neg, require_square
+from matcalc.symbolic.expression.nodes import ONE, TWO, Node, eye, ones
+from matcalc.symbolic.expression.operators import (
+    add,
+    chain,
+    describe,
+    div,
+    matmul,
+    mul,
+    neg,
+    require_square,
+    sub,
+    transpose,
+)
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
 # The compiler knows this entry: it shares the factorisation, and turns a product into a solve.
@@ -38,4 +49,43 @@ define(
     evaluate=jnp.linalg.solve,
     differential=lambda y, k, dx: apply("solve", y.args[0], dx if k else neg(matmul(dx, y))),
     definition=lambda y: matmul(apply("inv", y.args[0]), y.args[1]),
+)
+
+
+def _lower_ones(x: Node) -> Node:
+    return apply("tril", ones(*x.shape))
+
+
+define(
+    name="tril",
+    summary="The lower triangle of a square matrix, with zeros above the diagonal.",
+    operands=("matrix(n,n)",),
+    layout=same_square,
+    evaluate=jnp.tril,
+    differential=lambda y, _, dx: mul(_lower_ones(y), dx),
+    source={"": "{xp}.tril({0})"},
+)
+
+
+def _d_chol(y: Node, position: int, dx: Node) -> Node:
+    """dA = dL*L' + L*dL', so inv(L)*dA*inv(L)' is the triangle inv(L)*dL plus its transpose."""
+    halved = sub(_lower_ones(y), div(eye(y.shape[0]), TWO))
+    inverse, symmetric = apply("inv", y), div(add(dx, transpose(dx)), TWO)
+    return matmul(y, mul(halved, chain(matmul, inverse, symmetric, transpose(inverse))))
+
+
+define(
+    name="chol",
+    summary="The lower Cholesky factor L of A = L*L'. As in JAX, A is first made symmetric.",
+    operands=("spd(n)",),
+    layout=same_square,
+    evaluate=jnp.linalg.cholesky,
+    differential=_d_chol,
+    source={"": "_chol({0})", "jax": "jnp.linalg.cholesky({0})"},
+    helpers={"": "def _chol(A):\n    return {xp}.linalg.cholesky(A / 2 + A.T / 2)", "jax": ""},
+    spellings=("cholesky",),
+    differs_in={
+        "matlab": "It is the upper factor there. Write cholesky(A)' for that, or cholesky(A).",
+        "scipy": "It is the upper factor there. Write np.linalg.cholesky(A) for the lower one.",
+    },
 )
