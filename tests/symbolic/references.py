@@ -1,7 +1,10 @@
 """Values for a formula's symbols, and its derivatives by autodiff of the literal evaluation."""
 
+import inspect
+
 import jax
 import numpy as np
+import pytest
 
 from matcalc.symbolic.expression.nodes import names_in
 from matcalc.symbolic.expression.sizes import size_value
@@ -9,13 +12,13 @@ from matcalc.symbolic.expression.sizes import size_value
 AUTODIFF = {"grad": jax.grad, "jacobian": jax.jacfwd, "hessian": jax.hessian}
 
 
-def draw(formula, seed=0):
+def draw(formula, seed=0, sizes=None):
     """Unequal sizes that make matrices tall, positive vectors, and invertible square matrices."""
     rng = np.random.default_rng(seed)
     shapes = [symbol.shape for symbol in formula.declared]
     rows = {shape[0] for shape in shapes if len(set(shape)) == 2}
     names = sorted(names_in(*shapes), key=lambda name: (name in rows, name))
-    sizes = {name: 2 + place for place, name in enumerate(names)}
+    sizes = sizes or {name: 2 + place for place, name in enumerate(names)}
     values = {}
     for name, kind, shape in formula.declared:
         lengths = [size_value(size, sizes) for size in shape]
@@ -36,6 +39,20 @@ def exported(formula, library="numpy"):
     module = {}
     exec(formula.code(library), module)
     return module["f"]
+
+
+def run_exported(formula, library, values):
+    """The result of a formula's code, as a NumPy array. The code takes the values that it knows."""
+    function = exported(formula, library)
+    given = {
+        name: values[name] for name in inspect.signature(function).parameters if name in values
+    }
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        tensors = {x: torch.tensor(v) for x, v in given.items() if hasattr(v, "dtype")}
+        return function(**given | tensors).numpy()
+    with jax.enable_x64(True):
+        return np.array(function(**given))
 
 
 def declarations(formula):

@@ -1,12 +1,11 @@
 """Exported code runs on its own, in each library."""
 
-import jax
 import numpy as np
 import pytest
 
 import matcalc as mc
 from matcalc.errors import InputError
-from tests.symbolic.references import assert_close, autodiff, draw, exported
+from tests.symbolic.references import assert_close, autodiff, draw, exported, run_exported
 
 CASES = [
     ("grad", "mean(softplus(X*w)) + lam*norm(w)^2", "w"),
@@ -20,22 +19,15 @@ CASES = [
 ]
 
 
-def run(library, derivative, values):
-    torch = pytest.importorskip("torch") if library == "torch" else None
-    function = exported(derivative, library)
-    if torch:
-        return function(**{name: torch.tensor(value) for name, value in values.items()}).numpy()
-    with jax.enable_x64(True):
-        return np.array((jax.jit(function) if library == "jax" else function)(**values))
-
-
 @pytest.mark.parametrize("library", ["numpy", "jax", pytest.param("torch", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("operation", "text", "wrt"), CASES)
 def test_code_computes_the_derivative(library, operation, text, wrt):
     formula = mc.parse(text)
     derivative, values = getattr(mc, operation)(formula, wrt), draw(formula)
     assert "matcalc" not in derivative.code(library)
-    assert_close(run(library, derivative, values), autodiff(operation, formula, wrt, values))
+    assert_close(
+        run_exported(derivative, library, values), autodiff(operation, formula, wrt, values)
+    )
 
 
 def test_code_solves_in_place_of_inverting():

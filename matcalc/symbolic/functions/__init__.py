@@ -8,6 +8,7 @@ from matcalc.symbolic.functions import (  # noqa: F401 (Importing a family adds 
     matrices,
     piecewise,
     reductions,
+    statistics,
 )
 from matcalc.symbolic.functions.linear import inner, rows_and_columns
 from matcalc.symbolic.functions.table import FUNCTIONS, Function, apply, is_piecewise

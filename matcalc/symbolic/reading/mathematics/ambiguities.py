@@ -28,12 +28,13 @@ def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) ->
         )
 
 
-def refuse_other_meaning(reader: Reader, name: str, args: list[calls.Value]) -> None:
+def refuse_other_meaning(reader: Reader, name: str, args: list[calls.Value], at: int) -> None:
     """Refuse a call that the text's own language gives another meaning than matcalc does."""
     ranks = [arg.ndim if isinstance(arg, Node) else None for arg in args]
     if reader.dialect is Dialect.PYTHON and name == "kron" and set(ranks) == {1, 2}:
         calls.refuse_kron_of_vector()
-    if reader.dialect is not Dialect.MATLAB:
+    is_own_name = re.match(rf"{name}\b", reader.source.typed[at : at + len(name) + 1])
+    if reader.dialect is not Dialect.MATLAB or not is_own_name:
         return
     advice = FUNCTIONS[name].differs_in.get("matlab") if name in FUNCTIONS else None
     if advice and isinstance(args[0], Node) and ranks == [2] and 1 not in args[0].shape:

@@ -47,7 +47,7 @@ class TermReader(Reader):
                 raise ParseError(f"{name[:-1]} is not a function of each entry. Drop the dot.")
             return self.call(name[:-1], args, keywords)
         if not keywords:
-            ambiguities.refuse_other_meaning(self, name, args)
+            ambiguities.refuse_other_meaning(self, name, args, at)
         if isinstance(args[0] if args else None, Node) and (
             result := self._as_in_matlab(name, args)
         ):
