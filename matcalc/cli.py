@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import matcalc as mc
 from matcalc.errors import InputError, MatcalcError
@@ -98,6 +99,8 @@ def _derive(options: argparse.Namespace) -> int:
     if options.no_verify:
         return 0
     report = mc.check(formula, derivative, wrt=wrt, kind=_KINDS[options.command])
+    if report:  # A call runs its own plan, and not the printed form.
+        report = mc.check(formula, partial(derivative), wrt=wrt, kind=_KINDS[options.command])
     remark(f"verified against {report.reference}" if report else f"not verified. {report}")
     return EXIT_CODES[report.verdict]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
-from matcalc.errors import InputError
+from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic.derivatives import derivative, formula_and_variable, increment, require_scalar
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, walk
@@ -15,6 +15,7 @@ from matcalc.symbolic.index import derivation
 from matcalc.symbolic.latex import name_latex, sentence_latex
 
 Relation = Literal["value", "differential", "derivative"]
+MAX_PARTS = 300
 _WIDEST_ALIGNED = 72
 
 
@@ -82,6 +83,11 @@ def explain(
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
     if kind != "jacobian":
         formula = require_scalar(kind, formula)
+    if sum(1 for _ in walk(formula.node)) > MAX_PARTS:
+        raise FormulaError(
+            f"explain prints each part of a formula, and takes up to {MAX_PARTS} of them. "
+            "Explain a piece of it, or use grad, jacobian or hessian."
+        )
     dx = increment(formula, variable)
     x, x_latex = variable.name, name_latex(variable.name)
     name = next(name for name in ("f", "F", "phi", "f_") if name not in formula.symbols)

@@ -23,7 +23,7 @@ from matcalc.symbolic.index.tensors import (
 )
 
 # The search counts the factors that it handles, not seconds, so every run gives one answer.
-_EFFORT = 12_000
+_EFFORT = 20_000
 _MOST_TERMS = 40
 _MOST_TERMS_FOR_MATRIX_FORM = 300
 _MOST_PASSES = 3
@@ -114,6 +114,7 @@ class Shortener:
         value = _other_form(atom)
         assert value is not None
         terms: list[Term] = []
+        self._effort -= len(tensor.terms)
         for term in tensor.terms:
             factor = next((f for f in term.factors if f.atom == atom and _opens(f)), None)
             if factor is None:
@@ -130,6 +131,7 @@ class Shortener:
             return tensor
         if tensor not in self._factored:
             best = tensor
+            self._effort -= sum(len(term.factors) for term in tensor.terms)
             for tried, (handle, holders) in enumerate(common_factors(tensor)[:_BRANCHES]):
                 if tried and self._effort < _EFFORT / 2:
                     break

@@ -44,13 +44,14 @@ class Atom(int):
         atom = super().__new__(cls, digest((op, args, shape, detail)))
         atom.op, atom.args, atom.shape, atom.detail = op, args, shape, detail
         atom.symmetric = symmetric
-        atom.length = _OWN_LENGTH.get(op, 0.3) + sum(map(length, args))
+        atom.length = min(_OWN_LENGTH.get(op, 0.3) + sum(map(length, args)), _LONGEST)
         if op == "group" and len(shape) >= 2:
             # A bracket with more than two indices has no matrix form.
             atom.length = atom.length + 0.2 if len(shape) == 2 else 3 * atom.length + 20
         return atom
 
 
+_LONGEST = 1e100  # Shared parts can double the length at each level, until a float overflows.
 _OWN_LENGTH = {"symbol": 1.0, "delta": 0.6, "size": 0.2, "group": 0.05}
 
 

@@ -245,6 +245,8 @@ class PythonReader(Reader):
                 return as_array(args[0])
             case ast.BinOp(op=ast.MatMult()):
                 return arrays.matmul(*map(as_array, args))
+            case ast.BinOp(left=ast.Attribute(attr="e"), op=ast.Pow()):
+                return arrays.entrywise(partial(apply, "exp"), as_array(args[1]))
             case ast.BinOp(op=operator) | ast.Compare(ops=[operator]) if (
                 type(operator) in _OPERATORS
             ):
