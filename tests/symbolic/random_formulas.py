@@ -147,6 +147,16 @@ class Builder:
             ),
             lambda: named("log", jnp.log, positive()),
             lambda: named("sqrt", jnp.sqrt, positive()),
+            lambda: same(lambda a, b: a / (1 - b + 1e-9), of(), named("tanh", jnp.tanh, of())),
+            lambda: named("log1p", jnp.log1p, same(lambda a: a**2, of())),
+            lambda: named("maximum", jnp.maximum, of(), self.off_kink((), depth)),
+            lambda: both(
+                lambda c, a, b: mc.where(mc.greater(c, 0), a, b),
+                lambda c, a, b: jnp.where(c > 0, a, b),
+                self.off_kink(shape, 0),
+                of(),
+                of(),
+            ),
             lambda: named(smooth, SMOOTH[smooth], of()),
             lambda: named(kinked, KINKED[kinked], self.off_kink(shape, depth)),
         ]

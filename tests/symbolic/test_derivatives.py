@@ -188,3 +188,9 @@ def test_a_part_of_the_cross_term_does_not_make_a_square(text):
     formula = mc.parse(text)
     values = draw(formula)
     assert_close(mc.simplify(formula)(**values), formula(**values))
+
+
+def test_the_default_direction_is_a_new_symbol():
+    product = mc.hvp("(v'*x)^2", "x")
+    assert_close(product(v=[1.0, 2.0], v1=[1.0, 0.0]), [2.0, 4.0])
+    assert str(mc.hvp("x'*x", "x")) == "2*v"

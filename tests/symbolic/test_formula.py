@@ -123,3 +123,19 @@ def test_a_size_is_also_a_number():
 def test_bad_values_are_refused_by_name(values, cause):
     with pytest.raises(InputError, match=cause):
         (A @ x)(**values)
+
+
+def test_int64_beside_a_jax_array_does_not_wrap():
+    times = np.array([2**31, 1_700_000_000_000])
+    result = (mc.scalar("t") * x)(x=times, t=jnp.array(1.0))
+    np.testing.assert_allclose(result, times, rtol=1e-6)
+
+
+def test_big_endian_data_is_read_by_value():
+    square = x.T @ x
+    assert square(x=VECTOR) == square(x=VECTOR.astype(">f8")) == pytest.approx(0.14)
+
+
+def test_an_integer_beyond_float64_is_refused():
+    with pytest.raises(InputError, match="beyond the range"):
+        mc.scalar("t")(t=10**400)

@@ -68,6 +68,7 @@ def _working_type(*values):
     _SHARED
     | {
         "diagonal_result": "jnp.zeros({shape}{like}).at[jnp.diag_indices({size})].set({0})",
+        "barrier": "jax.lax.optimization_barrier({arrays})",
         "lu": "jax.scipy.linalg.lu_factor({0})",
         "lu_solve": "jax.scipy.linalg.lu_solve({0}, {1})",
         "lu_solve_transposed": "jax.scipy.linalg.lu_solve({0}, {1}, trans=1)",

@@ -122,6 +122,8 @@ class _Planner:
                 left, right = (self._broadcast(arg, node) for arg in args)
                 right = negated(right) if node.op == "sub" else right
                 return algebra.added(left, right, shape, is_typed=node.detail != DERIVED)
+            case "merge" | "split":
+                return algebra.reshaped(self._sums[args[0]], args[0].shape, shape)
             case "div":
                 divisor = self._entries(args[1], node)
                 return algebra.divided(self._broadcast(args[0], node), divisor, shape)
@@ -138,8 +140,6 @@ class _Planner:
                 return Value(node, axes, node.detail.symmetric)
             case "size" | "pi":
                 return Value(node)
-            case "merge" | "split":
-                return Value(step("reshape", self._array(node.args[0]), shape=node.shape), axes)
             case "inv":
                 return steps.inverse(*self._factorised(node.args[0]))
             case "logdet":

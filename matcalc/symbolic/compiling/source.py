@@ -11,6 +11,7 @@ from itertools import count
 
 from matcalc.errors import InputError
 from matcalc.symbolic.calculus.autodiff import expanded
+from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
 from matcalc.symbolic.compiling.planning import plan
 from matcalc.symbolic.compiling.steps import is_python_number
@@ -102,6 +103,7 @@ class _Writer:
         return template.format(text, xp=self._library.module, like=f", **{self.like}")
 
     def body(self, root: Node) -> list[str]:
+        root = with_barriers(root) if "barrier" in self._library.templates else root
         program = list(walk(root))
         uses = Counter(arg for node in program for arg in node.args)
         for node in reversed(program):

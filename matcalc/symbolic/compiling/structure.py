@@ -85,6 +85,12 @@ class Algebra:
         self.had_choice |= len(terms) > 1 or len(terms[0].factors) > 1
         return (self._dense(terms, shape) if len(terms) > 1 else self._contracted(terms[0]),)
 
+    def reshaped(self, terms: Sum, shape: Shape, new_shape: Shape) -> Sum:
+        dense = self._dense(terms, shape)
+        array = self.array((dense._replace(scale=Fraction(1)),), shape)
+        value = Value(step("reshape", array, shape=new_shape), tuple(range(len(new_shape))))
+        return (Product((value,), (), dense.scale),)
+
     def _contracted(self, term: Product) -> Product:
         if len(term.factors) < 2:
             return term

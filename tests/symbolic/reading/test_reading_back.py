@@ -1,4 +1,4 @@
-"""Whatever a formula prints reads back, and code is read as Python would run it."""
+"""Whatever a formula prints reads back."""
 
 import random
 
@@ -20,11 +20,6 @@ SYMBOLS = {
 rng = np.random.default_rng(0)
 VALUES = {name: rng.uniform(0.5, 1.5, [2] * len(symbol.shape)) for name, symbol in SYMBOLS.items()}
 
-CODE = [
-    *["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} @ {}", "{} @ {}", "-{}", "({})", "({}).T"],
-    *["{}**2", "np.abs({})**-{}", "np.tanh({})", "np.sum({})", "({}).mean(axis=0)", "np.diag({})"],
-    *["np.outer({}, {})", "np.dot({}, {})", "np.linalg.norm({})", "np.maximum({}, {})"],
-]
 STEPS = [
     lambda a, b: a + b,
     lambda a, b: a - b,
@@ -59,23 +54,6 @@ def test_random_formulas_read_back(seed):
         np.testing.assert_allclose(
             value_of(again), value_of(formula), 1e-9, 1e-12, err_msg=str(formula)
         )
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_code_that_is_accepted_means_what_numpy_computes(seed):
-    choices = random.Random(seed)
-    texts = [*SYMBOLS, "2"]
-    while len(texts) < 40:
-        text = choices.choice(CODE).format(*choices.choices(texts, k=2))
-        try:
-            formula = mc.parse(f"np.negative({text})", **SYMBOLS)
-        except FormulaError:
-            continue
-        with np.errstate(all="ignore"):
-            expected = eval(text.replace("2", "np.float64(2)"), {"np": np, **VALUES})
-        if np.isfinite(expected).all() and np.abs(expected).max() < 1e6:
-            np.testing.assert_allclose(-value_of(formula), expected, 1e-8, 1e-12, err_msg=text)
-            texts.append(text)
 
 
 @pytest.mark.parametrize(

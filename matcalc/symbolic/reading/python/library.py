@@ -178,7 +178,7 @@ def _dot(call: Call, a: Array, b: Array) -> Array:
 
 def _inner(call: Call, a: Array, b: Array) -> Array:
     if call.word == "inner":
-        return _dot(Call("dot", "", False), a, _reversed(b))
+        return _dot(Call("dot", "", False), a, _reversed(b) if a.ndim else b)
     if a.shape != b.shape:  # vdot flattens its operands.
         a, b = arrays.flattened(a), arrays.flattened(b)
     return of_node(inner(a.whole(), b.whole()))

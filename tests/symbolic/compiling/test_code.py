@@ -1,5 +1,6 @@
 """Exported code runs on its own, in each library."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -54,3 +55,27 @@ def test_symbols_may_be_named_like_temporaries():
 def test_a_function_name_must_be_an_identifier(name):
     with pytest.raises(InputError, match="identifier"):
         mc.parse("x'*x").code("numpy", name=name)
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax", pytest.param("torch", marks=pytest.mark.slow)])
+def test_code_keeps_float32_and_does_not_round_a_scalar_beside_integers(library):
+    formula = mc.parse("sum(abs(x - t))*log(2*pi)/sqrt(n) + tr(eye(n))", x="vector(n)")
+    expected = 2.5 * np.log(2 * np.pi) / 3**0.5 + 3
+    single = run_exported(formula, library, {"x": np.float32([1, 2, 3]), "t": 1.5})
+    whole = run_exported(formula, library, {"x": np.array([1, 2, 3]), "t": 1.5})
+    assert (single.dtype, whole.dtype) == (np.float32, np.float64)
+    np.testing.assert_allclose([single, whole], expected, rtol=1e-6)
+
+
+def test_jax_code_for_a_determinant_asks_for_full_precision():
+    function = exported(mc.grad("det(A)", "A"), "jax")
+    text = jax.jit(function).lower(np.eye(4, dtype=np.float32)).as_text()
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
+
+
+def test_symbols_may_be_named_like_what_the_code_uses():
+    formula = mc.parse("softmax(like)*det(max)", like="vector(len)", max="matrix(len,len)")
+    values = draw(formula)
+    derivative = mc.jacobian(formula, "max")
+    assert_close(exported(derivative)(**values), autodiff("jacobian", formula, "max", values))
