@@ -195,7 +195,7 @@ def _product(node: Node, done: dict[Node, Printed]) -> Printed:
         )
     joint = r" \cdot " if after[0].isdigit() else r"\, " if node.op == "mul" else " "
     if first.op == "number" and not after[0].isdigit():
-        joint = " "
+        joint = r" \cdot " if re.match(r"\\frac\{\d", after) else " "  # 2⅓ is a mixed number.
     return Printed(before + joint + after, NEGATION if before.startswith("-") else PRODUCT)
 
 

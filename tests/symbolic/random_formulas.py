@@ -147,7 +147,11 @@ class Builder:
             ),
             lambda: named("log", jnp.log, positive()),
             lambda: named("sqrt", jnp.sqrt, positive()),
-            lambda: same(lambda a, b: a / (1 - b + 1e-9), of(), named("tanh", jnp.tanh, of())),
+            lambda: both(
+                lambda a: mc.log(1 - mc.minimum(a, 1) + 1e-9),
+                lambda a: jnp.log(jax.lax.optimization_barrier(1 - jnp.minimum(a, 1)) + 1e-9),
+                self.off_kink(shape, depth),
+            ),
             lambda: named("log1p", jnp.log1p, same(lambda a: a**2, of())),
             lambda: named("maximum", jnp.maximum, of(), self.off_kink((), depth)),
             lambda: both(

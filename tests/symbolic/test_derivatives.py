@@ -194,3 +194,7 @@ def test_the_default_direction_is_a_new_symbol():
     product = mc.hvp("(v'*x)^2", "x")
     assert_close(product(v=[1.0, 2.0], v1=[1.0, 0.0]), [2.0, 4.0])
     assert str(mc.hvp("x'*x", "x")) == "2*v"
+
+
+def test_a_high_power_of_a_quotient_keeps_its_bracket():
+    assert str(mc.grad("(t/1e-3)^200", "t")) == "200000*(t/0.001)^199"

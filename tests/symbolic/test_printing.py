@@ -13,6 +13,7 @@ from matcalc.symbolic.latex import text_latex
         ("lam*norm(W1)^2", r"\lambda\, \lVert W_{1}\rVert_F^{2}"),
         ("(A*x) .* y.^2", r"(A x) \odot y^{\odot 2}"),
         ("1e-8*kron(A, B)", r"10^{-8} (A \otimes B)"),
+        ("2*(1/3)*t", r"2 \cdot \frac{1}{3}\, t"),
         ("1 ./ x", r"1 \oslash x"),
     ],
 )

@@ -1,33 +1,45 @@
 """Keep XLA from regrouping a plan by the algebra of real numbers.
 
-It folds (1 − p) + 1e-8 into (1 + 1e-8) − p, which loses the guard, and turns (x/t)/t into x/(t*t),
-which can overflow. It can do neither with a scalar that it must treat as unknown.
+It folds (1 − p) + 1e-8 into (1 + 1e-8) − p, which loses the guard. It turns (x/t)/t into x/(t*t),
+and (t/1000)^13 into t^13/1000^13, which can overflow. It can do none of this with a scalar that it
+must treat as unknown.
 """
+
+from fractions import Fraction
 
 from matcalc.symbolic.compiling.steps import step
 from matcalc.symbolic.expression.nodes import ONE, Node, rewritten
 
-_LARGEST_HARMLESS = 1024  # Small multiples of 1/1024 combine exactly, even in float32.
+# Folding these into a sum or a product is exact, so code is spared their barriers.
+_HARMLESS = (0, Fraction(1, 2), 1, 2)
 
 
 def with_barriers(plan: Node) -> Node:
     """The same steps for JAX, with the scalars that XLA could fold hidden from it."""
 
     def guarded(node: Node) -> Node | None:
-        if node.op not in ("add", "sub", "mul", "div"):
+        if node.op == "pow":
+            operands = (_guarded_base(node.args[0]), node.args[1])
+        elif node.op in ("add", "sub", "mul", "div"):
+            operands = (_guarded(node, node.args[0]), _guarded(node, node.args[1]))
+        else:
             return None
-        operands = tuple(_guarded(node, operand) for operand in node.args)
         return None if operands == node.args else node.with_args(operands)
 
     return rewritten(plan, guarded)
 
 
+def _guarded_base(base: Node) -> Node:
+    """A high power makes any constant factor large."""
+    if base.op not in ("mul", "div"):
+        return base
+    return base.with_args(tuple(step("barrier", x) if x.value else x for x in base.args))
+
+
 def _guarded(node: Node, operand: Node) -> Node:
     if operand.value is not None:
-        scaled = abs(operand.value) * _LARGEST_HARMLESS
-        is_harmless = scaled.denominator == 1 and scaled <= _LARGEST_HARMLESS**2
-        return operand if is_harmless else step("barrier", operand)
-    if node.op in ("add", "sub") and operand.op == "symbol" and not operand.shape:
+        return operand if abs(operand.value) in _HARMLESS else step("barrier", operand)
+    if operand.op == "symbol" and not operand.shape:
         return step("barrier", operand)  # Inside a caller's jit, this may be a constant too.
     inner = operand
     while inner.op in ("transpose", "permute", "align", "reshape"):

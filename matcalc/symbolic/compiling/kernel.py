@@ -17,6 +17,7 @@ from matcalc.arrays import (
     to_host,
     with_dtype,
 )
+from matcalc.errors import InputError
 from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.binding import (
     as_float,
@@ -27,10 +28,12 @@ from matcalc.symbolic.compiling.binding import (
 )
 from matcalc.symbolic.compiling.planning import plan
 from matcalc.symbolic.compiling.source import TYPICAL_SIZE, kernel_source
-from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in, walk
+from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.identifiers import canonical_name
 
 _SIGNATURES_KEPT = 256
+_MOST_ENTRIES = 2**48  # No memory holds more, and XLA ends the process when a count overflows.
 # A program lives as long as its formula. The last few live on, so that a loop which parses or
 # derives the same formula each time compiles it once.
 _RECENT_PROGRAMS = 8
@@ -146,6 +149,8 @@ def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype
     """The plan and its jitted function. A size that is not known may turn out not to matter."""
     sizes = dict.fromkeys(size_names_in(program), TYPICAL_SIZE) | dict(known)
     steps = plan(expanded(program, sizes), sizes)
+    if (entries := max(entry_count(node.shape, sizes) for node in walk(steps))) > _MOST_ENTRIES:
+        raise InputError(f"At these sizes the formula needs an array of {entries:,} entries.")
     module: dict[str, Any] = {}
     exec(kernel_source(steps, sizes), module)  # Only checked names reach the source.
 

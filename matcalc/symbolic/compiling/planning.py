@@ -12,10 +12,13 @@ from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated,
 from matcalc.symbolic.compiling.work import work
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
+from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions import FUNCTIONS
 
-_NEGLIGIBLE = 10_000  # Operations that take less time than calling a kernel does.
+# A saving smaller than these is not worth leaving the typed order for.
+_OPERATIONS_PER_CALL = 10_000  # They take less time than calling a kernel does.
+_OPERATIONS_PER_ENTRY = 8  # They take less time than writing an entry of the result does.
 
 
 def plan(
@@ -27,12 +30,13 @@ def plan(
     must save work, and must not add any at the `other_sizes`, where the code may also run.
     """
     nodes = list(walk(root))
+    negligible = _OPERATIONS_PER_CALL + _OPERATIONS_PER_ENTRY * entry_count(root.shape, sizes)
     planner = _Planner(Algebra(sizes), set(nodes))
     best = plain = planner.steps(nodes)
     for other_planner in _other_planners(nodes, sizes) if planner.algebra.had_choice else ():
         candidate = other_planner.steps(nodes)
-        if work(candidate, sizes) + _NEGLIGIBLE <= WORTHWHILE * work(best, sizes) and all(
-            WORTHWHILE * work(candidate, other) <= work(plain, other) + _NEGLIGIBLE
+        if work(candidate, sizes) + negligible <= WORTHWHILE * work(best, sizes) and all(
+            WORTHWHILE * work(candidate, other) <= work(plain, other) + _OPERATIONS_PER_CALL
             for other in other_sizes
         ):
             best = candidate

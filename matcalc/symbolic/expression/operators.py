@@ -87,11 +87,14 @@ def power(base: Node, exponent: Node) -> Node:
         if base.value < 0 and exponent.value.denominator != 1:
             raise FormulaError(f"{shown} is a fractional power of a negative number: not real.")
         if base.value:
-            _require_range(_magnitude(base.value) * float(exponent.value), base, exponent, "pow")
+            _require_range(
+                decimal_exponent(base.value) * float(exponent.value), base, exponent, "pow"
+            )
     return _elementwise("pow", "take the elementwise power of", base, exponent)
 
 
-def _magnitude(value: Fraction) -> float:
+def decimal_exponent(value: Fraction) -> float:
+    """log₁₀ |value|, also beyond the range of a float."""
     return math.log10(abs(value.numerator)) - math.log10(value.denominator)
 
 
@@ -115,7 +118,7 @@ def _elementwise(op: str, verb: str, left: Node, right: Node) -> Node:
     (left, right), widest = broadcast(verb, left, right)
     result = Node(op, (left, right), widest.shape, widest.row)
     if result.value:
-        _require_range(_magnitude(result.value), left, right, op)
+        _require_range(decimal_exponent(result.value), left, right, op)
     return result
 
 

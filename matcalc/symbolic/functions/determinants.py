@@ -119,9 +119,16 @@ def _diagonal_form(M):
     inverse = {xp}.linalg.inv({xp}.where(invertible, M, identity))
     regular = invertible & ({xp}.sum({xp}.abs(M * inverse.T)) < 100 * len(M) ** 2)
 
+    def largest(M, axis):
+        sizes = {xp}.amax({xp}.abs(M), axis)
+        return {xp}.where(sizes > 0, sizes, 1)
+
     def by_svd(M):
-        U, s, Vt = {xp}.linalg.svd(M)
-        return U.T, Vt.T, s, {xp}.sign({xp}.linalg.det(U @ Vt))
+        rows = largest(M, 1)  # Unless they are scaled alike, the SVD loses the small rows.
+        columns = largest(M / rows[:, None], 0)
+        U, s, Vt = {xp}.linalg.svd(M / rows[:, None] / columns)
+        c = {xp}.sign({xp}.linalg.det(U @ Vt)) * {xp}.prod(rows * columns)
+        return U.T / rows, (Vt / columns).T, s, c
 
     def by_inverse(M):
         return inverse, identity, {xp}.ones_like(M[0]), det
@@ -160,10 +167,15 @@ define(
 def _omitted_products(form, order):
     """c times the product of s without the entries i, j, ...; zero unless those are distinct."""
     _, _, s, c = form
-    omitted = {xp}.zeros_like(s)
-    for _ in range(order):
+    omitted = {xp}.zeros_like(s)  # How often each entry is among all indices but the last.
+    for _ in range(order - 1):
         omitted = omitted[..., None, :] + {xp}.diag({xp}.ones_like(s))
-    products = c * {xp}.prod({xp}.where(omitted > 0, 1, s), -1)
-    return {xp}.where({xp}.all(omitted < 2, -1), products, 0)'''
+    kept = {xp}.where(omitted > 0, 1, s)
+
+    def before(x):
+        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
+
+    products = before(kept) * {xp}.flip(before({xp}.flip(kept, (-1,))), (-1,))
+    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], c * products, 0)'''
     },
 )

@@ -150,6 +150,15 @@ def logarithm(y: Node, part: Callable[[Node], LogForm | None] = _exponential_par
     return filled(exponent if rest is None else add(exponent, apply("log", rest)), y)
 
 
+def _is_sign(rest: Node | None) -> bool:
+    """Whether a remainder has no magnitude."""
+    if rest is None or rest == ONE or rest.op == "_det_sign":
+        return True
+    if rest.op in ("sqrt", "pow", "abs"):
+        return _is_sign(rest.args[0])
+    return rest.op in ("mul", "div") and all(map(_is_sign, rest.args))
+
+
 def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> LogForm:
     if found := part(x):
         return found
@@ -158,14 +167,15 @@ def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> Lo
     first, rest = _log_form(x.args[0], part, depth - 1)
     if x.op in ("mul", "div"):
         second, other = _log_form(x.args[1], part, depth - 1)
-        if first is None and second is None:
+        # Two remainders, multiplied without what stood between them, could overflow.
+        if (first is None and second is None) or not (_is_sign(rest) or _is_sign(other)):
             return LogForm(None, x)
         if x.op == "mul":
             exponent = add(first, second) if first and second else first or second
             return LogForm(exponent, mul(rest, other) if rest and other else rest or other)
         exponent = _difference(first or ZERO, second or ZERO)
         return LogForm(exponent, div(rest or ONE, other) if other else rest)
-    if first is None:
+    if first is None or (x.op == "pow" and not x.args[1].value):  # A zero exponent would meet −∞.
         return LogForm(None, x)
     if x.op == "pow":
         return LogForm(mul(x.args[1], first), rest and power(rest, x.args[1]))

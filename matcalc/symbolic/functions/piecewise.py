@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node
-from matcalc.symbolic.expression.operators import mul, neg, power, sub
+from matcalc.symbolic.expression.operators import add, div, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions.table import apply, constant, define
@@ -74,8 +74,22 @@ def _d_extremum(y: Node, position: int, dx: Node) -> Node:
     """The operand that is chosen passes on its change. At a tie each passes on half."""
     own, other = y.args[position], y.args[1 - position]
     larger, smaller = (own, other) if y.op == "maximum" else (other, own)
-    lead = larger if smaller == ZERO else neg(smaller) if larger == ZERO else sub(larger, smaller)
-    return gate(apply("heaviside", lead), dx)
+    return gate(apply("_share", larger, smaller), dx)
+
+
+def _share_as_step(y: Node) -> Node:
+    a, b = y.args
+    return apply("heaviside", a if b == ZERO else neg(b) if a == ZERO else sub(a, b))
+
+
+_piecewise(
+    "_share",
+    "heaviside(a − b), also where a and b are the same infinity.",
+    arity=2,
+    differential=constant,
+    definition=_share_as_step,
+    computed_as=lambda y: add(apply("greater", *y.args), div(apply("equal", *y.args), TWO)),
+)
 
 
 def _as_relu(y: Node) -> Node | None:

@@ -1,7 +1,9 @@
 """Multiply tensors and raise them to powers, applying the product rules as they come up."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from fractions import Fraction
 
+from matcalc.symbolic.expression.operators import decimal_exponent
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.index.atoms import (
     at,
@@ -33,6 +35,8 @@ from matcalc.symbolic.index.tensors import (
 )
 
 Labels = Sequence[Hashable]
+
+_MOST_DECADES = 30  # Beyond this, (t/1000)^p keeps its bracket, and prints no huge number.
 
 
 def finish(product: Product) -> Tensor:
@@ -128,6 +132,8 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
     scale, factors = entrywise(base)
     if exponent.denominator != 1:
         scale, factors = _under_root(scale, factors, base.shape)
+    if scale and abs(decimal_exponent(Fraction(scale)) * exponent) > _MOST_DECADES:
+        return product_of([at(verbatim(base), base.axes, exponent)], base.shape)
     if (coefficient := exact_power(scale, exponent)) is None:
         coefficient, factors = 1, [*factors, verbatim(constant(scale))]
     return product_of([at(f, base.axes, exponent) for f in factors], base.shape, coefficient)

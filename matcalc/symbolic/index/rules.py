@@ -32,7 +32,7 @@ def exact_power(base: Rational, power: Rational) -> Rational | None:
         return 1
     if base and power.denominator == 1 and (magnitude(power) <= _LARGEST_EXACT_POWER or base == -1):
         result = Fraction(base) ** int(power)
-        return tidy(result) if 1e-300 < abs(result) < 1e300 else None
+        return tidy(result) if 1e-30 <= abs(result) <= 1e30 or magnitude(power) == 1 else None
     return None
 
 

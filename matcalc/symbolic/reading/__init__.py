@@ -101,10 +101,13 @@ def _reader(source: Source, dialect: Dialect, scope: Scope) -> Reader:
 
 
 def _dialect(source: Source, new_scope: Callable[[], Scope]) -> Dialect:
-    """The text's dialect. With only ** or .T to go by, the shapes must say what `*` means."""
+    """The text's dialect. If it is only partly Python, the shapes must say what `*` means."""
     body, definitions = split_statement(source)
     options = possible_dialects(source, " ".join(p.text for p in (body, *definitions.values())))
-    if len(options) == 1:
+    is_mixed = options == [Dialect.PYTHON] and not python_reader(
+        source, body, definitions, new_scope()
+    )
+    if len(options) == 1 and not is_mixed:
         return options[0]
 
     def attempt(dialect: Dialect) -> tuple[Reader, Node] | None:

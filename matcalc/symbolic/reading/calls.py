@@ -73,11 +73,10 @@ def refuse_kron_of_vector() -> NoReturn:
     )
 
 
-def refuse_vector_times_its_transpose(a: Node, b: Node) -> NoReturn:
-    left, right = brief(a), brief(b)
+def refuse_vector_times_its_transpose() -> NoReturn:
     raise ParseError(
-        "On 1-D arrays .T does nothing, so this is a number in NumPy but a matrix on paper. "
-        f"Write outer({left}, {right}) for the matrix, or {left} @ {right} for the number."
+        "On 1-D arrays .T does nothing, so u @ v.T is a number in NumPy but a matrix on paper. "
+        "Write outer(u, v) for the matrix, or u @ v for the number."
     )
 
 
@@ -158,7 +157,7 @@ def _inner(a: Node, b: Node) -> Node:
 def dot(a: Node, b: Node) -> Node:
     """Python's `@`, for text in which a vector may be meant as a 1-D array or as a column."""
     if a.ndim == 1 and not a.row and b.row:
-        refuse_vector_times_its_transpose(a, ops.flipped(b))
+        refuse_vector_times_its_transpose()
     return ops.dot(a, b)
 
 

@@ -3,6 +3,7 @@
 MATCALC_EXAMPLES=1000 makes the run a long one.
 """
 
+import itertools
 import os
 import random
 
@@ -16,14 +17,14 @@ from tests.symbolic.random_formulas import SIZES, Builder, draw_values
 from tests.symbolic.references import run_exported
 
 EXAMPLES = int(os.environ.get("MATCALC_EXAMPLES", 48))
-# Autodiff counts as accurate within the first error. Ours may differ by the second.
-TOLERANCES = {np.float32: (1e-5, 1e-3), np.float64: (1e-12, 1e-9)}
+ACCURATE = 1e-5  # The error in float32 within which autodiff counts as accurate.
+TOLERANCES = {np.float32: 1e-3, np.float64: 1e-9}
 
 
-def hard_values(seed, dtype):
+def hard_values(seed):
     """Values with zeros, ties and singular matrices, far from zero, and at extreme scales."""
     values, rng = draw_values(seed), np.random.default_rng(seed)
-    extreme = np.finfo(dtype).max ** 0.4
+    extreme = 1e15
     changes = [
         lambda x: x * (rng.random(x.shape) < 0.5),
         lambda x: np.round(x),
@@ -36,7 +37,7 @@ def hard_values(seed, dtype):
     for change in changes:
         changed = {name: change(value) for name, value in values.items()}
         changed |= {"S": (changed["S"] + changed["S"].T) / 2, "P": values["P"]}
-        yield {name: np.asarray(value, dtype) for name, value in changed.items()}
+        yield {name: np.float32(value) for name, value in changed.items()}
 
 
 def error(got, truth):
@@ -45,22 +46,17 @@ def error(got, truth):
         return np.abs(got - truth).max() / max(np.abs(truth).max(), np.finfo(got.dtype).tiny)
 
 
-def accurate_results(autodiff, values, dtype):
-    """Each result of autodiff, or None if it is not finite or depends on rounding."""
-    with jax.enable_x64(dtype == np.float64):
-        results = autodiff(values)
-        nudged = [
-            autodiff(
-                {name: value * dtype(1 + k * np.finfo(dtype).eps) for name, value in values.items()}
-            )
-            for k in (-3, 2, 5)
-        ]
+def accurate_results(autodiff, values):
+    """Each result of autodiff in float64, or None where rounding or range spoils it in float32."""
     with jax.enable_x64(True):
-        exact = autodiff({name: np.float64(value) for name, value in values.items()})
-    for result, *others in zip(results, exact, *nudged, strict=True):
-        result = np.array(result)
-        agree = all(error(result, np.array(other)) < TOLERANCES[dtype][0] for other in others)
-        yield result if agree and result.any() else None
+        truths = autodiff({name: np.float64(value) for name, value in values.items()})
+    nudges = [np.float32(1 + k * 2.0**-23) for k in (0, -3, 2, 5)]
+    singles = [
+        autodiff({name: value * nudge for name, value in values.items()}) for nudge in nudges
+    ]
+    for truth, *results in zip(map(np.array, truths), *singles, strict=True):
+        is_accurate = all(error(np.array(result), truth) < ACCURATE for result in results)
+        yield truth if is_accurate and np.abs(truth).max() > 1e-30 else None
 
 
 @pytest.mark.parametrize(
@@ -81,16 +77,20 @@ def test_random_formulas_at_hard_values(seed):
 
         return [f(values[wrt]) for f in (along, jax.grad(along), jax.hessian(along))]
 
-    for dtype in TOLERANCES:
-        for values in hard_values(seed, dtype):
-            given = {name: values[name] for name in formula.symbols}
+    compared = 0
+    for values in [*hard_values(seed), jax.tree.map(np.float32, draw_values(seed))]:
+        truths = zip(ours, accurate_results(autodiff, values), strict=True)
+        for (result, truth), dtype in itertools.product(truths, TOLERANCES):
+            given = {name: np.asarray(values[name], dtype) for name in formula.symbols}
             given |= {name: SIZES[name] for name in formula.sizes}
-            for result, truth in zip(ours, accurate_results(autodiff, values, dtype), strict=True):
-                if truth is not None:
-                    with np.errstate(all="ignore"):
-                        code = run_exported(result, "numpy", given)
-                    for got in (result(**given), code):
-                        assert error(got, truth) < TOLERANCES[dtype][1], (str(formula), wrt, given)
+            if truth is not None:
+                compared += 1
+                with np.errstate(all="ignore"):
+                    code = run_exported(result, "numpy", given)
+                for got in (result(**given), code):
+                    assert error(got, truth) < TOLERANCES[dtype], (str(formula), wrt, given)
+    if not compared:
+        pytest.skip("autodiff is accurate at none of the values")
 
 
 def softmax_of_two(a, b):
@@ -106,6 +106,18 @@ CASES = [
         {"p": [1.0, 0.0, 1.0], "y": [1.0, 0.0, 0.0], "eps": 1e-17},
     ),
     ("sum(log(1 - p + 1e-17))", lambda p: jnp.sum(jnp.log(1 - p + 1e-17)), {"p": [1.0, 0.5]}),
+    ("(t/1000)^13 + (t/2000)^2", lambda t: (t / 1000) ** 13 + (t / 2000) ** 2, {"t": 1000.0}),
+    ("(t/2)^140", lambda t: (t / 2) ** 140, {"t": 2.0}),
+    (
+        "sum(log(a*exp(-t)*m))^2",
+        lambda t, a, m: jnp.sum(jnp.log(a * jnp.exp(-t) * m)) ** 2,
+        {"t": 60.0, "a": [6e23], "m": 1e20},
+    ),
+    (
+        "sum(exp(max(x + a, b)))",
+        lambda x, a, b: jnp.sum(jnp.exp(jnp.maximum(x + a, b))),
+        {"x": [0.0, 1.0], "a": [-np.inf, 0.0], "b": [-np.inf, 0.0]},
+    ),
     ("sum(x/t/t)", lambda x, t: jnp.sum(x / t / t), {"x": [3e25, 1e25], "t": 1e25}),
     ("sum((x/tau).^8)", lambda x, tau: jnp.sum((x / tau) ** 8), {"x": [5e12, 6e12], "tau": 7e12}),
     (
@@ -163,11 +175,17 @@ def test_forms_that_algebra_would_spoil(text, function, values, dtype):
     ):
         truth = np.array(truth)
         # A zero that comes of cancellation, as a singular determinant does, is only near zero.
-        allowed = TOLERANCES[dtype][1] * (np.abs(truth).max() if "det" not in text else 1)
+        allowed = TOLERANCES[dtype] * (np.abs(truth).max() if "det" not in text else 1)
         with np.errstate(all="ignore"):
             code = run_exported(result, "numpy", values)
         for got in (result(**values), code):
             np.testing.assert_allclose(got, truth, rtol=0, atol=allowed + np.finfo(dtype).tiny)
+
+
+def test_scaling_survives_at_the_ends_of_float64():
+    for scale in (1e300, 1e-300):
+        got = mc.grad("sum((x/tau).^8)", "x")(x=[scale, 2 * scale], tau=scale)
+        np.testing.assert_allclose(got, [8 / scale, 8 * 2**7 / scale], rtol=1e-14)
 
 
 def test_a_guard_survives_as_a_constant_in_the_callers_jit():
@@ -187,6 +205,13 @@ def test_three_derivatives_of_det_match_its_expansion_at_any_rank(rank):
         derivative = mc.grad(derivative, "t")
         expected = np.polyval(np.polyder(coefficients, order), 0)
         np.testing.assert_allclose(derivative(A=A, E=E, t=0.0), expected, rtol=1e-9, atol=1e-8)
+
+
+def test_cofactors_are_right_where_rows_differ_in_scale():
+    scales = np.array([1, 1e4, 1e8])
+    A = scales[:, None] * np.arange(1, 10).reshape(3, 3)
+    cofactors = -3 * np.outer([1, -2, 1] / scales, [1, -2, 1]) * scales.prod()
+    np.testing.assert_allclose(mc.grad("det(A)", "A")(A=np.float32(A)), cofactors, rtol=1e-4)
 
 
 def test_a_derivative_keeps_its_guard_inside_a_larger_formula():

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic.calculus import autodiff
 from tests.symbolic.references import assert_close, exported
 
@@ -101,6 +101,12 @@ def test_structure_saves_most_of_a_hessians_work(text, function, shapes):
         assert_close(ours(*values), np.array(jax.jit(jax.hessian(function))(*values)), 1e-9)
 
 
+def test_a_hessian_product_of_det_needs_no_array_beyond_matrices():
+    product = jax.jit(by_position(mc.hvp("det(A)", "A"), "Av"))
+    compiled = product.lower(*[jax.ShapeDtypeStruct((200, 200), jnp.float32)] * 2).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 30 * 4 * 200**2
+
+
 def test_low_rank_terms_are_summed_in_one_product():
     A, B = np.random.default_rng(0).normal(size=(2, 100, 2))
     gradient = mc.grad("tr(A'*S*B)", "S", S="symmetric(100)", A="matrix(100,2)", B="matrix(100,2)")
@@ -139,6 +145,11 @@ def test_work_beyond_the_budget_is_refused(monkeypatch):
     monkeypatch.setattr(autodiff, "MAX_OPERATIONS", 100)
     with pytest.raises(FormulaError, match="more than 100 operations"):
         mc.grad("sin(" * 60 + "t" + ")" * 60, "t")(t=1.0)
+
+
+def test_an_array_that_no_memory_holds_is_refused():
+    with pytest.raises(InputError, match="needs an array"):
+        mc.parse("t*eye(n)")(t=1.0, n=10**12)
 
 
 def test_a_long_formula_and_its_derivative_can_be_pickled():

@@ -106,6 +106,7 @@ def test_generated_snippets_have_numpys_values_and_shapes(seed):
         "x[:, None]",
         "np.exp(y[:, None]) * x",
         "((X[:, None, :] - A[None])**2).sum(axis=2)",
+        "x @ (y @ X)",
         "(x - e) @ A @ (x - e).T",
     ],
 )
@@ -120,6 +121,7 @@ def test_the_library_decides_where_libraries_differ():
     np.testing.assert_allclose(mc.parse("jax.nn.softmax(X)")(X=X), jax.nn.softmax(X), 1e-6)
     np.testing.assert_allclose(mc.parse("torch.var(X, dim=1)")(X=X), X.var(1, ddof=1))
     np.testing.assert_allclose(mc.parse("torch.transpose(X, 0, 1)")(X=X), X.T)
+    np.testing.assert_allclose(mc.parse("X.where(X > 1, 0)")(X=X), np.where(X > 1, X, 0))
     np.testing.assert_allclose(mc.parse("np.transpose(X, (0, 1))")(X=X), X)
 
 

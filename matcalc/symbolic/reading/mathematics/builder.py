@@ -1,5 +1,6 @@
 """Give a syntax tree its meaning, now that the kind of each symbol is known."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,8 @@ from matcalc.symbolic.reading.mathematics.syntax import SPACED, Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
+
+_DOWN_COLUMNS = "{}({}, axis=0)'"
 
 
 class Builder(TermReader):
@@ -83,7 +86,7 @@ class Builder(TermReader):
                     at = self.plain_calls[call]
                     ambiguities.refuse_matrix_function(self, call.op, call.args[0], at)
         is_matlab = self.dialect is Dialect.MATLAB
-        self.refuse_doubtful_total(root, "{}({}, axis=0)'", at_root=is_matlab)
+        self.refuse_doubtful_total(root, _DOWN_COLUMNS, at_root=is_matlab)
         return root
 
     def _require_operands(self, *terms: Term) -> None:
@@ -143,16 +146,27 @@ class Builder(TermReader):
         return self.function(term.detail, args, keywords, term.at)
 
     def _group(self, term: Term, content: Node) -> Node:
-        inside = term.args[0]
-        side_by_side = inside.op == "product" and all(
-            link.operator == SPACED for link in inside.detail[1:]
-        )
-        if term.detail == "[" and side_by_side and "\\" not in self.source.typed:
+        if term.detail == "[" and self.dialect is not Dialect.LATEX and self._is_list(term.args[0]):
             raise ParseError(
                 "[A B] could be a block matrix, which is not supported, or a product. Write (A*B) "
                 "for the product."
             )
         return content
+
+    def _is_list(self, inside: Term) -> bool:
+        """Whether spaces part the content of a square bracket in MATLAB, as in [A B] or [1 -1]."""
+
+        def summands(term: Term) -> tuple[Term, ...]:
+            return term.args if term.op in ("add", "sub", "neg") else ()
+
+        for term in postorder(inside, summands):
+            if term.op == "product" and any(link.operator == SPACED for link in term.detail):
+                return True
+            if term.op in ("add", "sub") and re.match(
+                r"\s.\S", self.source.typed[term.at - 1 :][:3]
+            ):
+                return True
+        return False
 
     def _bars(self, content: Node) -> Node:
         if content.ndim:
@@ -182,6 +196,8 @@ class Builder(TermReader):
             raise ParseError(
                 "This transposes the trace itself. Bracket all of the trace's argument."
             )
+        if operand in self.plain_totals:  # MATLAB's sum(A)' is a column of sums.
+            self.refuse_doubtful_total(operand, _DOWN_COLUMNS, at_root=True)
         self.transposes_a_vector |= operand.ndim == 1
         return ops.transpose(operand)
 

@@ -54,7 +54,7 @@ _SIGN = re.compile(
 _IDENTIFIER = re.compile(r"[A-Za-z]\w*+(?![{\u0300-\u036f]|\s*_)")
 _STRING = re.compile(r"""(['"])([\w\s,>.-]*)\1""")
 _KEYWORD = re.compile(r"([a-z]+)\s*=(?!=)")
-_SUBSCRIPT = re.compile(r"\s*_\s*(?:\{([^{}]*)\}|(\d+|fro|inf|\S))")
+_SUBSCRIPT = re.compile(r"\s*_\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\}|(\d+|fro|inf|\S))")
 _FUNCTION_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d+)\s*\}|(-?\d+))")
 _MARKS_OF_ONES = re.compile(r"_|\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤])")
 _ODD_SUPERSCRIPT = re.compile(r"\s*(?:[*⋆]|\+(?!\d)|\{\s*[*⋆+]\s*\})")

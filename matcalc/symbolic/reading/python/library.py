@@ -103,6 +103,8 @@ def _entrywise(call: Call, name: str, *operands: Array) -> Array:
             f"The {call.word} over an array's entries is not supported. To compare entry by "
             f"entry, write np.{name}(x, 0)."
         )
+    if name == "where" and call.is_method:  # x.where(condition, other)
+        operands = (*operands[1::-1], *operands[2:])
     build, _ = calls.bind(name, [operand.node for operand in operands], {})
     return arrays.entrywise(build, *operands)
 

@@ -175,7 +175,7 @@ class PythonReader(Reader):
     def build(self) -> Node:
         done: dict[ast.expr, Value] = {}
         self._booleans: set[ast.expr] = set()
-        self._transposed: set[ast.expr] = set()  # Vectors that their author sees as rows.
+        self._rows: set[ast.expr] = set()  # Vectors that their author sees as rows.
         for node in self._nodes:
             self.at, parts = self._places[node][0], self._parts(node)
             if not all(part in done for part in parts):
@@ -209,13 +209,12 @@ class PythonReader(Reader):
         if (
             is_product
             and ranks == [1, 1]
-            and [p in self._transposed for p in parts] == [False, True]
+            and _is_transpose(parts[1])
+            and parts[0] not in self._rows
         ):
-            calls.refuse_vector_times_its_transpose(*(as_array(x).node for x in args))
-        if (isinstance(node, ast.Attribute) and node.attr == "T") or (
-            is_product and ranks == [1, 2]
-        ):
-            self._transposed.add(node)
+            calls.refuse_vector_times_its_transpose()
+        if _is_transpose(node) or (is_product and ranks == [1, 2]):
+            self._rows.add(node)
         if isinstance(node, ast.Compare):
             self._booleans.add(node)
         elif parts and self._booleans.issuperset(parts):
@@ -284,6 +283,10 @@ class PythonReader(Reader):
         if isinstance(node.func, ast.Name) and word == "sum" and len(args) == 1:
             self.plain_totals[as_array(result).node] = self.at
         return result
+
+
+def _is_transpose(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == "T"
 
 
 def _word(call: ast.Call) -> str:
