@@ -43,7 +43,7 @@ TEXTBOOK = [
     ("grad", "sum(sigmoid(A*u))", "u", "A'*(sigmoid(A*u) .* (1 - sigmoid(A*u)))"),
     ("grad", "logdet(B'*diag(u)*B)", "u", "diag(B*inv(B'*diag(u)*B)*B')"),
     ("grad", "sum(abs(u).^4)", "u", "4*u.^3"),
-    ("grad", "norm(max(0, A*u - b))^2", "u", "2*A'*relu(A*u - b)"),
+    ("grad", "sum(max(0, A*u - b).^2)", "u", "2*A'*relu(A*u - b)"),
     ("hessian", "norm(relu(A*u))^2", "u", "2*A'*diag((A*u > 0))*A"),
     ("grad", "norm(relu(A*u))^2", "u", "2*A'*relu(A*u)"),
     ("grad", "logdet(diag(u))", "u", "1 ./ u"),
