@@ -25,7 +25,7 @@ from benchmarks.timing import duration, print_table, race, relative_error, secon
 
 SHAPES = [(10_000_000, 100), (200_000, 2_000)]
 REHEARSAL_SHAPES = [(50_000, 50), (4_000, 200)]
-TESTS = "tests/regression/test_inside_jax.py"  # It needs only pytest beside matcalc's own needs.
+TESTS = "tests/regression/drivers/test_inside_jax.py"  # Beside matcalc, it needs only pytest.
 TEST_SECONDS = 200
 SLOW_SECONDS = 5.0  # A peer that takes longer is timed only once more.
 

@@ -123,6 +123,21 @@ def models() -> None:
     report("Ridge, lasso, logistic regression and LDA", contests)
 
 
+def _families(X: np.ndarray) -> Iterator[Contest]:
+    rng, scores = np.random.default_rng(2), problems.target(X)
+    mean = np.exp((scores - scores.mean()) / (2 * scores.std()))
+    newton = {"alpha": 0.0, "solver": "newton-cholesky", "tol": 1e-8}
+    for name, y in (("poisson", rng.poisson(mean)), ("gamma", rng.gamma(2, mean))):
+        peer = _scikit_learn(X, y, f"linear_model.{name.title()}Regressor", **newton)
+        ours = partial(lambda y, name: mc.glm(X, y, name).coef, y, name)
+        yield Contest(f"{name}, {_label(X)}", ours, peer, 1e-5, X)
+
+
+def families() -> None:
+    contests = (contest for shape in SHAPES for contest in _families(problems.design(*shape)))
+    report("Poisson and gamma regression", contests)
+
+
 def _lasso_path(X: np.ndarray) -> Contest:
     y = problems.target(X, 20)
     alphas = np.abs((y - y.mean()) @ X).max() / len(y) * np.geomspace(1, 0.01, 100)
@@ -250,7 +265,7 @@ def first_calls() -> None:
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(least_squares, ill_conditioned, models, lasso_path, small, batched, descent),
+        *(least_squares, ill_conditioned, models, families, lasso_path, small, batched, descent),
         *(memory, scaling, first_calls),
     )
 }

@@ -1,7 +1,7 @@
 """Autodiff-checked matrix calculus and regression on JAX.
 
 Derive with `grad`, `jacobian` and `hessian`; verify with `check`; look up in `identities`; fit
-with `least_squares`, `ridge`, `lasso`, `logistic` and `lda`.
+with `least_squares`, `ridge`, `lasso`, `logistic`, `lda` and `glm`.
 """
 
 import lazy_loader as _lazy

@@ -11,12 +11,14 @@ from .checking import Report as Report, check as check, equivalent as equivalent
 from .optimize import Result as Result, minimize as minimize
 from .regression import (
     DiscriminantFit as DiscriminantFit,
+    GLMFit as GLMFit,
     LassoFit as LassoFit,
     LassoPath as LassoPath,
     LinearFit as LinearFit,
     LogisticFit as LogisticFit,
     RidgePath as RidgePath,
     RunningLeastSquares as RunningLeastSquares,
+    glm as glm,
     lasso as lasso,
     lasso_path as lasso_path,
     lda as lda,

@@ -7,26 +7,85 @@ as NumPy. A call with any JAX argument runs at JAX's current precision and retur
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
 from matcalc.errors import InputError
 
 Array: TypeAlias = np.ndarray | jax.Array
+ArrayLike: TypeAlias = npt.ArrayLike | jax.Array
+"""What a caller may pass for an array: a list, a pandas or Polars object, or an array itself."""
+
+Tree = TypeVar("Tree")
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def is_jax(*values: object) -> bool:
     """Whether any value is a JAX array or a tracer."""
-    return any(isinstance(value, jax.Array) for value in values)
+    for value in values:  # noqa: SIM110 - A generator costs a small fit more than the test does.
+        if type(value) is not np.ndarray and isinstance(value, jax.Array):
+            return True
+    return False
 
 
 def is_traced(*values: object) -> bool:
     """Whether any value is abstract, so that nothing can be raised about its entries."""
-    return any(isinstance(value, jax.core.Tracer) for value in values)
+    for value in values:  # noqa: SIM110 - As in `is_jax`.
+        if isinstance(value, jax.core.Tracer):
+            return True
+    return False
+
+
+def namespace(*arrays: object) -> ModuleType:
+    """`jax.numpy` if any array is JAX's, otherwise `numpy`."""
+    return jnp if is_jax(*arrays) else np
+
+
+def epsilon(array: Array) -> float:
+    """The spacing of the array's floating-point numbers just above 1."""
+    return 2.0**-52 if array.dtype.itemsize == 8 else 2.0**-23
+
+
+def on_cpu() -> bool:
+    """Whether JAX's default device is the CPU, where NumPy can do the work instead.
+
+    Asking JAX starts its threads, after which a forked process hangs. So it is asked only where
+    an accelerator's plugin is installed.
+    """
+    chosen = jax.default_device.value
+    if chosen is None and not _has_plugin():
+        return True
+    return (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
+
+
+@cache
+def _has_plugin() -> bool:
+    return bool(
+        find_spec("jax_plugins") or find_spec("libtpu") or entry_points(group="jax_plugins")
+    )
+
+
+def device_of(*values: object) -> Any:
+    """The one device that a concrete JAX array among the values is tied to, or None."""
+    for value in values:
+        concrete = isinstance(value, jax.Array) and not is_traced(value)
+        if concrete and value.committed and len(devices := value.devices()) == 1:  # type: ignore[attr-defined]
+            return next(iter(devices))
+    return None
+
+
+def to_device(tree: Tree, device: Any) -> Tree:
+    """A pytree's arrays as JAX's, on `device` unless that is None."""
+    return jax.tree.map(lambda leaf: jax.device_put(jnp.asarray(leaf), device), tree)
 
 
 def as_real(value: Any, name: str) -> Array:

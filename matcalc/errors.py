@@ -1,6 +1,11 @@
 """The exceptions and warnings that matcalc raises."""
 
+import inspect
+import os
+import warnings
 from collections.abc import Hashable
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class MatcalcError(ValueError):
@@ -34,7 +39,11 @@ class ParseError(FormulaError):
     """Text cannot be read as one formula."""
 
 
-class SeparationError(InputError):
+class NoMinimumError(InputError):
+    """A fit's loss never rises along some direction, so its coefficients would be infinite."""
+
+
+class SeparationError(NoMinimumError):
     """A hyperplane separates the classes, so the unpenalised likelihood has no maximum."""
 
 
@@ -44,6 +53,14 @@ class ConvergenceWarning(UserWarning):
 
 class RankWarning(UserWarning):
     """Columns of a design are linearly dependent."""
+
+
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+    """Warn at the caller's line: the first one outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def missing_extra(module: str, library: str, extra: str) -> ImportError:

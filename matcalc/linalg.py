@@ -5,26 +5,29 @@ the data's scale and to their floating-point type.
 """
 
 import numbers
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import (
     Array,
+    ArrayLike,
     as_real,
     describe_position,
     float_dtype,
     full_precision,
     is_jax,
     is_traced,
+    namespace,
     rounding_allowance,
     rounding_tolerance,
 )
-from matcalc.errors import InputError, RankWarning
-from matcalc.regression import least_squares
+from matcalc.errors import InputError
+from matcalc.optimize.implicit import solve_implicitly
+from matcalc.regression.models.least_squares import fit_linear
 
 __all__ = [
     "CompletedSquare",
@@ -60,7 +63,7 @@ class CompletedSquare(NamedTuple):
 
     matrix: Array
     centre: Array
-    value: Any
+    value: Array
 
 
 class LevelSet(NamedTuple):
@@ -77,7 +80,7 @@ class LevelSet(NamedTuple):
     eigenvalues: Array
 
 
-def norm(x: Any, p: float = 2) -> Any:
+def norm(x: ArrayLike, p: float = 2) -> Array:
     """The p-norm of a vector, for any p from 1 to infinity. It never rises with p."""
     if not isinstance(p, numbers.Real) or not p >= 1:
         raise InputError(
@@ -90,7 +93,7 @@ def norm(x: Any, p: float = 2) -> Any:
     return largest * xp.linalg.norm(x / xp.where(largest > 0, largest, 1), p)
 
 
-def are_orthogonal(x: Any, y: Any, tolerance: float | None = None) -> Any:
+def are_orthogonal(x: ArrayLike, y: ArrayLike, tolerance: float | None = None) -> Array | bool:
     """Whether the cosine of the angle between two vectors is zero, to within `tolerance`."""
     xp, (x, y) = _read(x=(x, 1), y=(y, 1))
     _require_equal("x", len(x), "y", len(y))
@@ -98,7 +101,7 @@ def are_orthogonal(x: Any, y: Any, tolerance: float | None = None) -> Any:
     return _truth(abs((x * y).sum()) <= _tolerance(tolerance, x))
 
 
-def is_diagonal(A: Any, tolerance: float | None = None) -> Any:
+def is_diagonal(A: ArrayLike, tolerance: float | None = None) -> Array | bool:
     """Whether A is square, and zero off its diagonal but for rounding.
 
     `tolerance` is relative to the largest entries in the two rows that an entry links.
@@ -111,7 +114,7 @@ def is_diagonal(A: Any, tolerance: float | None = None) -> Any:
     return _truth((off_diagonal <= rounding_allowance(A, tolerance) + noise).all())
 
 
-def is_symmetric(A: Any, tolerance: float | None = None) -> Any:
+def is_symmetric(A: ArrayLike, tolerance: float | None = None) -> Array | bool:
     """Whether A = A' but for rounding. `tolerance` is as for `is_diagonal`."""
     _, (A,) = _read(A=(A, 2))
     if A.shape[0] != A.shape[1]:
@@ -119,7 +122,7 @@ def is_symmetric(A: Any, tolerance: float | None = None) -> Any:
     return _truth((abs(A - A.T) <= rounding_allowance(A, tolerance)).all())
 
 
-def is_orthogonal(Q: Any, tolerance: float | None = None) -> Any:
+def is_orthogonal(Q: ArrayLike, tolerance: float | None = None) -> Array | bool:
     """Whether Q is square with Q'Q = I: its columns are orthogonal and also of length one."""
     xp, (Q,) = _read(Q=(Q, 2))
     if Q.shape[0] != Q.shape[1]:
@@ -128,7 +131,7 @@ def is_orthogonal(Q: Any, tolerance: float | None = None) -> Any:
         return _truth((abs(Q.T @ Q - xp.eye(len(Q))) <= _tolerance(tolerance, Q)).all())
 
 
-def is_positive_definite(M: Any) -> Any:
+def is_positive_definite(M: ArrayLike) -> Array | bool:
     """Whether x'Mx > 0 for every x ≠ 0, by more than rounding.
 
     That depends on M's symmetric part, not on the eigenvalues of M itself.
@@ -137,7 +140,7 @@ def is_positive_definite(M: Any) -> Any:
     return M.shape[0] == M.shape[1] and _truth((_signs(xp, _symmetric_part(M)) > 0).all())
 
 
-def is_linear(f: Callable[[Any], Any], example: Any) -> bool:
+def is_linear(f: Callable[[Any], Any], example: ArrayLike) -> bool:
     """Whether f(ax + by) = a f(x) + b f(y), tried at zero and at seeded points of many scales.
 
     `example` gives the argument's shape. An affine function such as Ax + b is not linear.
@@ -161,28 +164,42 @@ def is_linear(f: Callable[[Any], Any], example: Any) -> bool:
     return True
 
 
-def project(X: Any, y: Any) -> Projection:
+def project(X: ArrayLike, y: ArrayLike) -> Projection:
     """Split y into its projection onto X's column space and the rest. X may have any rank."""
     _, (X, y) = _read(X=(X, 1, 2), y=(y, 1, 2))
     X = X.reshape(len(X), -1)
-    fitted = _fit_quietly(X, y).predict(X).reshape(y.shape)
+    fitted = fit_linear(X, y, None, intercept=False)[0].predict(X).reshape(y.shape)
     return Projection(fitted, y - fitted)
 
 
-def left_inverse(A: Any) -> Array:
+def left_inverse(A: ArrayLike) -> Array:
     """inv(A'A)A', computed by QR. It exists when A's columns are independent."""
     xp, (A,) = _read(A=(A, 2))
-    rank = _fit_quietly(A, A[:, 0]).rank
+    rank = fit_linear(A, A[:, 0], None, intercept=False)[0].rank
     if not is_traced(rank) and rank < A.shape[1]:
         raise InputError(
             f"A has no left inverse: its {A.shape[1]} columns have rank {int(rank)}. "
             "least_squares gives the minimum-norm solution instead."
         )
-    Q, R = xp.linalg.qr(A)
-    return xp.where(rank < A.shape[1], xp.nan, xp.linalg.solve(R, Q.T))
+    if xp is np:
+        return _left_inverse(A)
+    return xp.where(rank < A.shape[1], xp.nan, solve_implicitly(_left_inverse, _nearby_inverse, A))
 
 
-def design_matrix(X: Any, degree: int = 1, intercept: bool = True) -> Array:
+def _left_inverse(A: Array) -> Array:
+    xp = namespace(A)
+    order = xp.argsort(-xp.abs(A).max(axis=1))  # QR keeps small rows accurate if large ones lead.
+    Q, R = xp.linalg.qr(A[order])
+    return xp.linalg.solve(R, Q.T)[:, xp.argsort(order)]
+
+
+def _nearby_inverse(L: Array, A: Array) -> Array:
+    """The left inverse of A, to first order, from that of a matrix near it (Golub and Pereyra)."""
+    turned = L @ L.T @ A.T
+    return L + turned - (turned @ A) @ L
+
+
+def design_matrix(X: ArrayLike, degree: int = 1, intercept: bool = True) -> Array:
     """A column of ones, then the columns of X, then their squares, and so on up to `degree`."""
     if not isinstance(degree, numbers.Integral) or degree < 1:
         raise InputError(f"degree must be an integer from 1 up, not {degree!r}.")
@@ -192,7 +209,7 @@ def design_matrix(X: Any, degree: int = 1, intercept: bool = True) -> Array:
     return xp.concatenate(ones + [X**power for power in range(1, degree + 1)], axis=1)
 
 
-def complete_square(M: Any, b: Any, c: Any = 0.0) -> CompletedSquare:
+def complete_square(M: ArrayLike, b: ArrayLike, c: ArrayLike = 0.0) -> CompletedSquare:
     """Rewrite x'Mx + b'x + c around its stationary point, −inv(M + M')b.
 
     `value` is the minimum if M is positive definite.
@@ -207,7 +224,7 @@ def complete_square(M: Any, b: Any, c: Any = 0.0) -> CompletedSquare:
     return CompletedSquare(S, centre, c + (b * centre).sum() / 2)
 
 
-def level_set(M: Any, level: float = 1.0) -> LevelSet:
+def level_set(M: ArrayLike, level: float = 1.0) -> LevelSet:
     """The set x'Mx = level: an ellipse or ellipsoid if M is positive definite and level > 0.
 
     Only M's symmetric part matters. [[1, 4], [0, 1]] has the eigenvalues 1 and 1, and yet its
@@ -266,8 +283,8 @@ def _require_equal(first: str, count: int, second: str, other: int) -> None:
         raise InputError(f"{first} has length {count} and {second} {other}; they must agree.")
 
 
-def _truth(value: Any) -> Any:
-    return value if is_jax(value) else bool(value)
+def _truth(value: Array | np.bool_) -> Array | bool:
+    return value if isinstance(value, jax.Array) else bool(value)
 
 
 def _tolerance(given: float | None, array: Array) -> float:
@@ -284,17 +301,12 @@ def _symmetric_part(M: Array) -> Array:
     return M / 2 + M.T / 2
 
 
-def _signs(xp: Any, S: Any) -> Array:
+def _signs(xp: Any, S: Array) -> Array:
     """The signs of a symmetric matrix's eigenvalues, ascending, with 0 for those lost in rounding.
 
     Scaling rows and columns alike keeps the signs (Sylvester) and removes the effect of units.
     """
     diagonal = abs(xp.diag(S))
-    scale = xp.sqrt(xp.where(diagonal > 0, diagonal, xp.where(S.any(), abs(S).max(), 1)))
+    scale = xp.sqrt(xp.where(diagonal > 0, diagonal, xp.where(S.any(), xp.abs(S).max(), 1)))
     values = xp.linalg.eigvalsh(S / scale / scale[:, None])
     return xp.sign(values) * (abs(values) > 4 * _noise(S) * abs(values).max())
-
-
-def _fit_quietly(X: Array, y: Array) -> Any:
-    with warnings.catch_warnings(action="ignore", category=RankWarning):
-        return least_squares(X, y, intercept=False)

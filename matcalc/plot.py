@@ -1,6 +1,5 @@
 """Pictures of losses, fits and checks. Each draws on `ax`, or a new Axes, and returns it."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 from matcalc import linalg
 from matcalc.arrays import as_real, host_precision
 from matcalc.checking import Report
-from matcalc.errors import ConvergenceWarning, InputError, missing_extra
-from matcalc.optimize import Result, minimize
-from matcalc.regression.tables import read_table
+from matcalc.errors import InputError, missing_extra
+from matcalc.optimize import Result
+from matcalc.optimize.minimization import find_minimum
+from matcalc.regression.data.tables import read_table
 from matcalc.symbolic.derivatives import hessian
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.identifiers import canonical_name
@@ -64,10 +64,7 @@ def contours(
     points = np.asarray(as_real([] if steps is None else steps, "path"), float)
     if points.ndim != 2 or points.shape[1] != 2:
         raise InputError(f"Contours need a vector {name} of two entries, and a path of such.")
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        best = minimize(
-            formula, name, method="newton", max_iter=100, **{name: points[-1]}, **values
-        )
+    best = find_minimum(formula, name, "newton", 100, {}, values | {name: points[-1]})
     seen = np.vstack([points, best.x]) if best.converged else points
     centre = best.x if best.converged else (seen.min(0) + seen.max(0)) / 2
     reach = 1.15 * (abs(seen - centre).max() or max(1.0, abs(centre).max()))
@@ -115,15 +112,15 @@ def convergence(run: Any, *, label: str | None = None, ax: Axes | None = None) -
 
 def residuals(fit: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """A fit of one target and its residuals, against X's only column or else the prediction."""
-    errors, fitted = np.asarray(fit.residuals(X, y)), np.asarray(fit.predict(X))
-    if fitted.ndim != 1:
-        raise InputError(f"A fit of one target is needed, and this has {fitted.shape[1]}.")
+    if fit.coef.ndim != 1:
+        raise InputError(f"A fit of one target is needed, and this has {len(fit.coef)}.")
+    errors, fitted = np.ravel(fit.residuals(X, y)), np.ravel(fit.predict(X))
     columns, names = _columns(fit, X)
     along, name = (columns[:, 0], names[0]) if len(names) == 1 else (fitted, "prediction")
-    ax, ends = _axes(ax), [along.argmin(), along.argmax()]
+    ax, order = _axes(ax), along.argsort()
     ax.vlines(along, fitted, fitted + errors, color=_GREY, linewidth=0.7, label="residuals")
     ax.plot(along, fitted + errors, "o", color="C0", markersize=4, label="data")
-    ax.plot(along[ends], fitted[ends], color="C1", label="fit")
+    ax.plot(along[order], fitted[order], color="C1", label="fit")
     ax.set(xlabel=name, ylabel=_literal(getattr(y, "name", None) or "y"))
     return _with_legend(ax)
 

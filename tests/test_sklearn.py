@@ -3,6 +3,7 @@
 import importlib
 import sys
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import discriminant_analysis, linear_model
@@ -50,3 +51,31 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "matcalc.sklearn")
     with pytest.raises(ImportError, match=r"\[sklearn\]"):
         importlib.import_module("matcalc.sklearn")
+
+
+@pytest.mark.parametrize("name", ["PoissonRegressor", "GammaRegressor"])
+def test_families_agree_with_scikit_learn(name):
+    X, y = load_diabetes(return_X_y=True)
+    ours = getattr(estimators, name)(0.01).fit(X, y, sample_weight=2.0)
+    theirs = getattr(linear_model, name)(alpha=0.01, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-7)
+    assert_allclose(ours.score(X, y), theirs.score(X, y))
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0}])
+def test_class_weights(class_weight):
+    X, y = load_wine(return_X_y=True)
+    options, weights = {"class_weight": class_weight}, 1.0 + y
+    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options)
+    models = estimators.LogisticRegression(**options), theirs
+    assert_allclose(*(m.fit(X, y, weights).predict_proba(X) for m in models), atol=1e-8)
+
+
+@pytest.mark.parametrize("absent", [[0], [0, 2]])
+def test_a_class_of_weight_zero_keeps_its_column(absent):
+    X, y = load_wine(return_X_y=True)
+    model = estimators.LogisticRegression().fit(X, y, sample_weight=~np.isin(y, absent))
+    assert model.classes_.tolist() == [0, 1, 2] and model.predict_proba(X)[:, absent].max() < 1e-15
+    if absent == [0]:
+        rest = estimators.LogisticRegression().fit(X[y > 0], y[y > 0])
+        assert_allclose(model.predict_proba(X)[:, 1:], rest.predict_proba(X))

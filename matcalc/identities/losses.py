@@ -4,6 +4,7 @@ from matcalc.identities.identity import Sides, gradient, hessian
 from matcalc.symbolic.builders import (
     diag,
     einsum,
+    exp,
     eye,
     logsumexp,
     matrix,
@@ -28,6 +29,17 @@ log_losses = softplus(X @ beta) - y * (X @ beta)
 softmax_loss = sum(logsumexp(X @ B, axis=1)) - sum(Y * (X @ B))
 probability, probabilities = sigmoid(X @ beta), softmax(X @ B, axis=1)
 
+# The loss of one row, at the linear score eta. The engine derives the kernels of these for `glm`.
+eta, response = scalar("eta"), scalar("y")
+squared_error = (response - eta) ** 2 / 2
+log_loss = softplus((1 - 2 * response) * eta)  # For labels 0 and 1. Its slope never cancels.
+binomial_loss = response * softplus(-eta) + (1 - response) * softplus(eta)
+poisson_loss = exp(eta) - response * eta
+gamma_loss = response * exp(-eta) + eta
+
+M = matrix("M", "n", "k")  # In each row, every class's score less that of the true class.
+cross_entropies = logsumexp(M, axis=1)
+
 
 @gradient(X, y, beta, wrt=beta)
 def d_mse() -> Sides:
@@ -51,6 +63,12 @@ def d_weighted_mse() -> Sides:
 def d2_weighted_mse() -> Sides:
     """The Hessian of the mean squared error with a weight for each row."""
     return weighted_mse, 2 * (X.T @ diag(w) @ X) / n
+
+
+@gradient(X, Y, B, wrt=B)
+def d_squares() -> Sides:
+    """The gradient of the sum of squared residuals of several targets at once."""
+    return norm(Y - X @ B) ** 2, 2 * (X.T @ (X @ B - Y))
 
 
 @gradient(X, y, alpha, beta, wrt=beta)
@@ -105,5 +123,11 @@ def d2_softmax_regression() -> Sides:
 @gradient(X, Y, w, B, wrt=B)
 def d_weighted_softmax_regression() -> Sides:
     """The gradient of the cross-entropy of softmax regression with a weight for each row."""
-    cross_entropies = logsumexp(X @ B, axis=1) - sum(Y * (X @ B), axis=1)
-    return sum(w * cross_entropies), X.T @ (diag(w) @ (probabilities - Y))
+    by_row = logsumexp(X @ B, axis=1) - sum(Y * (X @ B), axis=1)
+    return sum(w * by_row), X.T @ (diag(w) @ (probabilities - Y))
+
+
+@gradient(M, wrt=M)
+def d_cross_entropy() -> Sides:
+    """The gradient of the summed cross-entropy by each class's margin over the true class."""
+    return sum(cross_entropies), softmax(M, axis=1)

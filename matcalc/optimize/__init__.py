@@ -1,6 +1,6 @@
 """Gradient descent and Newton's method, for any kernel."""
 
-from matcalc.optimize.formulas import minimize
+from matcalc.optimize.minimization import minimize
 from matcalc.optimize.result import Result
 
 __all__ = ["Result", "minimize"]

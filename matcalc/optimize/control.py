@@ -1,61 +1,57 @@
 """Control flow that is Python's on concrete values and XLA's on traced ones.
 
 A solver written with these runs on NumPy arrays with nothing to compile, and unchanged under
-`jit` and `vmap`.
+`jit`, `vmap` and `shard_map`.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import is_jax, is_traced
+from matcalc.arrays import Array, is_jax, is_traced, namespace
 
 State = TypeVar("State")
+Flag: TypeAlias = Array | np.bool_ | bool
 
 
-def on_device(*arrays: object) -> bool:
-    """`is_jax`, but quick to pass over the NumPy arrays of a small fit."""
-    for array in arrays:  # noqa: SIM110 - A generator costs more than the test.
-        if type(array) is not np.ndarray and isinstance(array, jax.Array):
-            return True
-    return False
-
-
-def on_cpu() -> bool:
-    """Whether JAX's default device is the CPU, where NumPy can do a part of the work."""
-    chosen = jax.default_device.value
-    return (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
-
-
-def namespace(*arrays: object) -> Any:
-    """`jax.numpy` if any array is JAX's, otherwise `numpy`."""
-    return jnp if on_device(*arrays) else np
-
-
-def each(function: Callable[..., Any], *matrices: Any) -> Any:
+def each(function: Callable[..., State], *matrices: Array) -> State:
     """`function` of each column of the matrices, with the results stacked along a last axis."""
     if matrices[0].shape[-1] == 1:  # XLA multiplies by a vector faster than by one column.
         results = function(*(matrix[..., 0] for matrix in matrices))
         return jax.tree.map(lambda result: result[..., None], results)
-    if on_device(*matrices):
+    if is_jax(*matrices):
         return jax.vmap(function, -1, -1)(*matrices)
-    columns = zip(*(np.moveaxis(matrix, -1, 0) for matrix in matrices), strict=True)
+    columns = zip(*(np.moveaxis(np.asarray(matrix), -1, 0) for matrix in matrices), strict=True)
     return jax.tree.map(lambda *parts: np.stack(parts, -1), *(function(*c) for c in columns))
 
 
-def loop(unfinished: Callable[[State], Any], step: Callable[[State], State], state: State) -> State:
+def loop(
+    unfinished: Callable[[State], Flag], step: Callable[[State], State], state: State
+) -> State:
     """Apply `step` while `unfinished` holds."""
     while not is_traced(going := unfinished(state)):
         if not going:
             return state
         state = step(state)
-    return jax.lax.while_loop(unfinished, step, state)
+    state = varying_alike(state, going)
+    return jax.lax.while_loop(unfinished, lambda last: varying_alike(step(last), last), state)
 
 
-def when(needed: Any, compute: Callable[[], State], otherwise: State) -> State:
+def scan(step: Callable[[State, Array], tuple[State, Any]], state: State, items: Array) -> Any:
+    """The stacked outputs of `step(state, item)`, which also returns the next state."""
+    if is_jax(items, *jax.tree.leaves(state)):
+        return jax.lax.scan(step, varying_alike(state, items), items)[1]
+    outputs = []
+    for item in items:
+        state, output = step(state, item)
+        outputs.append(output)
+    return jax.tree.map(lambda *parts: np.stack(parts), *outputs)
+
+
+def when(needed: Flag, compute: Callable[[], State], otherwise: State) -> State:
     """`compute()` if `needed`, and `otherwise` if not.
 
     Under `vmap`, `lax.cond` always runs both branches. This skips `compute` unless some member
@@ -63,35 +59,61 @@ def when(needed: Any, compute: Callable[[], State], otherwise: State) -> State:
     """
     if not is_traced(needed):
         return compute() if needed else otherwise
+    otherwise = varying_alike(otherwise, needed)
     return jax.lax.cond(
         _any_in_batch(needed), lambda: select(needed, compute(), otherwise), lambda: otherwise
     )
 
 
+def varying_alike(tree: State, *others: object) -> State:
+    """Inside a caller's `shard_map`, mark all arrays as differing between shards if any one does.
+
+    JAX wants the two sides of a loop or a branch marked alike, and a constant starts unmarked.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+    axes = frozenset().union(*map(_varying_axes, jax.tree.leaves((tree, others))))
+
+    def marked(leaf: Array) -> Array:
+        missing = axes - _varying_axes(leaf)
+        return jax.lax.pcast(leaf, tuple(missing), to="varying") if missing else leaf
+
+    return jax.tree.map(marked, tree)
+
+
+def _varying_axes(array: Array) -> frozenset[str]:
+    return jax.typeof(array).manual_axis_type.varying
+
+
 @jax.custom_batching.custom_vmap
-def _any_in_batch(flag: Any) -> Any:
+def _any_in_batch(flag: Array) -> Array:
     return flag
 
 
 @_any_in_batch.def_vmap
-def _over_batch(_size: int, _batched: list[bool], flags: Any) -> tuple[Any, bool]:
+def _over_batch(_size: int, _batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return _any_in_batch(flags.any()), False
 
 
-def select(condition: Any, chosen: State, otherwise: State) -> State:
+def negated(flag: Flag) -> Array:
+    """`not flag`, whether it is traced or not."""
+    return namespace(flag).logical_not(flag)
+
+
+def select(condition: Flag, chosen: State, otherwise: State) -> State:
     """One of two pytrees of the same structure."""
     if not is_traced(condition):
         return chosen if condition else otherwise
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
-def known_true(flag: Any) -> bool:
+def known_true(flag: Flag) -> bool:
     """Whether `flag` is concrete and true. Nothing is known of a traced one."""
     if is_jax(flag):
         return not is_traced(flag) and bool(jax.device_get(flag))
     return bool(flag)
 
 
-def epsilon(array: Any) -> float:
-    """The spacing of the array's floating-point numbers just above 1."""
-    return 2.0**-52 if array.dtype.itemsize == 8 else 2.0**-23
+def known_false(flag: Flag) -> bool:
+    """Whether `flag` is concrete and false."""
+    return not is_traced(flag) and not known_true(flag)

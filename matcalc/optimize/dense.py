@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import is_jax
-from matcalc.optimize.control import namespace
+from matcalc.arrays import Array, is_jax, namespace
 
 _SMALLEST_HALF = 32
+_GRADED = 1e-4  # Below this ratio of singular values, the ordinary SVD loses four of their digits.
 
 
 @cache
@@ -29,29 +29,29 @@ def _panel(columns: int) -> int:
     return min(columns, 32 if columns > 200 else 16 if columns > 40 else 8)
 
 
-def cholesky(matrix: Any) -> Any:
+def cholesky(matrix: Array) -> Array:
     """The upper triangular R with R'R = matrix."""
     if is_jax(matrix):
-        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False).T
+        return jax.lax.linalg.cholesky(jnp.asarray(matrix), symmetrize_input=False).T
     try:
         return np.linalg.cholesky(matrix.T).T
     except np.linalg.LinAlgError:
         return np.full_like(matrix, np.nan)
 
 
-def cholesky_solve(triangle: Any, vector: Any) -> Any:
+def cholesky_solve(triangle: Array, vector: Array) -> Array:
     """The x with R'Rx = vector."""
     if is_jax(triangle, vector):
         return jax.scipy.linalg.cho_solve((triangle, False), vector)
     return _lapack().dpotrs(triangle.T, vector, lower=True)[0]
 
 
-def invert_triangle(triangle: Any) -> Any:
+def invert_triangle(triangle: Array) -> Array:
     """The inverse of an upper triangular matrix."""
     if is_jax(triangle):
         identity = jnp.eye(len(triangle), dtype=triangle.dtype)
         return jax.scipy.linalg.solve_triangular(triangle, identity)
-    if not (abs(triangle.diagonal()) > 0).all():
+    if not (np.abs(triangle.diagonal()) > 0).all():
         return np.full_like(triangle, np.nan)
     if (half := len(triangle) // 2) < _SMALLEST_HALF:
         return np.linalg.inv(triangle)  # Nothing lies below a pivot, so this is back substitution.
@@ -62,7 +62,7 @@ def invert_triangle(triangle: Any) -> Any:
     return inverse
 
 
-def triangularise(matrix: Any) -> Any:
+def triangularise(matrix: Array) -> Array:
     """The R of Householder's QR factorisation, with no more rows than columns."""
     if is_jax(matrix):
         return jnp.linalg.qr(matrix, mode="r")
@@ -74,7 +74,7 @@ def triangularise(matrix: Any) -> Any:
     return np.triu(_lapack().dgeqrt(_panel(rows), matrix)[0][:rows])
 
 
-def merge_triangles(upper: Any, lower: Any) -> Any:
+def merge_triangles(upper: Array, lower: Array) -> Array:
     """The R of two matrices, one above the other. It costs less if they are triangular."""
     columns = upper.shape[1]
     if is_jax(upper, lower) or len(upper) < columns:
@@ -83,13 +83,13 @@ def merge_triangles(upper: Any, lower: Any) -> Any:
     return _lapack().dtpqrt(triangular_rows, _panel(columns), triangularise(upper), lower)[0]
 
 
-def _is_triangular(matrix: np.ndarray) -> bool:
+def _is_triangular(matrix: Array) -> bool:
     from scipy.linalg import bandwidth
 
     return len(matrix) <= matrix.shape[1] and bandwidth(matrix)[0] == 0
 
 
-def thin_svd(matrix: Any) -> tuple[Any, Any, Any]:
+def thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
     """U, the singular values in decreasing order, and V."""
     xp = namespace(matrix)
     finite = xp.isfinite(matrix).all()
@@ -98,19 +98,33 @@ def thin_svd(matrix: Any) -> tuple[Any, Any, Any]:
     return left.T, xp.where(finite, values, np.nan), right
 
 
-def graded_svd(matrix: Any) -> tuple[Any, Any]:
+def graded_svd(matrix: Array) -> tuple[Array, Array]:
     """The singular values and V of a tall matrix whose rows may differ greatly in size.
 
     Jacobi's method keeps the small values accurate. It is slower, and so used only if needed.
     """
     right, values, _ = thin_svd(matrix.T)
-    if is_jax(matrix) or not values[-1] < 1e-4 * values[0]:
+    if is_jax(matrix) or not values[-1] < _GRADED * values[0]:
         return values, right
     values, _, right, scaling, _, _ = _lapack().dgejsv(matrix, joba=2, jobu=3, jobr=0, jobp=1)
     return values * (scaling[0] / scaling[1]), right
 
 
-def norms(matrix: Any, axis: int = 0) -> Any:
+def scatter(indices: Array, values: Array, size: int) -> Array:
+    """A vector of zeros but for `values` at `indices`."""
+    vector = namespace(values).zeros(size, values.dtype)
+    if is_jax(vector):
+        return vector.at[indices].set(values)
+    vector[indices] = values
+    return vector
+
+
+def peak(array: Array, axis: int | None = None) -> Array:
+    """The largest magnitude among the entries, or along an axis."""
+    return namespace(array).abs(array).max(axis=axis)
+
+
+def norms(matrix: Array, axis: int = 0) -> Array:
     """The Euclidean norm of each column, or with `axis=1` of each row."""
     xp = namespace(matrix)
     return xp.sqrt(xp.einsum("ij,ij->" + "ji"[axis], matrix, matrix))

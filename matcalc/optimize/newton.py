@@ -1,111 +1,149 @@
-"""Newton's method, safeguarded by a line search and by making the Hessian positive definite."""
+"""Newton's method: the loop and its line search. A caller supplies the step and when to stop."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from matcalc.arrays import is_traced
-from matcalc.optimize.control import epsilon, loop, namespace, select, when
-from matcalc.optimize.dense import cholesky, cholesky_solve
+from matcalc.arrays import Array, epsilon, is_traced, namespace
+from matcalc.optimize.control import Flag, loop, select, when
 from matcalc.optimize.progress import Progress
-from matcalc.optimize.result import Result, record, result_of
+from matcalc.optimize.result import record
 
+# Wolfe's conditions, with the constants of Nocedal and Wright's Numerical Optimization, §3.1.
 _SUFFICIENT_DECREASE = 1e-4
-_SHORTEST_FRACTION = 1e-30
+_FLATTENED = 0.9
+_TIGHT_BRACKET = 1 + 2**-6  # A kink may leave no flat point to find, so settle for one this near.
+_MOST_TRIALS = 60  # Enough to find any exponent, and then to bisect it down to rounding.
+_STALLED = 0.9  # Even at a minimum as flat as x⁴, each step leaves a fifth of the decrement.
 _LONGEST_LOG = 1024
 
 
 class Point(NamedTuple):
-    """A vector `x`, the objective's derivatives there, and the Newton step from it."""
+    """A vector `x` and the objective there. `magnitude` is the size of the terms in `value`."""
 
-    x: Any
-    value: Any
-    gradient: Any
+    x: Array
+    value: Array
+    magnitude: Array
+    gradient: Array
     hessian: Any
-    step: Any
-    saddle: Any  # Whether the objective curves downwards in some direction.
-    extra: Any  # Whatever else came with the derivatives.
+    extra: Any = None
 
 
-class _Search(NamedTuple):
+class Move(NamedTuple):
+    """What to do at a point."""
+
+    step: Array
+    settled: Flag  # Whether the step would gain no more than rounding hides.
+    finished: Flag
+    certified: Flag  # Whether the point is a minimum.
+
+
+class Previous(NamedTuple):
+    """The value, and the decrease that the step promised, at the point before."""
+
+    value: Array
+    decrement: Array
+
+    def stalled_at(self, point: Point, decrement: Array) -> Array:
+        """Whether the last step improved neither, as happens once the gradient is mere noise."""
+        level = point.value >= self.value - 4 * epsilon(point.x) * point.magnitude
+        return level & (decrement >= _STALLED * self.decrement)
+
+
+class _Bracket(NamedTuple):
+    """The multiple of the step to try, between one that was too short and one too long."""
+
+    length: Array
+    short: Array
+    long: Array
+    trials: Array
+
+
+class Search(NamedTuple):
+    """The state of Newton's method."""
+
     point: Point
-    fraction: Any  # Of the step, to try next.
-    iterations: Any
-    log: Any
-    finished: Any
+    move: Move
+    bracket: _Bracket
+    iterations: Array
+    unbounded: Flag  # Whether the objective fell without end along a step.
+    log: Any  # A `record` of each point, if asked for.
 
 
 def newton(
-    derivatives: Callable[[Any], tuple[Any, Any, Any, Any]],
-    is_finished: Callable[[Point], Any],
-    start: Any,
-    max_iter: int,
-) -> tuple[Result, Point]:
-    """Minimise from the vector `start`, given a function for the value, gradient and Hessian.
+    evaluate: Callable[[Array], Point],
+    examine: Callable[[Point, Previous], Move],
+    first: Point,
+    max_iter: Array | int,
+    *,
+    logged: bool = False,
+) -> Search:
+    """Minimise from the point `first`. Concrete runs show progress and stop on Ctrl-C."""
+    xp, longest = namespace(first.value), float(np.finfo(first.x.dtype).max) ** 0.25
+    one = xp.ones_like(first.value)
+    whole_step = _Bracket(one, 0 * one, np.inf * one, xp.int32(0))
+    slots = xp.arange(_LONGEST_LOG + 1)[:, None] if logged else None
 
-    That returns anything else as a fourth item, which the last point carries back.
-    Concrete runs show progress and stop on Ctrl-C.
-    """
-    first = _point(start, *derivatives(start))
-    xp, eps = namespace(first.value), epsilon(start)
-    slots = xp.arange(min(max_iter, _LONGEST_LOG) + 1)[:, None]
+    def arrive(point: Point, previous: Previous, steps: Array, log: Any) -> Search:
+        if slots is not None:
+            log = xp.where(slots == xp.minimum(steps, _LONGEST_LOG), record(*point[:2]), log)
+        return Search(point, examine(point, previous), whole_step, steps, np.False_, log)
 
-    def unfinished(search: _Search) -> Any:
-        hopeful = (search.fraction > _SHORTEST_FRACTION) & xp.isfinite(search.point.step).all()
-        return ~search.finished & (search.iterations < max_iter) & hopeful
+    def unfinished(search: Search) -> Array:
+        in_time = (search.iterations < max_iter) & (search.bracket.trials < _MOST_TRIALS)
+        ended = search.move.finished | search.unbounded
+        return ~ended & in_time & xp.isfinite(search.move.step).all()
 
-    def attempt(search: _Search) -> _Search:
-        here, fraction = search.point, search.fraction
-        x = here.x + fraction * here.step
-        value, gradient, hessian, extra = derivatives(x)
-        slope = here.gradient @ here.step
-        fell = value <= here.value + _SUFFICIENT_DECREASE * fraction * slope
-        # Where rounding hides the decrease, a slope that has flattened shows it.
-        slack = eps**0.75 * xp.abs(here.value) + 64 * eps * xp.abs(first.value)
-        level = (value <= here.value + slack) & (xp.abs(gradient @ here.step) <= -0.9 * slope)
-
-        def accept() -> _Search:
-            point, iterations = _point(x, value, gradient, hessian, extra), search.iterations + 1
-            log = xp.where(
-                slots == xp.minimum(iterations, _LONGEST_LOG), record(x, value), search.log
-            )
-            return _Search(point, xp.ones_like(fraction), iterations, log, is_finished(point))
-
-        if not is_traced(value):
+    def attempt(search: Search) -> Search:
+        here, step = search.point, search.move.step
+        trial = evaluate(here.x + search.bracket.length * step)
+        if not is_traced(trial.value):
             progress.advance()
-        shorter = search._replace(fraction=fraction * xp.minimum(0.5, xp.sqrt(fraction)))
-        return when((fell | level) & xp.isfinite(gradient).all(), accept, shorter)
+        acceptable, too_short = _judge(search, trial, first.magnitude)
+        previous = Previous(here.value, -here.gradient @ step)
+        unbounded = (trial.value == -np.inf) | (too_short & (search.bracket.length > longest))
+        return when(
+            acceptable,
+            lambda: arrive(trial, previous, search.iterations + 1, search.log),
+            search._replace(bracket=_narrowed(search.bracket, too_short), unbounded=unbounded),
+        )
 
-    log = xp.where(slots == 0, record(start, first.value), np.nan)
-    search = _Search(first, xp.ones_like(first.value), xp.int32(0), log, is_finished(first))
+    nothing = Previous(np.inf * one, np.inf * one)
     with Progress("Newton's method", "steps") as progress:
-        last, _, iterations, log, finished = loop(unfinished, attempt, search)
-    if not is_traced(iterations):
-        log = log[: int(iterations) + 1]
-    return result_of(last.x, last.value, log, finished, iterations), last
+        search = arrive(first, nothing, xp.int32(0), np.nan if logged else None)
+        return loop(unfinished, attempt, search)
 
 
-def _point(x: Any, value: Any, gradient: Any, hessian: Any, extra: Any) -> Point:
-    xp, eps = namespace(hessian), epsilon(hessian)
-    diagonal = xp.abs(hessian.diagonal())
-    scale = xp.sqrt(xp.where(diagonal > 0, diagonal, 1))  # This makes the step free of units.
-    curvature, slope = hessian / scale / scale[:, None], gradient / scale
+def value_rounding(magnitude: Array, at_start: Array | float = 0.0) -> Array:
+    """The error in a value of this magnitude: a sum of many terms, each of several operations.
 
-    def convexified() -> tuple[Any, Any]:
-        """Use the eigenvalues' magnitudes, and leave a saddle along its steepest curve."""
-        finite = xp.isfinite(curvature).all()
-        values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
-        largest = xp.maximum(xp.abs(values).max(), 1)
-        along = slope @ vectors
-        lengths = -along / xp.maximum(xp.abs(values), 16 * eps * largest)
-        saddle = values[0] < -(eps**0.5) * largest
-        escape = xp.copysign(xp.sqrt(xp.abs(value)) + (value == 0), -along[0]) * vectors[:, 0]
-        step = vectors @ lengths + select(saddle, escape, xp.zeros_like(escape))
-        return xp.where(finite, step, np.nan), saddle
+    Terms that cancel near the minimum were still apart at the start, so that counts too.
+    """
+    return 64 * epsilon(magnitude) * (64 * magnitude + at_start)
 
-    triangle = cholesky(curvature)
-    definite = triangle.diagonal().min() ** 2 > 16 * eps
-    plain = -cholesky_solve(triangle, slope), xp.zeros_like(definite)
-    step, saddle = when(~definite, convexified, plain)
-    return Point(x, value, gradient, hessian, step / scale, saddle, extra)
+
+def _judge(search: Search, trial: Point, first_magnitude: Array) -> tuple[Array, Array]:
+    """Whether to move to the trial point, and whether the minimum along the step lies beyond it."""
+    here, move, bracket = search.point, search.move, search.bracket
+    xp = namespace(trial.value)
+    first_slope, slope = here.gradient @ move.step, trial.gradient @ move.step
+    fell = trial.value < here.value + _SUFFICIENT_DECREASE * bracket.length * first_slope
+    # Where rounding hides the decrease, a slope that has flattened shows it.
+    rounding = value_rounding(here.magnitude, first_magnitude)
+    level = (trial.value <= here.value + rounding) & xp.isfinite(slope) & xp.isfinite(trial.value)
+    flattened = xp.abs(slope) <= -_FLATTENED * first_slope
+    as_good = ((bracket.trials == 0) & (slope >= 0)) | (
+        bracket.long < _TIGHT_BRACKET * bracket.short
+    )
+    return level & (flattened | move.settled | (fell & as_good)), level & (slope < 0)
+
+
+def _narrowed(bracket: _Bracket, too_short: Array) -> _Bracket:
+    """Square the length until the minimum is bracketed, and then bisect its logarithm."""
+    xp, length = namespace(too_short), bracket.length
+    short, long = select(too_short, (length, bracket.long), (bracket.short, length))
+    shorter = xp.maximum(length * xp.minimum(length, 0.5), np.finfo(length.dtype).tiny)
+    between = xp.where(short > 0, xp.sqrt(short) * xp.sqrt(long), shorter)
+    following = xp.where(long < np.inf, between, length * xp.maximum(length, 2))
+    return _Bracket(following, short, long, bracket.trials + 1)

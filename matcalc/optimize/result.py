@@ -1,32 +1,29 @@
 """What a minimisation returns."""
 
-import inspect
-import os
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from matcalc.errors import ConvergenceWarning
-from matcalc.optimize.control import namespace
+from matcalc.arrays import Array, namespace
+from matcalc.optimize.control import Flag
 
 _MOST_ENTRIES_RECORDED = 32
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Result(NamedTuple):
     """The point `x` where a minimisation stopped, and the objective's `value` there.
 
-    `history` is the objective at the start and after each of the `iterations`. `iterates` are
-    the points themselves, stacked, if the variable has at most 32 entries, and otherwise None.
-    Under `jit` their length is fixed, and the entries that were not reached are NaN.
+    `converged` certifies a local minimum. `x` has the structure of the start: an array, or
+    several by name. `history` is the objective at the start and after each of the `iterations`.
+    `iterates` are the points themselves, stacked, if they have at most 32 entries, and otherwise
+    None. Under `jit` their length is fixed, and the entries that were not reached are NaN.
     """
 
     x: Any
-    value: Any
-    history: Any
-    converged: Any
-    iterations: Any
+    value: Array
+    history: Array
+    converged: Flag
+    iterations: Array | int
     iterates: Any
 
     def __repr__(self) -> str:
@@ -37,21 +34,17 @@ class Result(NamedTuple):
             )
 
 
-def record(x: Any, value: Any) -> Any:
+class Run(NamedTuple):
+    """Where a solver stopped. `log` has a `record` of the start and of each step."""
+
+    x: Array
+    value: Array
+    log: Array
+    converged: Flag
+    iterations: Array
+
+
+def record(x: Array, value: Array) -> Array:
     """A row of a run's log: the value, followed by the point if it is small."""
     kept = x.size if x.size <= _MOST_ENTRIES_RECORDED else 0
     return namespace(x, value).concatenate([value[None], x.ravel()[:kept]])
-
-
-def result_of(x: Any, value: Any, log: Any, converged: Any, iterations: Any) -> Result:
-    """The result of a run that logged a `record` at the start and after each step."""
-    iterates = log[:, 1:].reshape(len(log), *x.shape) if log.shape[1] > 1 else None
-    return Result(x, value, log[:, 0], converged, iterations, iterates)
-
-
-def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    """Warn at the caller's line: the first one outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)

@@ -1,22 +1,26 @@
-"""Regression that is right by default: least squares, ridge, lasso, logistic and LDA."""
+"""Regression that is right by default: least squares, ridge, lasso, any typed loss, and LDA."""
 
-from matcalc.regression.discriminant import DiscriminantFit, lda
-from matcalc.regression.lasso_fit import LassoFit, LassoPath, lasso, lasso_path
-from matcalc.regression.linear import least_squares, ridge
-from matcalc.regression.linear_fit import LinearFit
-from matcalc.regression.logistic_fit import LogisticFit, logistic
-from matcalc.regression.sharding import shard_rows
-from matcalc.regression.spectrum import RidgePath, ridge_path
-from matcalc.regression.streaming import RunningLeastSquares
+from matcalc.regression import format1 as format1
+from matcalc.regression.data.shards import shard_rows
+from matcalc.regression.models.glm import GLMFit, glm
+from matcalc.regression.models.lasso import LassoFit, LassoPath, lasso, lasso_path
+from matcalc.regression.models.lda import DiscriminantFit, lda
+from matcalc.regression.models.least_squares import LinearFit, least_squares, ridge
+from matcalc.regression.models.logistic import LogisticFit, logistic
+from matcalc.regression.models.ridge_path import RidgePath, ridge_path
+from matcalc.regression.models.running import RunningLeastSquares
+from matcalc.regression.results.storage import restore as restore
 
 __all__ = [
     "DiscriminantFit",
+    "GLMFit",
     "LassoFit",
     "LassoPath",
     "LinearFit",
     "LogisticFit",
     "RidgePath",
     "RunningLeastSquares",
+    "glm",
     "lasso",
     "lasso_path",
     "lda",

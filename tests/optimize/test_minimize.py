@@ -124,3 +124,74 @@ def test_bad_input(text, values, message):
 def test_descent_leaves_a_start_that_is_a_maximum(text):
     result = mc.minimize(text, "x", x=np.zeros(2))
     assert result.converged and abs(result.value) < 1e-15
+
+
+@both_methods
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("sum(exp(x))", [0.0, 1.0]),
+        ("1 + exp(u'*x) + (v'*x - 1)^2", [0.0, 0.0]),
+        ("exp(u'*x + v'*x) + (u'*x - v'*x)^2", [0.3, 0.1]),
+        ("(u'*x)^3 + (v'*x)^2", [1.0, 1.0]),
+        ("(u'*x)^2 - (v'*x)^2", [1.0, 0.0]),
+        ("-sum(log(x))", [1.0, 2.0]),
+    ],
+)
+def test_what_has_no_minimum_is_not_certified(method, text, start):
+    axes = {"u": [1, 0], "v": [0, 1]} if "u'" in text else {}
+    with pytest.warns(ConvergenceWarning):
+        assert not mc.minimize(text, "x", method=method, x=start, **axes).converged
+
+
+@both_methods
+def test_declarations_keep_a_matrix_positive_definite(method):
+    values = {"S": np.eye(2), "A": np.array([[6.0, 2.0], [2.0, 4.0]]), "method": method}
+    result = mc.minimize("tr(S*A) - logdet(S)", "S", declarations={"S": "spd"}, **values)
+    assert_allclose(result.x, np.linalg.inv(values["A"]))
+    with pytest.warns(ConvergenceWarning):  # Among all matrices, that point is a saddle.
+        assert not mc.minimize("tr(S*A) - logdet(S)", "S", **values).converged
+
+
+@both_methods
+@pytest.mark.parametrize(
+    ("convert", "first", "rtol"), [(np.array, 1e6, 1e-6), (jnp.array, 2015, 0.05)]
+)
+def test_a_column_of_years(method, convert, first, rtol):
+    X, y = np.c_[np.ones(20), first + np.arange(20) % 10], TARGET + np.arange(20) % 10
+    result = mc.minimize(SQUARES, "b", method=method, b=convert([0.0, 0.0]), X=X, y=y)
+    assert result.converged
+    assert_allclose(result.x[1], np.polyfit(X[:, 1] - first, y, 1)[0], rtol=rtol)
+
+
+@pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("newton", 7), ("gd", 150)])
+def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
+    M = np.random.default_rng(1).normal(size=(rows, 5))
+    start = {"U": np.ones((rows, 2)), "V": np.ones((5, 2))}
+    result = mc.minimize("norm(M - U*V')^2", ["U", "V"], method=method, M=M, **start)
+    assert result.converged and result.x["V"].shape == (5, 2)
+    assert_allclose(result.value, np.sum(np.linalg.svd(M)[1][2:] ** 2))
+
+
+def test_many_variables_in_uneven_units():
+    units, b = np.geomspace(1e-4, 1e4, 600), np.sin(np.arange(600))
+    result = mc.minimize("norm(d.*x - b)^2 + sum(d.*x)^2", "x", x=0 * b, d=units, b=b)
+    assert_allclose(result.x * units, b - b.sum() / 601, atol=1e-9)
+
+
+@both_methods
+def test_minima_that_are_not_unique(method):
+    X = DESIGN[:, [0, 1, 1]]
+    result = mc.minimize(SQUARES, "b", method=method, b=np.ones(3), X=X, y=TARGET)
+    assert_allclose(X @ result.x, X @ np.linalg.lstsq(X, TARGET)[0], atol=1e-10)
+    assert mc.minimize("sum(relu(x - 1).^2)", "x", method=method, x=[3.0, -2.0]).value < 1e-25
+
+
+def test_a_jax_function():
+    def loss(p, X=DESIGN, rows=slice(None)):
+        return jnp.sum((X @ p["w"] + p["b"] - TARGET)[rows] ** 2)
+
+    start, expected = {"w": [0, 0, 0], "b": 0.0}, mc.least_squares(DESIGN[:9], TARGET[:9])
+    result = mc.minimize(loss, "p", p=start, X=DESIGN, rows=np.arange(9))
+    assert_allclose(np.r_[result.x["b"], result.x["w"]], np.r_[expected.intercept, expected.coef])
+    assert_allclose(mc.minimize(lambda x: jnp.sum(jnp.cosh(x - 2)), [0.0, 5.0]).x, 2)

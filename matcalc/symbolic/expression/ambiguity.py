@@ -7,9 +7,8 @@ from collections.abc import Container
 
 from matcalc.symbolic.expression.nodes import Node, postorder, walk
 
-# The function table fills these in.
-HAVE_MATRIX_FORMS: set[str] = set()
-REDUCTIONS: dict[str, bool] = {}  # Each reduction, and whether MATLAB runs it down the columns.
+HAVE_MATRIX_FORMS = ("exp", "log", "sqrt")
+_REDUCTIONS = ("sum", "mean", "norm", "norm1", "logsumexp")
 
 
 def matrix_functions_in_traces(root: Node) -> list[Node]:
@@ -43,7 +42,7 @@ def doubtful_total(
         carried = [carriers[arg] for arg in node.args if arg in carriers]
         if carried and node.op == carried[0].op and node.args[0] == carried[0]:
             continue
-        if carried and (node.ndim or node.op in REDUCTIONS):
+        if carried and (node.ndim or node.op in _REDUCTIONS):
             return carried[0]
         if carried:
             carriers[node] = carried[0]
@@ -53,7 +52,7 @@ def doubtful_total(
 
 
 def _is_total(node: Node) -> bool:
-    if not REDUCTIONS.get(node.op) or node.ndim:
+    if node.op not in ("sum", "mean") or node.ndim:
         return False
     shape = node.args[0].shape
     return len(shape) == 2 and 1 not in shape  # MATLAB too adds up all of a row or a column.

@@ -143,7 +143,7 @@ define(
     evaluate=jnp.kron,
     differential=multilinear,
     definition=_kron_definition,
-    kernel_rewrites={"matmul": _kron_times_vector},
+    safer={"matmul": _kron_times_vector},
 )
 
 

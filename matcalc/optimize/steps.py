@@ -1,0 +1,136 @@
+"""Newton's step, −inv(H) g, made safe where H is singular or indefinite.
+
+It comes from a factorisation of H, or from conjugate gradients where H is too large to form.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.arrays import Array, epsilon, namespace
+from matcalc.optimize.control import Flag, loop, when
+from matcalc.optimize.dense import cholesky, cholesky_solve
+from matcalc.optimize.newton import Point
+
+ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of a scaled Hessian.
+_MOST_CONJUGATE_STEPS = 2000
+
+
+class Step(NamedTuple):
+    """Newton's step, and what finding it showed of the curvature."""
+
+    direction: Array
+    definite: Flag
+    saddle: Flag  # Whether the objective curves downwards in some direction.
+    flat: Array  # The part of the vector `probe` along which there is no curvature to speak of.
+    energy: Array  # |x|'|H||x|. Rounding x changes the objective by eps² times this.
+
+
+def dense_step(point: Point, size: Array, probe: Array) -> Step:
+    """The step from the Hessian itself. `size` is that of each entry of x."""
+    xp, eps = namespace(point.hessian), epsilon(point.hessian)
+    diagonal = abs(point.hessian.diagonal())
+    scale = xp.sqrt(xp.where(diagonal > 0, diagonal, 1))  # This makes the step free of units.
+    curvature, slope = point.hessian / scale / scale[:, None], point.gradient / scale
+    response = abs(curvature) @ (size * scale)
+    energy = (size * scale) @ response
+
+    def from_eigenvalues() -> Step:
+        """Use their magnitudes, and leave a saddle along its steepest curve."""
+        finite = xp.isfinite(curvature).all()
+        values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
+        largest, along = xp.maximum(abs(values).max(), 1), slope @ vectors
+        floor = ROUNDINGS * eps * largest
+        flat = abs(values) < _level(eps) * largest
+        # Where it is flat, a slope that is only rounding error would give a long, random step.
+        noise = ROUNDINGS * eps * (response + (diagonal > 0) * xp.sqrt(point.magnitude))
+        along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
+        saddle = (values[0] < 0) & ~flat[0]
+        step = vectors @ (-along / xp.maximum(abs(values), floor))
+        step += saddle * _escape(point, along[0]) * vectors[:, 0]
+        level = vectors @ (flat * ((probe * scale) @ vectors)) / scale
+        return Step(xp.where(finite, step / scale, np.nan), np.False_, saddle, level, energy)
+
+    triangle = cholesky(curvature)
+    definite = triangle.diagonal().min() ** 2 > ROUNDINGS * eps * len(triangle) ** 0.5
+    plain = Step(-cholesky_solve(triangle, slope) / scale, definite, np.False_, 0 * probe, energy)
+    return when(~definite, from_eigenvalues, plain)
+
+
+def _level(eps: float) -> float:
+    """The curvature, as a share of the largest, whose sign is not to be trusted.
+
+    Near a curved valley of minima it is as large as the error in x, which can be √eps.
+    """
+    return eps**0.5
+
+
+def _escape(point: Point, slope: Array) -> Array:
+    """A length downhill from a saddle, at which a unit curvature would use up the value."""
+    xp = namespace(slope)
+    return xp.copysign(xp.sqrt(abs(point.value)) + (point.value == 0), -slope)
+
+
+def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Array], Array]) -> Step:
+    """The step from the products `bend(v)` = Hv alone.
+
+    A second solve, for the generic vector `probe`, meets any negative curvature that the gradient
+    has no part in.
+    """
+    eps, rng = epsilon(size), np.random.default_rng(0)
+    signs = rng.choice([-1, 1], (4, len(size))).astype(size.dtype)
+    # Random signs estimate the length of each row of H, which stands in for its diagonal.
+    images = jax.vmap(bend)(jnp.concatenate([signs, signs * size]))
+    lengths, response = jnp.abs(images).reshape(2, 4, -1).max(axis=1)
+    scale = jnp.sqrt(jnp.where(lengths > 0, lengths, 1))
+
+    def solve(target: Array, shift: Array) -> _Conjugate:
+        return _conjugate_gradients(lambda v: bend(v / scale) / scale + shift * v, target)
+
+    targets = jnp.stack([-point.gradient / scale, probe * scale])
+    shifts = jnp.array([ROUNDINGS * eps, _level(eps)], size.dtype)
+    found = jax.vmap(solve)(targets, shifts)
+    saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
+    step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
+    step += jnp.where(saddle, _escape(point, -targets[0] @ downwards) * downwards, 0)
+    flat = shifts[1] * found.solution[1] / scale
+    singular = jnp.linalg.norm(flat * scale) > eps**0.25 * jnp.linalg.norm(targets[1])
+    return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
+
+
+class _Conjugate(NamedTuple):
+    solution: Array
+    residual: Array
+    direction: Array
+    negative: Array  # Whether the curvature along `direction` is.
+    steps: Array
+
+
+def _conjugate_gradients(times: Callable[[Array], Array], target: Array) -> _Conjugate:
+    """Solve times(x) = target to half the digits, or stop at a direction of negative curvature."""
+    unit = jnp.where(target.any(), jnp.abs(target).max(), 1)
+    target = target / unit
+    goal = epsilon(target) * (target @ target)
+    most = min(4 * len(target), _MOST_CONJUGATE_STEPS)
+
+    def unfinished(state: _Conjugate) -> Array:
+        return ~state.negative & (state.residual @ state.residual > goal) & (state.steps < most)
+
+    def advance(state: _Conjugate) -> _Conjugate:
+        image, squared = times(state.direction), state.residual @ state.residual
+        curvature = state.direction @ image
+        negative = curvature <= 0
+        length = jnp.where(negative, 0, squared / curvature)
+        residual = state.residual - length * image
+        following = residual + (residual @ residual) / squared * state.direction
+        direction = jnp.where(negative, state.direction, following)
+        solution = state.solution + length * state.direction
+        return _Conjugate(solution, residual, direction, negative, state.steps + 1)
+
+    last = loop(
+        unfinished, advance, _Conjugate(0 * target, target, target, jnp.bool(False), jnp.int32(0))
+    )
+    return last._replace(solution=last.solution * unit)

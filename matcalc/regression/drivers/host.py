@@ -1,0 +1,170 @@
+"""Rows in host memory or in a memory-mapped file, fed to a summary in blocks from Python.
+
+On a CPU the summary runs in NumPy, so nothing is compiled and JAX's backend is never started. An
+accelerator gets blocks of one fixed size, so a new row count compiles nothing.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from contextvars import copy_context
+from functools import cache, lru_cache, reduce
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
+from matcalc.optimize.progress import Progress
+from matcalc.regression.drivers.rows import FEWEST_BLOCK_ROWS, Block, Rows, Summary, add, block_rows
+
+_FEW_ENTRIES = 2**18  # Up to here the rows are one block, and not worth sending to an accelerator.
+_CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
+_LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
+_LONGEST_RUN = 16  # Blocks that a thread takes at once.
+_MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
+_NARROW = 12  # Columns. NumPy's inner loops are slow when short, so these are laid out by column.
+_THREADED = 48  # Columns. From here on BLAS spreads a product over the cores by itself.
+_WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
+
+
+class HostRows(Rows):
+    """Rows on the host. Summaries come back as NumPy arrays. `check` refuses NaN in X."""
+
+    dtype = FLOAT64
+
+    def __init__(
+        self, data: Block, resolution: Array | float, check: Callable[[], None], mapped: bool
+    ) -> None:
+        self.data, self.resolution, self._check, self._mapped = data, resolution, check, mapped
+        self.count, self._columns = len(data.X), self.features + data.targets.shape[1]
+        few = self.count * self._columns <= _FEW_ENTRIES or self.count <= self._columns
+        self._whole = self._slice(0, self.count) if few else None
+
+    def holding(self, data: Block) -> Self:
+        return type(self)(data, self.resolution, self._check, False)
+
+    def fold(
+        self,
+        summarise: Callable[..., Summary],
+        *parameters: Any,
+        merge: Callable[[Summary, Summary], Summary] = add,
+    ) -> Summary:
+        if self._whole is not None:
+            return summarise(self._whole, *parameters)
+        if on_cpu():
+            summaries = self._numpy_summaries(lambda b: summarise(b, *parameters), merge)
+        else:
+            summaries = self._compiled_summaries(_compiled(summarise), parameters)
+        with closing(summaries):
+            return reduce(merge, summaries)
+
+    def _numpy_summaries(
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Generator[Summary, None, None]:
+        """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
+        length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
+        if self._columns >= _WIDE:
+            length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
+        runs = self.count // length // _LONGEST_RUN
+        run = length * min(max(runs, 1), _LONGEST_RUN)
+        threads = min(_thread_count(), max(runs, 2)) if self._columns < _THREADED else 1
+
+        def summarise_run(start: int) -> Summary:
+            starts = range(start, min(start + run, self.count), length)
+            return reduce(merge, (summarise(self._slice(first, length)) for first in starts))
+
+        return _in_threads(summarise_run, self._starts(run), threads)
+
+    def _compiled_summaries(
+        self, summarise: Callable[..., Summary], parameters: tuple
+    ) -> Generator[Summary, None, None]:
+        """Each block is staged, padded with absent rows, while the device works on the last."""
+        length = min(block_rows(self._columns), 1 << (self.count - 1).bit_length())
+        pending = deque[Summary]()
+
+        def padded(values: np.ndarray) -> np.ndarray:
+            return np.pad(values, [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1))
+
+        for start in self._starts(length):
+            with host_precision():
+                parameters = jax.device_put(parameters)
+                block = jax.tree.map(padded, self._slice(start, length))
+                pending.append(summarise(block, *parameters))
+            if len(pending) == 2:
+                yield jax.tree.map(np.array, pending.popleft())
+        yield jax.tree.map(np.array, pending.popleft())
+
+    def map(self, function: Callable[[Block], Array]) -> Array:
+        length = block_rows(self._columns)
+        return np.concatenate([function(self._slice(at, length)) for at in self._starts(length)])
+
+    def _starts(self, length: int) -> Iterator[int]:
+        with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
+            for start in range(0, self.count, length):
+                yield start
+                progress.advance(min(length, self.count - start))
+
+    def _slice(self, start: int, length: int) -> Block:
+        X, targets, weights, *others = _picked(self.data, slice(start, start + length))
+        # Changing the layout costs a copy, which pays sooner for the many passes of a small fit.
+        order: Any = "F" if self._columns <= _NARROW * (3 if self.small else 1) else "K"
+        block = Block(np.asarray(X, float, order), np.asarray(targets, float), weights, *others)
+        if weights is None:
+            return block._replace(weights=np.ones(len(targets)))
+        return block._replace(weights=np.asarray(weights, float)).cleaned()
+
+    def sample(self, count: int) -> Self:
+        # An odd stride does not fall into step with data that alternate.
+        stride = (self.count // count - 1) | 1
+        if stride < 3 or self._whole is not None:
+            return self
+        return self.holding(_picked(self.data, slice(None, None, stride)))
+
+    def require_finite(self) -> None:
+        self._check()
+
+
+def _picked(block: Block, rows: slice) -> Block:
+    return Block._make(None if part is None else part[rows] for part in block)
+
+
+@lru_cache(maxsize=64)
+def _compiled(summarise: Callable[..., Summary]) -> Callable[..., Summary]:
+    def precise(block: Block, *parameters: Any) -> Summary:
+        with full_precision():
+            return summarise(block, *parameters)
+
+    return jax.jit(precise)
+
+
+@cache
+def _blas() -> list:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _thread_count() -> int:
+    """As many threads as BLAS would use, so that OMP_NUM_THREADS and its like are respected."""
+    counts = [library.num_threads for library in _blas()]
+    return min(max(counts, default=os.cpu_count() or 1), _MOST_THREADS)
+
+
+def _in_threads(
+    function: Callable[[int], Summary], items: Iterable[int], threads: int
+) -> Generator[Summary, None, None]:
+    """`map`, in order. Few items are begun ahead, so memory stays flat and Ctrl-C acts at once."""
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Summary]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

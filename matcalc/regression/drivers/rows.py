@@ -1,0 +1,113 @@
+"""What a solver sees of the data: rows that it can summarise block by block.
+
+A model is a pure summary of one `Block`, a merge of two summaries, and a solve.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from typing import Any, NamedTuple, Self, TypeVar
+
+import jax
+import numpy as np
+
+from matcalc.arrays import Array, namespace, on_cpu
+from matcalc.optimize.control import known_true
+
+Summary = TypeVar("Summary")
+
+SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
+FEWEST_BLOCK_ROWS = 1024
+_BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
+_BLOCK_ENTRIES_ACCELERATOR = 2**25
+
+
+class Block(NamedTuple):
+    """Rows of data. In the blocks that a summary gets, `weights` is never None."""
+
+    X: Array
+    targets: Array  # A column for each target of least squares, which is scaled as X is.
+    weights: Any  # Zero for a row that is absent.
+    response: Any = None  # The y of any other loss. A class is its position among the classes.
+    offset: Any = None
+    groups: Any = None
+
+    def only(self, kept: Array) -> "Block":
+        """This block, with the rows that are not `kept` made absent."""
+        return self._replace(weights=namespace(kept).where(kept, self.weights, 0))
+
+    def cleaned(self) -> "Block":
+        """This block, with zero for each NaN or infinity in an absent row."""
+        if known_true((present := self.weights != 0).all()):
+            return self
+        xp = namespace(self.X)
+        return jax.tree.map(lambda v: xp.where(present | xp.isfinite(v.T), v.T, 0).T, self)
+
+
+def add(left: Summary, right: Summary) -> Summary:
+    """The merge of summaries that are sums over rows. NumPy adds into `left`."""
+    return jax.tree.map(operator.iadd, left, right)
+
+
+def block_rows(columns: int) -> int:
+    """The rows in one compiled block: a power of two that suits the default device."""
+    entries = _BLOCK_ENTRIES_CPU if on_cpu() else _BLOCK_ENTRIES_ACCELERATOR
+    return max(1 << (entries // max(columns, 1) - 1).bit_length(), FEWEST_BLOCK_ROWS)
+
+
+class Rows(ABC):
+    """Data that can be summarised block by block."""
+
+    data: Block
+    count: int
+    dtype: np.dtype  # To compute in.
+    resolution: Array | float  # The relative spacing of the numbers that X came in, by column.
+    origin: Array | None = None  # What the gate has subtracted from each row of [X targets].
+    rescues = True  # Whether to solve for huge rows, or only to notice them.
+    fits: int = 1  # In the `vmap` that this fit belongs to.
+
+    @property
+    def features(self) -> int:
+        return self.data.X.shape[1]
+
+    @property
+    def small(self) -> bool:
+        """Whether twice the working precision is affordable."""
+        return self.count * self.features <= SMALL
+
+    @abstractmethod
+    def fold(
+        self,
+        summarise: Callable[..., Summary],
+        *parameters: Any,
+        merge: Callable[[Summary, Summary], Summary] = add,
+    ) -> Summary:
+        """Merge `summarise(block, *parameters)` over all blocks. `summarise` is hashable."""
+
+    def map(self, function: Callable[[Block], Array]) -> Array:
+        """A function of a block with a result for each row, on all the rows of this shard."""
+        return function(self.data)
+
+    def holding(self, data: Block) -> Self:
+        """Rows like these, with other columns."""
+        other = copy(self)
+        other.data = data
+        return other
+
+    def without_design(self) -> Self:
+        """These rows without X, for a summary that would only waste time on reading it."""
+        return self.holding(self.data._replace(X=self.data.targets[:, :0]))
+
+    def sample(self, count: int) -> Self:
+        """At least `count` evenly spaced rows, or all of them where that is as cheap."""
+        return self
+
+    def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.
+        """Refuse NaN and infinity in X."""
+
+    def solve(
+        self, solver: Callable[..., Summary], update: Callable[..., Summary], *parameters: Any
+    ) -> Summary:
+        """`solver(rows, *parameters)`, differentiated as `update(rows, found, *parameters)`."""
+        return solver(self, *parameters)

@@ -1,0 +1,100 @@
+"""Open the pickles of release 0.1.0, which name that release's private modules and classes.
+
+Importing this registers stand-ins under those names. Each turns itself into today's class.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import reduce
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from matcalc.arrays import is_jax
+from matcalc.regression.data.gate import Schema
+from matcalc.regression.models.lasso import LassoFit, LassoPath
+from matcalc.regression.models.lda import DiscriminantFit
+from matcalc.regression.models.least_squares import LinearFit
+from matcalc.regression.models.logistic import LogisticFit
+from matcalc.regression.models.ridge_path import RidgePath
+from matcalc.regression.models.running import RunningLeastSquares, Seen
+from matcalc.regression.numerics.moments import merge_moments
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.numerics.triangles import Triangle
+from matcalc.regression.results.inference import Geometry
+from matcalc.regression.results.storage import FORMAT, plain, restore
+
+State = dict[str, Any]
+
+
+def _linear_fit(old: State) -> State:
+    scaling, inverse, curvature = old.pop("_geometry")
+    # The fit kept the residuals' deviation in the data's units, and NaN if it interpolates.
+    batch = np.shape(old["converged"])
+    unit = scaling.unit[..., scaling.features :] * np.asarray(scaling.weight_unit)[..., None] ** 0.5
+    deviation = np.reshape(old["residual_std"], (*batch, -1)) / unit
+    loss = np.nan_to_num(deviation**2 * np.asarray(old["dof"])[..., None] / 2)
+    geometry = Geometry(
+        scaling, old.pop("_theta"), inverse, curvature, deviation, scaling.weight, loss
+    )
+    return old | {"geometry": geometry, "centred": np.full(batch, old["has_intercept"])}
+
+
+def _discriminant_fit(old: State) -> State:
+    return old | {"centre": np.einsum("...k,...kp->...p", old["priors"], old["means"])}
+
+
+def _running(old: State) -> State:
+    seen, triangles = old["_seen"], list(old["_triangles"])
+    if seen is not None:
+        moments = [part.moments() for part in triangles if not old["intercept"]]
+        seen = Seen(
+            Schema(seen.features, seen.targets, seen.names),
+            seen.dtype.name,
+            seen.on_host,
+            seen.resolution,
+            reduce(merge_moments, moments) if moments else None,
+            triangles,
+            [],
+        )
+    return {"intercept": old["intercept"], "seen": seen}
+
+
+_MIGRATIONS: dict[str, Callable[[State], State]] = {
+    "LinearFit": _linear_fit,
+    "LogisticFit": lambda old: old | {"geometry": None},
+    "DiscriminantFit": _discriminant_fit,
+}
+
+
+def _migrate(stored: object, old: State) -> None:
+    name = type(stored).__name__
+    if isinstance(stored, RunningLeastSquares):
+        state = _running(old)
+    else:
+        members = _MIGRATIONS.get(name, dict)(dict(old))
+        members = {key.lstrip("_"): value for key, value in members.items()}
+        state = {"members": members, "on_device": is_jax(old["coef"])}
+    new = restore(FORMAT, name, plain(state))
+    vars(stored).update(vars(new))
+    object.__setattr__(stored, "__class__", type(new))
+
+
+def _register(module: str, *stored: type, **others: type) -> None:
+    stand_in = ModuleType(f"matcalc.regression.{module}", __doc__)
+    classes = {
+        cls.__name__: type(cls.__name__, (cls,), {"__setstate__": _migrate}) for cls in stored
+    }
+    vars(stand_in).update(classes | others)
+    sys.modules[stand_in.__name__] = stand_in
+
+
+_register("linear_fit", LinearFit)
+_register("logistic_fit", LogisticFit)
+_register("discriminant", DiscriminantFit)
+_register("lasso_fit", LassoFit, LassoPath)
+_register("spectrum", RidgePath)
+_register("streaming", RunningLeastSquares, _Seen=SimpleNamespace)
+_register("reduction", Triangle=Triangle)
+_register("frame", Frame=Scaling)

@@ -1,0 +1,249 @@
+"""Linear discriminant analysis.
+
+Factorising the design behind the classes' indicators gives their means in the first rows, and
+the scatter within the classes in the rest. So this is the reduction of least squares again.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
+from matcalc.errors import InputError
+from matcalc.optimize.control import Flag, known_true, negated
+from matcalc.optimize.dense import cholesky, invert_triangle, norms, thin_svd
+from matcalc.optimize.options import read_count, read_fraction
+from matcalc.regression.data.gate import read_data
+from matcalc.regression.data.labels import with_classes
+from matcalc.regression.data.parameters import read_parameter
+from matcalc.regression.data.tables import by_label, describe_columns
+from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics import kernels
+from matcalc.regression.numerics.reduction import reduce_rows
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.results.classifier import ClassifierFit
+from matcalc.regression.results.fit import coefficients, delivered, fit_class, warn_of_dependence
+from matcalc.regression.results.summary import Summary
+
+_PRIORS_ROUNDING = 1e-5  # Priors typed to six digits, or held in float32, sum to 1 within this.
+_VISIBLE_GAP = 0.4  # A power of eps. A smaller gap between means is an error of the projection.
+
+
+@fit_class
+class DiscriminantFit(ClassifierFit):
+    """A fit of Gaussian classes that share a covariance.
+
+    `means` has a row for each class. The columns of `scalings` are the discriminant directions,
+    and `explained_variance_ratio` their shares of the variance between the classes.
+    """
+
+    means: Array
+    priors: Array
+    scalings: Array
+    explained_variance_ratio: Array
+    rows: Array
+    _centre: Array  # The mean of the classes' means, relative to any origin.
+
+    def transform(self, X: ArrayLike, components: int | None = None) -> Array:
+        """Project rows on the first discriminant directions. Within a class the variance is 1."""
+        available = self.scalings.shape[-1]
+        count = available if components is None else read_count(components, "components")
+        if count > available:
+            raise InputError(f"components is {count}, but this fit has only {available}.")
+        return self._per_row(lambda fit, X: (X - fit._centre) @ fit.scalings[:, :count], X)
+
+    def summary(self) -> Summary:
+        """The priors, and the coefficients of the classes' scores."""
+        facts: dict[str, object] = {
+            "rows": self.rows,
+            "priors": self.priors,
+            "shares of the variance between classes": self.explained_variance_ratio,
+        }
+        return self._plain_summary("Linear discriminant analysis", facts)
+
+
+def lda(
+    X: ArrayLike,
+    y: ArrayLike,
+    priors: ArrayLike | None = None,
+    shrinkage: float = 0.0,
+    *,
+    weights: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+) -> DiscriminantFit:
+    """Fit Gaussian classes with one covariance, by maximum likelihood.
+
+    `priors` are the classes' probabilities, by default their shares of the rows. A dict or a
+    Series is matched by label. `shrinkage`,
+    from 0 to 1, replaces the covariance S by (1 − shrinkage) S + shrinkage tr(S)/p I. It is
+    needed when columns outnumber rows, or when one is constant within each class: that is an
+    error, since the classes would be infinitely far apart. `weights` and `classes` are as for
+    `logistic`.
+    """
+    shrinkage = read_fraction(0.0 if shrinkage is None else shrinkage, "shrinkage")
+    traced = priors if is_traced(priors) else None
+    data, labels = with_classes(read_data(X, y, weights, traced, labelled=True), y, classes)
+    solver, shares = _Discriminant(len(labels), shrinkage), _read_priors(priors, labels)
+    fit, status = data.centred(True).fit(solver, shares)
+    if known_true(status.perfect.any()):
+        columns = describe_columns(
+            np.flatnonzero(jax.device_get(status.perfect)), data.schema.names
+        )
+        remedy = "Use logistic with a penalty" if shrinkage else "Pass shrinkage, such as 0.1"
+        raise InputError(
+            f"The classes are separated perfectly by {columns}: a combination of those does not "
+            f"vary within the classes, so the covariance is singular. {remedy}, or drop a column."
+        )
+    fit = delivered(replace(fit, _classes=labels), data, status.swamped)
+    if not shrinkage:
+        warn_of_dependence(fit, status.rank, status.dependent)
+    return fit
+
+
+def _read_priors(priors: ArrayLike | None, classes: tuple[Hashable, ...]) -> Array | None:
+    if priors is None:
+        return None
+    wanted = f"a vector with an entry for each of the {len(classes)} classes"
+    values = read_parameter(by_label(priors, "priors", classes), "priors", 1, wanted)
+    if len(values) != len(classes):
+        raise InputError(f"priors has shape {values.shape}, and must be {wanted}.")
+    if known_true((values.min() <= 0) | (abs(values.sum() - 1) > _PRIORS_ROUNDING)):
+        raise InputError(f"priors are {values}, and must be positive and sum to 1.")
+    return values
+
+
+class _Status(NamedTuple):
+    scaling: Scaling
+    rank: Array
+    dependent: Array
+    perfect: Array  # For each column, whether the means differ where the classes do not vary.
+    swamped: Flag
+
+
+class _Scores(NamedTuple):
+    """The model of the rows as the solver saw them, relative to any origin."""
+
+    parameters: Array
+    centre: Array
+    means: Array
+    priors: Array
+    scalings: Array
+    explained_variance_ratio: Array
+
+
+class _Whitening(NamedTuple):
+    """Rows times S and times S', where SS' is the inverse of the scaled covariance."""
+
+    forward: Callable[[Array], Array]
+    back: Callable[[Array], Array]
+
+    @staticmethod
+    def by(inverse: Array) -> "_Whitening":
+        return _Whitening(lambda rows: rows @ inverse, lambda rows: rows @ inverse.T)
+
+
+@dataclass(frozen=True)
+class _Discriminant:
+    """The solver, from rows to a fit."""
+
+    classes: int
+    shrinkage: float
+
+    def __call__(self, rows: Rows, priors: Array | None) -> tuple[DiscriminantFit, _Status]:
+        found, status = rows.solve(self._solve, self._nearby, priors)
+        valid = negated(status.perfect.any() | status.swamped)
+        fit = DiscriminantFit(
+            **coefficients(found.parameters, 1, valid, rows.origin),
+            means=found.means if rows.origin is None else found.means + rows.origin,
+            priors=found.priors,
+            scalings=found.scalings,
+            explained_variance_ratio=found.explained_variance_ratio,
+            rows=status.scaling.count,
+            _centre=found.centre,
+        )
+        return fit, status
+
+    def _solve(self, rows: Rows, priors: Array | None) -> tuple[_Scores, _Status]:
+        classes = self.classes
+        reduction = reduce_rows(rows, classes, graded=False)
+        scaling, design = reduction.scaling, reduction.design
+        inverse = reduction.inverse_factor[classes:, classes:]
+        xp, roots = namespace(design), design.diagonal()[:classes]
+        totals, means = roots**2, design[:classes, classes:] / roots[:, None]
+        within, sizes = design[classes:, classes:], norms(design)[classes:]
+        gaps = (means - totals @ means / totals.sum()) * roots[:, None]
+        if self.shrinkage:
+            whitening = self._shrunk(scaling, within / xp.sqrt(totals.sum()))
+            unexplained = xp.where((reduction.rank > classes), 0, gaps)
+        else:
+            whitening = _Whitening.by(inverse * xp.sqrt(totals.sum()))
+            unexplained = (
+                gaps - gaps @ inverse @ (within @ inverse).T @ within
+            ) * reduction.dependent
+        floor = (
+            epsilon(design) ** _VISIBLE_GAP * sizes + rows.resolution * xp.abs(scaling.offset) * 16
+        )
+        perfect = (norms(unexplained) > floor) & ~reduction.swamped
+        rank = reduction.rank - classes + 1
+        status = _Status(scaling, rank, reduction.dependent, perfect, reduction.swamped)
+        return _scores(scaling, totals, means, whitening, priors), status
+
+    def _shrunk(self, scaling: Scaling, deviations: Array) -> _Whitening:
+        """The shrunk covariance is a multiple of I outside the span of the few `deviations`."""
+        unit = scaling.x_unit / scaling.x_unit.max()
+        _, values, vectors = thin_svd(deviations * unit)
+        level = self.shrinkage * (values @ values) / scaling.features
+        level = namespace(level).where(level > 0, level, 1)
+        gains = ((1 - self.shrinkage) * values**2 + level) ** -0.5 - level**-0.5
+
+        def whiten(rows: Array) -> Array:
+            return rows * level**-0.5 + (rows @ vectors * gains) @ vectors.T
+
+        return _Whitening(lambda rows: whiten(rows * unit), lambda rows: whiten(rows) * unit)
+
+    def _nearby(self, rows: Rows, found: tuple, priors: Array | None) -> tuple[_Scores, _Status]:
+        """The textbook's formulas, which JAX can differentiate."""
+        scaling = found[1].scaling
+        gram, classes = rows.fold(_moments, scaling), scaling.leading
+        totals = gram.diagonal()[:classes]
+        means = gram[:classes, classes:] / totals[:, None]
+        covariance = (gram[classes:, classes:] - means.T * totals @ means) / totals.sum()
+        if self.shrinkage:
+            unit = scaling.x_unit / scaling.x_unit.max()
+            level = self.shrinkage * (covariance.diagonal() @ unit**2) / scaling.features
+            covariance = (1 - self.shrinkage) * covariance + jnp.diag(level / unit**2)
+        whitening = _Whitening.by(invert_triangle(cholesky(covariance)))
+        return _scores(scaling, totals, means, whitening, priors), found[1]
+
+
+def _scores(
+    scaling: Scaling, totals: Array, means: Array, whitening: _Whitening, priors: Array | None
+) -> _Scores:
+    xp = namespace(means)
+    priors = totals / totals.sum() if priors is None else priors / priors.sum()
+    centre = priors @ means
+    white = whitening.forward(means - centre)
+    coef = whitening.back(white)
+    intercept = xp.log(priors) - (white * white).sum(1) / 2 - coef @ (centre + scaling.offset)
+    parameters = xp.concatenate([intercept[None], (coef / scaling.x_unit).T])
+
+    count = min(len(means) - 1, white.shape[1])
+    _, values, vectors = thin_svd(white * xp.sqrt(priors)[:, None])
+    vectors = vectors[:, :count] * xp.where(white[-1] @ vectors[:, :count] < 0, -1, 1)
+    return _Scores(
+        parameters[:, 1:] - parameters[:, :1] if len(means) == 2 else parameters,
+        centre * scaling.x_unit + scaling.centre,
+        means * scaling.x_unit + scaling.centre,
+        priors,
+        (whitening.back(vectors.T) / scaling.x_unit).T,
+        values[:count] ** 2 / (values @ values),
+    )
+
+
+def _moments(block: Block, scaling: Scaling) -> Array:
+    design = scaling.scaled(block.X, None, block.response)
+    return kernels.weighted_gram(design, block.weights / scaling.weight_unit)

@@ -1,0 +1,205 @@
+"""Ridge regression for every penalty at once, and the choice of one by leave-one-out.
+
+In the coordinates z of a `Spectrum`, the solution is t/(1 + α σ²).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from matcalc.arrays import Array, ArrayLike, epsilon, namespace
+from matcalc.errors import InputError
+from matcalc.optimize.control import Flag, each, known_false, known_true, select
+from matcalc.optimize.dense import norms
+from matcalc.optimize.options import read_flag
+from matcalc.regression.data.gate import Data, read_data
+from matcalc.regression.data.parameters import read_penalties
+from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.models.least_squares import are_exact, doubtful_rows
+from matcalc.regression.numerics import huge_rows, kernels
+from matcalc.regression.numerics.factorisation import Reduction
+from matcalc.regression.numerics.reduction import reduce_rows
+from matcalc.regression.numerics.sandwich import is_doubtful, is_rounding
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.numerics.spectrum import Spectrum, spectrum_of
+from matcalc.regression.results.fit import (
+    PathFit,
+    RegressionFit,
+    coefficients,
+    delivered,
+    fit_class,
+    path_members,
+)
+from matcalc.regression.results.summary import Summary
+
+_DEFAULT_PENALTIES = 100
+_HEAVIEST, _LIGHTEST = 1e3, 1e-4  # Default penalties, over the extreme squared singular values.
+_DOMINANT = 1e6  # A penalty, as a multiple of its column's sum of squares.
+
+
+@fit_class
+class RidgePath(PathFit, RegressionFit):
+    """Ridge fits along `alphas`. `coef` and `predict` are those of the best, at `alpha`.
+
+    `loo_errors` is the weighted mean of the squared leave-one-out residuals at each penalty,
+    averaged over the targets.
+    """
+
+    alpha: Array
+    loo_errors: Array
+
+    def summary(self) -> Summary:
+        """The coefficients at the penalty that leave-one-out chose."""
+        facts: dict[str, object] = {
+            "penalties tried": len(self.alphas),
+            "best alpha": self.alpha,
+            "leave-one-out mean squared error": self.loo_errors.min(),
+        }
+        return self._plain_summary("Ridge path", facts)
+
+
+def ridge_path(
+    X: ArrayLike,
+    y: ArrayLike,
+    alphas: ArrayLike | None = None,
+    intercept: bool = True,
+    weights: ArrayLike | None = None,
+) -> RidgePath:
+    """Fit `ridge` at each of `alphas` from one factorisation, and choose by leave-one-out.
+
+    By default there are 100 penalties, from one that flattens the fit to one that barely acts.
+    """
+    penalties, solver = read_penalties(alphas), _Solver(int(read_flag(intercept, "intercept")))
+    data = read_data(X, y, weights, penalties).centred(intercept)
+    path, found = data.fit(solver, penalties)
+    # Where the fit interpolates, every leverage is 1 exactly.
+    interpolates = path.converged & (found.rank == found.scaling.count)
+    if known_true((found.doubtful > 0) & ~interpolates & ~found.swamped):
+        rows = doubtful_rows(data, found.scaling, found.basis)
+        if not (path.converged and are_exact(data, rows, solver.leading, found.rank)):
+            squares = found.squares[0] + sum(_refitted(solver, data, found, row) for row in rows)
+            path = _chosen(found, squares, data.origin)
+    return delivered(path, data, found.swamped)
+
+
+class _Found(NamedTuple):
+    """The solutions, and Σ w (leave-one-out residual)² for each scaled target and penalty."""
+
+    scaling: Scaling
+    basis: Array
+    rank: Array
+    alphas: Array
+    parameters: Array
+    squares: Array  # That of the other rows, and then that of the rows of doubtful leverage.
+    doubtful: Array
+    swamped: Flag
+
+
+def _refitted(solver: "_Solver", data: Data, found: _Found, row: int) -> Array:
+    """One row's `squares`, from the path without it. Its leverage is too near 1 to give them."""
+    without, scaling = data.without([row]).fit(solver, found.alphas)[0], found.scaling
+    X, targets, weights = data.block[:3]
+    predicted = without.predict_path(np.asarray(X[row : row + 1])).reshape(len(found.alphas), -1)
+    errors = (np.asarray(targets[row], float) - np.asarray(predicted)) / scaling.y_unit
+    return errors.T**2 * (1 if weights is None else weights[row]) / scaling.weight_unit
+
+
+def _chosen(found: _Found, squares: Array, origin: Array | None) -> RidgePath:
+    xp, scaling, largest = namespace(squares), found.scaling, found.scaling.y_unit.max()
+    relative = (scaling.y_unit / largest) ** 2 @ squares / len(squares)
+    converged, best = ~found.swamped & ~xp.isnan(relative).any(), xp.argmin(relative)
+    whole = coefficients(found.parameters, scaling.leading, converged, origin)
+    errors = relative * largest**2 / scaling.mass
+    return RidgePath(
+        **path_members(whole, best),
+        alphas=found.alphas,
+        alpha=found.alphas[best],
+        loo_errors=errors,
+    )
+
+
+@dataclass(frozen=True)
+class _Solver:
+    leading: int
+
+    def __call__(self, rows: Rows, alphas: Array | None) -> tuple[RidgePath, _Found]:
+        found = rows.solve(self._solve, _refuse_derivative, alphas)
+        return _chosen(found, found.squares.sum(axis=0), rows.origin), found
+
+    def _solve(self, rows: Rows, alphas: Array | None) -> _Found:
+        reduction = reduce_rows(rows, self.leading)
+        scaling, spectrum = reduction.scaling, spectrum_of(reduction)
+        xp, values = namespace(spectrum.basis), spectrum.values / scaling.weight_unit**0.5
+        alphas = _spanning(values) if alphas is None else alphas
+        # Beyond 1/eps⁴ any stiffness holds its z at zero, and might overflow.
+        stiffness = xp.minimum((xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -4)
+        kept = 1 / (1 + stiffness)
+        arguments = scaling, spectrum, stiffness * kept, huge_rows.entry_limits(rows)
+        squares, doubtful = rows.fold(_leave_one_out, *arguments)
+        theta = xp.tensordot(spectrum.basis, kept[:, :, None] * spectrum.targets[:, None], 1)
+        theta = select(reduction.graded, theta, _mended(reduction, spectrum, alphas, kept, theta))
+        parameters, rank = scaling.in_data_units(theta), reduction.rank
+        return _Found(
+            scaling, spectrum.basis, rank, alphas, parameters, squares, doubtful, reduction.swamped
+        )
+
+
+def _mended(
+    reduction: Reduction, spectrum: Spectrum, alphas: Array, kept: Array, theta: Array
+) -> Array:
+    """θ by parameter, penalty and target, after Newton steps that mend cancelled entries."""
+    xp, design, basis = namespace(kept), reduction.design, spectrum.basis
+    stiffness = reduction.scaling.penalties(1.0)[:, None, None] * alphas[:, None]
+    dominant = stiffness > _DOMINANT * (norms(design) ** 2)[:, None, None]
+    targets = xp.tile(reduction.targets, len(alphas))
+
+    def gradient(theta: Array) -> Array:
+        columns = theta.reshape(len(theta), -1)
+        return kernels.half_gradients(design, targets, columns).reshape(theta.shape)
+
+    for _ in range(2):
+        rotated = xp.tensordot(basis.T, gradient(theta) + stiffness * theta, 1)
+        step = xp.tensordot(basis, kept[:, :, None] * rotated, 1)
+        theta = theta - xp.where(xp.isfinite(step), step, 0)
+    # Where the penalty dominates, the optimality condition gives a tiny entry with all its digits.
+    return xp.where(dominant, -gradient(theta) / xp.where(dominant, stiffness, 1), theta)
+
+
+def _refuse_derivative(*_: object) -> _Found:
+    raise InputError("ridge_path picks from a grid, and has no gradient. Differentiate ridge.")
+
+
+def _spanning(values: Array) -> Array:
+    """Decreasing penalties that span the squared singular values of the design, 1/values²."""
+    xp, limits = namespace(values), np.finfo(values.dtype)
+    largest = xp.where(values.any(), values.max(), 1)
+    smallest = xp.where(values > epsilon(values) * largest, values, largest).min()
+    ends = xp.stack([_HEAVIEST / smallest**2, _LIGHTEST / largest**2])
+    ends = xp.clip(ends, limits.tiny, limits.max / 4)
+    return xp.geomspace(*ends, _DEFAULT_PENALTIES, dtype=values.dtype)
+
+
+def _leave_one_out(
+    block: Block, scaling: Scaling, spectrum: Spectrum, removed: Array, limits: Array
+) -> tuple[Array, Array]:
+    """Σ w (r/(1 − h))², given the share of each z that a penalty removes; and a count."""
+    xp, table, size = namespace(block.X), scaling.table(block), scaling.parameters
+    rotated, targets = table[:, :size] @ spectrum.basis, table[:, size:]
+    # Both are their least-squares value plus what the penalty adds, so neither cancels. A row
+    # that least squares fits exactly has none of the first, but a huge row only seems to be one.
+    squares = rotated * rotated
+    slack = 1 - squares.sum(axis=1, keepdims=True)
+    doubtful, exact = is_doubtful(slack), is_rounding(slack)
+    slack = xp.where(exact, 0, slack) + squares @ removed
+    residuals = xp.where(exact, 0, targets - rotated @ spectrum.targets)
+
+    def for_target(residual: Array, z: Array) -> Array:
+        ratios = (residual[:, None] + rotated @ (removed * z[:, None])) / slack
+        if not known_false(doubtful.any()):
+            unknown = xp.any(exact[:, 0] & huge_rows.is_huge(block, limits))
+            rest = xp.where(unknown, np.nan, xp.where(doubtful, ratios**2, 0).sum(axis=0))
+            return xp.stack([xp.where(doubtful, 0, ratios**2).sum(axis=0), rest])
+        return xp.stack([xp.einsum("ij,ij->j", ratios, ratios), 0 * removed[0]])
+
+    return each(for_target, residuals, spectrum.targets).mT, doubtful.sum()

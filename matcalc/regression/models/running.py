@@ -1,0 +1,248 @@
+"""Least squares in one pass over data that arrive in chunks."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from matcalc.arrays import Array, ArrayLike, device_of, is_jax, is_traced, to_device
+from matcalc.errors import InputError
+from matcalc.optimize.dense import norms
+from matcalc.optimize.options import read_flag
+from matcalc.regression.data.gate import Data, Schema, read_data
+from matcalc.regression.data.parameters import read_penalty
+from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.models.least_squares import LinearFit, linear_fit
+from matcalc.regression.numerics import huge_rows
+from matcalc.regression.numerics.factorisation import from_triangle
+from matcalc.regression.numerics.moments import Moments, merge_moments, moments_of
+from matcalc.regression.numerics.quadratic import solution_of
+from matcalc.regression.numerics.reduction import split
+from matcalc.regression.numerics.refinement import unrefined
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.numerics.triangles import Triangle, merge, triangle_of
+from matcalc.regression.results.fit import delivered, warn_of_dependence
+from matcalc.regression.results.storage import reduced
+
+_DEVICE_ROUNDING = 32  # Of a factorisation on a device, in units of its precision.
+
+
+class Seen(NamedTuple):
+    """All that is kept of some chunks."""
+
+    schema: Schema
+    dtype: str
+    on_host: bool
+    resolution: Array | float
+    moments: Moments | None  # With an intercept, the triangles hold them.
+    triangles: list[Triangle]
+    huge: list[Triangle]  # That of the rows that dwarf the others, if there are any.
+
+
+class RunningLeastSquares:
+    """Least squares or ridge regression of chunks of rows, in one pass and as accurately as QR.
+
+    It keeps triangular factors, never rows. Threads may share it, and it can be pickled and
+    merged across processes.
+
+    >>> running = RunningLeastSquares()
+    >>> running = running.update([[0.0], [1.0]], [1.0, 3.0]).update([[2.0]], [5.0])
+    >>> running.fit().coef.round(9)
+    array([2.])
+    """
+
+    def __init__(self, intercept: bool = True) -> None:
+        self.intercept = read_flag(intercept, "intercept")
+        self._seen: Seen | None = None
+        self._device: Any = None
+        self._lock = threading.Lock()
+
+    @property
+    def rows(self) -> int:
+        """The number of rows of positive weight so far."""
+        seen = self._seen
+        return sum(int(part.scaling.count) for part in seen.triangles + seen.huge) if seen else 0
+
+    def __repr__(self) -> str:
+        return f"RunningLeastSquares(intercept={self.intercept}, rows={self.rows})"
+
+    def __reduce__(self) -> tuple:
+        return reduced(self, {"intercept": self.intercept, "seen": self._seen})
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> Self:
+        running = cls(state["intercept"])
+        if (seen := state["seen"]) is not None:
+            parts = {
+                name: [Triangle(Scaling(**part["scaling"]), part["factor"]) for part in seen[name]]
+                for name in ("triangles", "huge")
+            }
+            moments = seen["moments"] and Moments(**seen["moments"])
+            running._seen = Seen(
+                **seen | parts | {"schema": Schema(**seen["schema"]), "moments": moments}
+            )
+        return running
+
+    def update(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Add a chunk of any size, and return this object. A rejected chunk changes nothing.
+
+        The columns of data frames are matched by name to those of the first chunk.
+        """
+        if is_traced(X, y, weights):
+            raise InputError("update() keeps state, so call it outside jit, grad and vmap.")
+        before = self._seen
+        if before is not None:
+            _refuse_new_columns(X, "X", before.schema.names)
+            _refuse_new_columns(y, "y", before.schema.target_names)
+        device = device_of(X, y, weights)
+        data = read_data(X, y, weights, fitted=before and before.schema, may_be_empty=True)
+        if not len(data.block.X):
+            return self
+        chunk = _summarised(data, int(self.intercept))
+        with self._lock:
+            if before is not None or self._seen is None:
+                self._seen = _joined(self._seen, chunk)
+                self._device = self._device or device
+                return self
+        return self.update(X, y, weights)  # Another thread's chunk came first, and set the columns.
+
+    def merge(self, other: "RunningLeastSquares") -> Self:
+        """Add the rows that `other` has seen, leaving it as it is, and return this object."""
+        if not isinstance(other, RunningLeastSquares):
+            raise InputError(f"merge() takes a RunningLeastSquares, not a {type(other).__name__}.")
+        if other.intercept != self.intercept:
+            raise InputError("One of the two has an intercept and the other has none.")
+        with self._lock:
+            if (theirs := other._seen) is not None:
+                self._seen, self._device = (
+                    _joined(self._seen, theirs),
+                    self._device or other._device,
+                )
+        return self
+
+    def fit(self, alpha: ArrayLike = 0.0) -> LinearFit:
+        """The least-squares fit of the rows so far, or with `alpha` their ridge fit."""
+        if (seen := self._seen) is None or not seen.triangles:
+            raise InputError("There are no rows of positive weight yet. Call update(X, y) first.")
+        if is_traced(penalty := read_penalty(alpha)):
+            raise InputError("fit() runs on the host, so alpha cannot be traced. Use ridge.")
+        with np.errstate(all="ignore"):
+            ordinary, huge = seen.triangles[-1], seen.huge
+            for triangle in seen.triangles[-2::-1]:
+                *dwarfing, ordinary = _merged(triangle, ordinary)
+                huge = huge + dwarfing
+            whole = reduce(merge, huge, ordinary)
+            reduction = from_triangle(whole, penalty, seen.resolution)
+            if huge and huge_rows.is_doubtful(reduction):
+                reduction = huge_rows.rescued(
+                    reduction, ordinary, reduce(merge, huge), penalty, True
+                )
+            solution = solution_of(reduction, unrefined(reduction))
+            fit = linear_fit(solution, seen.moments or whole.moments(), penalty, None)
+            nothing = np.empty((0, seen.schema.features))
+            data = Data(Block(nothing, nothing, None), seen.schema, np.dtype(seen.dtype), True)
+            fit = delivered(fit, data, reduction.swamped)
+        if penalty is None:
+            warn_of_dependence(fit, reduction.rank, reduction.dependent)
+        return fit if seen.on_host else to_device(fit, self._device)
+
+
+def _refuse_new_columns(table: object, name: str, known: tuple | None) -> None:
+    if known and (new := [c for c in getattr(table, "columns", ()) if c not in known]):
+        raise InputError(
+            f"{name} has the column {new[0]!r}, which the first chunk lacked. Give every chunk the "
+            "same columns, with zeros for a dummy that has not appeared yet."
+        )
+
+
+@dataclass(frozen=True)
+class _Factorise:
+    leading: int
+
+    def __call__(self, rows: Rows) -> tuple:
+        moments = None if self.leading else moments_of(rows, 0)
+        return (
+            triangle_of(rows, self.leading),
+            huge_rows.entry_limits(rows),
+            moments,
+            rows.resolution,
+        )
+
+    def apart(self, rows: Rows, limits: Array) -> tuple[Triangle, Triangle]:
+        return split(rows, self.leading, limits)
+
+
+def _summarised(data: Data, leading: int) -> Seen:
+    """One chunk's summary, on the host and in float64."""
+    on_host = data.on_host
+    if not is_jax(data.block.X):  # The summary is bound for the host, where X already is.
+        data = replace(data, block=jax.device_get(data.block), on_host=True)
+    triangle, limits, moments, resolution = _widened(data.run(_Factorise(leading)), data)
+    if not np.isfinite(triangle.factor).all():
+        data.require_finite()
+        raise InputError("The chunk overflows its floating-point type. Scale it down.")
+    parts, scaling = [triangle], triangle.scaling
+    with np.errstate(over="ignore"):  # No entry is larger than the norm of its column.
+        lengths = (
+            norms(triangle.factor)[leading:][: scaling.features] + 2 * abs(scaling.offset)
+        ) * scaling.x_unit
+        if (lengths * scaling.weight_unit**0.5 > limits).any():
+            apart = _widened(data.run(_Factorise(leading).apart, limits), data)
+            parts = list(apart) if apart[0].scaling.count else parts
+    if not data.on_host:
+        resolution = np.maximum(resolution, _DEVICE_ROUNDING * np.finfo(data.dtype).eps)
+    parts = [part for part in parts if part.scaling.count]
+    return Seen(data.schema, data.dtype.name, on_host, resolution, moments, parts[:1], parts[1:])
+
+
+def _widened(tree: Any, data: Data) -> Any:
+    if data.on_host:
+        return tree
+    return jax.tree.map(
+        lambda v: v.astype(float if v.dtype.kind == "f" else int), jax.device_get(tree)
+    )
+
+
+def _joined(seen: Seen | None, other: Seen) -> Seen:
+    if seen is None:
+        return other
+    ours, theirs = seen.schema, other.schema
+    named = zip((ours.names, ours.target_names), (theirs.names, theirs.target_names), strict=True)
+    if ours[:2] != theirs[:2] or any(a and b and a != b for a, b in named):
+        raise InputError(
+            f"The columns of X and y are {theirs.names or theirs.features} and "
+            f"{theirs.target_names or theirs.targets}, but earlier they were "
+            f"{ours.names or ours.features} and {ours.target_names or ours.targets}."
+        )
+    moments = [part for part in (seen.moments, other.moments) if part is not None]
+    stack, huge = list(seen.triangles), seen.huge + other.huge
+    for triangle in other.triangles:
+        # Only factors of like size merge, so rounding grows with the logarithm of the chunks.
+        while stack and stack[-1].scaling.count < 2 * triangle.scaling.count:
+            *dwarfing, triangle = _merged(stack.pop(), triangle)
+            huge += dwarfing
+        stack.append(triangle)
+    return Seen(
+        ours._replace(
+            names=ours.names or theirs.names, target_names=ours.target_names or theirs.target_names
+        ),
+        np.promote_types(seen.dtype, other.dtype).name,
+        seen.on_host and other.on_host,
+        np.maximum(seen.resolution, other.resolution),
+        reduce(merge_moments, moments) if moments else None,
+        stack,
+        [reduce(merge, huge)] if huge else [],
+    )
+
+
+def _merged(left: Triangle, right: Triangle) -> list[Triangle]:
+    """The two as one; or if the one with fewer rows would swamp the other, it and the other."""
+    sizes = [(np.abs(s.centre) + s.spread)[: s.features] for s in (left.scaling, right.scaling)]
+    for few, many, (large, small) in ((left, right, sizes), (right, left, sizes[::-1])):
+        dwarfs = ((large / huge_rows.huge_ratio(large) > small) & (small > 0)).sum() > 1
+        if dwarfs and few.scaling.count <= many.scaling.count:
+            return [few, many]
+    return [merge(left, right)]

@@ -1,0 +1,84 @@
+"""Formulas as the solvers call them, and the catalogue's kernels of least squares.
+
+Each formula is compiled for JAX, and exported to NumPy for host arrays. BLAS forms a symmetric
+product in half of XLA's time, and a small fit then has nothing to compile.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+from matcalc.arrays import Array, is_jax, namespace
+from matcalc.identities import losses
+from matcalc.symbolic.formula import Formula
+
+# OpenBLAS keeps a product of up to so many multiplications on the calling thread. A narrow one
+# gains nothing from more threads, and waits long for them on a busy machine.
+_UNTHREADED_PRODUCT = 230_000
+_SHORTEST_SLAB = 96
+
+
+class Kernel:
+    """A formula that runs in the library of its arguments."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    @cached_property
+    def _exported(self) -> tuple[Callable[..., Array], frozenset[str]]:
+        """The NumPy function, and the parameters that it needs."""
+        module: dict[str, Any] = {}
+        exec(self.formula.code("numpy"), module)
+        parameters = inspect.signature(module["f"]).parameters.values()
+        return module["f"], frozenset(p.name for p in parameters if p.default is p.empty)
+
+    def __call__(self, **arrays: Array) -> Array:
+        if is_jax(*arrays.values()):
+            return self.formula(**arrays)
+        function, needed = self._exported
+        return function(**{name: arrays[name] for name in needed})
+
+
+mse, d_mse = Kernel(losses.d_mse.formula), Kernel(losses.d_mse.result)
+d2_mse, d2_weighted_mse = Kernel(losses.d2_mse.result), Kernel(losses.d2_weighted_mse.result)
+d_squares = Kernel(losses.d_squares.result)
+
+
+def gram(matrix: Array) -> Array:
+    """The matrix's transpose times itself: n/2 times the Hessian of the mean squared error."""
+    columns = matrix.shape[1]
+    slab = _UNTHREADED_PRODUCT // (columns * (columns + 1) or 1)
+    if not is_jax(matrix) and _SHORTEST_SLAB <= slab < len(matrix):
+        return reduce(add, (gram(matrix[at : at + slab]) for at in range(0, len(matrix), slab)))
+    product = d2_mse(X=matrix)
+    product *= len(matrix) / 2
+    return product
+
+
+def weighted_gram(matrix: Array, weights: Array) -> Array:
+    """`gram` with a weight of either sign for each row. JAX can differentiate it at zero."""
+    if is_jax(matrix, weights) or not (weights >= 0).all():
+        return d2_weighted_mse(X=matrix, w=weights) * (len(matrix) / 2)
+    return gram(matrix * weights[:, None] ** 0.5)
+
+
+def half_squares(design: Array, y: Array, beta: Array) -> tuple[Array, Array]:
+    """Half the sum of squared residuals, and its gradient."""
+    return mse(X=design, y=y, beta=beta) * (len(y) / 2), half_gradient(design, y, beta)
+
+
+def half_gradient(design: Array, y: Array, beta: Array) -> Array:
+    """The gradient of half the sum of squared residuals."""
+    return d_mse(X=design, y=y, beta=beta) * (len(y) / 2)
+
+
+def half_gradients(design: Array, targets: Array, theta: Array) -> Array:
+    """`half_gradient` for each column of the targets and of theta, in one product."""
+    return d_squares(X=design, Y=targets, B=theta) / 2
+
+
+def half_gradient_at(design: Array, residual: Array) -> Array:
+    """`half_gradient` where the residual Aβ − y is known: that of the problem moved to β = 0."""
+    return half_gradient(design, -residual, namespace(design).zeros(design.shape[1], design.dtype))

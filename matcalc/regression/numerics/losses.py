@@ -1,0 +1,210 @@
+"""A loss of each row's linear score eta, with the derivatives that the engine gives it.
+
+`Derivatives` sums them over a block of rows. That one summary serves Newton's method, implicit
+differentiation and the sandwich, for every smooth model.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+
+from matcalc.arrays import Array, is_jax, namespace
+from matcalc.identities import losses
+from matcalc.optimize.control import known_true
+from matcalc.regression.drivers.rows import Block
+from matcalc.regression.numerics import kernels
+from matcalc.regression.numerics.kernels import Kernel
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.symbolic.derivatives import grad, hessian
+from matcalc.symbolic.formula import Formula
+
+Constants: TypeAlias = dict[str, Array]
+
+# How far to look along a direction, as multiples of a row's own size. The first is where exp
+# does not yet overflow, and the last is beyond any kink.
+_HORIZONS = (1.0, 2.0**5, 2.0**30)
+
+
+class Loss(ABC):
+    """A loss of the scores eta, which have a row per observation and `width` columns."""
+
+    width = 1
+
+    @abstractmethod
+    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
+        """Each row's loss, and its slope by eta."""
+
+    @abstractmethod
+    def hessian(
+        self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
+    ) -> tuple[Array, Array]:
+        """Of the weighted sum of the losses, by the parameters; and the rows' total curvature."""
+
+    @abstractmethod
+    def rises(
+        self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
+    ) -> Array:
+        """For each row, whether its loss ever rises as eta goes on in the direction `change`."""
+
+
+class RowLoss(Loss):
+    """A scalar formula of `eta`, `y` and constants. Several columns are independent targets."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    @cached_property
+    def kernels(self) -> dict[str, Kernel]:
+        """The formula and its two derivatives."""
+        derived = self.formula, grad(self.formula, "eta"), hessian(self.formula, "eta")
+        return dict(zip(("value", "slope", "curvature"), map(Kernel, derived), strict=True))
+
+    def evaluate(self, which: str, eta: Array, y: Array, constants: Constants) -> Array:
+        """One of the `kernels`, at each entry of eta."""
+        kernel = self.kernels[which]
+        if not is_jax(eta):
+            return np.broadcast_to(kernel(eta=eta, y=y, **constants), eta.shape)
+        entries = eta.ravel(), namespace(eta).broadcast_to(y, eta.shape).ravel()
+        return jax.vmap(lambda e, y: kernel(eta=e, y=y, **constants))(*entries).reshape(eta.shape)
+
+    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
+        return self.evaluate("value", eta, y, constants), self.evaluate("slope", eta, y, constants)
+
+    def hessian(
+        self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
+    ) -> tuple[Array, Array]:
+        curvatures = weighted(weights, self.evaluate("curvature", eta, y, constants))[:, 0]
+        return kernels.weighted_gram(design, curvatures), namespace(eta).abs(curvatures).sum()
+
+    def rises(
+        self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
+    ) -> Array:
+        xp, here = namespace(eta), self.evaluate("value", eta, y, constants)
+        size = 1 + xp.abs(eta) + xp.abs(y)
+        ahead = eta + xp.sign(change) * size * xp.asarray(_HORIZONS, eta.dtype)
+        rise = self.evaluate("value", ahead, y, constants) - here
+        # A NaN nearby is the edge of the loss's domain. One far off is only an overflow.
+        risen = (rise > np.finfo(eta.dtype).eps ** 0.5 * size).any(axis=1) | xp.isnan(rise[:, 0])
+        return risen & (xp.abs(change) > rounding)[:, 0]
+
+
+SQUARED = RowLoss(losses.squared_error)
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Loss):
+    """The loss of softmax regression. eta holds orthonormal contrasts of the classes' scores."""
+
+    classes: int
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self.classes - 1
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """The scores that each column of eta gives the classes: Helmert's rows."""
+        sizes, classes = np.arange(1, self.classes)[:, None], np.arange(self.classes)
+        return ((classes < sizes) - sizes * (classes == sizes)) / np.sqrt(sizes * (sizes + 1))
+
+    def _scores(self, eta: Array) -> Array:
+        """Laid out by class, since NumPy reduces a short last axis slowly."""
+        return (self.contrasts.T.astype(eta.dtype) @ eta.T).T
+
+    def _margins(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """Each class's score less that of the row's own class, and a mask of the own class."""
+        scores, own = self._scores(eta), (np.arange(self.classes)[:, None] == y.T).T
+        return scores - (scores * own).sum(axis=1, keepdims=True), own
+
+    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
+        # By the chain rule the own class gets minus the others' sum, so p − 1 never cancels.
+        margins, own = self._margins(eta, y)
+        others = probabilities(M=margins) * ~own
+        slopes = others - own * others.sum(axis=1, keepdims=True)
+        return cross_entropies(M=margins)[:, None], slopes @ self.contrasts.T.astype(eta.dtype)
+
+    def hessian(
+        self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
+    ) -> tuple[Array, Array]:
+        """The block of two classes is −X' diag(w p q) X, and the blocks in a row sum to zero."""
+        xp, size, contrasts = namespace(design), design.shape[1], self.contrasts.astype(eta.dtype)
+        shares = probabilities(M=self._scores(eta))
+        spread = (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+        pairs = kernels.weighted_gram(spread, weights).reshape(self.classes, size, -1, size)
+        pairs, same = pairs.transpose(1, 3, 0, 2), np.eye(self.classes, dtype=bool)
+        blocks = xp.where(same, xp.where(same, 0, pairs).sum(axis=3, keepdims=True), -pairs)
+        by_contrast = (contrasts @ blocks @ contrasts.T).transpose(0, 2, 1, 3)
+        return by_contrast.reshape(size * self.width, -1), weights @ (1 - (shares**2).sum(axis=1))
+
+    def rises(
+        self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
+    ) -> Array:
+        return namespace(eta).any(self._margins(change, y)[0] > rounding, axis=1)
+
+
+cross_entropies = Kernel(losses.cross_entropies)
+probabilities = Kernel(losses.d_cross_entropy.result)
+
+
+def weighted(weights: Array, terms: Array) -> Array:
+    """Each row's terms times its weight. An absent row gives zero even if its terms overflow."""
+    xp, column = namespace(terms), weights[:, None]
+    if known_true(weights.all()):
+        return column * terms
+    return column * xp.where((column != 0) | xp.isfinite(terms), terms, 0)
+
+
+def scores(
+    block: Block, scaling: Scaling, theta: Array, basis: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """A block's design, in a `basis` if one is given; its scores; and the y of its loss."""
+    design = scaling.scaled(block.X)
+    design = design if basis is None else design @ basis
+    eta = design @ theta if block.offset is None else design @ theta + block.offset[:, None]
+    y = scaling.scaled_targets(block.targets) if block.response is None else block.response[:, None]
+    return design, eta, y.astype(eta.dtype, copy=False)
+
+
+class Totals(NamedTuple):
+    """Sums over the rows, with the weights in their unit. Some have an entry per target."""
+
+    rows: Array  # Of the rows with a positive weight.
+    weight: Array
+    loss: Array
+    magnitude: Array  # Σ w |loss|
+    slope_squares: Array  # Σ w slope²
+    curvature: Array  # Σ w |curvature|
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The block summary of a loss: its gradient, its Hessian if `curved`, and its `Totals`."""
+
+    loss: Loss
+    curved: bool = True
+
+    def __call__(
+        self, block: Block, scaling: Scaling, basis: Array | None, z: Array, constants: Constants
+    ) -> tuple[Array, Any, Totals]:
+        weights = block.weights / scaling.weight_unit
+        design, eta, y = scores(block, scaling, z, basis)
+        values, slopes = self.loss.terms(eta, y, constants)
+        values, pulls = weighted(weights, values), weighted(weights, slopes)
+        curved, curvature = None, 0 * weights[0]
+        if self.curved:
+            curved, curvature = self.loss.hessian(design, weights, eta, y, constants)
+        squares = weighted(weights, slopes * slopes).sum()
+        count = (weights > 0).sum(dtype="int32")
+        totals = Totals(
+            count,
+            weights.sum(),
+            values.sum(0),
+            namespace(eta).abs(values).sum(),
+            squares,
+            curvature,
+        )
+        return design.T @ pulls, curved, totals

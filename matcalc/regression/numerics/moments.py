@@ -1,0 +1,47 @@
+"""Means and standard deviations, for R² and for the start of an iteration."""
+
+from typing import NamedTuple
+
+from matcalc.arrays import Array, namespace
+from matcalc.optimize.dense import peak
+from matcalc.regression.drivers.rows import Block, Rows
+
+
+class Moments(NamedTuple):
+    """The weighted mean of each column of X and of the targets, and the targets' deviation."""
+
+    weight: Array
+    x_mean: Array
+    mean: Array
+    deviation: Array
+
+
+def moments_of(rows: Rows, leading: int) -> Moments:
+    """The moments of the rows. With an intercept X's are not needed, so X is not read."""
+    return (rows.without_design() if leading else rows).fold(_measure, merge=merge_moments)
+
+
+def _measure(block: Block) -> Moments:
+    weight = block.weights.sum()
+    shares = block.weights / (weight + (weight == 0))
+    mean = shares @ block.targets
+    mean += shares @ (block.targets - mean)  # The second pass centres a constant exactly.
+    gaps = (block.targets - mean) * (shares[:, None] > 0)
+    return Moments(weight, shares @ block.X, mean, _root_mean_square(shares, gaps))
+
+
+def merge_moments(left: Moments, right: Moments) -> Moments:
+    """The moments of two sets of rows together (Chan, Golub and LeVeque)."""
+    xp, weight = namespace(left.mean), left.weight + right.weight
+    share, gap = right.weight / xp.where(weight > 0, weight, 1), right.mean - left.mean
+    shares = xp.stack([1 - share, share, share * (1 - share)])
+    deviation = _root_mean_square(shares, xp.stack([left.deviation, right.deviation, gap]))
+    x_mean = left.x_mean + share * (right.x_mean - left.x_mean)
+    return Moments(weight, x_mean, left.mean + share * gap, deviation)
+
+
+def _root_mean_square(shares: Array, values: Array) -> Array:
+    """Of each column, without overflow, and with a finite derivative at zero."""
+    largest = peak(values, axis=0)
+    square = shares @ (values / (largest + (largest == 0))) ** 2
+    return largest * (square + (square == 0)) ** 0.5 * (square > 0)

@@ -1,0 +1,116 @@
+"""The middle of the sandwich: the scatter of the rows' gradients, or of the clusters'.
+
+With SS' the inverse Hessian, the robust covariance is S (Σ uu') S' for u = S'(gradient of a row).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from matcalc.arrays import Array, epsilon, is_jax, namespace
+from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics import huge_rows
+from matcalc.regression.numerics.losses import Constants, Loss, RowLoss, scores, weighted
+from matcalc.regression.numerics.scaling import Scaling
+
+
+def is_doubtful(slack: Array) -> Array:
+    """Whether 1 − leverage is so small that the subtraction has lost a third of its digits."""
+    return slack < 1 / huge_rows.huge_ratio(slack)
+
+
+def is_rounding(slack: Array) -> Array:
+    """Whether 1 − leverage is no more than its error, in a design that may cost a few digits."""
+    return slack < epsilon(slack) ** 0.75
+
+
+class Scatter(NamedTuple):
+    """Σ uu' for each target, and the sums that tell whether these rows were the fitted ones."""
+
+    middle: Array
+    clusters: Array  # How many rows each has; and after `Sandwich`, how many have any.
+    rows: Array
+    weight: Array
+    loss: Array
+    rounding: Array  # A bound on the error of `loss`, in units of eps.
+    doubtful: Array  # How many rows have a leverage near 1.
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """The `Scatter` of the rows, each divided by (1 − leverage)^power.
+
+    If weights are `frequencies`, a row counts as so many independent ones. With `clusters`, the
+    rows of each are summed first. A caller that `refits` the rows of doubtful leverage gets
+    them left out.
+    """
+
+    loss: Loss
+    power: int = 0
+    frequencies: bool = False
+    clusters: int = 0
+    refits: bool = False
+
+    def __call__(
+        self, rows: Rows, scaling: Scaling, theta: Array, inverse: Array, constants: Constants
+    ) -> Scatter:
+        limits = huge_rows.entry_limits(rows) if self.power and not self.refits else None
+        found = rows.fold(self._summarise, scaling, theta, inverse, constants, limits)
+        middle = found.middle.mT @ found.middle if self.clusters else found.middle
+        return found._replace(middle=middle, clusters=(found.clusters > 0).sum())
+
+    def _summarise(
+        self,
+        block: Block,
+        scaling: Scaling,
+        theta: Array,
+        inverse: Array,
+        constants: Constants,
+        limits: Array | None,
+    ) -> Scatter:
+        xp, weights = namespace(block.X), block.weights / scaling.weight_unit
+        design, eta, y = scores(block, scaling, theta)
+        values, slopes = self.loss.terms(eta, y, constants)
+        pulls, present = weighted(weights, slopes), weights > 0
+        # An error e in eta moves a loss by |slope| e, and near a perfect fit by e² as well.
+        terms = xp.abs(design) @ xp.abs(theta) + xp.abs(eta)
+        rounding = weighted(weights, terms * (abs(slopes) + epsilon(eta) ** 0.75 * terms)).sum()
+        rotated = design @ inverse.reshape(design.shape[1], -1)
+        rotated = xp.where(present[:, None], rotated, 0)
+        copies = xp.where(present, block.weights, 1) if self.frequencies else xp.ones_like(weights)
+        doubtful = xp.zeros_like(present)
+        if isinstance(self.loss, RowLoss) and (self.power or self.refits):
+            curvatures = weighted(weights, self.loss.evaluate("curvature", eta, y, constants))[:, 0]
+            slack = 1 - curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(copies, 1)
+            doubtful = is_doubtful(slack)
+            # A row of leverage 1 is fitted exactly, and tells nothing of its variance. But a huge
+            # row only seems to be.
+            unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
+            left_out = doubtful if self.refits else is_rounding(slack)
+            gain = xp.where(left_out, unknown, xp.where(left_out, 1, slack) ** (-self.power / 2))
+            pulls = pulls * gain[:, None].astype(pulls.dtype)
+
+        # The gradients by target, row and coordinate. The scores of softmax are one target.
+        shape = len(design), self.loss.width, -1
+        gradients = xp.einsum("nst,nsc->tnc", pulls.reshape(shape), rotated.reshape(shape))
+        if self.clusters:
+            middle = _cluster_sums(gradients.swapaxes(0, 1), block.groups, self.clusters).swapaxes(
+                0, 1
+            )
+            members = _cluster_sums(present * xp.ones_like(weights), block.groups, self.clusters)
+        else:
+            middle, members = (gradients.mT / copies) @ gradients, weights[:0]
+        losses = weighted(weights, values).sum(axis=0)
+        return Scatter(
+            middle, members, present.sum(), weights.sum(), losses, rounding, doubtful.sum()
+        )
+
+
+def _cluster_sums(values: Array, groups: Array, count: int) -> Array:
+    if is_jax(values):
+        return jax.ops.segment_sum(values, groups, count)
+    sums = np.zeros((count, *values.shape[1:]))
+    np.add.at(sums, groups, values)
+    return sums

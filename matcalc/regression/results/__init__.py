@@ -1,0 +1,1 @@
+"""What the fits share: predictions, inference, summaries and pickling."""

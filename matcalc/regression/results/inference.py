@@ -1,0 +1,260 @@
+"""What every smooth fit reports: covariances, standard errors, tests and intervals."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
+from matcalc.errors import InputError
+from matcalc.optimize.control import known_false
+from matcalc.optimize.options import read_choice, read_fraction
+from matcalc.regression.data.gate import Data
+from matcalc.regression.data.labels import with_groups
+from matcalc.regression.numerics.losses import Constants, CrossEntropy, Loss
+from matcalc.regression.numerics.sandwich import Sandwich, Scatter
+from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.results.distributions import p_values, quantile
+from matcalc.regression.results.fit import Fit, fit_class, split_parameters
+from matcalc.regression.results.summary import Summary
+
+_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # Of the 1 − leverage that divides a square.
+_ETA_ROUNDINGS = 64  # The error in a row's score and loss, in eps, and in the fit's own sum.
+
+
+class Geometry(NamedTuple):
+    """A scaled fit. Its covariance is deviation² S middle S', where None stands for I."""
+
+    scaling: Scaling
+    theta: Array
+    inverse_factor: Array  # S
+    middle: Any
+    deviation: Array  # For each target.
+    weight: Array  # Σ w and Σ w loss, by which the rows are known again.
+    loss: Array
+
+    def factor(self, loss: Loss, origin: Array | None) -> Array:
+        """S for the columns before centring, indexed by class, parameter and coordinate."""
+        size, inverse = self.scaling.parameters, self.inverse_factor
+        flat = self.scaling.uncentred(inverse.reshape(size, -1), origin)
+        by_score = flat.reshape(size, loss.width, -1)
+        if isinstance(loss, CrossEntropy):
+            by_score = loss.contrasts.T.astype(flat.dtype) @ by_score
+        return by_score.swapaxes(0, 1)
+
+    def units(self) -> Array:
+        """What turns the scaled parameters into the data's units, with a row for each target."""
+        y_unit = self.scaling.y_unit[:, None] if len(self.scaling.y_unit) else 1
+        return y_unit / self.scaling.parameter_units().T
+
+    def errors(self, loss: Loss, origin: Array | None) -> dict[str, Any]:
+        """The standard errors, as members of a fit."""
+        errors = variances(self.factor(loss, origin), self.middle) ** 0.5 * self.deviation[:, None]
+        intercept, slopes = split_parameters((errors * self.units()).T, self.scaling.leading)
+        return {"stderr": slopes, "intercept_stderr": intercept}
+
+
+def variances(rows: Array, middle: Array | None) -> Array:
+    """The diagonal of rows @ middle @ rows.T, where None stands for the identity."""
+    return abs(((rows if middle is None else rows @ middle) * rows).sum(axis=-1))
+
+
+@fit_class
+class SmoothFit(Fit):
+    """A fit of a smooth loss. `rank` counts the intercept, and `rows` those of positive weight."""
+
+    stderr: Array
+    intercept_stderr: Array
+    rank: Array
+    rows: Array
+    alpha: Array
+    _geometry: Geometry | None
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> Self:
+        if (stored := state["members"]["geometry"]) is not None:
+            geometry = Geometry(**stored | {"scaling": Scaling(**stored["scaling"])})
+            state = state | {"members": state["members"] | {"geometry": geometry}}
+        return super()._restored(state)
+
+    @abstractmethod
+    def _sandwich(self) -> tuple[Sandwich, Constants]:
+        """The loss and its constants, and how the fit counts weights."""
+
+    @abstractmethod
+    def _read_fitted(self, X: ArrayLike, y: ArrayLike, **others: Any) -> Data:
+        """The rows as the fit read them."""
+
+    @property
+    def _dof(self) -> Array | None:
+        """Of Student's distribution for each coefficient, or None for the normal one."""
+        return None
+
+    @property
+    def _fitted(self) -> Geometry:
+        if self._geometry is None:
+            raise InputError(
+                "This fit was pickled by matcalc 0.1.0, which kept its standard errors but not "
+                "their covariance. Fit it again."
+            )
+        return self._geometry
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance that `stderr` comes from, with any intercept first.
+
+        Several targets have a matrix each. Several classes share one, class after class.
+        """
+
+        def of_one(fit: SmoothFit) -> Array:
+            geometry = fit._fitted
+            factor = geometry.factor(fit._sandwich()[0].loss, fit._origin)
+            scaled = factor * (geometry.deviation[:, None] * geometry.units())[..., None]
+            scaled = scaled if len(geometry.deviation) > 1 else scaled.reshape(-1, factor.shape[-1])
+            left = scaled if geometry.middle is None else scaled @ geometry.middle
+            return fit._rounded(left @ scaled.mT)
+
+        return self._each(of_one)
+
+    @property
+    def p_values(self) -> Array:
+        """The two-sided p-value of each coefficient, by Wald's test."""
+        with np.errstate(all="ignore"):
+            return p_values(self.coef / self.stderr, self._dof)
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and the upper ends of each coefficient's interval."""
+        width = quantile(read_fraction(level, "level", ends=False), self._dof)
+        margin = (self.stderr * width).astype(self.stderr.dtype)
+        return self.coef - margin, self.coef + margin
+
+    def robust_stderr(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        kind: str | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> tuple[Array, Array]:
+        """The sandwich errors of `coef` and of `intercept`, from the rows that were fitted.
+
+        `kind` is "HC0" to "HC3". With `groups`, a label for each row, the errors are clustered.
+        It defaults to "HC1" with groups, and otherwise to "HC3" for least squares and "HC0" for
+        other fits. Other rows, weights or offsets than were fitted are refused.
+        """
+        kind = self._read_kind(kind, groups)
+        data = self._read_fitted(X, y, weights=weights, offset=offset, groups=groups)
+        data, clusters = (data, 0) if groups is None else with_groups(data, groups)
+        return self._each(
+            lambda fit: fit._robust(replace(data, origin=fit._origin), kind, clusters)
+        )
+
+    def _read_kind(self, kind: str | None, groups: object) -> str:
+        default = "HC1" if groups is not None else "HC0" if self._dof is None else "HC3"
+        kind = read_choice(default if kind is None else kind, "kind", *_POWERS)
+        if _POWERS[kind] and (groups is not None or self._sandwich()[0].loss.width > 1):
+            raise InputError(
+                f"{kind} needs one leverage for each row, which neither clusters nor more than two "
+                'classes give. Use kind="HC1" or "HC0".'
+            )
+        return kind
+
+    def _robust(self, data: Data, kind: str, clusters: int) -> tuple[Array, Array]:
+        geometry, (sandwich, constants) = self._fitted, self._sandwich()
+        refit = None if clusters or is_traced(self.coef, *data.block) else self._refit()
+        sandwich = replace(sandwich, power=_POWERS[kind], clusters=clusters, refits=bool(refit))
+        found = data.run(
+            sandwich, geometry.scaling, geometry.theta, geometry.inverse_factor, constants
+        )
+        xp, same = namespace(found.middle), self._require_fitted(found, epsilon(self.coef))
+        if clusters and known_false(found.clusters > 1):
+            raise InputError("groups has only one cluster, and needs at least two.")
+        spread = variances(geometry.factor(sandwich.loss, self._origin), found.middle)
+        if refit is not None and found.doubtful:
+            spread = spread + refit(data, _POWERS[kind])
+        if kind == "HC1":
+            count = geometry.weight if sandwich.frequencies else self.rows
+            free = count - self.rank * sandwich.loss.width if self._dof is None else self._dof.max()
+            share = found.clusters / (found.clusters - 1) * (count - 1) if clusters else count
+            spread = spread * share / free
+        errors = xp.where(same, xp.sqrt(spread), np.nan) * geometry.units()
+        intercept, slopes = split_parameters(self._rounded(errors.T), self.has_intercept)
+        return slopes, intercept
+
+    def _refit(self) -> Callable[[Data, int], Array] | None:
+        """How to find what the rows of doubtful leverage add to the scaled variances, if at all."""
+        return None
+
+    def _require_fitted(self, found: Scatter, eps: float) -> Array:
+        """Whether these are the rows that were fitted. If they are known not to be, refuse them."""
+        geometry, eps = self._fitted, max(eps, epsilon(found.loss))
+        slack = eps**0.5 * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
+        weight = found.weight * geometry.scaling.weight_unit
+        checks = {
+            "another number of rows of positive weight": found.rows == self.rows,
+            "another total weight": abs(weight - geometry.weight) <= eps**0.5 * geometry.weight,
+            "another loss": (abs(found.loss - geometry.loss) <= slack).all(),
+        }
+        for difference, holds in checks.items():
+            if known_false(holds):
+                raise InputError(
+                    f"These data have {difference} than the fit had. Robust errors need the same "
+                    "rows, and the same weights= and offset= if it had any."
+                )
+        return namespace(found.loss).stack(list(checks.values())).all()
+
+    @abstractmethod
+    def _facts(self) -> tuple[str, dict[str, object]]:
+        """The title of the summary, and its figures."""
+
+    def summary(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        *,
+        robust: str | None = None,
+        level: float = 0.95,
+        **others: ArrayLike,
+    ) -> Summary:
+        """The coefficients with their standard errors, tests and confidence intervals.
+
+        For `robust` errors, "HC0" to "HC3", pass the rows that were fitted, with any `weights`,
+        `offset` and `groups` as for `robust_stderr`. Their tests use the normal distribution.
+        """
+        level = read_fraction(level, "level", ends=False)
+        sandwich = robust is not None or "groups" in others
+        if sandwich == (X is None or y is None):
+            raise InputError(
+                'A fit holds no rows, so robust errors take summary(X, y, robust="HC3").'
+            )
+
+        def columns() -> dict[str, Array]:
+            slopes, intercept, dof = self.stderr, self.intercept_stderr, self._dof
+            if X is not None and y is not None:
+                (slopes, intercept), dof = self.robust_stderr(X, y, robust, **others), None
+            estimates, errors = (
+                self._joined(self.intercept, self.coef),
+                self._joined(intercept, slopes),
+            )
+            with np.errstate(all="ignore"):
+                ratios = estimates / errors
+            margin, tail = quantile(level, dof) * errors, 50 * (1 - level)
+            return {
+                "coef": estimates,
+                "std err": errors,
+                "z" if dof is None else "t": ratios,
+                "p": p_values(ratios, dof),
+                f"{tail:g}%": estimates - margin,
+                f"{100 - tail:g}%": estimates + margin,
+            }
+
+        tables, (title, facts) = self._tables(columns), self._facts()
+        if sandwich:
+            kind = self._read_kind(robust, others.get("groups"))
+            facts["standard errors"] = kind + ", clustered" * ("groups" in others)
+        penalty = f", alpha = {self.alpha:g}" if self.alpha else ""
+        return Summary(title + penalty, facts | {"converged": self.converged}, tables)

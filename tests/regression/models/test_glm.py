@@ -1,0 +1,190 @@
+"""Named families and typed losses, against statsmodels, SciPy and their optimality conditions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+
+import matcalc as mc
+from matcalc.errors import ConvergenceWarning, InputError, NoMinimumError, RankWarning
+from matcalc.regression.models.families import FAMILIES
+from matcalc.regression.models.logistic import LOG_LOSS
+from tests.regression.exact import correlated, parameters, with_ones
+
+RNG = np.random.default_rng(5)
+X = correlated(250, 3)[0]
+DESIGN, ETA = with_ones(X), 0.2 + X @ [0.3, -0.4, 0.2]
+COUNTS, WEIGHTS, OFFSET = RNG.poisson(np.exp(ETA)), np.arange(250) % 4, RNG.normal(size=250) / 3
+LOG = sm.families.links.Log()
+HUBER = "where(abs(y - eta) < c, (y - eta)^2/2, c*abs(y - eta) - c^2/2)"
+PEERS = {
+    "poisson": (COUNTS, sm.families.Poisson()),
+    "gamma": (RNG.gamma(2, np.exp(ETA)), sm.families.Gamma(LOG)),
+    "binomial": (RNG.binomial(8, 1 / (1 + np.exp(-ETA))) / 8, sm.families.Binomial()),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_families_agree_with_statsmodels(name, intercept):
+    (y, family), rows = PEERS[name], np.arange(250).repeat(WEIGHTS)
+    fit = mc.glm(X, y, name, weights=WEIGHTS, offset=OFFSET, intercept=intercept)
+    model = sm.GLM(y[rows], (DESIGN if intercept else X)[rows], family, offset=OFFSET[rows])
+    peer = model.fit(method="newton", tol=1e-13, start_params=parameters(fit).round(1))
+    assert_allclose(parameters(fit), peer.params, rtol=1e-6)
+    observed = np.linalg.inv(-model.hessian(peer.params, scale=peer.scale, observed=True))
+    assert_allclose(fit.covariance, observed, rtol=1e-5)
+    assert_allclose([fit.deviance, fit.dispersion], [peer.deviance, peer.scale], rtol=1e-6)
+    assert_allclose(fit.predict(X, OFFSET)[rows], peer.predict(), rtol=1e-6)
+    assert_allclose(fit.residuals(X, y, OFFSET)[rows], peer.resid_response, atol=1e-5)
+    scores = model.score_obs(peer.params, scale=peer.scale)
+    robust = fit.robust_stderr(X, y, weights=WEIGHTS, offset=OFFSET)[0]
+    assert_allclose(robust, np.linalg.norm(scores @ observed, axis=0)[-3:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", [*(family.loss for family in FAMILIES.values()), LOG_LOSS])
+def test_the_checker_verifies_the_kernels(loss):
+    value, slope, curvature = (kernel.formula for kernel in loss.kernels.values())
+    assert mc.check(value, slope, wrt="eta")
+    assert mc.check(value, curvature, wrt="eta", kind="hessian")
+
+
+def test_a_typed_loss_has_sandwich_errors_and_predicts_eta():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    fit = mc.glm(frame, COUNTS, "(y + k)*log(k + exp(eta)) - y*eta", k=3)
+    model = sm.GLM(COUNTS, DESIGN, sm.families.NegativeBinomial(alpha=1 / 3))
+    peer = model.fit(method="newton", tol=1e-13, cov_type="HC0")
+    assert_allclose(fit.covariance, peer.cov_params(), rtol=1e-6)
+    assert_allclose(fit.predict(frame.iloc[7][::-1]), DESIGN[7] @ peer.params)
+    assert_allclose(fit.summary().tables[0].columns["p"], peer.pvalues, rtol=1e-5)
+
+
+def test_probit_far_in_its_tail():
+    y = ETA + RNG.normal(size=250) > 0
+    fit = mc.glm(X, y, "-log(normcdf((2*y - 1)*eta))", offset=np.full(250, 60.0))
+    assert_allclose(parameters(fit) + np.r_[60, 0, 0, 0], sm.Probit(y, DESIGN).fit(disp=0).params)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1.0, 1e12])
+def test_ridge_is_an_instance_in_any_units(unit):
+    for y in (unit * COUNTS, unit * ETA):
+        typed = mc.glm(X, y, (mc.scalar("y") - mc.scalar("eta")) ** 2 / 2, 2.0, WEIGHTS)
+        assert_allclose(parameters(typed), parameters(mc.ridge(X, y, 2.0, weights=WEIGHTS)), 1e-10)
+    assert_allclose(mc.glm(X, unit * ETA, "(y - eta)^2").coef / unit, [0.3, -0.4, 0.2])
+
+
+@pytest.mark.parametrize("c", [1e-3, 0.05, 1.0])
+@pytest.mark.parametrize("shift", [0, 1e7])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_huber_from_a_start_without_curvature(c, shift, intercept):
+    y = shift + 100 * ETA + np.random.default_rng(1).standard_cauchy(250)
+    fit = mc.glm(X if intercept else DESIGN, y, HUBER, c=c, intercept=intercept)
+    slopes = np.clip(y - DESIGN @ parameters(fit), -c, c)
+    assert fit.converged
+    assert_allclose(slopes @ DESIGN, 0, atol=1e-10 + 1e-13 * shift)
+
+
+def test_a_loss_that_is_not_convex_ends_at_a_minimum():
+    y = 30 * ETA + np.random.default_rng(2).standard_cauchy(250)
+    r = y - DESIGN @ parameters(mc.glm(X, y, "log(1 + (y - eta)^2)"))
+    assert_allclose(r / (1 + r**2) @ DESIGN, 0, atol=1e-10)
+    assert np.linalg.eigvalsh(DESIGN.T * ((1 - r**2) / (1 + r**2) ** 2) @ DESIGN).min() > 0
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_loss_that_is_not_finite_at_zero(intercept):
+    y = 1 + RNG.poisson(20 + 3 * ETA)
+    fit = mc.glm(X if intercept else DESIGN, y, "eta - y*log(eta)", intercept=intercept)
+    assert_allclose((y / (DESIGN @ parameters(fit)) - 1) @ DESIGN, 0, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["poisson", "gamma"])
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_units_of_y_move_only_the_intercept(name, unit):
+    y = PEERS[name][0]
+    moved, plain = mc.glm(X + 1e7, y * unit, name), mc.glm(X, y, name)
+    assert_allclose(moved.coef, plain.coef, rtol=1e-7)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "exp(eta) - y*eta"])
+def test_no_minimum_is_found_exactly_when_a_linear_program_finds_it(loss):
+    verdicts = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        design = with_ones(np.c_[rng.normal(size=(14, 2)), rng.permutation(14) < 3])
+        y = rng.poisson(0.5, 14)
+        zeros, rest = design[y == 0], design[y > 0]
+        found = linprog(zeros.sum(0), zeros, 0 * zeros[:, 0], rest, 0 * rest[:, 0], (-1, 1))
+        verdicts.append(found.fun < -1e-6)
+        if verdicts[-1]:
+            with pytest.raises(NoMinimumError):
+                mc.glm(design[:, 1:], y, loss)
+        else:
+            eta = design @ parameters(mc.glm(design[:, 1:], y, loss))
+            assert_allclose((y - np.exp(eta)) @ design, 0, atol=1e-10)
+    assert 10 < sum(verdicts) < 50
+
+
+@pytest.mark.parametrize(
+    ("y", "loss", "alpha", "message"),
+    [
+        (0 * COUNTS, "poisson", 1.0, "the intercept"),
+        (X[:, 1] > 0, "softplus(eta) - y*eta", 0.0, "column"),
+        (1 + COUNTS, "y*eta", 0.0, "no minimum"),
+    ],
+)
+def test_other_losses_without_a_minimum(y, loss, alpha, message):
+    with pytest.raises(NoMinimumError, match=message):
+        mc.glm(X, y, loss, alpha)
+
+
+def test_a_kink_at_the_minimum_is_reported():
+    with pytest.warns(ConvergenceWarning):
+        assert not mc.glm(X, ETA + OFFSET, "abs(y - eta)", max_iter=20).converged
+
+
+def test_dependent_columns_share_their_coefficient():
+    with pytest.warns(RankWarning, match="columns 0 and 3"):
+        fit = mc.glm(X[:, [0, 1, 2, 0]], COUNTS, "poisson")
+    assert_allclose(fit.coef[[0, 3]], mc.glm(X, COUNTS, "poisson").coef[0] / 2)
+
+
+def test_tall_data_in_blocks():
+    design = correlated(90_000, 4)[0]
+    offset = np.sin(np.arange(90_000))
+    y = RNG.poisson(np.exp(design @ [0.2, 0, -0.3, 0.1] + offset))
+    fit = mc.glm(design, y, "exp(eta) - y*eta", offset=offset)
+    peer = sm.GLM(y, with_ones(design), sm.families.Poisson(), offset=offset).fit(cov_type="HC0")
+    assert_allclose([fit.coef, fit.stderr], [peer.params[1:], peer.bse[1:]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mc.glm(X, np.r_[1, -1, COUNTS[2:]], "poisson"), "-1.0 at row 1.*negative"),
+        (lambda: mc.glm(X, COUNTS, "gamma"), "must be positive"),
+        (lambda: mc.glm(X, COUNTS, "binomial"), "proportion"),
+        (lambda: mc.glm(X, np.r_[1, 0, 1 + COUNTS[2:]], "(log(y) - eta)^2"), "0.0 at row 1"),
+        (lambda: mc.glm(X, COUNTS, "Poisson"), "no family 'Poisson'"),
+        (lambda: mc.glm(X, COUNTS, "poisson", weight=1), "weight="),
+        (lambda: mc.glm(X, COUNTS, "exp(c*eta) - y*eta"), "c="),
+        (lambda: mc.glm(X, COUNTS, "(y - eta)^2", c=1), "has no c"),
+        (lambda: mc.glm(X, COUNTS, "y^2"), "has no eta"),
+        (lambda: mc.glm(X, COUNTS, "(y - c*eta)^2", c=WEIGHTS), "one number"),
+        (lambda: mc.glm(X, X, "poisson"), "3 columns"),
+        (lambda: mc.glm(X, COUNTS, "poisson", offset=OFFSET).predict(X), "offset="),
+        (lambda: mc.logistic(X, PEERS["binomial"][0]), "binomial"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    "loss", ["norm(y - eta)^2", "sum((y - eta)^2)", "max(y - eta, 0)^2 + min(y - eta, 0)^2"]
+)
+def test_a_reduction_in_a_loss_acts_on_one_row(loss):
+    assert_allclose(mc.glm(X, COUNTS, loss).coef, mc.least_squares(X, COUNTS).coef)

@@ -1,0 +1,93 @@
+"""Covariances and the sandwich, against statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import matcalc as mc
+from matcalc.errors import InputError
+from tests.regression.exact import correlated, exact_fit, labelled, with_ones
+
+X, LABELS = labelled(120, 3, 3)
+Y, DESIGN = correlated(120, 3)[1], with_ones(X)
+WEIGHTS, FIRMS = 1.0 + np.arange(120) % 5, np.arange(120) % 11
+MODELS = {
+    "least squares": (mc.least_squares, Y, sm.OLS(Y, DESIGN)),
+    "logistic": (mc.logistic, LABELS > 0, sm.GLM(LABELS > 0, DESIGN, sm.families.Binomial())),
+    "poisson": (
+        lambda X, y, **options: mc.glm(X, y, "poisson", **options),
+        LABELS,
+        sm.GLM(LABELS, DESIGN, sm.families.Poisson()),
+    ),
+}
+each_model = pytest.mark.parametrize(("model", "y", "peer"), MODELS.values(), ids=MODELS)
+
+
+@each_model
+def test_covariance_and_clustered_errors(model, y, peer):
+    fit = model(X, y)
+    assert_allclose(fit.covariance, peer.fit(tol=1e-13).cov_params(), rtol=1e-6)
+    clustered = peer.fit(tol=1e-13, cov_type="cluster", cov_kwds={"groups": FIRMS})
+    slopes, intercept = fit.robust_stderr(X, y, groups=[f"firm {k}" for k in FIRMS])
+    assert_allclose(np.r_[intercept, slopes], clustered.bse, rtol=1e-6)
+    summary = fit.summary(X, y, groups=FIRMS)
+    assert_allclose(summary.tables[0].columns["p"], clustered.pvalues, rtol=1e-4)
+    assert "HC1, clustered" in str(summary)
+
+
+@each_model
+def test_other_data_than_were_fitted_are_refused(model, y, peer):
+    fit, one_changed = model(X, y, weights=WEIGHTS), np.r_[X[:1] + 0.1, X[1:]]
+    for design, weights in ((X, None), (X, WEIGHTS[::-1]), (one_changed, WEIGHTS)):
+        with pytest.raises(InputError, match="same rows"):
+            fit.robust_stderr(design, y, weights=weights)
+    shuffled = fit.robust_stderr(X[::-1], y[::-1], weights=WEIGHTS[::-1])[0]
+    assert_allclose(shuffled, fit.robust_stderr(X, y, weights=WEIGHTS)[0])
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
+def test_frequencies_are_repeated_rows(kind):
+    rows, y = np.arange(120).repeat(WEIGHTS.astype(int)), LABELS > 0
+    weighted = mc.logistic(X, y, weights=WEIGHTS).robust_stderr(X, y, kind, weights=WEIGHTS)[0]
+    assert_allclose(
+        weighted, mc.logistic(X[rows], y[rows]).robust_stderr(X[rows], y[rows], kind)[0]
+    )
+
+
+def test_the_multinomial_sandwich():
+    fit, peer = mc.logistic(X, LABELS), sm.MNLogit(LABELS, DESIGN).fit(disp=False)
+    centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(4))
+    assert_allclose(fit.covariance, centring @ peer.cov_params() @ centring.T, rtol=1e-6)
+    changes = peer.model.score_obs(peer.params.ravel("F")) @ peer.cov_params() @ centring.T
+    expected = np.linalg.norm(changes, axis=0).reshape(3, 4)
+    assert_allclose(fit.robust_stderr(X, LABELS)[0], expected[:, 1:], rtol=1e-6)
+
+
+def test_each_target_has_a_covariance():
+    both = mc.ridge(X, np.c_[Y, 1e3 * Y**2], 3.0)
+    assert_allclose(both.covariance[1], mc.ridge(X, 1e3 * Y**2, 3.0).covariance)
+
+
+def test_what_clusters_cannot_give():
+    with pytest.raises(InputError, match="HC1"):
+        mc.least_squares(X, Y).robust_stderr(X, Y, "HC3", groups=FIRMS)
+    with pytest.raises(InputError, match="one cluster"):
+        mc.least_squares(X, Y).robust_stderr(X, Y, groups=0 * FIRMS)
+
+
+@pytest.mark.parametrize("constant", [np.full((120, 1), 3.0), np.eye(3)[LABELS]])
+@pytest.mark.parametrize("alpha", [0.0, 1e-3])
+def test_r_squared_is_centred_if_the_columns_hold_a_constant(constant, alpha):
+    design, y = np.c_[X, constant], Y + 100
+    running = mc.RunningLeastSquares(False).update(design[:50], y[:50]).update(design[50:], y[50:])
+    for fit in (mc.ridge(design, y, alpha, intercept=False), running.fit(alpha)):
+        assert_allclose(fit.r_squared, 1 - np.mean(fit.residuals(design, y) ** 2) / y.var())
+        assert "uncentred" not in str(fit.summary())
+
+
+def test_descent_gives_the_residual_of_precise_data():
+    y = X @ [1e5, 0, 3e4] + 1e-6 * Y
+    residuals = y - DESIGN @ exact_fit(X, y)
+    fit = mc.least_squares(X, y, method="gd")
+    assert_allclose(fit.residual_std, np.linalg.norm(residuals) / 116**0.5, rtol=1e-4)
