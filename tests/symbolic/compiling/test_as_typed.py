@@ -97,6 +97,11 @@ def softmax_of_two(a, b):
     return jnp.sum(jnp.exp(b) / (jnp.exp(a) + jnp.exp(b)))
 
 
+def det_of_three(A):
+    """A polynomial, since JAX's own rule for det fails at low rank."""
+    return A[0] @ jnp.cross(A[1], A[2])
+
+
 SINGULAR = np.arange(1.0, 10.0).reshape(3, 3) / 10
 # The text, the same function in JAX, and values with the variable first.
 CASES = [
@@ -133,12 +138,12 @@ CASES = [
         {"x": [0.0, 2.0]},
     ),
     ("sum(exp(b)./(exp(a) + exp(b)))", softmax_of_two, {"a": [-800.0, 0.5], "b": [0.0, 0.0]}),
-    ("det(A)", jnp.linalg.det, {"A": SINGULAR}),
-    ("det(A)", jnp.linalg.det, {"A": np.ones((3, 3))}),
+    ("det(A)", det_of_three, {"A": SINGULAR}),
+    ("det(A)", det_of_three, {"A": np.ones((3, 3))}),
     (
         "det(A)^2 + det(A)",
-        lambda A: jnp.linalg.det(A) ** 2 + jnp.linalg.det(A),
-        {"A": np.zeros((2, 2))},
+        lambda A: det_of_three(A) ** 2 + det_of_three(A),
+        {"A": np.diag([2.0, 0.0, 0.0])},
     ),
     ("sum(x.^rho)", lambda rho, x: jnp.sum(x**rho), {"rho": 2.5, "x": [0.0, 2.0]}),
     ("sum(t.^p)", lambda t, p: 1 + t + t**2, {"t": 0.0, "p": [0.0, 1.0, 2.0]}),
