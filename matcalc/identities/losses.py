@@ -65,6 +65,12 @@ def d2_weighted_mse() -> Sides:
     return weighted_mse, 2 * (X.T @ diag(w) @ X) / n
 
 
+@gradient(X, w, wrt=beta)
+def d_fitted() -> Sides:
+    """The gradient of weighted fitted values: with the residuals as weights, of least squares."""
+    return sum(w * (X @ beta)), X.T @ w
+
+
 @gradient(X, Y, B, wrt=B)
 def d_squares() -> Sides:
     """The gradient of the sum of squared residuals of several targets at once."""

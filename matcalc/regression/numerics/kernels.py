@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from operator import add
 from typing import Any
 
-from matcalc.arrays import Array, is_jax, namespace
+from matcalc.arrays import Array, is_jax
 from matcalc.identities import losses
 from matcalc.symbolic.formula import Formula
 
@@ -43,7 +43,7 @@ class Kernel:
 
 mse, d_mse = Kernel(losses.d_mse.formula), Kernel(losses.d_mse.result)
 d2_mse, d2_weighted_mse = Kernel(losses.d2_mse.result), Kernel(losses.d2_weighted_mse.result)
-d_squares = Kernel(losses.d_squares.result)
+d_squares, d_fitted = Kernel(losses.d_squares.result), Kernel(losses.d_fitted.result)
 
 
 def gram(matrix: Array) -> Array:
@@ -80,5 +80,5 @@ def half_gradients(design: Array, targets: Array, theta: Array) -> Array:
 
 
 def half_gradient_at(design: Array, residual: Array) -> Array:
-    """`half_gradient` where the residual Aβ − y is known: that of the problem moved to β = 0."""
-    return half_gradient(design, -residual, namespace(design).zeros(design.shape[1], design.dtype))
+    """`half_gradient` where the residual Aβ − y is known, so that A is read once."""
+    return d_fitted(X=design, w=residual, beta=design[0])  # Any β will do, as Aβ is linear.

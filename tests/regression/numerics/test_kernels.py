@@ -36,13 +36,14 @@ SOLVERS = {
 }
 LOSSES = {name: family.loss for name, family in FAMILIES.items()}
 LOSSES |= {"logistic": LOG_LOSS, "typed": family_of(TYPED, ()).loss}
-SQUARES = ["least squares", "by QR", "tall", "ridge", "descent", "running", "lasso", "proximal"]
+SQUARES = ["least squares", "by QR", "tall", "ridge", "descent", "running", "proximal"]
 RUNS = {
     "d_mse": (kernels.d_mse, SQUARES),
     "mse": (kernels.mse, ["descent", "proximal"]),
     "d2_mse": (kernels.d2_mse, ["logistic", "multinomial", *FAMILIES]),
     "d2_weighted_mse": (kernels.d2_weighted_mse, ["typed"]),
     "d_squares": (kernels.d_squares, ["ridge path"]),
+    "d_fitted": (kernels.d_fitted, ["lasso"]),
     "cross_entropies": (losses.cross_entropies, ["multinomial"]),
     "probabilities": (losses.probabilities, ["multinomial"]),
     **{
