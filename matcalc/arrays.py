@@ -132,7 +132,7 @@ def _from_objects(entries: np.ndarray, name: str) -> np.ndarray:
             try:
                 numbers[position] = float(entry)
                 continue
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 pass
         found = f"the text {entry!r}" if isinstance(entry, str | bytes) else repr(entry)
         raise InputError(

@@ -14,8 +14,8 @@ from matcalc.arrays import as_real, float_dtype, with_dtype
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import bound_sizes, missing_value, refuse_unknown
+from matcalc.symbolic.compiling.export import exported
 from matcalc.symbolic.compiling.kernel import Kernel
-from matcalc.symbolic.compiling.source import exported
 from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
@@ -197,11 +197,11 @@ class Formula:
         return Formula, (self.program, self.declared), {"display": self.display}
 
     def __eq__(self, other: object) -> bool:
-        """Whether both are written alike. `equivalent` compares their values."""
-        return isinstance(other, Formula) and self.node == other.node
+        """Whether both were built alike, and so compute alike. `equivalent` compares values."""
+        return isinstance(other, Formula) and self.program == other.program
 
     def __hash__(self) -> int:
-        return hash(self.node)
+        return hash(self.program)
 
     def __neg__(self) -> "Formula":
         return combine(operators.neg, self)

@@ -7,7 +7,8 @@ import scipy.special
 import scipy.stats
 
 import matcalc as mc
-from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions import FUNCTIONS, Function
+from matcalc.symbolic.functions.table import constant, multilinear, same_square
 from tests.symbolic.references import assert_close, declarations, draw, run_exported
 
 PUBLIC = [name for name, function in FUNCTIONS.items() if not function.is_internal]
@@ -141,3 +142,10 @@ def test_the_normal_tail_keeps_its_digits():
     )
     ratio = np.exp(scipy.stats.norm.logpdf(z) - scipy.stats.norm.logcdf(z))
     np.testing.assert_allclose(mc.grad("sum(log(normcdf(z)))", "z")(z=z), ratio, 1e-9)
+
+
+def test_an_entry_that_the_engine_would_misread_is_refused():
+    with pytest.raises(TypeError, match="needs a layout"):
+        Function(name="f", summary="", differential=constant)
+    with pytest.raises(TypeError, match="needs a definition"):
+        Function(name="f", summary="", layout=same_square, differential=multilinear)

@@ -2,7 +2,7 @@
 
 A differential is linear in dx, so it is a graph whose edges are linear maps. Forward mode carries
 a direction along the edges, and reverse mode carries an adjoint back through their transposes.
-To get a whole Jacobian, the identity is carried, and its extra axes ride along at the end.
+To get a whole Jacobian, the identity is carried, with its extra axes as a batch at the end.
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus.differential import differentials
-from matcalc.symbolic.calculus.rewriting import computable, stabilised
+from matcalc.symbolic.calculus.rewriting import computable, for_kernel
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, walk
 from matcalc.symbolic.expression.operators import add, div, transpose
@@ -25,12 +25,13 @@ from matcalc.symbolic.expression.primitives import (
 )
 from matcalc.symbolic.expression.sizes import Shape, entry_count
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.table import linear_definition
 
 DERIVED = "derived"
 """The detail of a sum that differentiation made. Unlike a typed one, a plan may regroup it."""
 
 MAX_OPERATIONS = 100_000
-_RIDING = 1000  # The labels of the extra axes start here, beyond those of any contraction.
+_FIRST_BATCH_LABEL = 1000  # Beyond those of any contraction.
 
 
 def derivative(root: Node, variable: Symbol) -> Node:
@@ -46,19 +47,21 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
 
 def expanded(program: Node, sizes: Mapping[str, int]) -> Node:
     """The program with its derivatives taken, in the mode that suits these sizes."""
-    program = stabilised(program)
-    if any(_is_derivative(node.args[0]) for node in walk(program) if node.op == "derivative"):
-        program = rewritten(program, _for_higher_orders)
+    program = rewritten(for_kernel(program), _for_higher_orders)
     return computable(rewritten(program, lambda node: _expansion(node, sizes)))
 
 
-def _is_derivative(root: Node) -> bool:
-    return any(node.op == "derivative" for node in walk(root))
-
-
 def _for_higher_orders(node: Node) -> Node | None:
-    rule = FUNCTIONS[node.op].for_higher_orders if node.op in FUNCTIONS else None
-    return rule(node) if rule else None
+    """A second or higher derivative, with the conventions at kinks that suit it."""
+
+    def convention(part: Node) -> Node | None:
+        rule = FUNCTIONS[part.op].for_higher_orders if part.op in FUNCTIONS else None
+        return rule(part) if rule else None
+
+    if node.op != "derivative" or all(part.op != "derivative" for part in walk(node.args[0])):
+        return None
+    changed = rewritten(node, convention)
+    return None if changed == node else changed
 
 
 def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
@@ -85,6 +88,7 @@ def _suits_forward_mode(root: Node, variable: Symbol, sizes: Mapping[str, int]) 
     """The mode with fewer directions. As in JAX, a Hessian is forward over reverse."""
     inputs, outputs = (entry_count(shape, sizes) for shape in (variable.shape, root.shape))
     if inputs == outputs:
+        # Only differentiation has made `contract` nodes so far, so one marks a second derivative.
         return any(node.op == "contract" for node in walk(root))
     return inputs < outputs
 
@@ -112,7 +116,7 @@ class _Edge(NamedTuple):
         """Apply the map, or else its transpose, to the leading axes of `change`."""
         start, end = (self.source, self.target) if forwards else (self.target, self.source)
         extra = change.shape[start.ndim :]
-        riding = tuple(range(_RIDING, _RIDING + len(extra)))
+        batch = tuple(range(_FIRST_BATCH_LABEL, _FIRST_BATCH_LABEL + len(extra)))
         node, shape = self.target, end.shape + extra
         if node.op in ("merge", "split"):
             if (node.op == "merge") == forwards:
@@ -122,8 +126,8 @@ class _Edge(NamedTuple):
             others = list(zip(node.args, subscripts.inputs, strict=True))
             _, own = others.pop(self.position)
             before, after = (own, subscripts.output) if forwards else (subscripts.output, own)
-            return contract(after + riding, shape, (change, before + riding), *others)
-        narrow, wide = trailing(self.source, node) + riding, trailing(node, node) + riding
+            return contract(after + batch, shape, (change, before + batch), *others)
+        narrow, wide = trailing(self.source, node) + batch, trailing(node, node) + batch
         if forwards:
             return self._entrywise(_relabelled(change, narrow, wide, shape), wide)
         return _relabelled(self._entrywise(change, wide), wide, narrow, shape)
@@ -157,9 +161,7 @@ class _LinearMap:
             self._seen.add(node)
             moving = [k for k, arg in enumerate(node.args) if arg in self._edges]
             if moving and node.op in FUNCTIONS:
-                define = FUNCTIONS[node.op].definition
-                definition = define and define(node)
-                assert definition, f"{node.op} is applied to dx, so it needs a definition"
+                definition = linear_definition(node)
                 self._add_edges(definition)
                 self._edges.setdefault(node, [_Edge(definition, node, 0)])
             elif moving:

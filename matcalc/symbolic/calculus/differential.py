@@ -90,7 +90,7 @@ def _sandwich(base: Node, before: int, dx: Node, after: int) -> Node:
 
 def _rule(node: Node, moving: dict[int, Node]) -> str:
     """The name of the rule, for a derivation."""
-    if (function := FUNCTIONS.get(node.op)) and function.differential is not multilinear:
+    if (function := FUNCTIONS.get(node.op)) and not function.is_linear:
         chained = "" if node.args[min(moving)].op == "symbol" else "chain rule, "
         return f"{chained}derivative of {node.op}"
     match node.op:

@@ -14,9 +14,9 @@ def recognised(root: Node) -> Node:
     return _with_rules(root, (function.recognised for function in FUNCTIONS.values()))
 
 
-def stabilised(root: Node) -> Node:
-    """The expression that a kernel differentiates: as typed, but for forms that are safer."""
-    rules = [rule for f in FUNCTIONS.values() for rule in (f.recognised, f.safer)]
+def for_kernel(root: Node) -> Node:
+    """The expression that a kernel differentiates: as typed, but for safer or cheaper forms."""
+    rules = [rule for f in FUNCTIONS.values() for rule in (f.recognised, f.kernel_rewrites)]
     return _with_rules(root, [*rules, {"matpow": _by_squaring}])
 
 
@@ -57,9 +57,9 @@ def computable(root: Node) -> Node:
     """The expression in terms of primitives and of functions that the array libraries have."""
 
     def expansion(node: Node) -> Node | None:
-        if (function := FUNCTIONS.get(node.op)) is None or function.source:
+        if (function := FUNCTIONS.get(node.op)) is None:
             return None
-        rule = function.computed_as or function.definition
+        rule = function.computed_as or (None if function.source else function.definition)
         return rule(node) if rule else None
 
     return rewritten(root, expansion)

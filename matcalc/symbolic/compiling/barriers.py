@@ -5,13 +5,11 @@ and (t/1000)^13 into t^13/1000^13, which can overflow. It can do none of this wi
 must treat as unknown.
 """
 
-from fractions import Fraction
-
 from matcalc.symbolic.compiling.steps import step
 from matcalc.symbolic.expression.nodes import ONE, Node, rewritten
 
 # Folding these into a sum or a product is exact, so code is spared their barriers.
-_HARMLESS = (0, Fraction(1, 2), 1, 2)
+_HARMLESS = (0, 1, 2)
 
 
 def with_barriers(plan: Node) -> Node:

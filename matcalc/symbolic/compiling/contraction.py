@@ -10,19 +10,19 @@ from itertools import combinations
 import opt_einsum
 
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.steps import Value
+from matcalc.symbolic.compiling.steps import Labelled
 from matcalc.symbolic.compiling.work import work
 from matcalc.symbolic.expression.nodes import ONE
 from matcalc.symbolic.expression.sizes import entry_count, size_value
 
-WORTHWHILE = 0.9
-"""Work is reordered only if at most this share remains: the typed order has the known rounding."""
+MAX_WORK_RATIO = 0.9
+"""Reorder only if that cuts the work to this fraction, since it changes the rounding."""
 
 _MOST_FACTORS_SEARCHED = 10  # The exact search for the best order takes exponential time.
 
 
-def absorbed(factors: Sequence[Value], sizes: Mapping[str, int]) -> tuple[Value, ...]:
-    """Take each step that costs no more than reading its operands, as a scaling or A*x does.
+def absorbed(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> tuple[Labelled, ...]:
+    """Multiply at once each pair where one factor's indices contain the other's, as in A*x.
 
     No order can save such a step's work, and taking it at once keeps the typed scaling.
     What remains are products that grow, such as A*B and x*y'.
@@ -44,28 +44,30 @@ def absorbed(factors: Sequence[Value], sizes: Mapping[str, int]) -> tuple[Value,
     return tuple(factors)
 
 
-def contracted(factors: Sequence[Value], sizes: Mapping[str, int]) -> Value:
+def contracted(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> Labelled:
     """The product, from left to right unless another order saves enough."""
     in_order = _along(factors, [(0, 1)] * (len(factors) - 1), keep_place=True)
     if len(factors) <= 2:
         return in_order
     best = _along(factors, _best_path(factors, sizes), keep_place=False)
     known = {factor.node for factor in factors}
-    saves = work(best.node, sizes, known) <= WORTHWHILE * work(in_order.node, sizes, known)
+    saves = work(best.node, sizes, known) <= MAX_WORK_RATIO * work(in_order.node, sizes, known)
     return best if saves else in_order
 
 
-def _along(factors: Sequence[Value], path: Iterable[tuple[int, int]], keep_place: bool) -> Value:
+def _along(
+    factors: Sequence[Labelled], path: Iterable[tuple[int, int]], keep_place: bool
+) -> Labelled:
     """Follow a path. Each product replaces its first factor, or as in opt_einsum goes last."""
     factors = list(factors)
     for pair in path:
         factors = _with_pair_taken(factors, pair)
         if not keep_place:
             factors.append(factors.pop(min(pair)))
-    return factors[0] if factors else Value(ONE)
+    return factors[0] if factors else Labelled(ONE)
 
 
-def _best_path(factors: Sequence[Value], sizes: Mapping[str, int]) -> list[tuple[int, int]]:
+def _best_path(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> list[tuple[int, int]]:
     lengths = {label: size for factor in factors for label, size in factor.sizes.items()}
     letters = {label: opt_einsum.get_symbol(place) for place, label in enumerate(lengths)}
     inputs = [frozenset(letters[label] for label in factor.labels) for factor in factors]
@@ -75,18 +77,18 @@ def _best_path(factors: Sequence[Value], sizes: Mapping[str, int]) -> list[tuple
     return search(inputs, output, {letters[i]: size_value(n, sizes) for i, n in lengths.items()})
 
 
-def _needed(factors: Sequence[Value], pair: tuple[int, int]) -> set[int]:
+def _needed(factors: Sequence[Labelled], pair: tuple[int, int]) -> set[int]:
     """The labels that outlive the product of a pair."""
     return {i for k, f in enumerate(factors) for i in f.labels if i >= 0 or k not in pair}
 
 
-def _with_pair_taken(factors: Sequence[Value], pair: tuple[int, int]) -> list[Value]:
+def _with_pair_taken(factors: Sequence[Labelled], pair: tuple[int, int]) -> list[Labelled]:
     first, second = sorted(pair)
     product = _product(factors[first], factors[second], _needed(factors, pair))
     return [*factors[:first], product, *factors[first + 1 : second], *factors[second + 1 :]]
 
 
-def _product(left: Value, right: Value, keep: set[int]) -> Value:
+def _product(left: Labelled, right: Labelled, keep: set[int]) -> Labelled:
     shared = {*left.labels} & {*right.labels}
     if len(shared) == 1 and not shared & keep and max(len(left.labels), len(right.labels)) <= 2:
         for matrix, other in ((left, right), (right, left)):

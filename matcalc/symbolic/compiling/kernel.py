@@ -26,8 +26,8 @@ from matcalc.symbolic.compiling.binding import (
     missing_value,
     require_declared_structure,
 )
-from matcalc.symbolic.compiling.planning import plan
-from matcalc.symbolic.compiling.source import TYPICAL_SIZE, kernel_source
+from matcalc.symbolic.compiling.planning import TYPICAL_SIZE, plan
+from matcalc.symbolic.compiling.source import kernel_source
 from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in, walk
 from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.identifiers import canonical_name

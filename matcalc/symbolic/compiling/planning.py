@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from matcalc.symbolic.calculus.autodiff import DERIVED
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.contraction import WORTHWHILE
-from matcalc.symbolic.compiling.steps import Value, step
+from matcalc.symbolic.compiling.contraction import MAX_WORK_RATIO
+from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
 from matcalc.symbolic.compiling.work import work
 from matcalc.symbolic.expression.nodes import Node, walk
@@ -16,6 +16,7 @@ from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions import FUNCTIONS
 
+TYPICAL_SIZE = 100  # What a size is taken to be if it is not known.
 # A saving smaller than these is not worth leaving the typed order for.
 _OPERATIONS_PER_CALL = 10_000  # They take less time than calling a kernel does.
 _OPERATIONS_PER_ENTRY = 8  # They take less time than writing an entry of the result does.
@@ -35,12 +36,12 @@ def plan(
     best = plain = planner.steps(nodes)
     for other_planner in _other_planners(nodes, sizes) if planner.algebra.had_choice else ():
         candidate = other_planner.steps(nodes)
-        if work(candidate, sizes) + negligible <= WORTHWHILE * work(best, sizes) and all(
-            WORTHWHILE * work(candidate, other) <= work(plain, other) + _OPERATIONS_PER_CALL
+        if work(candidate, sizes) + negligible <= MAX_WORK_RATIO * work(best, sizes) and all(
+            MAX_WORK_RATIO * work(candidate, other) <= work(plain, other) + _OPERATIONS_PER_CALL
             for other in other_sizes
         ):
             best = candidate
-    # With nothing to fuse into, a diagonal is best written straight into zeros.
+    # A diagonal result is faster scattered into zeros than built with `jnp.diag`.
     return replace(best, op="diagonal_result") if best.op == "diagonal_matrix" else best
 
 
@@ -48,7 +49,8 @@ def _other_planners(nodes: list[Node], sizes: Mapping[str, int]) -> Iterator["_P
     """Planners that put off products for longer and longer.
 
     Putting a shared product into each of its uses repeats work, but can avoid a large array.
-    One that was typed twice is always formed: in E'*E, multiplying out squares its condition.
+    One that the typed formula uses twice is always formed: expanding E'*E would square E's
+    condition number.
     """
 
     def shared_by(users: Iterable[Node]) -> set[Node]:
@@ -58,8 +60,8 @@ def _other_planners(nodes: list[Node], sizes: Mapping[str, int]) -> Iterator["_P
     needed = {arg for node in nodes for arg in _needed_whole(node)}
     typed_twice = shared_by(node for node in nodes if not _is_derived(node))
     yield _Planner(Algebra(sizes, regroups=True), needed | shared_by(nodes))
-    for waits in (False, True):
-        yield _Planner(Algebra(sizes, regroups=True, waits=waits), needed | typed_twice)
+    for defers_sums in (False, True):
+        yield _Planner(Algebra(sizes, regroups=True, defers_sums=defers_sums), needed | typed_twice)
 
 
 def _needed_whole(node: Node) -> tuple[Node, ...]:
@@ -104,7 +106,7 @@ class _Planner:
             [(self._sums[operand], operand.shape)], subscripts, node.shape
         )
 
-    def _entries(self, operand: Node, node: Node) -> Value:
+    def _entries(self, operand: Node, node: Node) -> Labelled:
         """An operand of an entrywise operation, labelled by the axes of its result."""
         value = self.algebra.value(self._sums[operand], operand.shape)
         return value.relabelled(trailing(operand, node))
@@ -136,22 +138,22 @@ class _Planner:
                 return algebra.gated(self._broadcast(args[1], node), slope, shape)
         return of_value(self._computed(node))
 
-    def _computed(self, node: Node) -> Value:
+    def _computed(self, node: Node) -> Labelled:
         """An operation that takes its operands as arrays."""
         axes, function = trailing(node, node), FUNCTIONS.get(node.op)
         match node.op:
             case "symbol":
-                return Value(node, axes, node.detail.symmetric)
+                return Labelled(node, axes, node.detail.symmetric)
             case "size" | "pi":
-                return Value(node)
+                return Labelled(node)
             case "inv":
                 return steps.inverse(*self._factorised(node.args[0]))
             case "logdet":
                 factors, _, _ = self._factorised(node.args[0])
-                return Value(step(f"{factors.op}_logdet", factors))
+                return Labelled(step(f"{factors.op}_logdet", factors))
         if function and function.family != "entrywise":
             operands = map(self._array, node.args)
-            return Value(step(node.op, *operands, shape=node.shape, detail=node.detail), axes)
+            return Labelled(step(node.op, *operands, shape=node.shape, detail=node.detail), axes)
         first, *others = (self._entries(arg, node) for arg in node.args)
         if node.op in COMPARISONS:
             return steps.compared(COMPARISONS[node.op], first, *others)
@@ -159,15 +161,15 @@ class _Planner:
         return steps.entrywise(node.op, first, *others)
 
     def _factorised(self, matrix: Node) -> tuple[Node, bool, bool]:
-        """The factors, whether they are those of the transpose, and whether that is the same."""
+        """The factors, whether they are of the transpose, and whether the matrix is symmetric."""
         node = self._array(matrix)
-        turned = node.op == "transpose"
+        is_transposed = node.op == "transpose"
         is_definite = matrix in self._positive_definite
         symmetric = is_definite or self.algebra.value(self._sums[matrix], matrix.shape).symmetric
-        source = node.args[0] if turned else node
+        source = node.args[0] if is_transposed else node
         return (
             step("cholesky" if is_definite else "lu", source, shape=node.shape),
-            turned,
+            is_transposed,
             symmetric,
         )
 

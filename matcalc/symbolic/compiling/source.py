@@ -1,82 +1,32 @@
 """Print a plan as one Python function."""
 
-import builtins
-import keyword
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import count
 
-from matcalc.errors import InputError
-from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
-from matcalc.symbolic.compiling.planning import plan
-from matcalc.symbolic.compiling.steps import is_python_number
-from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in, walk
+from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
+from matcalc.symbolic.expression.nodes import Node, symbols_in, walk
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
 from matcalc.symbolic.expression.text import ATOM, NEGATION, POWER, PRODUCT, SUM, Printed, within
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.identifiers import MODULES
 
-TYPICAL_SIZE = 100
-_EXTREME_SIZES = (5, 5000)
-_MOST_SIZES_VARIED = 6
 _LONGEST_INLINE = 56
 _BINARY = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
 _CHEAP = ("symbol", "number", "size", "pi", "transpose", "align")
-_VIEWS = ("symbol", "transpose", "permute", "diagonal", "reshape")
-
-
-def exported(
-    program: Node, symbols: Sequence[Symbol], library: str, name: str, summary: str
-) -> str:
-    """A stand-alone module with the function `name`, whose parameters are `symbols`."""
-    if library not in LIBRARIES:
-        raise InputError(f"Code is written for {', '.join(LIBRARIES)}; not for {library!r}.")
-    if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
-        raise InputError(f"name must be a Python identifier such as 'gradient', not {name!r}.")
-    steps = _plan_for_any_sizes(program)
-    writer = _Writer(LIBRARIES[library], {found.name for found in symbols} | size_names_in(program))
-    body = writer.body(steps)
-    needed, free_sizes, setup = dict.fromkeys(symbols_in(steps)), [], []
-    for size in sorted(writer.sizes):
-        carrier = next((found for found in (*needed, *symbols) if size in found.shape), None)
-        if carrier is None:
-            free_sizes.append(size)
-        else:
-            needed[carrier] = None
-            setup.append(f"{size} = {carrier.name}.shape[{carrier.shape.index(size)}]")
-    arguments = [found.name for found in symbols if found in needed]
-    body = [*writer.conversions(arguments), *setup, *body]
-    if library == "jax":  # A GPU would otherwise multiply float32 as TF32.
-        body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]
-    optional = [f"{found.name}=None" for found in symbols if found not in needed]
-    docstring = '"""' + summary.replace('"', "'") + '"""'
-    called = re.findall(r"(?<![\w.])\w+", " ".join(writer.helpers))
-    if name in MODULES or (name in called and (name.startswith("_") or hasattr(builtins, name))):
-        raise InputError(f"The code itself uses {name}. Choose another identifier as its name.")
-    return writer.module(name, [*arguments, *free_sizes, *optional], [docstring, *body])
-
-
-def _plan_for_any_sizes(program: Node) -> Node:
-    """The plan for equal sizes, among those that are no worse where one size is small or large."""
-    names = sorted(size_names_in(program))
-    typical = dict.fromkeys(names, TYPICAL_SIZE)
-    skewed = [typical | {name: n} for name in names[:_MOST_SIZES_VARIED] for n in _EXTREME_SIZES]
-    return plan(expanded(program, typical), typical, skewed)
 
 
 def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
     """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
     names = [found.name for found in symbols_in(steps)]
-    writer = _Writer(LIBRARIES["jax"], set(names), sizes)
+    writer = Writer(LIBRARIES["jax"], set(names), sizes)
     return writer.module("kernel", [writer.like, *names], writer.body(steps))
 
 
-class _Writer:
+class Writer:
     """Prints steps, and notes the sizes and helpers that the lines turn out to need."""
 
     def __init__(
@@ -120,7 +70,7 @@ class _Writer:
                 done[node] = Printed(next(names))
                 lines.append(f"{done[node].text} = {printed.text}")
         # A result must not be a view of the caller's array.
-        is_view = all(node.op in _VIEWS for node in program)
+        is_view = all(node.op in VIEWS for node in program)
         return [*lines, f"return {'1.0 * ' * is_view}{done[root].text}"]
 
     def _size(self, size: Size) -> str:

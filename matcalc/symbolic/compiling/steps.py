@@ -9,6 +9,9 @@ from matcalc.symbolic.expression.operators import INDEX_LETTERS
 from matcalc.symbolic.expression.primitives import Labels
 from matcalc.symbolic.expression.sizes import Shape, Size
 
+VIEWS = ("symbol", "transpose", "permute", "align", "diagonal", "reshape")
+"""Steps that compute nothing, and may share their operand's memory."""
+
 
 def step(op: str, *args: Node, shape: Shape = (), detail: Any = None) -> Node:
     return Node(op, args, shape, detail=detail)
@@ -24,7 +27,7 @@ def as_array(node: Node) -> Node:
     return step("array", node) if is_python_number(node) else node
 
 
-class Value(NamedTuple):
+class Labelled(NamedTuple):
     """A step, and the index that runs along each of its axes."""
 
     node: Node
@@ -35,14 +38,14 @@ class Value(NamedTuple):
     def sizes(self) -> dict[int, Size]:
         return dict(zip(self.labels, self.node.shape, strict=True))
 
-    def relabelled(self, names: Mapping[int, int] | Labels) -> "Value":
+    def relabelled(self, names: Mapping[int, int] | Labels) -> "Labelled":
         """Label k becomes `names[k]`. Axes that then share a label reduce to their diagonal."""
         labels = tuple(names[label] for label in self.labels)
         distinct = tuple(dict.fromkeys(labels))
         if distinct == labels:
             return self._replace(labels=labels)
         if len(labels) == 2:
-            return Value(step("diagonal", self.node, shape=self.node.shape[:1]), distinct)
+            return Labelled(step("diagonal", self.node, shape=self.node.shape[:1]), distinct)
         return einsum(distinct, self._replace(labels=labels))
 
     def arranged(self, labels: Labels) -> Node:
@@ -71,14 +74,14 @@ def transposed(node: Node) -> Node:
     return step("transpose", node, shape=node.shape[::-1])
 
 
-def entrywise(op: str, *operands: Value, detail: Any = None) -> Value:
+def entrywise(op: str, *operands: Labelled, detail: Any = None) -> Labelled:
     """An operation on each entry, with broadcasting."""
     numbers = [k for k, operand in enumerate(operands) if operand.node.op != "compare"]
     if all(is_python_number(operands[k].node) for k in numbers):
         first = numbers[0]
         operands = (
             *operands[:first],
-            Value(as_array(operands[first].node)),
+            Labelled(as_array(operands[first].node)),
             *operands[first + 1 :],
         )
     sizes = {label: size for operand in operands for label, size in operand.sizes.items()}
@@ -88,32 +91,32 @@ def entrywise(op: str, *operands: Value, detail: Any = None) -> Value:
     shape = tuple(sizes[label] for label in labels)
     symmetric = len(labels) == 2 and all(v.symmetric or not v.labels for v in operands)
     nodes = (operand.arranged(labels) for operand in operands)
-    return Value(step(op, *nodes, shape=shape, detail=detail), labels, symmetric)
+    return Labelled(step(op, *nodes, shape=shape, detail=detail), labels, symmetric)
 
 
-def compared(sign: str, left: Value, right: Value) -> Value:
+def compared(sign: str, left: Labelled, right: Labelled) -> Labelled:
     """1 where the comparison holds, and 0 elsewhere."""
     test = entrywise("compare", left, right, detail=sign)
     return test._replace(node=step("array", test.node, shape=test.node.shape))
 
 
-def is_indicator(value: Value) -> bool:
+def is_indicator(value: Labelled) -> bool:
     return value.node.op == "array" and value.node.args[0].op == "compare"
 
 
-def as_condition(value: Value) -> Value:
+def as_condition(value: Labelled) -> Labelled:
     """Booleans that are true where `value` is not zero."""
-    value = value if is_indicator(value) else compared("!=", value, Value(ZERO))
+    value = value if is_indicator(value) else compared("!=", value, Labelled(ZERO))
     return value._replace(node=value.node.args[0])
 
 
-def gated(slope: Value, change: Value) -> Value:
+def gated(slope: Labelled, change: Labelled) -> Labelled:
     """`slope` times `change`, and zero where the slope is zero."""
     passed = change if is_indicator(slope) else entrywise("mul", slope, change)
-    return entrywise("where", as_condition(slope), passed, Value(ZERO))
+    return entrywise("where", as_condition(slope), passed, Labelled(ZERO))
 
 
-def summed(value: Value, keep: set[int]) -> Value:
+def summed(value: Labelled, keep: set[int]) -> Labelled:
     """Sum along the axes whose labels are not in `keep`."""
     labels = tuple(label for label in value.labels if label in keep)
     if labels == value.labels:
@@ -121,13 +124,13 @@ def summed(value: Value, keep: set[int]) -> Value:
     axes = tuple(axis for axis, label in enumerate(value.labels) if label not in keep)
     shape = tuple(value.sizes[label] for label in labels)
     detail = None if not labels else axes[0] if len(axes) == 1 else axes
-    return Value(step("sum", value.node, shape=shape, detail=detail), labels)
+    return Labelled(step("sum", value.node, shape=shape, detail=detail), labels)
 
 
-def matmul(left: Value, right: Value, shared: int) -> Value:
+def matmul(left: Labelled, right: Labelled, shared: int) -> Labelled:
     """Contract vectors or matrices over their one shared label."""
 
-    def product(first: Value, second: Value) -> tuple[int, Value]:
+    def product(first: Labelled, second: Labelled) -> tuple[int, Labelled]:
         before, after = (tuple(i for i in v.labels if i != shared) for v in (first, second))
         nodes = first.arranged((*before, shared)), second.arranged((shared, *after))
         shape = tuple((first.sizes | second.sizes)[label] for label in before + after)
@@ -135,14 +138,14 @@ def matmul(left: Value, right: Value, shared: int) -> Value:
         turns = (nodes[0] != first.node) + (nodes[1] != second.node)
         # BLAS takes a transposed operand as it is, but a transposed result must be copied.
         turns += 3 * (len(shape) == 2 and 0 <= after[0] < before[0])
-        return turns, Value(step("matmul", *nodes, shape=shape), before + after, is_gram)
+        return turns, Labelled(step("matmul", *nodes, shape=shape), before + after, is_gram)
 
     # The tie-break depends on the steps alone, so that equal products become one step.
     options = (product(left, right), product(right, left))
     return min(options, key=lambda o: (o[0], -o[1].node.args[0].ndim, o[1].node.key))[1]
 
 
-def einsum(labels: Labels, *values: Value) -> Value:
+def einsum(labels: Labels, *values: Labelled) -> Labelled:
     sizes = {label: size for value in values for label, size in value.sizes.items()}
     if len(sizes) > len(INDEX_LETTERS):
         raise FormulaError(f"A product needs more than {len(INDEX_LETTERS)} indices.")
@@ -152,20 +155,22 @@ def einsum(labels: Labels, *values: Value) -> Value:
     )
     shape = tuple(sizes[label] for label in labels)
     subscripts = f"{','.join(inputs)}->{output}"
-    return Value(step("einsum", *(v.node for v in values), shape=shape, detail=subscripts), labels)
+    return Labelled(
+        step("einsum", *(v.node for v in values), shape=shape, detail=subscripts), labels
+    )
 
 
-def inverse(factors: Node, turned: bool, symmetric: bool) -> Value:
+def inverse(factors: Node, turned: bool, symmetric: bool) -> Labelled:
     """The inverse of the matrix that `factors` factorise, or with `turned` of its transpose."""
     node = step(f"{factors.op}_inverse", factors, shape=factors.shape)
-    return Value(node, (1, 0) if turned else (0, 1), symmetric)
+    return Labelled(node, (1, 0) if turned else (0, 1), symmetric)
 
 
-def is_inverse(value: Value) -> bool:
+def is_inverse(value: Labelled) -> bool:
     return value.node.op in ("lu_inverse", "cholesky_inverse")
 
 
-def solved(inverse: Value, other: Value, shared: int) -> Value:
+def solved(inverse: Labelled, other: Labelled, shared: int) -> Labelled:
     """The product of an inverse and a vector or matrix, without the inverse."""
     (factors,) = inverse.node.args
     side = inverse.labels.index(shared)
@@ -173,4 +178,4 @@ def solved(inverse: Value, other: Value, shared: int) -> Value:
     shape = (factors.shape[0], *(other.sizes[label] for label in rest))
     op = f"{factors.op}_solve" + ("" if side or inverse.symmetric else "_transposed")
     node = step(op, factors, other.arranged((shared, *rest)), shape=shape)
-    return Value(node, (inverse.labels[1 - side], *rest))
+    return Labelled(node, (inverse.labels[1 - side], *rest))

@@ -15,17 +15,19 @@ from typing import NamedTuple, TypeAlias
 
 from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.contraction import absorbed, contracted
-from matcalc.symbolic.compiling.steps import Value, step
+from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.expression.nodes import ONE, Node, number, size_number
 from matcalc.symbolic.expression.primitives import Subscripts
 from matcalc.symbolic.expression.sizes import Shape, entry_count, size_value
 
-# Multiplying by a small power of two is exact, so such a factor can be moved freely.
+# Multiplying by a small power of two is exact, so such a factor can wait until the end.
 _EXACT_SCALES = frozenset(sign * Fraction(2) ** k for sign in (1, -1) for k in range(-4, 5))
 # These bound the time spent on planning. Past them, an array is formed as autodiff would.
 _MOST_FACTORS = 6
 _MOST_TERMS = 12
-_LOW_RANK = 16  # Sides this many times the rank make a product as slow as writing its result.
+# Two products are stacked if each side is this many times their total rank, or more. Writing the
+# result then takes most of the time.
+_LOW_RANK = 16
 
 
 class Product(NamedTuple):
@@ -35,7 +37,7 @@ class Product(NamedTuple):
     such a pair: diag(v) is v along axis 0, with the tie (0, 1).
     """
 
-    factors: tuple[Value, ...] = ()
+    factors: tuple[Labelled, ...] = ()
     ties: tuple[tuple[int, int], ...] = ()
     scale: Fraction = Fraction(1)
 
@@ -43,12 +45,12 @@ class Product(NamedTuple):
 Sum: TypeAlias = tuple[Product, ...]
 
 
-def of_value(value: Value) -> Sum:
+def of_value(value: Labelled) -> Sum:
     return (Product((value,)),)
 
 
 def of_number(value: Fraction) -> Sum:
-    return (Product(scale=value),) if value in _EXACT_SCALES else of_value(Value(number(value)))
+    return (Product(scale=value),) if value in _EXACT_SCALES else of_value(Labelled(number(value)))
 
 
 def negated(terms: Sum) -> Sum:
@@ -58,19 +60,19 @@ def negated(terms: Sum) -> Sum:
 class Algebra:
     """Arithmetic on sums of products, for given sizes.
 
-    `regroups` allows A*x + A*y = A*(x + y). `waits` keeps A*B + C*D as two terms, in the hope
+    `regroups` allows A*x + A*y = A*(x + y). `defers_sums` keeps A*B + C*D as two terms, in the hope
     that a vector will multiply it.
     """
 
     def __init__(
-        self, sizes: Mapping[str, int], regroups: bool = False, waits: bool = False
+        self, sizes: Mapping[str, int], regroups: bool = False, defers_sums: bool = False
     ) -> None:
-        self._sizes, self._regroups, self._waits = sizes, regroups, waits
+        self._sizes, self._regroups, self._defers_sums = sizes, regroups, defers_sums
         self.had_choice = False  # Whether another strategy would have given another plan.
 
     # Forming arrays ---------------------------------------------------------------------------
 
-    def value(self, terms: Sum, shape: Shape) -> Value:
+    def value(self, terms: Sum, shape: Shape) -> Labelled:
         """The array, without the axes along which it is constant."""
         return self._scaled(self._dense(terms, shape))
 
@@ -88,7 +90,7 @@ class Algebra:
     def reshaped(self, terms: Sum, shape: Shape, new_shape: Shape) -> Sum:
         dense = self._dense(terms, shape)
         array = self.array((dense._replace(scale=Fraction(1)),), shape)
-        value = Value(step("reshape", array, shape=new_shape), tuple(range(len(new_shape))))
+        value = Labelled(step("reshape", array, shape=new_shape), tuple(range(len(new_shape))))
         return (Product((value,), (), dense.scale),)
 
     def _contracted(self, term: Product) -> Product:
@@ -106,21 +108,23 @@ class Algebra:
         for tie in term.ties:
             square = (shape[tie[0]],) * 2
             if value.labels == tie[:1]:
-                value = Value(step("diagonal_matrix", value.node, shape=square), tie, True)
+                value = Labelled(step("diagonal_matrix", value.node, shape=square), tie, True)
             else:
-                identity = Value(step("identity", shape=square), tie, True)
+                identity = Labelled(step("identity", shape=square), tie, True)
                 value = identity if value.node == ONE else steps.entrywise("mul", value, identity)
         return Product((value,))
 
-    def _scaled(self, term: Product) -> Value:
+    def _scaled(self, term: Product) -> Labelled:
         """The contraction of a term's factors, times its scale."""
         if not term.factors:
-            return Value(number(term.scale))
+            return Labelled(number(term.scale))
         value = contracted(term.factors, self._sizes)
         if term.scale == -1:
             return steps.entrywise("neg", value)
         return (
-            value if term.scale == 1 else steps.entrywise("mul", Value(number(term.scale)), value)
+            value
+            if term.scale == 1
+            else steps.entrywise("mul", Labelled(number(term.scale)), value)
         )
 
     # Sums -------------------------------------------------------------------------------------
@@ -154,7 +158,7 @@ class Algebra:
 
     def _is_full(self, term: Product, shape: Shape) -> bool:
         """Whether the factors take as much room as their product would."""
-        if self._waits and len(term.factors) > 1:
+        if self._defers_sums and len(term.factors) > 1:
             return False
         tied = {axis for _, axis in term.ties}
         entries = entry_count((n for axis, n in enumerate(shape) if axis not in tied), self._sizes)
@@ -169,7 +173,8 @@ class Algebra:
             return stacked
         if left.scale < 0 < right.scale:
             left, right = right, left
-        shared = abs(left.scale) if abs(left.scale) == abs(right.scale) else Fraction(1)
+        # x/2 + y/2 is not (x + y)/2, which can overflow.
+        shared = abs(left.scale) if abs(left.scale) == abs(right.scale) > 1 else Fraction(1)
         parts = (self._scaled(t._replace(scale=abs(t.scale) / shared)) for t in (left, right))
         total = steps.entrywise("add" if left.scale * right.scale > 0 else "sub", *parts)
         return Product((total,), left.ties, shared if left.scale > 0 else -shared)
@@ -181,7 +186,9 @@ class Algebra:
             total = self._plus(*(_operand(term, side) for term in (left, right)))
             operands = [a.args[1 - side]]
             operands.insert(side, total.factors[0].arranged(tuple(range(a.args[side].ndim))))
-            return Product((Value(a.with_args(tuple(operands)), labels),), left.ties, total.scale)
+            return Product(
+                (Labelled(a.with_args(tuple(operands)), labels),), left.ties, total.scale
+            )
         return None
 
     def _stacked(self, left: Product, right: Product) -> Product | None:
@@ -194,7 +201,7 @@ class Algebra:
         tall = (self._scaled(_operand(term, 0)).node for term in (left, right))
         columns = step("concatenate", *tall, shape=(a.shape[0], rank), detail=1)
         rows = step("concatenate", a.args[1], b.args[1], shape=(rank, a.shape[1]), detail=0)
-        return Product((Value(a.with_args((columns, rows)), labels),), left.ties)
+        return Product((Labelled(a.with_args((columns, rows)), labels),), left.ties)
 
     # Products ---------------------------------------------------------------------------------
 
@@ -230,21 +237,21 @@ class Algebra:
             factors += [factor.relabelled(own) for factor in term.factors]
         used = {label for factor in factors for label in factor.labels}
         # A sum over an index on which nothing depends multiplies by its size.
-        factors += [Value(size_number(n)) for i, n in lengths.items() if i < 0 and i not in used]
+        factors += [Labelled(size_number(n)) for i, n in lengths.items() if i < 0 and i not in used]
         scale = prod((term.scale for term in terms), start=Fraction(1))
         if scale not in _EXACT_SCALES:
-            factors, scale = [Value(number(scale)), *factors], Fraction(1)
+            factors, scale = [Labelled(number(scale)), *factors], Fraction(1)
         result = Product(absorbed(factors, self._sizes), ties, scale)
         return self._contracted(result) if len(result.factors) > _MOST_FACTORS else result
 
-    def divided(self, terms: Sum, divisor: Value, shape: Shape) -> Sum:
+    def divided(self, terms: Sum, divisor: Labelled, shape: Shape) -> Sum:
         if divisor.node.value in _EXACT_SCALES:
             axes = tuple(range(len(shape)))
             operands = [(terms, shape), (of_number(1 / Fraction(divisor.node.value or 1)), ())]
             return self.multiplied(operands, Subscripts((axes, ()), axes), shape)
         return self._gathered(tuple(self._quotient(term, divisor) for term in terms), shape)
 
-    def _quotient(self, term: Product, divisor: Value) -> Product:
+    def _quotient(self, term: Product, divisor: Labelled) -> Product:
         divisor = _on_diagonal(divisor, term)
         covering = [f for f in term.factors if {*divisor.labels} <= {*f.labels}]
         if not covering:
@@ -255,7 +262,7 @@ class Algebra:
         factors[factors.index(above)] = steps.entrywise("div", above, divisor)
         return term._replace(factors=tuple(factors))
 
-    def gated(self, terms: Sum, slope: Value, shape: Shape) -> Sum:
+    def gated(self, terms: Sum, slope: Labelled, shape: Shape) -> Sum:
         """A gate must come after all factors, since any of them may be infinite."""
 
         def through(term: Product) -> Product:
@@ -268,10 +275,13 @@ class Algebra:
 def _matrix_products(terms: Sum) -> tuple[Product, Product] | None:
     """Two terms that are each one computed matrix product, with their axes in the same order."""
     match terms:
-        case [Product([Value(Node("matmul")) as a]) as left, Product([Value(Node("matmul")) as b])]:
+        case [
+            Product([Labelled(Node("matmul")) as a]) as left,
+            Product([Labelled(Node("matmul")) as b]),
+        ]:
             if a.labels == b.labels[::-1] != b.labels:
                 turned = map(steps.transposed, b.node.args[::-1])
-                b = Value(step("matmul", *turned, shape=a.node.shape), a.labels)
+                b = Labelled(step("matmul", *turned, shape=a.node.shape), a.labels)
             if a.labels == b.labels and a.node != b.node and left.ties == terms[1].ties:
                 return left, terms[1]._replace(factors=(b,))
     return None
@@ -280,10 +290,10 @@ def _matrix_products(terms: Sum) -> tuple[Product, Product] | None:
 def _operand(term: Product, side: int) -> Product:
     """One operand of a term that is a matrix product, with the term's scale."""
     node = term.factors[0].node.args[side]
-    return Product((Value(node, tuple(range(node.ndim))),), (), term.scale)
+    return Product((Labelled(node, tuple(range(node.ndim))),), (), term.scale)
 
 
-def _on_diagonal(value: Value, term: Product) -> Value:
+def _on_diagonal(value: Labelled, term: Product) -> Labelled:
     """The entries of `value` at which the term is not zero by its ties."""
     return value.relabelled(
         {i: i for i in value.labels} | {tied: first for first, tied in term.ties}

@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Mapping
 
+from matcalc.symbolic.compiling.steps import VIEWS
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.sizes import entry_count
 
-_VIEWS = ("symbol", "transpose", "permute", "align", "diagonal", "reshape")
 # Operations on an n×n matrix, in units of n³ (Golub and Van Loan, Matrix Computations).
 _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2}
 
@@ -16,7 +16,7 @@ def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> f
 
 
 def _own_work(node: Node, sizes: Mapping[str, int]) -> float:
-    if node.op in _VIEWS:
+    if node.op in VIEWS:
         return 0
     entries = entry_count(node.shape, sizes)
     if node.op in _CUBIC:

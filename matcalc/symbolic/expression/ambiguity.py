@@ -7,8 +7,9 @@ from collections.abc import Container
 
 from matcalc.symbolic.expression.nodes import Node, postorder, walk
 
-HAVE_MATRIX_FORMS = ("exp", "log", "sqrt")
-_REDUCTIONS = ("sum", "mean", "norm", "norm1", "logsumexp")
+# The function table fills these in.
+HAVE_MATRIX_FORMS: set[str] = set()
+REDUCTIONS: dict[str, bool] = {}  # Each reduction, and whether MATLAB runs it down the columns.
 
 
 def matrix_functions_in_traces(root: Node) -> list[Node]:
@@ -42,7 +43,7 @@ def doubtful_total(
         carried = [carriers[arg] for arg in node.args if arg in carriers]
         if carried and node.op == carried[0].op and node.args[0] == carried[0]:
             continue
-        if carried and (node.ndim or node.op in _REDUCTIONS):
+        if carried and (node.ndim or node.op in REDUCTIONS):
             return carried[0]
         if carried:
             carriers[node] = carried[0]
@@ -52,7 +53,7 @@ def doubtful_total(
 
 
 def _is_total(node: Node) -> bool:
-    if node.op not in ("sum", "mean") or node.ndim:
+    if not REDUCTIONS.get(node.op) or node.ndim:
         return False
     shape = node.args[0].shape
     return len(shape) == 2 and 1 not in shape  # MATLAB too adds up all of a row or a column.

@@ -8,7 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from matcalc.symbolic.expression.abbreviation import name_parts
-from matcalc.symbolic.expression.ambiguity import doubtful_total, matrix_functions_in_traces
+from matcalc.symbolic.expression.ambiguity import (
+    REDUCTIONS,
+    doubtful_total,
+    matrix_functions_in_traces,
+)
 from matcalc.symbolic.expression.nodes import Node, walk
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
@@ -35,7 +39,7 @@ def to_text(root: Node, taken: Iterable[str] = ()) -> str:
     body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
     # Calls that would be refused in their plain spelling get the explicit one.
     explicit = {node.op for node in matrix_functions_in_traces(root)}
-    explicit |= {"sum", "mean"} if doubtful_total(root) else set()
+    explicit |= set(filter(REDUCTIONS.get, REDUCTIONS)) if doubtful_total(root) else set()
     flat = partial(printed, write=partial(_print, explicit))
     where = ", ".join(f"{flat(name)} = {flat(part)}" for name, part in definitions)
     return flat(body) + (f" where {where}" if where else "")

@@ -39,13 +39,16 @@ define(
     of_scalar=lambda x: x,
     evaluate=jnp.linalg.det,
     differential=lambda y, _, dx: inner(_cofactors(y.args[0], 1), dx),
-    safer={"mul": _adjugate_in_product, "log": lambda y: overflow.logarithm(y, _determinant_part)},
+    kernel_rewrites={
+        "mul": _adjugate_in_product,
+        "log": lambda y: overflow.logarithm(y, _determinant_part),
+    },
     source={"": "{xp}.linalg.det({0})"},
     latex=r"\det({0})",
     spellings=("determinant",),
 )
 
-# The compiler knows this entry: it shares the factorisation with the inverse.
+# The compiler knows this entry: in JAX, it shares the inverse's factorisation.
 define(
     name="logdet",
     summary="The logarithm of the determinant's absolute value.",
@@ -99,17 +102,22 @@ def _from_diagonal_form(y: Node) -> Node:
     return total
 
 
+def _by_jacobi(y: Node) -> Node:
+    assert y.detail == 1, "a printed form is differentiated one order at a time"
+    return mul(apply("det", *y.args), transpose(apply("inv", *y.args)))
+
+
 define(
     name="_cofactors",
     summary="The derivative of the determinant of some order, with two axes for each.",
     operands=("matrix(n,n)",),
     differential=_d_cofactors,
-    definition=lambda y: mul(apply("det", *y.args), transpose(apply("inv", *y.args))),
+    definition=_by_jacobi,
     computed_as=_from_diagonal_form,
 )
 
-# The inverse serves while rounding in its products costs at most two digits more than it does
-# for a random matrix. The sum that measures this is unchanged by scaling rows or columns.
+# The inverse serves while Σ|M ∘ M⁻ᵀ|, a condition estimate that ignores the scale of rows and
+# columns, is below 100 n²: two digits above its size for a random matrix. Otherwise the SVD does.
 _DIAGONAL_FORM = '''
 def _diagonal_form(M):
     """L, R, s and c such that L @ M @ R = diag(s) and det(M) = c * prod(s)."""

@@ -10,7 +10,7 @@ import jax.scipy.special
 from matcalc.symbolic.expression.nodes import ONE, PI, TWO, ZERO, Node, number
 from matcalc.symbolic.expression.operators import add, div, filled, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate
-from matcalc.symbolic.functions.table import apply, define
+from matcalc.symbolic.functions.table import Rewrite, apply, define
 
 
 def entrywise(name: str, summary: str, slope: Callable[[Node, Node], Node], **fields: Any) -> None:
@@ -25,7 +25,7 @@ def entrywise(name: str, summary: str, slope: Callable[[Node, Node], Node], **fi
         is_reciprocal = factor.op == "div" and factor.args[0] == ONE
         return div(dx, factor.args[1]) if is_reciprocal else mul(factor, dx)
 
-    defaults = {"operands": ("vector(n)",), "source": {"": f"{{xp}}.{name}({{0}})"}}
+    defaults = {"source": {"": f"{{xp}}.{name}({{0}})"}}
     define(
         name=name,
         summary=summary,
@@ -34,11 +34,31 @@ def entrywise(name: str, summary: str, slope: Callable[[Node, Node], Node], **fi
     )
 
 
+def special(name: str, operands: str = "{0}") -> dict[str, dict[str, str]]:
+    """The fields for a function that all three libraries keep in a module called `special`."""
+    modules = {"numpy": "scipy", "jax": "jax.scipy", "torch": "torch"}
+    source = {
+        library: f"{module}.special.{name}({operands})" for library, module in modules.items()
+    }
+    return {"source": source, "helpers": {"numpy": "import scipy.special"}}
+
+
+def complement(name: str) -> Rewrite:
+    """The rule 1 − f(z) = f(−z) of a symmetric distribution, which keeps its digits at large z."""
+
+    def rule(y: Node) -> Node | None:
+        is_complement = y.op == "sub" and y.args[0] == ONE and y.args[1].op == name
+        return apply(name, neg(y.args[1].args[0])) if is_complement else None
+
+    return rule
+
+
 entrywise(
     "sqrt",
     "The square root of each entry.",
     lambda y, x: div(ONE, mul(TWO, y)),
     evaluate=jnp.sqrt,
+    has_matrix_form=True,
     definition=lambda y: power(y.args[0], number(Fraction(1, 2))),
     latex=r"\sqrt{{{0}}}",
 )
@@ -89,12 +109,7 @@ entrywise(
     "The error function of each entry.",
     lambda y, x: mul(div(TWO, apply("sqrt", PI)), apply("exp", neg(power(x, TWO)))),
     evaluate=jax.scipy.special.erf,
-    source={
-        "numpy": "scipy.special.erf({0})",
-        "jax": "jax.scipy.special.erf({0})",
-        "torch": "torch.erf({0})",
-    },
-    helpers={"numpy": "import scipy.special"},
+    **special("erf"),
 )
 
 

@@ -9,7 +9,7 @@ from matcalc.errors import ShapeError
 from matcalc.symbolic.expression.nodes import ONE, Node
 from matcalc.symbolic.expression.operators import add, describe, div, mul, neg, spread, sub
 from matcalc.symbolic.functions import overflow
-from matcalc.symbolic.functions.entrywise import entrywise
+from matcalc.symbolic.functions.entrywise import complement, entrywise
 from matcalc.symbolic.functions.reductions import inner_along, reduced
 from matcalc.symbolic.functions.table import Layout, apply, define
 
@@ -18,6 +18,7 @@ entrywise(
     "The exponential of each entry.",
     lambda y, x: y,
     evaluate=jnp.exp,
+    has_matrix_form=True,
     logarithm=lambda y: y.args[0],
     latex=r"\exp({0})",
 )
@@ -32,6 +33,7 @@ entrywise(
     "The natural logarithm of each entry.",
     lambda y, x: div(ONE, x),
     evaluate=jnp.log,
+    has_matrix_form=True,
     recognised={"log": overflow.logarithm},
     latex=r"\log({0})",
     spellings=("ln",),
@@ -44,19 +46,13 @@ entrywise(
 )
 
 
-def _complement(y: Node) -> Node | None:
-    """1 − sigmoid(z) = sigmoid(−z), which keeps its digits at large z."""
-    one, other = y.args
-    return apply("sigmoid", neg(other.args[0])) if one == ONE and other.op == "sigmoid" else None
-
-
 entrywise(
     "sigmoid",
     "1/(1 + exp(−x)), for each entry.",
     lambda y, x: mul(y, apply("sigmoid", neg(x))),
     evaluate=jax.nn.sigmoid,
     recognised={"div": overflow.sigmoid_in_quotient, "pow": overflow.sigmoid_in_power},
-    safer={"sub": _complement},
+    kernel_rewrites={"sub": complement("sigmoid")},
     logarithm=lambda y: neg(apply("softplus", neg(y.args[0]))),
     source={"numpy": "_sigmoid({0})", "jax": "jax.nn.sigmoid({0})", "torch": "torch.sigmoid({0})"},
     helpers={
@@ -114,8 +110,6 @@ def _along_axis(name: str, summary: str, numpy: str, **fields: Any) -> None:
     define(
         name=name,
         summary=summary,
-        family="reduction",
-        operands=("vector(n)",),
         evaluate=lambda x, axis=None: getattr(jax.nn, name)(x, axis),
         source={
             "numpy": f"_{name}({{0}}, {{detail}})",
@@ -134,7 +128,10 @@ _along_axis(
     shift = np.max(z, axis, keepdims=True)
     shift = np.where(np.isfinite(shift), shift, 0)
     return np.log(np.sum(np.exp(z - shift), axis)) + np.squeeze(shift, axis)""",
+    family="reduction",
     layout=reduced,
+    works_in_stages=True,
+    runs_down_columns=False,
     of_scalar=lambda x: x,
     differential=_d_logsumexp,
     spellings=("lse",),
@@ -145,6 +142,7 @@ _along_axis(
     numpy="""
     weights = np.exp(z - np.max(z, axis, keepdims=True))
     return weights / np.sum(weights, axis, keepdims=True)""",
+    family="along_axis",
     layout=_normalised,
     differential=lambda y, k, dx: mul(y, _d_log_softmax(y, k, dx)),
     recognised={"div": overflow.softmax_in_quotient},
@@ -156,6 +154,7 @@ _along_axis(
     numpy="""
     z = z - np.max(z, axis, keepdims=True)
     return z - np.log(np.sum(np.exp(z), axis, keepdims=True))""",
+    family="along_axis",
     layout=_normalised,
     differential=_d_log_softmax,
     definition=_log_softmax_definition,

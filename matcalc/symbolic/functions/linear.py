@@ -143,7 +143,7 @@ define(
     evaluate=jnp.kron,
     differential=multilinear,
     definition=_kron_definition,
-    safer={"matmul": _kron_times_vector},
+    kernel_rewrites={"matmul": _kron_times_vector},
 )
 
 

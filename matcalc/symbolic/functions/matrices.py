@@ -18,7 +18,7 @@ from matcalc.symbolic.expression.operators import (
 )
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
-# The compiler knows this entry: it shares the factorisation, and turns a product into a solve.
+# The compiler knows this entry: it turns a product into a solve, and in JAX factorises once.
 define(
     name="inv",
     summary="The inverse of a square matrix.",

@@ -17,6 +17,7 @@ from matcalc.symbolic.expression.operators import (
     spread,
     sub,
 )
+from matcalc.symbolic.functions.entrywise import complement
 from matcalc.symbolic.functions.table import FUNCTIONS, apply
 
 _DEEPEST_PATTERN = 8  # Deeper products are left as typed, so that the search stays linear.
@@ -111,7 +112,7 @@ def sigmoid_in_power(y: Node) -> Node | None:
 def softmax_in_quotient(y: Node) -> Node | None:
     """exp(z)/sum(exp(z)) = softmax(z)."""
     above, below = y.args
-    if (found := _repeated_sum(below)) is None:
+    if (found := _repeated_sum(below)) is None or not found[0].ndim:
         return None
     return _with_factor(above, apply("exp", found[0]), softmax(*found))
 
@@ -134,8 +135,7 @@ class LogForm(NamedTuple):
 
 
 def _exponential_part(x: Node) -> LogForm | None:
-    if x.op == "sub" and x.args[0] == ONE and x.args[1].op == "sigmoid":
-        x = apply("sigmoid", neg(x.args[1].args[0]))
+    x = complement("sigmoid")(x) or x
     if x.op in FUNCTIONS and (own := FUNCTIONS[x.op].logarithm):
         return LogForm(own(x), None)
     found = logarithm_of_sum(x)

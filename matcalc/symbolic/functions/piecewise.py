@@ -33,7 +33,7 @@ _piecewise(
     evaluate=jnp.abs,
     differential=lambda y, _, dx: mul(apply("sign", y.args[0]), dx),
     for_higher_orders=lambda y: apply("_abs_from_right", y.args[0]),
-    safer={"pow": _even_power},
+    kernel_rewrites={"pow": _even_power},
     source={"": "{xp}.abs({0})"},
     latex=r"\lvert {0}\rvert",
     spellings=("absolute", "fabs"),

@@ -32,6 +32,7 @@ define(
     family="reduction",
     operands=("matrix(m,n)",),
     layout=reduced,
+    works_in_stages=True,
     evaluate=jnp.sum,
     differential=multilinear,
     definition=_sum_definition,
@@ -50,6 +51,7 @@ define(
     family="reduction",
     operands=("matrix(m,n)",),
     layout=reduced,
+    works_in_stages=True,
     evaluate=jnp.mean,
     differential=multilinear,
     definition=_mean_definition,
@@ -83,16 +85,23 @@ define(
     family="reduction",
     operands=("matrix(m,n)",),
     layout=reduced,
+    works_in_stages=True,
     evaluate=lambda x, axis=None: jnp.sqrt(jnp.sum(x**2, axis)),
     differential=lambda y, _, dx: div(inner_along(y.args[0], dx, y.detail), y),
     definition=lambda y: apply("sqrt", apply("sum", power(y.args[0], TWO), axis=y.detail)),
-    safer={
+    kernel_rewrites={
         "pow": _power_of_norm,
         "mul": lambda y: _squared(y.args[0]) if y.args[0] == y.args[1] else None,
     },
+    runs_down_columns=False,
     latex=r"\lVert {0}\rVert",
     differs_in={"matlab": "It is the spectral norm there. Write norm(A, 'fro') for the Frobenius."},
 )
+
+
+def _norm1_definition(y: Node) -> Node:
+    return apply("sum", apply("abs", y.args[0]), axis=y.detail)
+
 
 define(
     name="norm1",
@@ -100,9 +109,12 @@ define(
     family="reduction",
     operands=("matrix(m,n)",),
     layout=reduced,
+    works_in_stages=True,
     evaluate=lambda x, axis=None: jnp.sum(jnp.abs(x), axis),
     differential=lambda y, _, dx: inner_along(apply("sign", y.args[0]), dx, y.detail),
     piecewise=True,
-    definition=lambda y: apply("sum", apply("abs", y.args[0]), axis=y.detail),
+    for_higher_orders=_norm1_definition,
+    definition=_norm1_definition,
+    runs_down_columns=False,
     latex=r"\lVert {0}\rVert_1",
 )

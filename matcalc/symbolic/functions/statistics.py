@@ -8,26 +8,10 @@ import jax.scipy.stats
 from matcalc.errors import FormulaError
 from matcalc.symbolic.expression.nodes import ONE, PI, TWO, Node, number
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power
-from matcalc.symbolic.functions.entrywise import entrywise
+from matcalc.symbolic.functions.entrywise import complement, entrywise, special
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
 _HIGHEST_POLYGAMMA = 30  # 35! overflows float32.
-
-
-def _special(name: str) -> dict[str, dict[str, str]]:
-    """The source of a function that all three libraries keep in a module called `special`."""
-    source = {
-        "numpy": f"scipy.special.{name}({{0}})",
-        "jax": f"jax.scipy.special.{name}({{0}})",
-        "torch": f"torch.special.{name}({{0}})",
-    }
-    return {"source": source, "helpers": {"numpy": "import scipy.special"}}
-
-
-def _upper_tail(y: Node) -> Node | None:
-    """1 − Φ(z) = Φ(−z), which keeps its digits at large z."""
-    one, other = y.args
-    return apply("normcdf", neg(other.args[0])) if one == ONE and other.op == "normcdf" else None
 
 
 def _half_square(x: Node) -> Node:
@@ -40,7 +24,6 @@ entrywise(
     lambda y, x: neg(mul(x, y)),
     evaluate=jax.scipy.stats.norm.pdf,
     logarithm=lambda y: neg(add(_half_square(*y.args), div(apply("log", mul(TWO, PI)), TWO))),
-    source={},
     computed_as=lambda y: div(
         apply("exp", neg(_half_square(*y.args))), apply("sqrt", mul(TWO, PI))
     ),
@@ -51,7 +34,7 @@ entrywise(
     lambda y, x: apply("normpdf", x),
     evaluate=jax.scipy.special.ndtr,
     logarithm=lambda y: apply("log_normcdf", *y.args),
-    safer={"sub": _upper_tail},
+    kernel_rewrites={"sub": complement("normcdf")},
     source={
         "numpy": "scipy.special.ndtr({0})",
         "jax": "jax.scipy.special.ndtr({0})",
@@ -69,7 +52,7 @@ entrywise(
     "log Φ(x) for each entry, finite where Φ underflows.",
     lambda y, x: apply("_inverse_mills", x),
     evaluate=jax.scipy.special.log_ndtr,
-    source=_special("log_ndtr")["source"] | {"jax": "_log_normcdf({0})"},
+    source=special("log_ndtr")["source"] | {"jax": "_log_normcdf({0})"},
     helpers={
         "numpy": "import scipy.special",
         "jax": """
@@ -105,7 +88,7 @@ entrywise(
     "log |Γ(x)|, for each entry.",
     lambda y, x: apply("digamma", x),
     evaluate=jax.scipy.special.gammaln,
-    **_special("gammaln"),
+    **special("gammaln"),
     latex=r"\log\Gamma({0})",
     spellings=("gammaln", "loggamma"),
 )
@@ -114,7 +97,7 @@ entrywise(
     "The derivative of `lgamma`, for each entry.",
     lambda y, x: apply("polygamma", ONE, x),
     evaluate=jax.scipy.special.digamma,
-    **_special("digamma"),
+    **special("digamma"),
     latex=r"\psi({0})",
 )
 
@@ -154,10 +137,5 @@ define(
     family="entrywise",
     operands=("scalar", "vector(n)"),
     differential=constant,
-    source={
-        "numpy": "scipy.special.zeta({arrays})",
-        "jax": "jax.scipy.special.zeta({arrays})",
-        "torch": "torch.special.zeta({arrays})",
-    },
-    helpers={"numpy": "import scipy.special"},
+    **special("zeta", "{arrays}"),
 )

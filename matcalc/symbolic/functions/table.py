@@ -6,13 +6,14 @@ from inspect import Parameter, Signature
 from typing import Any, Literal, TypeAlias
 
 from matcalc.errors import FormulaError, ShapeError
+from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import broadcast, describe, require_square
 from matcalc.symbolic.expression.sizes import Shape
 
 Layout: TypeAlias = tuple[Shape, bool]  # A shape, and whether it is a row.
 Rewrite: TypeAlias = Callable[[Node], Node | None]
-Family: TypeAlias = Literal["opaque", "entrywise", "reduction", "reshaping"]
+Family: TypeAlias = Literal["opaque", "entrywise", "reduction", "along_axis", "reshaping"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,14 +21,15 @@ class Function:
     """All that matcalc knows of one function. A name that starts with _ is never read or printed.
 
     The engine assumes nothing of an opaque function. An entrywise one broadcasts its operands
-    and commutes with a transpose. A reduction takes `axis`. A reshaping one only moves entries,
-    and is evaluated on vectors that are shaped as columns or rows.
+    and commutes with a transpose. A reduction takes away an `axis`, or all; an along_axis one,
+    such as softmax, keeps it. A reshaping one only moves entries, and is evaluated on vectors that
+    are shaped as columns or rows.
     """
 
     name: str
     summary: str
     family: Family = "opaque"
-    operands: tuple[str, ...]
+    operands: tuple[str, ...] = ("vector(n)",)
     """A declaration for each operand at which the function is smooth; "size" for a size."""
     layout: Callable[..., Layout] | None = None
     """`layout(name, *operands, axis)` gives the result's shape, or refuses the operands."""
@@ -37,18 +39,24 @@ class Function:
     evaluate: Callable[..., Any] | None = None
     """The literal meaning in JAX. An axis comes after the operands."""
     differential: Callable[[Node, int, Node], Node | None]
-    """`differential(y, k, dx)` is the change in y as operand k changes by dx; None for zero."""
+    """`differential(y, k, dx)` is the change in y as operand k changes by dx; None for zero.
+
+    To dx it may apply only operators, and linear functions that have a `definition`.
+    """
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
     """An equal call whose convention at a kink suits second derivatives."""
 
+    works_in_stages: bool = False
+    """Whether reducing several axes in turn is the same as reducing them at once."""
+
     definition: Rewrite | None = None
     """The call in terms of others. The simplifier sees this, as does code if there is no source."""
     recognised: Mapping[str, Rewrite] = field(default_factory=dict)
     """Rules, by outermost operation, that find the function where it is spelled out."""
-    safer: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Such rules for kernels alone. Each result is finite wherever what it replaces is."""
+    kernel_rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Such rules for kernels only. Each result is finite wherever the original is."""
     logarithm: Callable[[Node], Node] | None = None
     """The logarithm of a positive function, in a form that is finite where that underflows."""
 
@@ -66,10 +74,25 @@ class Function:
     spellings: tuple[str, ...] = ()
     differs_in: Mapping[str, str] = field(default_factory=dict)
     """Advice for "matlab" or a Python library, where the same call on a matrix is another one."""
+    runs_down_columns: bool = True
+    """Whether MATLAB applies a reduction of this name to each column of a matrix."""
+    has_matrix_form: bool = False
+    """Whether a textbook also has a matrix function of this name, as it has for exp."""
+
+    def __post_init__(self) -> None:
+        if self.layout is None and self.family != "entrywise" and not self.is_internal:
+            raise TypeError(f"{self.name} is not entrywise, so it needs a layout.")
+        if self.is_linear and self.definition is None:
+            raise TypeError(f"{self.name} is linear, so it needs a definition by primitives.")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is linear in each operand."""
+        return self.differential is multilinear
 
     @property
     def takes_axis(self) -> bool:
-        return self.family == "reduction"
+        return self.family in ("reduction", "along_axis")
 
     @property
     def signature(self) -> Signature:
@@ -87,7 +110,11 @@ FUNCTIONS: dict[str, Function] = {}
 
 def define(**fields: Any) -> None:
     """Add an entry to the table."""
-    FUNCTIONS[fields["name"]] = Function(**fields)
+    function = FUNCTIONS[fields["name"]] = Function(**fields)
+    if function.family == "reduction":
+        REDUCTIONS[function.name] = function.runs_down_columns
+    if function.has_matrix_form:
+        HAVE_MATRIX_FORMS.add(function.name)
 
 
 def apply(name: str, *args: Node, axis: int | None = None) -> Node:
@@ -119,6 +146,14 @@ def _checked_axis(function: Function, x: Node, axis: int) -> int | None:
 def is_piecewise(node: Node) -> bool:
     """Whether a node calls a function that has kinks or jumps."""
     return node.op in FUNCTIONS and FUNCTIONS[node.op].piecewise
+
+
+def linear_definition(node: Node) -> Node:
+    """A call that holds dx, in terms of operations that can be transposed."""
+    rule = FUNCTIONS[node.op].definition
+    definition = rule(node) if rule else None
+    assert definition, f"{node.op} is applied to dx, so it needs a definition"
+    return definition
 
 
 def multilinear(y: Node, position: int, dx: Node) -> Node:

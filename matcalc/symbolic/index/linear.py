@@ -47,6 +47,7 @@ def coefficient(differential: Tensor, dx: Atom) -> Tensor:
 
     pull_back(differential, None)
     for group in list(holders)[:0:-1]:
+        assert group.op == "group", f"{group.op} is applied to dx, so it needs a definition"
         adjoint = sealed(collect(shape + group.shape, adjoints[group]))
         pull_back(group.args[0], bracketed(adjoint))
     return collect(shape + dx.shape, adjoints[dx])

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import subscripts_of, trailing
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.functions.table import multilinear
 from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import contract, function_of, multiply, power, product_of
 from matcalc.symbolic.index.atoms import (
@@ -60,7 +59,7 @@ class Lowering:
     def _lower(self, node: Node, args: list[Tensor]) -> Tensor:
         if (function := FUNCTIONS.get(node.op)) is None:
             return _operator(node, args)
-        if function.differential is not multilinear:
+        if not function.is_linear:
             args = [*map(self._tidy, args)]
         if function.definition and (definition := function.definition(node)):
             # The user did not write a definition's parts, so their spellings are not kept.

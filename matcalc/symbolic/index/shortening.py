@@ -19,7 +19,6 @@ from matcalc.symbolic.index.tensors import (
     constant,
     length,
     needs_padding,
-    term_length,
 )
 
 # The search counts the factors that it handles, not seconds, so every run gives one answer.
@@ -87,12 +86,10 @@ class Shortener:
         return best
 
     def _single_steps(self, tensor: Tensor) -> Iterator[Tensor]:
-        """The tensor with one atom multiplied out, where that could lead anywhere."""
+        """The tensor with one atom multiplied out, for each atom that can be."""
         for atom in _top_atoms(tensor):
-            if self._effort > 0 and (value := _other_form(atom)) is not None:
-                expanded = self._expand(tensor, atom)
-                if len(tensor.terms) > 1 or _something_cancelled(tensor, atom, value, expanded):
-                    yield expanded
+            if self._effort > 0 and _other_form(atom) is not None:
+                yield self._expand(tensor, atom)
 
     def _multiplied_out(self, tensor: Tensor) -> Iterator[Tensor]:
         """The tensor after each round of multiplying out its brackets, outermost first."""
@@ -168,7 +165,7 @@ def _better(best: Tensor, candidate: Tensor, opened: bool = False) -> Tensor:
 
 
 def _residuals(tensor: Tensor) -> Counter[Atom]:
-    """The uses, at any depth of brackets, of those that subtract something from a plain array."""
+    """Count the residuals, such as X*w − y, in a tensor."""
 
     def is_residual(inside: Tensor) -> bool:
         plain = any([f.atom.op for f in term.factors] == ["symbol"] for term in inside.terms)
@@ -217,10 +214,3 @@ def _other_form(atom: Atom) -> Tensor | None:
     if atom.op == "inv" and (links := inverses.square_factors(atom.args[0])):
         return inverses.matrix_product(*map(inverses.inverse, reversed(links)))
     return None
-
-
-def _something_cancelled(tensor: Tensor, atom: Atom, value: Tensor, expanded: Tensor) -> bool:
-    """Whether multiplying out one term gave less than all the products side by side."""
-    others = term_length(tensor.terms[0], tensor.rank) - atom.length
-    inside = sum(factor.atom.length for term in value.terms for factor in term.factors)
-    return length(expanded) < len(value.terms) * others + inside - _WORTHWHILE

@@ -264,27 +264,8 @@ def length(tensor: Tensor) -> float:
 
 
 def term_length(term: Term, rank: int) -> float:
-    total = 0.1
-    for atom, indices, power in _without_repeats(term.factors, rank):
-        total += atom.length if power == 1 else atom.length + 0.05
-        if atom.op == "group" and len(indices) == 2 and power == 1 and _is_padded(atom):
-            # diag(s)*(I - ones*s') is no textbook's form: charge s once for each term.
-            scalings = (f for f in term.factors if len(f.indices) == 1 and f.indices[0] in indices)
-            total += sum(2 * f.atom.length for f in scalings)
+    total = 0.1 + sum(atom.length + 0.05 * (power != 1) for atom, _, power in term.factors)
     return total + (0.6 * (rank - len(free_indices(term.factors, rank))) if rank > 1 else 0)
-
-
-def _without_repeats(factors: Sequence[Factor], rank: int) -> Sequence[Factor]:
-    """The factors that are printed: (A*x) .* (A*x) is written (A*x).^2."""
-    if len(factors) < 4 or len({factor.atom for factor in factors}) > len(factors) - 2:
-        return factors
-    parts = {labelled(part, rank): part for part in components(factors, rank)}
-    return [factor for part in parts.values() for factor in part]
-
-
-@lru_cache(maxsize=4096)
-def _is_padded(group: Atom) -> bool:
-    return needs_padding(group.args[0])
 
 
 def needs_padding(matrix: Tensor) -> bool:

@@ -1,8 +1,8 @@
 """What the readers of all dialects share: the symbols of a text, and the place being read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable
-from typing import NamedTuple, NoReturn
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import operators as ops
@@ -96,6 +96,12 @@ class Reader(ABC):
                 self.refuse(
                     at, f"{name} is defined but never used. Check its spelling, or drop it."
                 )
+
+    def values_of(self, parts: Sequence[Hashable], done: Mapping[Any, Any]) -> list[Any]:
+        """The values of an expression's parts, which are built before it."""
+        if not all(part in done for part in parts):
+            raise ParseError("This definition goes in a circle: a name cannot depend on itself.")
+        return [done[part] for part in parts]
 
     def inferred_size(self, owner: Hashable, at: int) -> Size:
         self.unsized[owner] = at

@@ -123,6 +123,7 @@ CASES = [
         lambda x, a, b: jnp.sum(jnp.exp(jnp.maximum(x + a, b))),
         {"x": [0.0, 1.0], "a": [-np.inf, 0.0], "b": [-np.inf, 0.0]},
     ),
+    ("sum(x/2 + y/2)", lambda x, y: jnp.sum(x / 2 + y / 2), {"x": [3e38], "y": [3e38]}),
     ("sum(x/t/t)", lambda x, t: jnp.sum(x / t / t), {"x": [3e25, 1e25], "t": 1e25}),
     ("sum((x/tau).^8)", lambda x, tau: jnp.sum((x / tau) ** 8), {"x": [5e12, 6e12], "tau": 7e12}),
     (
@@ -223,6 +224,18 @@ def test_a_derivative_keeps_its_guard_inside_a_larger_formula():
     gradient = mc.grad("sum(log(1 - p + eps))", "p")
     got = (mc.sum(gradient) * 2)(p=np.float32([1.0]), eps=1e-8)
     np.testing.assert_allclose(got, -2e8, rtol=1e-6)
+
+
+def test_jit_tells_a_derivative_from_the_text_that_it_prints():
+    gradient = mc.grad("sum((x/tau).^8)", "x")
+    values = {"x": jnp.array([1e-6]), "tau": 1e-6}
+    jax.jit(mc.parse(str(gradient)))(**values)
+    np.testing.assert_allclose(jax.jit(gradient)(**values), [8e6], rtol=1e-5)
+
+
+def test_a_second_derivative_leaves_the_kinks_of_its_neighbours_alone():
+    total = mc.grad("sum(abs(x))", "x") + mc.hvp("x'*x", "x")
+    assert total(x=[0.0], v=[0.0]) == 0
 
 
 def test_a_call_may_omit_a_symbol_that_cancels():

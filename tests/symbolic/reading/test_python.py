@@ -107,6 +107,7 @@ def test_generated_snippets_have_numpys_values_and_shapes(seed):
         "np.exp(y[:, None]) * x",
         "((X[:, None, :] - A[None])**2).sum(axis=2)",
         "x @ (y @ X)",
+        "np.exp(t) / np.sum(np.exp(t))",
         "(x - e) @ A @ (x - e).T",
     ],
 )

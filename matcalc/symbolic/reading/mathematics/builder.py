@@ -49,7 +49,7 @@ class Builder(TermReader):
         self._trees = {name: tree(part) for name, part in definitions.items()}
         self._terms = list(postorder(self._body, self._parts))
         self._values: dict[Term, Any] = {}
-        self.transposes_a_vector = False  # No one does in NumPy, where it has no effect.
+        self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
 
     def _parts(self, term: Term) -> tuple[Term, ...]:
         if term.op == "name" and term.detail in self._trees:
@@ -71,13 +71,10 @@ class Builder(TermReader):
         for term in self._terms:
             self.at = term.at
             parts = self._parts(term)
-            if not all(part in done for part in parts):
-                raise ParseError(
-                    "This definition goes in a circle: a name cannot depend on itself."
-                )
+            args = self.values_of(parts, done)
             if term.op not in ("call", "keyword"):
                 self._require_operands(*parts)
-            done[term] = self._value(term, [done[part] for part in parts])
+            done[term] = self._value(term, args)
         self._require_operands(self._body)
         root = done[self._body]
         if self.dialect is not Dialect.PYTHON:

@@ -4,6 +4,7 @@ import re
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.ambiguity import REDUCTIONS
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.reading.calls import ENTRYWISE, Value
@@ -16,7 +17,7 @@ from matcalc.symbolic.reading.source import Source
 
 
 class TermReader(Reader):
-    """The part of the builder that `products` needs too."""
+    """Gives names and calls their meaning in this dialect. `Builder` walks the tree with it."""
 
     def __init__(
         self, source: Source, dialect: Dialect, scope: Scope, definitions: dict[str, int]
@@ -78,7 +79,7 @@ class TermReader(Reader):
         is_matlab = self.dialect is Dialect.MATLAB or (
             self.dialect is Dialect.PLAIN and re.search(r"'|\.[*/^]", self.source.text)
         )
-        if name in ("sum", "mean") and args[0].ndim == 2:
+        if REDUCTIONS.get(name) and args[0].ndim == 2:
             if args[1] == nodes.TWO and self.dialect is not Dialect.PYTHON:
                 return self.call(name, [args[0], nodes.ONE], {})
             if args[1] == nodes.ONE and is_matlab:

@@ -17,6 +17,9 @@ from matcalc.symbolic.reading.python.arrays import Array, checked_axis, of_node
 
 Value: TypeAlias = Array | str | bool | tuple | None
 
+KEEP_DTYPE = ("abs", "copy", "diag", "flatten", "ravel", "squeeze", "transpose")
+"""Calls of one argument that leave booleans as booleans."""
+
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "p": "ord", "correction": "ddof"}
 _KEYWORDS |= {"a_min": "min", "a_max": "max"}
 
@@ -112,15 +115,16 @@ def _entrywise(call: Call, name: str, *operands: Array) -> Array:
 def _along_axis(
     call: Call, name: str, x: Array, axis: Value = None, *, keepdims: Value = False
 ) -> Array:
-    if (
-        FUNCTIONS[name].layout is not FUNCTIONS["sum"].layout
-    ):  # It keeps the shape, as softmax does.
+    if FUNCTIONS[name].family == "along_axis":
         if axis is None and call.library == "jax" and x.ndim:
             return arrays.along(name, x, x.ndim - 1)
         return arrays.along(name, x, None if axis is None else checked_axis(x, integer(axis)))
     if call.word == "sum" and not (call.library or call.is_method) and axis is None and x.ndim > 2:
         raise ParseError("Python's own sum adds along the first axis only. Write np.sum.")
-    return arrays.reduced(lambda n, k: apply(name, n, axis=k), x, _axes(x, axis), _flag(keepdims))
+    axes = _axes(x, axis)
+    if 1 < len(axes) < x.ndim and not FUNCTIONS[name].works_in_stages:
+        raise ParseError(f"{call.word} runs along one axis, or over all.")
+    return arrays.reduced(lambda n, k: apply(name, n, axis=k), x, axes, _flag(keepdims))
 
 
 def _on_whole_arrays(call: Call, name: str, *args: Value, **keywords: Value) -> Array:

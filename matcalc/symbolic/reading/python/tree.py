@@ -178,11 +178,7 @@ class PythonReader(Reader):
         self._rows: set[ast.expr] = set()  # Vectors that their author sees as rows.
         for node in self._nodes:
             self.at, parts = self._places[node][0], self._parts(node)
-            if not all(part in done for part in parts):
-                raise ParseError(
-                    "This definition goes in a circle: a name cannot depend on itself."
-                )
-            args = [done[part] for part in parts]
+            args = self.values_of(parts, done)
             self._refuse_surprises(node, parts, args)
             done[node] = self._inferring(partial(self._value, node), args)
         root = self._inferring(lambda x: as_array(x).whole(), [done[self._body]])
@@ -222,7 +218,7 @@ class PythonReader(Reader):
                 raise ParseError(
                     "On booleans NumPy computes logic. Write 1.0 * (a > b) for a number."
                 )
-            if word not in ("sum", "mean"):
+            if not word or word in library.KEEP_DTYPE:
                 self._booleans.add(node)
         match node:
             case ast.BinOp(ast.Name("e"), ast.Pow(), _) if self.is_undeclared("e"):
