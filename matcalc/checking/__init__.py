@@ -1,8 +1,8 @@
 """Decide whether a derivative is right, then name the mistake.
 
-`interface` turns a call into a `Problem`, by way of `callables` or of `claims` and `formulas`.
-`reference` measures the true derivative, `comparison` sets the error bars, `verdict` decides,
-and `diagnosis` looks for the repair that makes a wrong claim right.
+`interface` and `questions` turn a call into a `Problem`. From there data runs one way, driven by
+`examination`: `subjects`, `points`, `reference`, `verdict`, `diagnosis`. `kinds` is the table of
+what a claim can be.
 """
 
 from matcalc.checking.interface import check, equivalent

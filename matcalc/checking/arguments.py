@@ -1,121 +1,184 @@
 """A function's arguments as flat leaves: which is the variable, and how each may move."""
 
 import copy
-import inspect
 import numbers
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import as_real, is_traced
+from matcalc.arrays import is_traced
+from matcalc.checking.libraries import (
+    Library,
+    as_numbers,
+    from_numpy,
+    is_inexact,
+    library_of,
+    to_numpy,
+)
+from matcalc.checking.trees import (
+    Part,
+    flatten,
+    is_number_list,
+    unflatten,
+    with_records,
+    without_records,
+)
 from matcalc.errors import InputError
 
 Point: TypeAlias = tuple[Any, ...]
-"""One value for each leaf. Leaves that can move are float64 arrays; the rest are as given."""
+"""One value for each leaf. Those that can move are double-precision arrays; the rest are given."""
 
 Selection: TypeAlias = int | str | Sequence[int | str]
 """Arguments by position or name, or leaves by a path such as "params['W']"."""
 
-Library: TypeAlias = Literal["given", "numpy", "jax"]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Leaf:
     """One array, or other value, within the arguments."""
 
     name: str
     argument: int
-    dtype: np.dtype | None  # As the caller gave it; None for what is not a real variable.
-    from_jax: bool
+    given: Any  # The caller's own object, which is only read.
+    dtype: np.dtype | None = None  # The caller's precision; None for what cannot move.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arguments:
-    """The example, and the constraints that every other point keeps. Sets hold leaf positions."""
+    """The example, and the constraints that every other point keeps.
+
+    Leaves are known by their positions. `structure` is the tuple of arguments with a position for
+    each leaf, and `template` is the variable in the same form. `vector` is the tangent or the
+    cotangent of a product, which comes last and which f does not get.
+    """
 
     names: tuple[str, ...]
-    tree: Any
+    structure: tuple
     leaves: tuple[Leaf, ...]
     example: Point
-    variable: tuple[int, ...]
-    variable_tree: Any
-    direction: tuple[int, ...] = ()  # The vector of a Hessian-vector product.
-    direction_place: int | None = None  # Where the claim takes that vector, which is last here.
+    template: Any
+    vector: tuple[int, ...] = ()
     pinned: frozenset[int] = frozenset()
-    symmetric: frozenset[int] = frozenset()
+    symmetric: frozenset[int] = frozenset()  # Hermitian, if complex.
     triangular: frozenset[int] = frozenset()
 
     @cached_property
-    def real(self) -> tuple[int, ...]:
-        """The leaves that hold floating-point numbers."""
-        return tuple(i for i, leaf in enumerate(self.leaves) if leaf.dtype is not None)
+    def variable(self) -> tuple[int, ...]:
+        return tuple(jax.tree.leaves(self.template))
+
+    @cached_property
+    def continuous(self) -> tuple[int, ...]:
+        """The leaves of f's arguments that hold floating-point numbers."""
+        found = (i for i, leaf in enumerate(self.leaves) if leaf.dtype is not None)
+        return tuple(i for i in found if i not in self.vector)
 
     @cached_property
     def movable(self) -> tuple[int, ...]:
-        return tuple(i for i in self.real if i not in self.pinned)
+        return tuple(i for i in self.continuous if i not in self.pinned)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The arrays of the variable."""
+        values = ((self.leaves[i].name, self.example[i]) for i in self.variable)
+        return [Part(name, value.shape, np.iscomplexobj(value)) for name, value in values]
 
     @cached_property
     def size(self) -> int:
-        """The number of entries in the variable."""
-        return sum(self.example[i].size for i in self.variable)
+        """The number of real numbers in the variable."""
+        return sum(part.width for part in self.parts)
 
     def select(self, selection: Selection, option: str) -> frozenset[int]:
-        return frozenset(
-            i for item in _items(selection) for i in _find(item, self.names, self.leaves, option)
-        )
+        groups = (_find(item, self.names, self.leaves, option) for item in items(selection))
+        return frozenset(i for group in groups for i in group)
+
+    def named(self, leaves: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self.leaves[i].name for i in sorted(leaves))
 
     def flat(self, point: Point, leaves: tuple[int, ...] | None = None) -> np.ndarray:
-        """The entries of the variable, or of other leaves, as one vector."""
-        return concatenate([point[i] for i in (self.variable if leaves is None else leaves)])
+        """The entries of the variable, or of other leaves, as one real vector."""
+        return flatten([point[i] for i in (self.variable if leaves is None else leaves)])
 
     def with_flat(self, point: Point, entries: Any) -> Point:
         """The point with other entries for the variable."""
-        values, start = list(point), 0
-        for i in self.variable:
-            shape, size = self.example[i].shape, self.example[i].size
-            values[i], start = entries[start : start + size].reshape(shape), start + size
-        return tuple(values)
+        values = dict(zip(self.variable, unflatten(entries, self.parts), strict=True))
+        return tuple(values.get(i, value) for i, value in enumerate(point))
 
-    @cached_property
-    def mirror(self) -> np.ndarray | None:
-        """The permutation of the flat variable that transposes its symmetric leaves, if any."""
-        if self.symmetric.isdisjoint(self.variable):
-            return None
-        places = self.with_flat(self.example, np.arange(self.size))
-        return concatenate(
-            [places[i].mT if i in self.symmetric else places[i] for i in self.variable]
+    def scales(self, point: Point) -> np.ndarray:
+        """The scale on which each entry of the flat variable varies."""
+        sizes = [entry_sizes(point[i]) for i in self.variable]
+        return flatten(
+            [np.repeat(s, 2) if p.is_complex else s for s, p in zip(sizes, self.parts, strict=True)]
         )
 
     def symmetrised(self, values: np.ndarray, axis: int = -1) -> np.ndarray:
         """(G + G')/2 for each symmetric leaf, along an axis that runs over the flat variable."""
-        return values if self.mirror is None else (values + values.take(self.mirror, axis)) / 2
+        if self.symmetric.isdisjoint(self.variable):
+            return values
+        order, signs = self._mirror
+        moved = np.moveaxis(values, axis, -1)
+        return np.moveaxis((moved + signs * moved[..., order]) / 2, -1, axis)
 
-    def rebuild(self, point: Point, library: Library = "given", own_dtype: bool = False) -> tuple:
-        """Fresh copies of the values in the caller's structure, which a function may overwrite."""
+    @cached_property
+    def _mirror(self) -> tuple[np.ndarray, np.ndarray]:
+        """The signed permutation of the flat variable that conjugates and transposes them."""
+        places = self.with_flat(self.example, np.arange(1.0, self.size + 1))
+        mirrored = self.flat(with_leaves(places, {i: adjoint(places[i]) for i in self.symmetric}))
+        return np.abs(mirrored).astype(int) - 1, np.sign(mirrored)
+
+    def with_vector(self, name: str, vector: Any) -> "Arguments":
+        """These arguments, followed by the vector of a product, in the variable's library."""
+        added, first = read_arguments([vector], [name], 0), len(self.leaves)
+        like = self.leaves[self.variable[0]]
+        given, is_single = like.given, like.dtype in (np.float32, np.complex64)
+        given = given.detach() if library_of(given) == "torch" else given
+        leaves = [
+            Leaf(leaf.name, len(self.names), given, _single(value) if is_single else value.dtype)
+            for leaf, value in zip(added.leaves, added.example, strict=True)
+        ]
+        return replace(
+            self,
+            names=(*self.names, name),
+            structure=(*self.structure, *jax.tree.map(lambda i: first + i, added.structure)),
+            leaves=(*self.leaves, *leaves),
+            example=(*self.example, *added.example),
+            vector=tuple(first + i for i in added.variable),
+        )
+
+    def with_continuous(self, integers: Iterable[int]) -> "Arguments":
+        """These arguments, with some integers free to take any real value."""
+        values = {i: float(self.example[i]) for i in integers}
+        leaves = [
+            replace(leaf, dtype=np.dtype(float)) if i in values else leaf
+            for i, leaf in enumerate(self.leaves)
+        ]
+        example, pinned = with_leaves(self.example, values), self.pinned - set(values)
+        return replace(self, leaves=tuple(leaves), example=example, pinned=pinned)
+
+    def rebuild(self, point: Point, library: Library | None = None, narrow: bool = False) -> tuple:
+        """Fresh copies of the values in the caller's structure, which a function may overwrite.
+
+        Arrays are in the library that the caller used, or else in `library`. With `narrow` they
+        have the caller's precision.
+        """
         values = []
-        for leaf, value in zip(self.leaves, point, strict=True):
+        for i, (leaf, value) in enumerate(zip(self.leaves, point, strict=False)):
             if type(value) is np.ndarray:
-                value = value.astype(leaf.dtype) if own_dtype and leaf.dtype else value.copy()
-                as_jax = library == "jax" or (library == "given" and leaf.from_jax)
-                if as_jax and (leaf.dtype or value.dtype.kind in "iub"):
-                    value = jax.device_put(value)
-                elif not value.ndim:
-                    value = value[()]
-            elif hasattr(value, "shape") and not isinstance(value, jax.Array):
+                value = value.astype(leaf.dtype) if narrow and leaf.dtype else value.copy()
+                is_array = value.ndim or library == "numpy" or i in (*self.variable, *self.vector)
+                target = library if library and is_array else library_of(leaf.given)
+                value = from_numpy(value, target, leaf.given)
+            elif value is leaf.given and hasattr(value, "shape") and library_of(value) == "numpy":
                 value = copy.deepcopy(value)
             values.append(value)
-        return jax.tree.unflatten(self.tree, values)
+        return without_records(jax.tree.map(values.__getitem__, self.structure))
 
 
-def concatenate(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    if len(arrays) == 1:
-        return arrays[0].ravel()
-    return np.concatenate([array.ravel() for array in arrays]) if arrays else np.empty(0)
+def _single(value: np.ndarray) -> np.dtype:
+    return np.dtype(np.complex64 if np.iscomplexobj(value) else np.float32)
 
 
 def with_leaves(point: Point, values: dict[int, Any]) -> Point:
@@ -137,92 +200,108 @@ def entry_sizes(values: np.ndarray) -> np.ndarray:
     )
 
 
+def adjoint(value: np.ndarray) -> np.ndarray:
+    return value.mT.conj()
+
+
+def symmetric_part(value: np.ndarray) -> np.ndarray:
+    return (value + adjoint(value)) / 2
+
+
 def is_square(value: np.ndarray) -> bool:
     return value.ndim >= 2 and value.shape[-1] == value.shape[-2] > 1
 
 
+def is_close(value: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two arrays are equal up to a hundred roundings in single precision."""
+    return np.allclose(value, other, 0, 1e-5 * typical_size(value))
+
+
 def is_symmetric(value: np.ndarray) -> bool:
-    """Whether a matrix, or each of a stack, is symmetric up to single-precision rounding."""
-    return is_square(value) and np.allclose(value, value.mT, 0, 1e-5 * typical_size(value))
+    """Whether a matrix, or each of a stack, is symmetric or Hermitian."""
+    return is_square(value) and is_close(value, adjoint(value))
 
 
-def parameter_names(function: Callable) -> list[str]:
-    """The names of the parameters that can be passed by position."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+def items(selection: Selection) -> list[Any]:
+    return list(selection) if isinstance(selection, list | tuple | set | range) else [selection]
 
 
-def is_number_list(value: object) -> bool:
-    """Whether a value is a list that spells an array, and not a list of arrays."""
-    return (
-        isinstance(value, list)
-        and bool(value)
-        and all(isinstance(item, numbers.Number) or is_number_list(item) for item in value)
+def read_arguments(args: Sequence[Any], names: Sequence[str], wrt: Selection) -> Arguments:
+    """Copy the caller's arguments into leaves, with the variable in double precision."""
+    # A dataclass that is not the variable may be a model with a state, so it is passed as it is.
+    opened = [with_records(arg) for arg in args]
+    leaves = _leaves(opened, names)[0]
+    varying = {leaves[i].argument for item in items(wrt) for i in _find(item, names, leaves, "wrt")}
+    leaves, structure = _leaves(
+        [opened[k] if k in varying else a for k, a in enumerate(args)], names
     )
-
-
-def read_arguments(
-    args: Sequence[Any], known_names: Sequence[str], wrt: Selection, direction: int | None = None
-) -> Arguments:
-    """Copy the caller's arguments into leaves, with the variable in float64.
-
-    `direction` is the position of the vector of a Hessian-vector product.
-    """
-    names = tuple(
-        known_names[k] if k < len(known_names) else f"args[{k}]" for k in range(len(args))
-    )
-    paths, tree = jax.tree.flatten_with_path(tuple(args), is_leaf=is_number_list)
-    located = [
-        Leaf(names[path[0].idx] + jax.tree_util.keystr(path[1:]), path[0].idx, None, False)
-        for path, _ in paths
-    ]
-    groups = [_find(item, names, located, "wrt") for item in _items(wrt)]
-    variable = tuple(i for group in groups for i in group)
+    parts = tuple(_template(structure, leaves, _find(i, names, leaves, "wrt")) for i in items(wrt))
+    variable = jax.tree.leaves(parts)
     if len(set(variable)) < len(variable):
         raise InputError(f"wrt={wrt!r} names an argument twice.")
-    along = tuple(i for i, leaf in enumerate(located) if leaf.argument == direction)
-    pairs = [
-        _read_leaf(located[i], value, i in (*variable, *along))
-        for i, (_, value) in enumerate(paths)
-    ]
-    leaves, example = tuple(leaf for leaf, _ in pairs), tuple(value for _, value in pairs)
+    pairs = [_read_leaf(leaf, i in variable) for i, leaf in enumerate(leaves)]
+    leaves, example = [leaf for leaf, _ in pairs], tuple(value for _, value in pairs)
     if wrt != () and not sum(example[i].size for i in variable):
         raise InputError(f"The variable (wrt={wrt!r}) is empty. It needs at least one number.")
-    numbered = jax.tree.unflatten(tree, range(len(leaves)))
-    parts = tuple(_smallest_subtree(numbered, group) for group in groups)
-    variable_tree = jax.tree.structure(parts[0] if isinstance(wrt, int | str) else parts)
-    whole = {i for i, value in enumerate(example) if hasattr(value, "shape")}
-    pinned = frozenset(i for i in whole if leaves[i].dtype is None)
-    return Arguments(names, tree, leaves, example, variable, variable_tree, along, pinned=pinned)
+    pinned = frozenset(i for i, leaf in enumerate(leaves) if leaf.dtype is None)
+    template = parts[0] if isinstance(wrt, numbers.Integral | str) else parts
+    return Arguments(tuple(names), structure, tuple(leaves), example, template, pinned=pinned)
 
 
-def _smallest_subtree(numbered: tuple, group: list[int]) -> Any:
-    """The argument that holds exactly these leaves, or else the one leaf that was named."""
-    return next((part for part in numbered if jax.tree.leaves(part) == group), group[0])
+def _leaves(args: Sequence[Any], names: Sequence[str]) -> tuple[list[Leaf], tuple]:
+    paths, tree = jax.tree.flatten_with_path(tuple(args), is_leaf=is_number_list)
+    leaves = [
+        Leaf(names[path[0].idx] + jax.tree_util.keystr(path[1:]), path[0].idx, value)
+        for path, value in paths
+    ]
+    return leaves, jax.tree.unflatten(tree, range(len(leaves)))
 
 
-def _read_leaf(leaf: Leaf, value: Any, is_variable: bool) -> tuple[Leaf, Any]:
+def _template(structure: tuple, leaves: list[Leaf], group: list[int]) -> Any:
+    """The argument that holds exactly these leaves, less its settings, or the one leaf named."""
+    whole = next((part for part in structure if jax.tree.leaves(part) == group), group[0])
+    if not any(holds_floats(leaves[i].given) for i in group):
+        return whole
+
+    def is_setting(leaf: Leaf) -> bool:
+        """Whether a leaf is like an activation's name, or like a dataclass's count of layers."""
+        is_field = leaf.name.rpartition(".")[2].isidentifier() and "." in leaf.name
+        is_count = is_field and isinstance(leaf.given, int)
+        return is_count or isinstance(leaf.given, str | bool) or callable(leaf.given)
+
+    return jax.tree.map(lambda i: None if is_setting(leaves[i]) else i, whole)
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a value is just numbers. A data frame, say, keeps its type and its values."""
+    if library_of(value) == "torch":
+        return not value.is_sparse
+    plain = (jax.Array, float, complex, list, np.inexact)
+    return type(value) is np.ndarray or (isinstance(value, plain) and not _is_key(value))
+
+
+def holds_floats(value: Any) -> bool:
+    """Whether a leaf is a floating-point number or array."""
+    return (
+        _is_plain(value) and not is_traced(value) and is_inexact(np.asarray(to_numpy(value)).dtype)
+    )
+
+
+def _read_leaf(leaf: Leaf, is_variable: bool) -> tuple[Leaf, Any]:
+    value = leaf.given
     if is_traced(value):
         raise InputError(f"{leaf.name} is traced. Call check outside jit, vmap and grad.")
-    from_jax = isinstance(value, jax.Array)
-    if from_jax and jnp.issubdtype(value.dtype, jax.dtypes.prng_key) and not is_variable:
+    if not (is_variable or _is_plain(value)):
         return leaf, value
-    is_plain = from_jax or type(value) is np.ndarray or isinstance(value, float | list | np.number)
-    if not (is_variable or is_plain):  # A data frame, say, keeps its type and its values.
-        return leaf, value
-    array = np.array(as_real(value, leaf.name) if is_variable else value)
-    floating = jnp.issubdtype(array.dtype, jnp.floating)
-    if not (floating or is_variable):
-        return Leaf(leaf.name, leaf.argument, None, from_jax), array
-    dtype = array.dtype if floating else np.dtype(float)
-    return Leaf(leaf.name, leaf.argument, dtype, from_jax), array.astype(float, copy=False)
-
-
-def _items(selection: Selection) -> list[Any]:
-    return list(selection) if isinstance(selection, list | tuple | set | range) else [selection]
+    array = np.array(as_numbers(value, leaf.name) if is_variable else to_numpy(value))
+    if not (is_inexact(array.dtype) or is_variable):
+        return leaf, array
+    dtype = array.dtype if is_inexact(array.dtype) else np.dtype(float)
+    return replace(leaf, dtype=dtype), array.astype(complex if dtype.kind == "c" else float)
 
 
 def _find(item: Any, names: Sequence[str], leaves: Sequence[Leaf], option: str) -> list[int]:

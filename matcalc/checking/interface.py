@@ -1,28 +1,33 @@
 """`check` and `equivalent`: read a call, and send it to the route for callables or formulas."""
 
+import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from inspect import Parameter, Signature
+from typing import Any, Literal
 
 import numpy as np
 
-from matcalc.checking.arguments import Selection, parameter_names
-from matcalc.checking.callables import Options, check_callables
-from matcalc.checking.claims import check_formula, compare_formulas, parameters_among
-from matcalc.checking.drawing import plain_values, size_choices
+from matcalc.checking.arguments import Selection
+from matcalc.checking.kinds import EQUATION, KINDS
+from matcalc.checking.points.drawing import plain_values, size_choices
+from matcalc.checking.questions.claims import check_formula, compare_formulas, parameters_among
+from matcalc.checking.questions.functions import check_functions
+from matcalc.checking.questions.options import Options
 from matcalc.checking.report import Report
+from matcalc.checking.subjects.inspection import parameter_names
 from matcalc.errors import InputError
 from matcalc.symbolic.expression.nodes import names_in
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.reading import read
 
-KINDS = ("gradient", "jacobian", "hessian", "hvp")
+_LEAST_BUDGET = 10
 
 
 def check(
     f: Callable | Formula | str,
-    claimed: Callable | Formula | str | None = None,
+    claimed: Callable | Formula | str | Literal[True] | None = None,
     /,
     *args: Any,
     wrt: Selection | Formula | None = None,
@@ -30,26 +35,35 @@ def check(
     pin: Selection | Mapping[str, Any] = (),
     symmetric: Selection = (),
     seed: int = 0,
-    **declarations: str | Formula,
+    budget: int | None = None,
+    progress: bool | None = None,
+    **keywords: Any,
 ) -> Report:
     """Check a derivative, and name the mistake if it is wrong. There is no tolerance to tune.
 
     The comparison runs in float64, at the example and at generic points around it, within error
-    bars that are measured. It changes neither the arguments nor JAX's settings.
+    bars that are measured. It changes neither the arguments nor any setting, and its last call of
+    `f` is at the example.
 
     Args:
-        f: A function in JAX or in plain NumPy, or a formula, or a formula's text.
+        f: A function in NumPy, JAX or PyTorch, or a formula, or a formula's text.
         claimed: The derivative, in any of those forms. A function takes the arguments of `f`.
-            None checks what JAX computes for `f`, through its `custom_vjp` or `custom_jvp` rules.
-        args: An example of the arguments, which may be pytrees. Formulas need none.
+            True says that `f` returns its value and its derivative. None checks what JAX or
+            PyTorch computes for `f`, through any custom rules, by every argument.
+        args: An example of the arguments, which may be pytrees or dataclasses. Formulas need none.
         wrt: The variable: a position or a name, or several of them, or a formula's symbol. By
-            default the first argument, or a formula's only symbol.
-        kind: "gradient" (the default), "jacobian", "hessian" or "hvp". For "hvp", `claimed`
-            takes the vector after the arguments of `f`, or in a formula as one more symbol.
+            default the first argument, or those that the claim returns a dict or tuple for, or a
+            formula's only symbol.
+        kind: "gradient", "jacobian", "entrywise", "hessian", "vjp", "jvp" or "hvp". By default
+            whichever of the first three the shapes fit. For the last three, `claimed` takes the
+            vector after the arguments of `f`, or in a formula as one more symbol.
         pin: The arguments that must not move, named as for `wrt`. For formulas, a dict of values.
         symmetric: The arguments that must stay symmetric. A formula declares that.
         seed: Chooses the points, so that a report can be repeated.
-        declarations: The kinds and sizes of a formula's symbols, as for `parse`.
+        budget: The most calls of a function `f` to make. The report says what that left out.
+        progress: Whether to count the calls on standard error. By default, after five seconds.
+        keywords: For functions, keyword arguments of `f`, which `claimed` gets if it takes them.
+            For formulas, the kinds and sizes of the symbols, as for `parse`.
 
     Returns:
         A `Report`, which is true only if its verdict is "right".
@@ -57,43 +71,43 @@ def check(
     >>> check("x'Ax", "2Ax", wrt="x").mistake
     'symmetry'
     """
-    if kind is not None and kind not in KINDS:
+    if kind is not None and not (isinstance(kind, str) and kind in KINDS):
         raise InputError(f"kind={kind!r} is unknown. Use one of {', '.join(map(repr, KINDS))}.")
-    for name, side in (("f", f), ("claimed", f if claimed is None else claimed)):
+    for name, side in (("f", f), ("claimed", f if claimed is None or claimed is True else claimed)):
         if not (callable(side) or isinstance(side, str)):
             raise InputError(
                 f"{name} must be a function or a formula, not a value of type "
                 f"{type(side).__name__}. The call is check(f, claimed, *args)."
             )
-    options = Options(wrt, kind, pin, symmetric, _checked_seed(seed))
+    limit = math.inf if budget is None else _whole_number("budget", budget, _LEAST_BUDGET)
+    shown = None if progress is None else bool(progress)
+    seed = _whole_number("seed", seed, 0)
+    options = Options(wrt, KINDS.get(kind or ""), pin, symmetric, seed, limit, shown)
     if isinstance(f, Formula | str):
-        if claimed is None:
+        if claimed is None or claimed is True:
             raise InputError("A formula needs a claim to check. To derive one, use grad.")
         if not args:
-            return check_formula(f, claimed, options, declarations)
+            return check_formula(f, claimed, options, keywords)
         if isinstance(claimed, Formula | str):
             raise InputError(
                 "Two formulas take no example, since values are drawn for them. Name the variable "
                 'as wrt="x", and fix values with pin={"A": A}.'
             )
-        formula = read(f, declarations)
+        formula, keywords = read(f, keywords), {}
         names = parameters_among(claimed, formula)
         f, options = _as_function(formula, names[: len(args)], options)
     elif isinstance(claimed, Formula | str):
-        formula = read(claimed, declarations)
+        formula, keywords = read(claimed, keywords), {}
         names = parameter_names(f)
         args = args or _drawn_example(formula, names, seed)
-        names = names[: len(args)] + ["v"] * (kind == "hvp")
+        names = names[: len(args)]
+        if options.kind and options.kind.takes_vector:
+            names += [name for name in formula.symbols if name not in names][:1] or ["v"]
         claimed, options = _as_function(formula, names, options)
-    elif declarations:
-        raise InputError(
-            f"check has no option {next(iter(declarations))!r}. Pass the functions' arguments by "
-            "position. There is no tolerance to set, since errors are measured."
-        )
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
-    wrt = 0 if wrt is None else str(wrt) if isinstance(wrt, Formula) else wrt
-    return check_callables(f, claimed, args, replace(options, wrt=wrt))
+    wrt = str(wrt) if isinstance(wrt, Formula) else wrt
+    return check_functions(f, claimed, args, keywords, replace(options, wrt=wrt))
 
 
 def equivalent(
@@ -113,14 +127,14 @@ def equivalent(
     >>> bool(equivalent("(A*B)'", "B'*A'"))
     True
     """
-    options = Options(None, "equation", pin or {}, seed=_checked_seed(seed))
+    options = Options(None, EQUATION, pin or {}, seed=_whole_number("seed", seed, 0))
     return compare_formulas(left, right, options, declarations)
 
 
-def _checked_seed(seed: object) -> int:
-    if not isinstance(seed, numbers.Integral) or int(seed) < 0:
-        raise InputError(f"seed must be an integer from 0 up, not {seed!r}.")
-    return int(seed)
+def _whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be an integer from {least} up, not {value!r}.")
+    return int(value)
 
 
 def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[Callable, Options]:
@@ -136,6 +150,9 @@ def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[
         pairs = zip(names, values, strict=False)
         return formula.literal(**{name: v for name, v in pairs if name in formula.symbols})
 
+    function.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
+    )
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
     return function, replace(options, symmetric=options.symmetric or declared)
 

@@ -1,6 +1,5 @@
-"""Every derivative is compared as one matrix: outputs by entries of the variable."""
+"""Where each array of a claim lies in the one real matrix that is compared."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,27 +7,62 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from matcalc.arrays import as_real
+from matcalc.checking.libraries import as_numbers, precision
+from matcalc.checking.trees import Part
 from matcalc.errors import InputError
 
 
-class Part(NamedTuple):
-    """One array of an output or of the variable."""
+class Side(NamedTuple):
+    """What the rows or the columns run over: a pytree's structure, and its arrays."""
 
-    name: str
-    shape: tuple[int, ...]
+    tree: Any
+    parts: list[Part]
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+
+NO_SIDE = Side(jax.tree.structure(0), [Part("", ())])
 
 
 class Block(NamedTuple):
-    """Where the derivative of one array by another lies in the matrix."""
+    """Where the derivative of one array by another lies in the matrix.
+
+    A complex entry a + ib is the pair (a, b) along whichever side is complex. If both are, it is
+    the matrix [[a, −b], [b, a]] that multiplies by it.
+    """
 
     name: str
     shape: tuple[int, ...]
     rows: slice
     columns: slice
+    pairs: tuple[int, int]  # The real numbers in one entry of the rows, and of the columns.
+
+    def _cells(self, matrix: np.ndarray) -> np.ndarray:
+        """A view with two axes for the entries, and then two within each."""
+        part, (down, across) = matrix[self.rows, self.columns], self.pairs
+        shape = (part.shape[0] // down, down, part.shape[1] // across, across)
+        return part.reshape(shape).transpose(0, 2, 1, 3)
 
     def of(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix[self.rows, self.columns].reshape(self.shape)
+        """This block of a matrix, or of a mask, as the claim would give it."""
+        cells = self._cells(matrix)
+        if matrix.dtype == bool:
+            return cells.any(axis=(2, 3)).reshape(self.shape)
+        if self.pairs == (1, 1):
+            return cells.reshape(self.shape)
+        imaginary = cells[..., 1, 0] if self.pairs[0] == 2 else cells[..., 0, 1]
+        return (cells[..., 0, 0] + 1j * imaginary).reshape(self.shape)
+
+    def put(self, matrix: np.ndarray, values: np.ndarray) -> None:
+        cells = self._cells(matrix)
+        values = values.reshape(cells.shape[:2])
+        cells[..., 0, 0] = cells[..., -1, -1] = values.real
+        if self.pairs == (2, 2):
+            cells[..., 1, 0], cells[..., 0, 1] = values.imag, -values.imag
+        elif self.pairs != (1, 1):
+            cells[..., -1, -1] = values.imag
 
 
 class Misshapen(Exception):
@@ -41,6 +75,15 @@ class Misshapen(Exception):
         self.block, self.found = block, found
 
 
+class NotReal(Misshapen):
+    """A claim is complex where the derivative is real."""
+
+
+def is_real(values: Any) -> Any:
+    """Whether complex entries are real but for rounding, as in a Hermitian form z^H A z."""
+    return abs(values.imag) <= 1e3 * precision(values) * abs(values).max()
+
+
 @dataclass(frozen=True)
 class Layout:
     """The pytree in which JAX would return the derivative, and a block for each of its leaves."""
@@ -49,15 +92,17 @@ class Layout:
     blocks: tuple[Block, ...]
 
     @classmethod
-    def between(
-        cls, output_tree: Any, outputs: list[Part], variable_tree: Any, variables: list[Part]
-    ) -> "Layout":
+    def between(cls, rows: Side, columns: Side) -> "Layout":
         blocks = []
-        for output, rows in _spans(outputs):
-            for variable, columns in _spans(variables):
-                name = f"({output.name}, {variable.name})" if len(outputs) > 1 else variable.name
-                blocks.append(Block(name, output.shape + variable.shape, rows, columns))
-        return cls(output_tree.compose(variable_tree), tuple(blocks))
+        for output, down in _spans(rows.parts):
+            for variable, across in _spans(columns.parts):
+                names = [output.name] * (len(rows.parts) > 1) + [variable.name] * bool(
+                    variable.name
+                )
+                name = f"({', '.join(names)})" if names[1:] else "".join(names)
+                pairs = (1 + output.is_complex, 1 + variable.is_complex)
+                blocks.append(Block(name, output.shape + variable.shape, down, across, pairs))
+        return cls(rows.tree.compose(columns.tree), tuple(blocks))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,21 +111,21 @@ class Layout:
     def matrix(self, claim: Any) -> np.ndarray:
         """A claim as a float64 matrix. Raises `Misshapen` if it is laid out in another way."""
         matrix = np.empty(self.shape)
-        for block, found in self._match(
-            jax.tree.unflatten(self.tree, range(len(self.blocks))), claim
-        ):
+        template = jax.tree.unflatten(self.tree, range(len(self.blocks)))
+        for block, found in self._match(template, claim):
             if found.shape != block.shape:
                 message = f"has shape {found.shape}, but must have shape {block.shape}"
                 raise Misshapen(message, block, found)
-            target = matrix[block.rows, block.columns]
-            target[...] = found.reshape(target.shape)
+            if block.pairs == (1, 1) and found.dtype.kind == "c" and not is_real(found).all():
+                raise NotReal("is complex, but must be real: take its real part", block)
+            block.put(matrix, found)
         return matrix
 
     def _match(self, template: Any, claim: Any) -> Iterator[tuple[Block, np.ndarray]]:
         if not (numbers := jax.tree.leaves(template)):
             return
         block = self.blocks[numbers[0]]
-        if claim is None and template is not None and len(self.blocks) > 1:
+        if claim is None and self.tree.num_nodes > 1:
             raise Misshapen("is missing", block)
         if isinstance(template, int):
             if isinstance(claim, Mapping):
@@ -97,16 +142,20 @@ class Layout:
 def _spans(parts: list[Part]) -> Iterator[tuple[Part, slice]]:
     start = 0
     for part in parts:
-        yield part, slice(start, start := start + math.prod(part.shape))
+        yield part, slice(start, start := start + part.width)
 
 
 def _child(claim: Any, key: Any, index: int) -> Any:
-    """The part of a claim under a key; a list may stand for a tuple. None if there is none."""
+    """The part of a claim under a key, or None. A list may stand for a tuple, a dict for fields."""
     try:
         if isinstance(key, jax.tree_util.DictKey):
             return claim[key.key] if isinstance(claim, Mapping) else None
-        if isinstance(key, jax.tree_util.GetAttrKey) and hasattr(claim, key.name):
-            return getattr(claim, key.name)
+        if isinstance(key, jax.tree_util.GetAttrKey):
+            fields = getattr(claim, "fields", None)  # Of a `Record`.
+            if isinstance(named := claim if fields is None else fields, Mapping):
+                return named[key.name]
+            if hasattr(claim, key.name):
+                return getattr(claim, key.name)
         if hasattr(claim, "__getitem__"):
             return claim[index] if index < len(claim) else None
         return jax.tree.leaves(claim, is_leaf=lambda x: x is not claim)[index]
@@ -117,8 +166,10 @@ def _child(claim: Any, key: Any, index: int) -> Any:
 def _claimed_array(claim: Any, block: Block) -> np.ndarray:
     if claim is None:
         raise InputError("claimed returned None. It must return the derivative as an array.")
-    if isinstance(claim, list | tuple) and len({np.shape(part) for part in claim}) > 1:
-        message = f"is a sequence of {len(claim)} parts, but must have shape {block.shape}"
-        raise Misshapen(message, block)
+    if isinstance(claim, list | tuple):
+        claim = [_claimed_array(part, block) for part in claim]
+        if len({part.shape for part in claim}) > 1:
+            message = f"is a sequence of {len(claim)} parts, but must have shape {block.shape}"
+            raise Misshapen(message, block)
     dense = claim.toarray() if hasattr(claim, "toarray") else claim
-    return np.asarray(as_real(dense, "the value of claimed"))
+    return as_numbers(dense, "the value of claimed")

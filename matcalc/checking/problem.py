@@ -1,93 +1,97 @@
-"""One question for the checker, in the same form whether it came as callables or as formulas."""
+"""One question for the checker, in the same form whether it came as functions or as formulas."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from matcalc.checking.arguments import Arguments, Point
-from matcalc.checking.function import Objective
-from matcalc.checking.layout import Layout, Misshapen, Part
-from matcalc.checking.reference import Reference
-from matcalc.errors import InputError
-
-NOUNS = {
-    "gradient": "gradient",
-    "jacobian": "Jacobian",
-    "hessian": "Hessian",
-    "hvp": "Hessian-vector product",
-    "equation": "left side",
-}
+from matcalc.checking.kinds import Axis, Kind
+from matcalc.checking.layout import NO_SIDE, Block, Layout, Misshapen, NotReal, Side
+from matcalc.checking.reference.reference import Reference
+from matcalc.checking.subjects.inspection import Reach
+from matcalc.checking.subjects.python_code import flat_output
+from matcalc.checking.subjects.subject import Stated, Subject
 
 
-class Term(NamedTuple):
-    """An added term of the function, and the derivative's matrix when that term is left out."""
+class Outcome(NamedTuple):
+    """The claim at a point. If it raised `error`, the matrix is NaN. It may give f's `value`."""
 
-    description: str
-    without: Callable[[Point], np.ndarray]
+    matrix: np.ndarray
+    value: np.ndarray | None = None
+    error: Exception | None = None
+
+
+def side_of(axis: Axis, subject: Subject) -> Side:
+    arguments = subject.arguments
+    inputs = Side(jax.tree.structure(arguments.template), arguments.parts)
+    return {"outputs": subject.outputs, "inputs": inputs, None: NO_SIDE}[axis]
+
+
+def layout_of(kind: Kind, subject: Subject) -> Layout:
+    return Layout.between(side_of(kind.rows, subject), side_of(kind.columns, subject))
 
 
 @dataclass(frozen=True)
 class Problem:
     """A claim about a derivative.
 
-    `eps` is the precision of the coarsest numbers known to take part. `terms` lists the function's
-    added terms on demand, if they can be seen. `sizes` names a formula's sizes, and is None for
-    callables. `captured` holds the arrays that the functions close over.
+    `eps` is the precision of the coarsest numbers known to take part. `present` turns a tuple of
+    arguments into the report's fields for a point. `sizes` names a formula's sizes, and is None
+    where there is an example. `reach` is what the claim's code refers to. With a small budget a
+    problem `is_frugal`, and takes one direction at each point.
     """
 
-    arguments: Arguments
     reference: Reference
-    layout: Layout
-    claim: Callable[[Point], Any]
+    arguments: Arguments
+    claim: Callable[[Point], Stated]
     eps: float
-    terms: Callable[[], Iterable[Term] | None]
-    sizes: dict[str, int] | None = None
-    captured: Sequence[Any] = ()
+    present: Callable[[tuple], dict[str, Any]]
+    sizes: Mapping[str, int] | None = None
+    reach: Reach = field(default_factory=Reach)
+    is_frugal: bool = False
 
     @property
-    def objective(self) -> Objective:
-        return self.reference.objective
+    def subject(self) -> Subject:
+        return self.reference.subject
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         return self.reference.kind
 
     @property
-    def noun(self) -> str:
-        return NOUNS[self.kind]
+    def has_example(self) -> bool:
+        return self.sizes is None
 
-    def claimed(self, point: Point) -> np.ndarray | None:
-        """The claim as a matrix, or None if it raises here. A wrong shape raises `Misshapen`."""
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.kind, self.subject)
+
+    def claimed(self, point: Point) -> Outcome:
+        """The claim, straight after f. A wrong shape raises `Misshapen`."""
+        self.subject.forward(point)
         try:
-            return self.layout.matrix(self.claim(point))
-        except Misshapen as misshapen:
-            misshapen.point = point
+            stated = self.claim(point)
+            matrix = self.layout.matrix(stated.derivative)
+            value = (
+                None if stated.value is None else flat_output(stated.value, self.subject.outputs)
+            )
+        except Exception as error:
+            # Away from the example, a power of a negative Python float is complex and not NaN.
+            is_elsewhere = self.has_example and point is not self.arguments.example
+            if not isinstance(error, Misshapen) or (isinstance(error, NotReal) and is_elsewhere):
+                return Outcome(np.full(self.layout.shape, np.nan), None, error.with_traceback(None))
+            error.point = point
             raise
-        except Exception:
-            return None
+        if self.kind.diagonal:
+            (block,) = self.layout.blocks
+            block.put(matrix, block.of(matrix) * point[self.arguments.vector[0]])
+        return Outcome(matrix, value)
 
-
-def layout_for(kind: str, objective: Objective, arguments: Arguments) -> Layout:
-    leaf = jax.tree.structure(0)
-    if kind == "equation":
-        return Layout.between(objective.output_tree, objective.outputs, leaf, [Part("", ())])
-    tree = arguments.variable_tree
-    parts = [Part(arguments.leaves[i].name, arguments.example[i].shape) for i in arguments.variable]
-    if kind == "jacobian":
-        return Layout.between(objective.output_tree, objective.outputs, tree, parts)
-    if objective.size != 1:
-        shapes = ", ".join(str(output.shape) for output in objective.outputs)
-        raise InputError(
-            f"f returns shape {shapes}, but a {NOUNS[kind]} needs one number. Sum the output, or "
-            'pass kind="jacobian".'
-        )
-    if kind == "hessian":
-        return Layout.between(tree, parts, tree, parts)
-    return Layout.between(leaf, [Part("f", ())], tree, parts)
-
-
-def cheaper_mode(objective: Objective, arguments: Arguments) -> str:
-    return "jacrev" if objective.size <= arguments.size else "jacfwd"
+    def shown(self, block: Block, matrix: np.ndarray, point: Point) -> np.ndarray:
+        """A block of a matrix in the form in which the claim gives it."""
+        values = block.of(matrix)
+        return values / point[self.arguments.vector[0]] if self.kind.diagonal else values.copy()

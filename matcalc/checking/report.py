@@ -1,7 +1,9 @@
 """What a check found, as data, as text and as a notebook display."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from html import escape
 from typing import Any, Literal
 
@@ -22,23 +24,27 @@ class Report:
     Attributes:
         verdict: "right", "wrong" or "undecided".
         message: The diagnosis, or the reason why there is no decision.
-        mistake: For a wrong claim, the first that fits of "shape", "nonfinite", "sign", "factor",
-            "transpose", "symmetry", "entries", "missing-term" and "other". Otherwise None.
+        mistake: For a wrong claim, a label such as "sign", "factor", "transpose" or
+            "missing-term"; docs/checking.md lists them. Otherwise None.
         reference: What the claim was compared with: autodiff, finite differences or, for an
             equation, direct evaluation.
         point: Values that reproduce a wrong verdict: a tuple for `claimed(*point)`, or for a
             formula a dict for `claimed(**point)`.
+        keywords: The keyword arguments that go with such a tuple.
         leaf: The name of the array at fault, such as "params['W']".
         claimed: The claim for that array at `point`.
-        expected: The reference for that array. Where a large function had to be sampled by finite
-            differences, the entries that were not measured are NaN.
-        mask: True at the entries found wrong. None when the shapes differ.
+        expected: The reference for that array. With finite differences, entries that were not
+            measured are NaN, unless they follow from a repair such as a change of sign.
+        mask: True at the entries found wrong. None when the shapes differ, or none was located.
         factor: The constant that a claim is too large by, for "sign" and "factor".
         derivative: The right derivative, when a claim about a formula is wrong.
+        repair: A formula claim with its one slip mended, or None.
+        condition: The sentence that says under what assumption a wrong claim is right, or None.
         pinned: The names of the arguments that were not moved.
         symmetric: The names of the matrices that were kept symmetric.
         points_tried: The number of points at which the two were compared.
-        notes: Remarks that do not change the verdict.
+        calls: The number of times that a function f was evaluated. It is 0 for a formula.
+        notes: Remarks that do not change the verdict, such as what was skipped or only sampled.
         details: Labelled lines, such as how the formulas were read.
     """
 
@@ -47,15 +53,19 @@ class Report:
     mistake: str | None = None
     reference: str = ""
     point: Any = None
+    keywords: Mapping[str, Any] = field(default_factory=dict)
     leaf: str | None = None
     claimed: np.ndarray | None = None
     expected: np.ndarray | None = None
     mask: np.ndarray | None = None
     factor: float | None = None
     derivative: Formula | None = None
+    repair: Formula | None = None
+    condition: str | None = None
     pinned: tuple[str, ...] = ()
     symmetric: tuple[str, ...] = ()
     points_tried: int = 0
+    calls: int = 0
     notes: tuple[str, ...] = ()
     details: tuple[tuple[str, str], ...] = ()
 
@@ -73,11 +83,24 @@ class Report:
         yield from (("note", note) for note in self.notes)
         if self.reference:
             points = f"{self.points_tried} point{'s' * (self.points_tried != 1)}"
-            yield "reference", f"{self.reference}, at {points}"
+            calls = f", in {self.calls:,} calls of f" * bool(self.calls)
+            yield "reference", f"{self.reference}, at {points}{calls}"
         if self.pinned:
             yield "pinned", ", ".join(self.pinned)
         if self.symmetric:
             yield "symmetric", ", ".join(self.symmetric)
+
+    def _changes(self) -> dict[str, list[tuple[str, bool]]]:
+        """The claim's row and the repair's, in pieces, each with whether the other lacks it."""
+        rows = dict(self.details)
+        if self.repair is None or not {"claim", "mended"} <= set(rows):
+            return {}
+        old, new = (re.findall(r"\w+|\.[*/^]|.", rows[label]) for label in ("claim", "mended"))
+        steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        return {
+            "claim": [("".join(old[i:j]), step != "equal") for step, i, j, _, _ in steps],
+            "mended": [("".join(new[i:j]), step != "equal") for step, _, _, i, j in steps],
+        }
 
     def _wrong_entries(self) -> Iterator[str]:
         if self.mask is None or self.claimed is None or self.expected is None:
@@ -104,18 +127,30 @@ class Report:
         return f"{self._headline}: {self.message}"
 
     def __str__(self) -> str:
-        rows = list(self._rows())
+        rows, changes, lines = list(self._rows()), self._changes(), [repr(self)]
         width = max((len(label) for label, _ in rows), default=0) + 1
-        return "\n".join([repr(self), *(f"  {label + ':':{width}} {text}" for label, text in rows)])
+        for label, text in rows:
+            lines.append(f"  {label + ':':{width}} {text}")
+            pieces = changes.get(label, [])
+            if carets := "".join(" ^"[changed] * len(piece) for piece, changed in pieces).rstrip():
+                lines.append(f"  {'':{width}} {carets}")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         # No colour is set, so that the page's theme shows through. The classes and the
         # code elements stop MathJax from reading a user's dollar signs as mathematics.
         cell = "text-align:left;padding:1px 12px 1px 0"
+        marked = {
+            label: "".join(
+                f"<mark>{escape(piece)}</mark>" if changed and piece else escape(piece)
+                for piece, changed in pieces
+            )
+            for label, pieces in self._changes().items()
+        }
         rows = "".join(
             f'<tr style="background:none"><td style="{cell};opacity:.7">{escape(label)}</td>'
             f'<td style="{cell}"><code style="background:none;color:inherit;white-space:pre-wrap">'
-            f"{escape(text)}</code></td></tr>"
+            f"{marked.get(label) or escape(text)}</code></td></tr>"
             for label, text in self._rows()
         )
         return (

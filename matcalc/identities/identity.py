@@ -77,12 +77,15 @@ class Identity:
         An equation's kernel is checked against its left side. The draws have unequal sizes and no
         symmetry that was not declared. The report is true if the identity holds.
         """
-        from matcalc.checking.formulas import Question, answer  # The solvers have no use for it.
+        # The solvers have no use for these.
+        from matcalc.checking.kinds import EQUATION, KINDS
+        from matcalc.checking.questions.formulas import Question, answer
 
         def kernel(**values: Any) -> Any:
             return self(*(values[name] for name in self._names))
 
-        question = Question(self.formula, kernel, self.kind, self.wrt, modes=BOTH_MODES)
+        kind = KINDS.get(self.kind, EQUATION)
+        question = Question(self.formula, kernel, kind, self.wrt, modes=BOTH_MODES)
         return answer(question, seed)
 
     def _left_text(self) -> str:

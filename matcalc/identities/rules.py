@@ -10,8 +10,11 @@ import numpy as np
 
 from matcalc.arrays import as_real, float_dtype, full_precision, is_jax, to_host
 from matcalc.checking import Report
-from matcalc.checking.callables import Options, check_callables
-from matcalc.checking.captures import captured_arrays, checking_scope
+from matcalc.checking.kinds import KINDS
+from matcalc.checking.questions.functions import check_functions
+from matcalc.checking.questions.options import Options
+from matcalc.checking.subjects.inspection import reach_of
+from matcalc.checking.subjects.scope import checking_scope
 from matcalc.errors import InputError
 from matcalc.identities.identity import BOTH_MODES, Identity, Sides
 from matcalc.symbolic.builders import matrix, vector
@@ -53,7 +56,7 @@ class Rule(Identity):
         data = [value for value in values.values() if not callable(value)]
         if is_jax(*data):
             return self._apply(values, float_dtype(*data))
-        with checking_scope(captured_arrays(*filter(callable, values.values()))):
+        with checking_scope(reach_of(*filter(callable, values.values()))):
             return to_host(self._apply(values, float_dtype(*data)))
 
     def _apply(self, values: dict[str, Any], dtype: np.dtype) -> jax.Array:
@@ -66,11 +69,12 @@ class Rule(Identity):
     def verify(self, seed: int = 0) -> Report:
         """Check the rule on drawn nonlinear functions against `jax.jacfwd` and `jax.jacrev`."""
         *fixed, point = self._composition.example(np.random.default_rng(seed))
-        options = Options(0, self.kind, seed=seed, modes=BOTH_MODES)
-        return check_callables(
+        options = Options(0, KINDS[self.kind], seed=seed, modes=BOTH_MODES)
+        return check_functions(
             lambda z: self._composition.value(*fixed, z),
             jax.jit(lambda z: self(*fixed, z)),
             [point],
+            {},
             options,
         )
 

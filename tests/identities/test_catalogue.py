@@ -14,7 +14,7 @@ import pytest
 
 import matcalc as mc
 from matcalc import identities as ids
-from matcalc.checking.drawing import drawn_points
+from matcalc.checking.points.drawing import drawn_points
 from matcalc.errors import InputError
 from matcalc.identities.identity import gradient
 from matcalc.identities.rules import Rule

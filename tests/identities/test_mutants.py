@@ -8,7 +8,7 @@ import pytest
 
 import matcalc as mc
 from matcalc import identities as ids
-from matcalc.checking.drawing import plain_values
+from matcalc.checking.points.drawing import plain_values
 from matcalc.identities.rules import Rule
 from matcalc.symbolic.expression import nodes
 

@@ -3,31 +3,33 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from matcalc.checking.arguments import Arguments, Point, read_arguments, with_leaves
-from matcalc.checking.captures import captured_arrays, checking_scope
-from matcalc.checking.differences import EPS
-from matcalc.checking.drawing import drawn_points, plain_values, size_choices
-from matcalc.checking.function import Function, Objective, precision
+from matcalc.checking.arguments import Point, read_arguments, with_leaves
+from matcalc.checking.examination import examine
+from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Misshapen
-from matcalc.checking.problem import Problem, Term, cheaper_mode, layout_for
-from matcalc.checking.reference import Reference
+from matcalc.checking.libraries import EPS, SINGLE_EPS, precision
+from matcalc.checking.points.drawing import drawn_points, plain_values, size_choices
+from matcalc.checking.points.sampling import Sample, nudges
+from matcalc.checking.problem import Problem, layout_of
+from matcalc.checking.reference.reference import Reference
 from matcalc.checking.report import Report
-from matcalc.checking.sampling import Sample, nudges
-from matcalc.checking.terms import formula_terms
-from matcalc.checking.verdict import decide
+from matcalc.checking.subjects.calls import Calls
+from matcalc.checking.subjects.formula import FormulaSubject
+from matcalc.checking.subjects.inspection import reach_of
+from matcalc.checking.subjects.python_code import Function, output_leaves
+from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.subjects.subject import Stated, Subject
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import add, chain, sub
 from matcalc.symbolic.expression.sizes import size_value
-from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import apply
 
@@ -43,18 +45,19 @@ _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks 
 class Question:
     """A formula, and a claim about it: a formula, or a function of the symbols by keyword.
 
-    `formula` is declared with the symbols of both. `ties` gives some sizes the value of others.
+    `formula` is declared with the symbols of both, and last with the `vector` of a product.
+    `ties` gives some sizes the value of others.
     `by_vec` says that the claim stacks the columns of each matrix, as a `kron` form does.
     """
 
     formula: Formula
     claim: Formula | Callable[..., Any]
-    kind: str
+    kind: Kind
     wrt: str | None = None
-    direction: str | None = None
+    vector: str | None = None
     pinned: Mapping[str, np.ndarray] = field(default_factory=dict)
     ties: Mapping[str, str | int] = field(default_factory=dict)
-    modes: tuple[str, ...] = ()
+    modes: tuple[str, ...] | None = None
     by_vec: bool = False
 
     @property
@@ -78,11 +81,13 @@ class Question:
 def answer(question: Question, seed: int) -> Report:
     """Try two choices of sizes, passing over those at which the formula is singular."""
     rng = np.random.default_rng(seed)
-    captured = [] if isinstance(question.claim, Formula) else captured_arrays(question.claim)
+    reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
     reports: list[Report] = []
-    with checking_scope(captured):
-        for problem, samples in _instances(question, precision(captured), rng):
-            reports.append(report := decide(problem, samples, rng))
+    with checking_scope(reach) as rounds:
+        eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
+        for problem, samples in _instances(question, eps, rng):
+            problem = _after_first_call(problem, samples[0].point)
+            reports.append(report := examine(problem, samples, len(samples), rng))
             if report.verdict == "wrong":
                 return _with_sizes(report, question, problem)
             if sum(map(bool, reports)) == _SIZE_CHOICES:
@@ -133,8 +138,7 @@ def _tameness(question: Question, problem: Problem) -> Callable[[Point], bool]:
     if not operands:
         return lambda _: True
     excess = [apply("sum", apply("relu", sub(apply("abs", x), _TAME))) for x in operands]
-    names = list(question.formula.symbols)
-    program = problem.objective.compile(_evaluator(chain(add, *excess), names, problem.sizes or {}))
+    program = _compiled(chain(add, *excess), question, problem.subject, problem.sizes or {})
     return lambda point: not np.asarray(program(*point)) > 0
 
 
@@ -154,17 +158,15 @@ def _samples(
         for scale in (10, 0.1):
             if usable(far := tuple(scale * value for value in samples[0].point)):
                 samples.append(Sample(with_leaves(far, pinned), "far"))
-    if samples and isinstance(problem.claim, Function):
-        problem.claim.first_call(samples[0].point)
     return samples
 
 
 def _sides(problem: Problem, point: Point) -> np.ndarray:
     """The values that must be defined: the formula's, and for an equation those of both sides."""
-    value = problem.objective.value(point)
-    if problem.kind == "equation":
+    value = problem.subject.value(point)
+    if not problem.kind.order:
         with suppress(Misshapen):
-            return np.append(value, problem.layout.matrix(problem.claim(point)))
+            return np.append(value, problem.layout.matrix(problem.claim(point).derivative))
     return value
 
 
@@ -174,50 +176,68 @@ def _is_regular(problem: Problem, point: Point, rng: np.random.Generator) -> boo
     return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max() < np.inf)
 
 
-def _evaluator(root: Node, names: list[str], sizes: Mapping[str, int]) -> Callable[..., Any]:
-    """The expression exactly as written, so that no check rests on the simplifier."""
-    return lambda *values: literal.evaluate(root, dict(zip(names, values, strict=True)), sizes)
+def _compiled(
+    root: Node, question: Question, subject: Subject, sizes: Mapping[str, int]
+) -> Callable[..., Any]:
+    """An expression exactly as written, as a function of the values of all symbols."""
+    assert subject.program is not None
+    names = list(question.formula.symbols)
+    return subject.program.compile(
+        lambda *values: literal.evaluate(root, dict(zip(names, values, strict=False)), sizes)
+    )
+
+
+class _Claim:
+    """The claim as a function of a point. Its first call finds the arrays that it takes."""
+
+    def __init__(self, function: Function) -> None:
+        self._function, self._call = function, function.first_call
+
+    def __call__(self, point: Point) -> Stated:
+        result, self._call = self._call(point), self._function
+        return Stated(result)
+
+
+def _after_first_call(problem: Problem, point: Point) -> Problem:
+    """Let the claim's exceptions through once, and take account of its precision."""
+    result = problem.claim(point).derivative
+    with suppress(Misshapen):
+        problem.layout.matrix(result)
+    return replace(problem, eps=max(problem.eps, precision(output_leaves(result))))
 
 
 def _problem(
     question: Question, sizes: dict[str, int], eps: float, rng: np.random.Generator
 ) -> Problem:
-    formula, kind = question.formula, question.kind
-    names = list(formula.symbols)
-    values = dict(zip(names, plain_values(formula.declared, sizes, rng), strict=True))
+    formula, kind, given = question.formula, question.kind, question.claim
+    values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
     values |= question.pinned
-    direction = names.index(question.direction) if question.direction else None
-    arguments = read_arguments(list(values.values()), names, question.wrt or (), direction)
+    names = [name for name in values if name != question.vector]
+    arguments = read_arguments([values[name] for name in names], names, question.wrt or ())
+    subject = FormulaSubject(formula.node, arguments, sizes)
+    if question.vector:
+        arguments = arguments.with_vector(question.vector, values[question.vector])
     arguments = replace(
         arguments,
-        pinned=frozenset(map(names.index, question.pinned)),
+        pinned=frozenset(map(arguments.names.index, question.pinned)),
         symmetric=frozenset(i for i, symbol in enumerate(formula.declared) if symbol.symmetric),
     )
-
-    def reference_for(root: Node) -> Reference:
-        objective = Objective(_evaluator(root, names, sizes), arguments, pure=True)
-        modes = question.modes or (cheaper_mode(objective, arguments),)
-        return Reference(objective, kind, () if kind == "equation" else modes)
-
-    def terms() -> Iterator[Term]:
-        for term, rest in formula_terms(formula.node, question.wrt) if question.wrt else ():
-            without = partial(_matrix, reference_for(rest), arguments)
-            yield Term(f"the term {brief(term)}", without)
-
-    reference = reference_for(formula.node)
-    layout = layout_for(kind, reference.objective, arguments)
-    given, shape = question.claim, layout.blocks[0].shape
+    # The claim does not take the vector that an entrywise derivative is multiplied by.
+    taken = arguments.names[: len(names) + kind.takes_vector]
+    shape = layout_of(kind, subject).blocks[0].shape
     if isinstance(given, Formula):
-        program = reference.objective.compile(_evaluator(given.node, names, sizes))
+        program = _compiled(given.node, question, subject, sizes)
 
     def claim(*values: Any) -> Any:
         if not isinstance(given, Formula):
-            return given(**dict(zip(names, values, strict=True)))
-        value = np.asarray(program(*values), float)
+            return given(**dict(zip(taken, values, strict=False)))
+        value = np.asarray(program(*values))
         return value.reshape(shape, order="F") if question.by_vec else value
 
-    return Problem(arguments, reference, layout, Function(claim, arguments), eps, terms, sizes)
+    def present(values: tuple) -> dict[str, Any]:
+        return {"point": dict(zip(taken, values, strict=False))}
 
-
-def _matrix(reference: Reference, arguments: Arguments, point: Point) -> np.ndarray:
-    return reference.autodiff(arguments, point)[0]
+    reference = Reference(subject, kind, question.modes)
+    return Problem(
+        reference, arguments, _Claim(Function(claim, arguments, Calls())), eps, present, sizes
+    )

@@ -7,28 +7,36 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from matcalc.checking.kinds import Slope
+from matcalc.checking.libraries import EPS
+
 Curve: TypeAlias = Callable[[float], np.ndarray]
 """The outputs along a line. A step of 1 moves the variable by about its own size."""
-
-EPS = float(np.finfo(float).eps)
 
 _RATIO = 3.9173  # Between neighbouring steps. With a whole number, a ripple could alias on all.
 _FIRST_STEP = {1: 1.1e-3, 2: 1.3e-2}  # By the order of the derivative.
 _SHORTEST_STEP = {1: 2e-13, 2: 1e-9}
 _GOOD_ENOUGH = 1e-9  # A relative error that ends the search for a better step.
+_USEFUL = 1e-3  # A relative error at which noise may end that search.
+_GROWTH = 4.0  # Of the roughness over two steps. Noise makes it grow by _RATIO², and a kink by 1.
 _NOISE_SPACINGS = 1e-12 * 30.0 ** np.arange(8)
 _NOISE_OFFSETS = np.array([-3.41, -2.63, -1.57, -0.49, 0.61, 1.39, 2.53, 3.67])
 
 
-class Slope(NamedTuple):
-    """A derivative, a bound on its error, and whether the curve has a kink or a jump there."""
+class Descent(NamedTuple):
+    """A slope, and what its steps showed of the curve.
 
-    value: np.ndarray
-    error: np.ndarray
-    kinked: np.ndarray
+    `noise` is the level that was used. A curve is `rough` if shorter steps made an estimate worse,
+    and the slope is `settled` if it needs no better knowledge of the noise.
+    """
+
+    slope: Slope
+    noise: np.ndarray
+    rough: bool
+    settled: bool
 
 
-def noise_level(curve: Curve) -> np.ndarray:
+def noise_level(curve: Curve, elsewhere: np.ndarray | float) -> np.ndarray:
     """The size of the rounding noise in each output.
 
     Noise is what a polynomial fails to fit, at a level that stays the same as the spacing grows
@@ -47,8 +55,9 @@ def noise_level(curve: Curve) -> np.ndarray:
     changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= 0.4
     first_changing = np.take_along_axis(scatter, changing.argmax(axis=0)[None], 0)[0]
     spread = np.fmax.reduce(np.ptp(values, axis=1))
-    # An output that never moves may have lost a small part in a sum such as log(1 + x²).
-    level = np.fmax(np.fmax(rounding, first_changing), EPS * (spread == 0))
+    # An output that never moves may have lost a small part in a sum such as log(1 + x²), or be one
+    # step of a staircase, such as a bisection's, which showed as noise `elsewhere`.
+    level = np.fmax(np.fmax(rounding, first_changing), np.fmax(EPS, elsewhere) * (spread == 0))
     # A misfit as large as the whole variation is a jump, unless most neighbours differ by as much.
     erratic = (np.abs(np.diff(values, axis=1)) > scatter[:, None] / 3).mean(axis=1) > 0.5
     curvature = np.zeros_like(level)
@@ -73,6 +82,7 @@ class _Estimate(NamedTuple):
     value: np.ndarray
     roughness: np.ndarray
     noise: np.ndarray  # The most roughness that noise explains. A third of it reaches the value.
+    bend: np.ndarray  # The other parity's size: a scale for the value where that is zero.
 
     @property
     def error(self) -> np.ndarray:
@@ -80,14 +90,18 @@ class _Estimate(NamedTuple):
 
     @property
     def converged(self) -> np.ndarray:
-        return self.roughness <= np.maximum(self.noise, _GOOD_ENOUGH * np.abs(self.value))
+        return self.roughness <= np.maximum(self.noise, _GOOD_ENOUGH * self.size)
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.fmax(np.abs(self.value), self.bend)
 
 
 class _Ladder:
     """Richardson extrapolation over any three neighbouring steps. Samples are reused."""
 
     def __init__(self, curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int) -> None:
-        self._curve, self._centre, self._noise, self._order = curve, centre, noise, order
+        self._curve, self._centre, self.noise, self._order = curve, centre, noise, order
         self._samples: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._best = order * _weights(order, order + 2, order + 4)[0]
         self._truncation = self._best - order * _weights(order, order + 2)[0]
@@ -113,31 +127,47 @@ class _Ladder:
         own, other = self._parts(rung)
         scale = self.step(rung) ** -self._order
         roughness = np.abs(self._truncation @ own) + np.abs(self._kink @ other)
-        noise = self._gain * (self._noise + EPS * (np.abs(own[2]) + np.abs(other[2])))
-        return _Estimate(scale * (self._best @ own), scale * roughness, scale * noise)
+        noise = self._gain * (self.noise + EPS * (np.abs(own[2]) + np.abs(other[2])))
+        return _Estimate(*(scale * x for x in (self._best @ own, roughness, noise, abs(other[2]))))
+
+    def noise_in(self, estimates: list[_Estimate]) -> np.ndarray:
+        """The noise that explains the roughness of the last three of these rungs, with room."""
+        rungs = list(enumerate(estimates))[-3:]
+        misfits = [found.roughness * self.step(k) ** self._order for k, found in rungs]
+        return np.fmax(self.noise, 4 * np.max(misfits, axis=0) / self._gain)
 
     def coarse(self, rung: int) -> tuple[np.ndarray, np.ndarray]:
         """A value and its error from the two longer steps, which amplify noise less."""
         own, other = self._parts(rung)
-        noise = np.abs(self._two_steps).sum() * self._order * self._noise
+        noise = np.abs(self._two_steps).sum() * self._order * self.noise
         bias = np.abs(self._lowest @ own) + np.abs(self._kink @ other) / 4
         scale = self.step(rung) ** -self._order
         return scale * (self._two_steps @ own), scale * (bias + noise)
 
 
 def slope(
-    curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int = 1, reach: float = 0.3
-) -> Slope:
+    curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int, reach: float, is_guess: bool
+) -> Descent:
     """The first or second derivative at 0, using steps up to `reach`.
 
     The step shrinks until the curve looks smooth, so a nearby kink or a fast oscillation is
-    resolved. Where noise is then the limit, it grows for as long as the estimates agree.
+    resolved. Where noise is then the limit, it grows for as long as the estimates agree. If
+    `noise` is a guess, roughness that grows as the step shrinks gives a better one at no cost.
+    A smooth curve takes six calls.
     """
-    ladder = _Ladder(curve, centre, noise, order)
+    ladder, rough = _Ladder(curve, centre, noise, order), False
     descent = [ladder.estimate(0)]
-    value, error = descent[0].value, descent[0].error
     while not descent[-1].converged.all() and ladder.step(len(descent)) > _SHORTEST_STEP[order]:
-        descent.append(finer := ladder.estimate(len(descent)))
+        descent.append(ladder.estimate(len(descent)))
+        unsure = ~descent[-1].converged
+        worst = [found.roughness[unsure].max(initial=0.0) for found in descent[-3:]]
+        if len(descent) > 2 and worst[-1] > _GROWTH * worst[0]:
+            rough = True
+            if is_guess and worst[0] <= _USEFUL * descent[-3].size.max():
+                ladder.noise, is_guess = ladder.noise_in(descent), False
+                descent = [ladder.estimate(0)]
+    value, error = descent[0].value, descent[0].error
+    for finer in descent[1:]:
         better = (finer.error < error) | (np.abs(finer.value - value) > 4 * (finer.error + error))
         value, error = np.where(better, finer.value, value), np.where(better, finer.error, error)
     rung = -1
@@ -151,7 +181,11 @@ def slope(
     quiet, bound = ladder.coarse(rung + 1)
     better = growing & (bound < error)
     value, error = np.where(better, quiet, value), np.where(better, bound, error)
-    return Slope(np.where(np.isfinite(error), value, np.nan), error, _kinked(descent, error))
+    found = Slope(np.where(np.isfinite(error), value, np.nan), error, _kinked(descent, error))
+    # Steps that are too short for a float32 function to notice show no roughness, and no slope.
+    useful = error.max() < _USEFUL * descent[-1].size.max()
+    settled = len(descent) == 1 or (useful and not found.kinked.any())
+    return Descent(found, ladder.noise, rough, bool(settled))
 
 
 def _kinked(descent: list[_Estimate], error: np.ndarray) -> np.ndarray:

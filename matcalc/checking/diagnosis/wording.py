@@ -1,5 +1,6 @@
 """Put a constant factor, and a set of wrong entries, into words."""
 
+import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
@@ -24,10 +25,21 @@ def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun:
     for gap, spelling, origin in matches:
         if gap <= min(error, 4 * closest + 1e-9):
             flipped = " The sign is wrong too." * (factor < 0)
-            shown = f"{factor:.6g}"
+            shown = number_text(factor)
             value = shown if shown == sign + spelling else f"{sign}{spelling} = {shown}"
             return f"The claim is {value} times the {noun}. {origin}{flipped}"
-    return f"The claim is {factor:.6g} times the {noun}. Look for a stray constant."
+    return f"The claim is {number_text(factor)} times the {noun}. Look for a stray constant."
+
+
+def number_text(factor: float) -> str:
+    """A factor to six digits, or to as many as tell it from 1 and from −1."""
+    gap = abs(abs(factor) - 1)
+    return f"{factor:.{max(6, 2 - math.floor(math.log10(gap))) if gap else 6}g}"
+
+
+def rough_text(size: float) -> str:
+    """A small number to one digit, such as 4e-4."""
+    return f"{size:.0e}".replace("e-0", "e-").replace("e+0", "e")
 
 
 def _origins(sizes: Mapping[str, int]) -> Iterator[tuple[float, str, str]]:

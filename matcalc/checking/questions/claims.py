@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from matcalc.arrays import as_real
-from matcalc.checking.callables import Options
-from matcalc.checking.formulas import Question, answer
-from matcalc.checking.problem import NOUNS
+from matcalc.checking.kinds import EQUATION, KINDS, Axis
+from matcalc.checking.questions.formulas import Question, answer
+from matcalc.checking.questions.options import Options
 from matcalc.checking.report import Report
 from matcalc.errors import FormulaError, InputError, ShapeError, UnknownSizeError
 from matcalc.symbolic import derivatives
@@ -38,11 +38,11 @@ def check_formula(
         raise InputError('For a formula, declare symmetry with the symbol, as in A="symmetric".')
     wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
     formula, variable = derivatives.formula_and_variable(f, wrt, dict(declarations))
-    kind = options.kind or ("jacobian" if formula.shape else "gradient")
-    if kind != "jacobian":
-        derivatives.require_scalar(f"A {NOUNS[kind]}", formula)
+    kind = options.kind or KINDS["jacobian" if formula.shape else "gradient"]
+    if kind.needs_scalar:
+        derivatives.require_scalar(f"A {kind.noun}", formula)
     general = Question(formula, _nothing, kind, variable.name, pinned=_pinned(formula, options))
-    if kind == "hvp":
+    if kind.vector:
         general = _with_direction(general, _direction_name(formula, claimed), claimed)
     if isinstance(claimed, Formula | str):
         question, report = _check_text(general, f, claimed, declarations, options.seed)
@@ -57,7 +57,7 @@ def check_formula(
     if isinstance(question.claim, Formula):
         details[1] = ("claim", str(question.claim))
     derivative = _derivative(question) if report.verdict == "wrong" else None
-    details[2:2] = [(NOUNS[kind], str(derivative))] * (derivative is not None)
+    details[2:2] = [(kind.noun, str(derivative))] * (derivative is not None)
     shown = [(label, text) for label, text in details if isinstance(text, str)]
     return replace(report, derivative=derivative, details=(*shown, *report.details))
 
@@ -75,7 +75,7 @@ def compare_formulas(
     if not sides[0].shape and sides[1].shape:
         sides[0] = _broadcast(sides[0], sides[1].shape, sides[1].node.row)
     sides[1] = _broadcast(sides[1], sides[0].shape, sides[0].node.row)
-    question = Question(sides[0], sides[1], "equation", pinned=_pinned(sides[0], options))
+    question = Question(sides[0], sides[1], EQUATION, pinned=_pinned(sides[0], options))
     if len(sides[0].shape) == len(sides[1].shape) == 1 and sides[0].node.row != sides[1].node.row:
         message = (
             f"The sides differ in shape: {describe(sides[0].node)}, and {describe(sides[1].node)}."
@@ -150,7 +150,7 @@ def _with_direction(question: Question, name: str, claimed: object) -> Question:
         direction = claimed.symbols.get(name, direction)
     others = [symbol for symbol in question.formula.declared if symbol.name != name]
     formula = Formula(question.formula.node, merge_symbols(others, [direction]))
-    return replace(question, formula=formula, direction=name)
+    return replace(question, formula=formula, vector=name)
 
 
 def _check_text(
@@ -181,7 +181,7 @@ def _read_together(
     general: Question, f: Text, claimed: Text, declarations: Declarations
 ) -> Question:
     """Both formulas with the same symbols. A name that only the claim has is refused."""
-    direction = general.formula.symbols.get(general.direction or "")
+    direction = general.formula.symbols.get(general.vector or "")
     if direction and isinstance(claimed, str):
         declarations = {direction.name: direction.kind, **declarations}
     variable = general.formula.symbol(general.wrt or "")
@@ -246,7 +246,8 @@ def _derivative_shape(question: Question) -> tuple[Shape, Shape]:
     if question.wrt is None:
         return question.formula.shape, ()
     inputs = question.formula.symbol(question.wrt).shape
-    return {"jacobian": question.formula.shape, "hessian": inputs}.get(question.kind, ()), inputs
+    shapes: dict[Axis, Shape] = {"outputs": question.formula.shape, "inputs": inputs, None: ()}
+    return shapes[question.kind.rows], shapes[question.kind.columns]
 
 
 def _broadcast(side: Formula, shape: Shape, row: bool = False) -> Formula:
@@ -267,7 +268,7 @@ def _with_layout(question: Question) -> tuple[Question, list[str]]:
     stacked = tuple(size_product(*axes) for axes in (outputs, inputs) if axes)
     by_vec = len(outputs + inputs) > 2 and claim.shape == stacked
     notes = ["The claim is read by vec, which stacks the columns of each matrix."] * by_vec
-    if claim.node.row and question.kind != "jacobian":
+    if claim.node.row and question.kind.rows != "outputs":
         notes.append("The claim is a row, as a Jacobian is. The gradient is its transpose.")
     return replace(question, claim=claim, by_vec=by_vec), notes
 
@@ -317,8 +318,5 @@ def _derivative(question: Question) -> Formula | None:
     """The right derivative, to show beside a wrong claim. No verdict depends on it."""
     formula, wrt = question.formula, question.wrt or ""
     with suppress(FormulaError):
-        if question.direction:
-            return derivatives.hvp(formula, wrt, question.direction)
-        derive = derivatives.hessian if question.kind == "hessian" else derivatives.jacobian
-        return derive(formula, wrt)
+        return question.kind.derive(formula, wrt, question.vector or "")
     return None

@@ -1,0 +1,1 @@
+"""Name the mistake in a claim that is wrong, and say what would mend it."""

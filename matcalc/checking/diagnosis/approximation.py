@@ -1,0 +1,119 @@
+"""Tell the sound gradient of approximate code from a mistake, and say what was seen.
+
+The derivative of an ODE's solution differs from that of the solver's output, and the derivative of
+log p from that of log(p + 1e-9). Values cannot tell such a gap from a small mistake, so one is
+excused only where f's code shows a cause for a gap of that size.
+"""
+
+import re
+from typing import NamedTuple
+
+from matcalc.checking.arguments import with_leaves
+from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence
+from matcalc.checking.diagnosis.wording import rough_text
+from matcalc.checking.points.sampling import Sample
+
+NEGLIGIBLE = 1e-5  # An explained gap up to this passes. It is gradcheck's absolute tolerance.
+
+_SMALL = 2e-2  # The largest gap that a solver at SciPy's loosest default, rtol=1e-3, may leave.
+_FAR_ALLOWANCE = 10  # Far from the example, f may be that much harder to approximate.
+_LARGEST_GUARD = 1e-6
+_AMPLIFICATION = 1e3  # From a guard or a tolerance to the gap that it may cause.
+_SOLVER = re.compile(
+    r"solve_(ivp|bvp)|odeint|diffeqsolve|(dbl|tpl|n)?quad(_vec)?|brent[qh]|bisect|ridder|newton"
+    r"|fsolve|root(_scalar)?|fixed_point|minimize(_scalar)?|least_squares|cg|gmres|minres|lsqr"
+)
+_CLIPS = ("clip", "clamp", "maximum", "minimum")
+
+
+class Inexactness(NamedTuple):
+    """A reason why f is not exactly the function that was meant, and the gap that it explains."""
+
+    cause: str
+    gap: float
+
+
+def inexactness(evidence: Evidence) -> Inexactness | None:
+    subject = evidence.problem.subject
+    reach = subject.reach
+    if solver := _solver(evidence):
+        tolerances = [value for value in reach.constants if 0 < value <= _SMALL / 2]
+        gap = min(_SMALL, _AMPLIFICATION * max(tolerances, default=1.0))
+        return Inexactness(f"about the solver's tolerance (f has {solver})", gap)
+    if (guard := _guard(evidence)) and guard < _LARGEST_GUARD / 10:
+        return Inexactness(f"as the {rough_text(guard)} in f explains", _AMPLIFICATION * 10 * guard)
+    return None
+
+
+def _solver(evidence: Evidence) -> str | None:
+    subject = evidence.problem.subject
+    if names := sorted(filter(_SOLVER.fullmatch, subject.reach.names)):
+        return f"a call of {names[0]}"
+    return "a while loop" if subject.reach.has_while_loop or subject.uses("while") else None
+
+
+def _guard(evidence: Evidence) -> float:
+    """The largest tiny constant that f has and the claim lacks, or 0."""
+    problem = evidence.problem
+    own = problem.subject.reach.constants - problem.reach.constants
+    return max((value for value in own if value <= _LARGEST_GUARD), default=0.0)
+
+
+def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
+    """The largest relative gap, where the derivative counts as at least of this size."""
+    clear = [trial for trial in evidence.trials if trial.sharpness > 1] or evidence.trials
+    return max(
+        trial.relative_gap()
+        * (trial.size() / least_size if trial.size() < least_size else 1)
+        / (_FAR_ALLOWANCE if trial.sample.origin == "far" else 1)
+        for trial in clear
+    )
+
+
+def within_tolerance(evidence: Evidence) -> Diagnosis | None:
+    """A gap that f's solver or guard explains. A mistake of that size could hide in it."""
+    # At a stationary example any gap is large beside the derivative, but not beside its usual size.
+    usual = min((t.size() for t in evidence.trials if t.sample.origin == "near"), default=0.0)
+    allowed, gap = inexactness(evidence), _gap(evidence, usual)
+    if allowed is None or not 0 < gap <= allowed.gap:
+        return None
+    noun = evidence.problem.kind.noun
+    message = f"The claim agrees with the {noun} to {rough_text(gap)}, {allowed.cause}."
+    if _gap(evidence) <= NEGLIGIBLE:
+        return Diagnosis(None, message, verdict="right")
+    advice = "A mistake of that size could hide in this, so tighten the tolerance to decide."
+    return Diagnosis(None, f"{message} {advice}", verdict="undecided")
+
+
+def small_gap(evidence: Evidence) -> str | None:
+    """Words for a small gap that nothing in the code explains."""
+    if not 0 < (gap := _gap(evidence)) <= _SMALL or not evidence.problem.has_example:
+        return None
+    return (
+        f"It agrees to {rough_text(gap)}, but rounding does not explain the rest. Either a small "
+        "term is wrong, or one side is approximate, through a solver's tolerance or an added epsilon."
+    )
+
+
+def other_branch(evidence: Evidence) -> Diagnosis | None:
+    """A claim that is right all around the example, and not where f takes another branch."""
+    example, arguments = evidence.example, evidence.problem.arguments
+    if example is None or example.is_wrong:
+        return None
+    far = evidence.witness.sample.point
+    moving = (*arguments.movable, *arguments.vector)
+    close = {i: 0.99 * arguments.example[i] + 0.01 * far[i] for i in moving}
+    if not evidence.comparison.holds([Sample(with_leaves(arguments.example, close), "near")]):
+        return None
+    subject = evidence.problem.subject
+    clip = next((name for name in _CLIPS if name in subject.reach.names), None)
+    seen = "The claim is right at your example and close to it, and differs"
+    if clip and (guard := _guard(evidence)):
+        return Diagnosis(
+            None,
+            f"{seen} far from it, as at report.point. That is expected where the {clip} at "
+            f"{rough_text(guard)} is active, since f is flat there. Remove it to decide.",
+            verdict="undecided",
+        )
+    where = f"the {clip} is active" if clip else "f takes another branch or saturates"
+    return Diagnosis("other", f"{seen} far from it, as where {where}.")

@@ -1,0 +1,200 @@
+"""Find the assumption under which a wrong claim is right: symmetry, a simplex, orthogonality."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from matcalc.checking.arguments import (
+    Point,
+    adjoint,
+    is_close,
+    is_square,
+    symmetric_part,
+    with_leaves,
+)
+from matcalc.checking.diagnosis.evidence import Evidence
+from matcalc.checking.points.sampling import symmetric_point
+from matcalc.checking.reference.measurement import Directions
+
+_MOST_CANDIDATES = 6
+
+
+class Assumption(NamedTuple):
+    """A set of arrays with `ndim` axes, as the words that follow an array's name.
+
+    `project(x)` is a point of the set near x, and `tangent(x, d)` the part of d that stays in it.
+    """
+
+    words: str
+    ndim: tuple[int, ...]
+    project: Callable[[np.ndarray], np.ndarray]
+    tangent: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    place: str = ""
+
+
+def _simplex(words: str, ndim: int, axis: int) -> Assumption:
+    return Assumption(
+        words,
+        (ndim,),
+        lambda x: abs(x) / abs(x).sum(axis, keepdims=True),
+        lambda x, d: d - x * d.sum(axis, keepdims=True),
+        "the simplex",
+    )
+
+
+def _sphere(words: str, ndim: int) -> Assumption:
+    return Assumption(
+        words,
+        (ndim,),
+        lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True),
+        lambda x, d: d - x * (x.conj() * d).real.sum(-1, keepdims=True),
+        "the unit sphere",
+    )
+
+
+def _polar_factor(x: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(x, full_matrices=False)
+    return left @ right
+
+
+def _along_orthogonal(x: np.ndarray, d: np.ndarray) -> np.ndarray:
+    if x.shape[0] < x.shape[1]:
+        return adjoint(_along_orthogonal(adjoint(x), adjoint(d)))
+    return d - x @ symmetric_part(adjoint(x) @ d)
+
+
+ASSUMPTIONS = (
+    Assumption("is positive", (0, 1, 2, 3, 4), np.abs),
+    _simplex("sums to one", 1, 0),
+    _simplex("has rows that sum to one", 2, 1),
+    _simplex("has columns that sum to one", 2, 0),
+    Assumption("has mean zero", (1,), lambda x: x - x.mean()),
+    Assumption("has columns of mean zero", (2,), lambda x: x - x.mean(0)),
+    _sphere("has length one", 1),
+    Assumption("is orthogonal", (2,), _polar_factor, _along_orthogonal, "the orthogonal matrices"),
+    _sphere("has rows of length one", 2),
+    Assumption("holds only 0 and 1", (1, 2), lambda x: 1.0 * (x.real > 0)),
+    Assumption("holds only -1 and 1", (1, 2), lambda x: np.sign(x.real)),
+)
+
+
+def assumed(evidence: Evidence) -> str | None:
+    """The sentence for the first assumption that makes the claim right.
+
+    With an example, it must be one that the example meets.
+    """
+    problem, example = evidence.problem, evidence.example
+    arguments = problem.arguments
+    is_right_at_example = example is None or not example.is_wrong
+    for i, assumption in _candidates(evidence):
+        name, change = arguments.leaves[i].name, partial(_projected, assumption, i)
+        if is_right_at_example and evidence.holds_at(change):
+            return f"It is right {'only ' * (assumption.project is np.abs)}if {name} {assumption.words}.{_pin_advice(evidence, i)}"
+        if _holds_along(evidence, assumption, i):
+            return (
+                f"It is right along {assumption.place}: for changes after which {name} still "
+                f"{assumption.words}. Such a gradient serves a method that keeps that constraint."
+            )
+    for i in arguments.movable[:_MOST_CANDIDATES] if example and is_right_at_example else ():
+        if advice := _pin_advice(evidence, i):
+            return f"It relies on the value of {arguments.leaves[i].name}.{advice}"
+    return None
+
+
+def _candidates(evidence: Evidence) -> Iterator[tuple[int, Assumption]]:
+    arguments, point = evidence.problem.arguments, evidence.witness.sample.point
+    free = [i for i in arguments.movable if i not in arguments.symmetric][:_MOST_CANDIDATES]
+    for assumption in ASSUMPTIONS:
+        for i in free:
+            example = arguments.example[i]
+            if example.ndim not in assumption.ndim or not np.isfinite(point[i]).all():
+                continue
+            is_met = not evidence.problem.has_example or is_close(
+                assumption.project(example), example
+            )
+            # A step within a discrete set is no derivative, and one entry is fixed by any other.
+            is_thin = assumption.project is not np.abs
+            if (
+                is_met
+                and not (is_thin and example.size < 2)
+                and not (is_thin and i in arguments.variable and assumption.tangent is None)
+            ):
+                yield i, assumption
+
+
+def _projected(assumption: Assumption, i: int, point: Point) -> Point:
+    return with_leaves(point, {i: assumption.project(point[i]).astype(point[i].dtype)})
+
+
+def _pin_advice(evidence: Evidence, i: int) -> str:
+    """What to pass, if holding this leaf at the example makes the claim right."""
+    arguments = evidence.problem.arguments
+    can_pin = evidence.problem.has_example and i not in arguments.variable
+    if can_pin and evidence.holds_at(partial(with_leaves, values={i: arguments.example[i]})):
+        return f" If {arguments.leaves[i].name} is fixed, pass pin={evidence.option([i])}."
+    return ""
+
+
+def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:
+    """Whether the claim gives the slopes within the set, though not those that leave it."""
+    problem, comparison = evidence.problem, evidence.comparison
+    arguments, kind = problem.arguments, problem.kind
+    if not (assumption.tangent and i in arguments.variable and kind.columns and kind.order == 1):
+        return False
+    confirmed = False
+    for sample in evidence.failed_samples(partial(_projected, assumption, i)):
+        claim = problem.claimed(sample.point).matrix
+        near = comparison.neighbourhood(sample)
+        step = arguments.with_flat(sample.point, near.random_direction())
+        step = with_leaves(step, {i: assumption.tangent(sample.point[i], step[i])})
+        along = Directions(np.arange(arguments.size), arguments.flat(step), np.zeros(1, int))
+        trial = comparison.judge(sample, claim, near.measure(kind, along, None))
+        if trial.is_wrong:
+            return False
+        confirmed |= trial.confirms and trial.sharpness > 1
+    return confirmed
+
+
+def assumed_symmetry(evidence: Evidence) -> str | None:
+    """The sentence for a claim that is right if one matrix is symmetric, or else all of them."""
+    problem = evidence.problem
+    arguments = problem.arguments
+    square = [
+        i
+        for i in arguments.continuous
+        if is_square(arguments.example[i]) and i not in arguments.symmetric
+    ]
+    groups = [frozenset([i]) for i in square[:_MOST_CANDIDATES]]
+    for group in groups + [frozenset(square)] * (len(square) > 1):
+        # By a symmetric variable, a claim may be the symmetric gradient or the general one.
+        options = [group] if group.isdisjoint(arguments.variable) else [group, frozenset()]
+        for kept in options:
+            moved = group | _vector_of(evidence, kept)
+            if not evidence.holds_at(
+                partial(symmetric_point, leaves=moved), symmetric=arguments.symmetric | kept
+            ):
+                continue
+            names = arguments.named(group)
+            is_complex = np.iscomplexobj(arguments.example[min(group)])
+            word = "hermitian" if is_complex else "symmetric"
+            sentence = (
+                f"It is right only if {' and '.join(names)} {'are' if names[1:] else 'is'} "
+                f"{word.capitalize() if is_complex else word}."
+            )
+            if not kept:
+                return f"{sentence} Even then, the symmetric gradient is (G + G')/2."
+            if problem.has_example:
+                return f"{sentence} If so, pass symmetric={evidence.option(sorted(group))}."
+            declared = ", ".join(f'{name}="{word}"' for name in names)
+            return f"{sentence} If so, declare {declared}."
+    return None
+
+
+def _vector_of(evidence: Evidence, leaves: frozenset[int]) -> set[int]:
+    """The arrays of a tangent that belong to these leaves of the variable."""
+    arguments = evidence.problem.arguments
+    if evidence.problem.kind.vector != "inputs":
+        return set()
+    return {v for i, v in zip(arguments.variable, arguments.vector, strict=True) if i in leaves}

@@ -1,0 +1,119 @@
+"""Find the term that a claim leaves out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from matcalc.checking.arguments import with_leaves
+from matcalc.checking.diagnosis.evidence import Evidence
+from matcalc.checking.diagnosis.penalties import Penalty, penalties
+from matcalc.checking.points.sampling import samples_around
+from matcalc.checking.subjects.program import Program
+from matcalc.checking.subjects.subject import Term
+from matcalc.checking.verdict.comparison import Comparison, Trial
+
+_MOST_ARGUMENTS = 6
+_VAGUE = 0.01  # The relative error in a multiple beyond which almost any term would fit.
+
+
+def missing_term(evidence: Evidence, guess: bool) -> str | None:
+    """The sentence for an added term of f whose derivative would make the claim right.
+
+    Where f's terms cannot be seen, it may `guess` one from how the two functions behave.
+    """
+    problem = evidence.problem
+    if not problem.kind.order:
+        return None
+    if (terms := problem.subject.terms()) is not None:
+        for term in terms:
+            if _is_all_that_lacks(term, evidence):
+                hint = familiar_gap(evidence) if problem.has_example else None
+                return _sentence(term.description + (f", {hint}" if hint else ""))
+        return None
+    ignored, hint = _ignored_argument(evidence), familiar_gap(evidence) if guess else None
+    if ignored:
+        return _sentence(f"the term in {ignored}" + (f", {hint}" if hint else ""))
+    return hint and f"{_sentence(f'a term {hint}')} If it has one, check that term's coefficient."
+
+
+def _sentence(term: str) -> str:
+    return f"The claim leaves out {term}. Add its derivative."
+
+
+def _is_all_that_lacks(term: Term, evidence: Evidence) -> bool:
+    """Whether adding the term's derivative, which is f's less the rest's, mends the claim."""
+    problem = evidence.problem
+    assert problem.subject.program is not None
+    whole, rest = problem.subject.program.function, term.rest.function
+    alone = Program(lambda *operands: whole(*operands) - rest(*operands), term.rest.arguments)
+    derivative = problem.reference.derivative_of(alone, ["jacrev"])
+
+    def repair(trial: Trial) -> np.ndarray:
+        return trial.claim + derivative(problem.arguments, trial.sample.point)[0]
+
+    try:
+        return evidence.repaired_by(repair)
+    except (TypeError, ValueError):  # A while loop has no reverse mode.
+        return False
+
+
+def _ignored_argument(evidence: Evidence) -> str | None:
+    """An argument that the claim does not use, and that makes it right by being zero."""
+    problem, witness = evidence.problem, evidence.witness
+    arguments, point = problem.arguments, witness.sample.point
+    others = [i for i in arguments.continuous if i not in arguments.variable]
+    for i in others[:_MOST_ARGUMENTS]:
+        zeroed = partial(with_leaves, values={i: np.zeros_like(point[i])})
+        is_ignored = np.array_equal(problem.claimed(zeroed(point)).matrix, witness.claim)
+        if is_ignored and evidence.holds_at(zeroed):
+            return arguments.leaves[i].name
+    return None
+
+
+def familiar_gap(evidence: Evidence) -> str | None:
+    """Words for reference − claim, if that is a fixed multiple of a common penalty's derivative."""
+    problem, witness = evidence.problem, evidence.witness
+    if not evidence.located or not witness.claim.any():
+        return None
+    fits = list(_fits(penalties(problem, evidence.faulty), witness))
+    if not fits:
+        return None
+    # The multiple must stay the same when the variable alone moves.
+    arguments = problem.arguments
+    held = frozenset(range(len(arguments.leaves))) - set(arguments.variable)
+    local = evidence.comparison.varied(example=witness.sample.point, pinned=held)
+    around = samples_around(
+        local.problem.arguments,
+        problem.kind,
+        ["shift", "scale"],
+        problem.subject.is_finite,
+        local.rng,
+    )
+    trials = list(filter(None, map(local.at, around)))
+    error = 4 * float(np.nanmin(witness.tolerance / witness.gaps()))  # Relative, in a multiple.
+    for penalty, weight in fits if trials and error < _VAGUE else ():
+        if all(
+            _closes(local, trial, weight * penalty.at(trial.sample.point), error)
+            for trial in trials
+        ):
+            return f"whose {problem.kind.noun} is {weight:.4g}*{penalty.text}"
+    return None
+
+
+def _closes(comparison: Comparison, trial: Trial, term: np.ndarray, error: float) -> bool:
+    """Whether a term that is known to a relative `error` closes the gap."""
+    slack = 3 * trial.measured.project(error * np.abs(term), np.hypot)
+    widened = replace(trial, tolerance=trial.tolerance + slack)
+    return comparison.passes(widened, trial.claim + term)
+
+
+def _fits(candidates: Iterator[Penalty], trial: Trial) -> Iterator[tuple[Penalty, float]]:
+    for penalty in candidates:
+        term = penalty.at(trial.sample.point)
+        weight = trial.multiple(
+            trial.measured.value - trial.projected, trial.measured.project(term)
+        )
+        if np.isfinite(weight) and not trial.mismatches(trial.claim + weight * term).any():
+            yield penalty, weight

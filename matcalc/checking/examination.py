@@ -1,0 +1,188 @@
+"""Take a problem from its points to a report: the verdict, the diagnosis, and what went unseen."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from matcalc.checking.arguments import Point
+from matcalc.checking.diagnosis.evidence import Evidence
+from matcalc.checking.diagnosis.labels import diagnose
+from matcalc.checking.diagnosis.locating import MOST_MEASURED
+from matcalc.checking.diagnosis.wording import rough_text
+from matcalc.checking.layout import Misshapen
+from matcalc.checking.points.sampling import Sample
+from matcalc.checking.problem import Problem
+from matcalc.checking.report import Report
+from matcalc.checking.subjects.calls import OutOfCalls
+from matcalc.checking.verdict.comparison import Comparison, Trial
+from matcalc.checking.verdict.decision import Survey, reason_to_abstain, survey
+
+_COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not just in a note.
+
+
+def examine(
+    problem: Problem, samples: Iterable[Sample], planned: int, rng: np.random.Generator
+) -> Report:
+    """Compare at each of the samples, of which `planned` were hoped for."""
+    comparison = Comparison(problem, rng)
+    try:
+        found = survey(comparison, samples)
+    except Misshapen as misshapen:
+        return _summary(problem, [], _misshapen(comparison, misshapen))
+    if found.other_value:
+        sample, stated, true = found.other_value
+        message = (
+            f"The claim comes with a wrong value of f: {stated:.9g}, where f gives {true:.9g}. "
+            "A custom rule's forward pass must return what the function does."
+        )
+        report = Report("wrong", message, "value", **_at(problem, sample.point))
+    elif found.witness:
+        report = _diagnosed(Evidence(comparison, found.trials, found.witness))
+    elif reason := reason_to_abstain(comparison, found):
+        point = _at(problem, found.raised[0][0].point) if found.raised else {}
+        report = Report("undecided", reason, **point)
+    else:
+        report = Report("right", _agreement(problem, found.trials))
+    if report.verdict != "wrong":
+        report = replace(report, notes=(*report.notes, *_unseen(problem, found, planned)))
+    return _summary(problem, found.trials, report)
+
+
+def _at(problem: Problem, point: Point) -> dict[str, Any]:
+    return problem.present(problem.arguments.rebuild(point, "numpy"))
+
+
+def _resolution(trials: list[Trial]) -> float:
+    """The smallest error in one entry that any trial would have shown, or 0 if none is known."""
+    return min((t.resolution for t in trials if t.confirms and t.sharpness > 1), default=0.0)
+
+
+def _agreement(problem: Problem, trials: list[Trial]) -> str:
+    kind = problem.kind
+    subject = f"The claim is the {kind.noun}" if kind.order else "The two sides agree"
+    if (resolution := _resolution(trials)) <= _COARSE:
+        return f"{subject} at every point tried."
+    return (
+        f"{subject} at every point tried, to within {rough_text(resolution)}. Noise, from rounding "
+        "or a solver's tolerance, allows no more."
+    )
+
+
+def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
+    """Notes on what was skipped, or only sampled."""
+    compared = {id(trial.sample) for trial in found.trials if trial.known.any()}
+    kinked = len({id(trial.sample) for trial in found.trials} - compared)
+    if found.out_of_calls:
+        yield f"The budget of calls ran out after {len(compared)} of {planned} points."
+    elif lost := planned - len(compared) - kinked - found.excused - len(found.raised):
+        yield f"{lost} of {planned} points were skipped, since no move that way left f finite."
+    if kinked:
+        yield f"{kinked} of {planned} points were skipped, since f has no derivative there."
+    if found.excused:
+        yield f"{found.excused} of {planned} points were skipped: the claim fails there, far out."
+    resolution = _resolution(found.trials)
+    if any(not trial.measured.is_entrywise for trial in found.trials) and resolution:
+        yield (
+            "The entries were sampled together, along random directions. An error in one of them "
+            f"would show from about {rough_text(resolution)} of the largest."
+        )
+    if problem.kind.takes_vector and not problem.arguments.pinned.issuperset(
+        problem.arguments.vector
+    ):
+        yield f"The product was sampled with a random {problem.kind.vector_noun} at each point."
+
+
+def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
+    arguments = problem.arguments
+    methods = dict.fromkeys(trial.measured.method for trial in trials)
+    points = {id(trial.sample): trial.sample.point for trial in trials if trial.known.any()}
+    # A leaf can also stay where it is because f was not finite once it had moved.
+    unmoved = {
+        i
+        for i in arguments.movable
+        if len(points) > 1 and problem.has_example
+        if all(np.array_equal(point[i], arguments.example[i]) for point in points.values())
+    }
+    return replace(
+        report,
+        reference=report.reference or " and ".join(methods).replace(") and autodiff (", " and "),
+        points_tried=len(points) or 1,
+        pinned=arguments.named(arguments.pinned | unmoved),
+        symmetric=arguments.named(arguments.symmetric),
+    )
+
+
+def _diagnosed(evidence: Evidence) -> Report:
+    found = diagnose(evidence)
+    problem, witness = evidence.problem, evidence.witness
+    measured, mask, point = witness.measured, evidence.mask, witness.sample.point
+    if found.verdict == "right":
+        return Report("right", found.message)
+    notes = []
+    if problem.has_example and witness.sample.origin != "example" and found.mistake:
+        notes.append("The example hides this mistake. report.point holds values that show it.")
+    expected = measured.scatter(measured.value, witness.claim.shape, np.nan)
+    if found.repair and not measured.is_entrywise:
+        expected = found.repair(witness)
+        mask = expected != witness.claim
+        notes.append(
+            "The expected entries are those of the mended claim, which was sampled along random "
+            "directions."
+        )
+    elif np.isnan(expected).any() and evidence.located and not evidence.located.is_complete:
+        notes.append(f"Only a sample of {measured.value.size} entries was measured one by one.")
+    block = next((block for block in evidence.faulty if block.of(mask).any()), evidence.block)
+    return Report(
+        found.verdict,
+        found.message,
+        found.mistake,
+        reference=measured.method,
+        leaf=block.name or None,
+        claimed=problem.shown(block, witness.claim, point),
+        expected=problem.shown(block, expected, point),
+        mask=block.of(mask).copy() if mask.any() else None,
+        factor=found.factor,
+        condition=found.condition,
+        notes=tuple(notes),
+        **_at(problem, point),
+    )
+
+
+def _misshapen(comparison: Comparison, misshapen: Misshapen) -> Report:
+    problem, block, found = comparison.problem, misshapen.block, misshapen.found
+    subject = f"The claim for {block.name}" if len(problem.layout.blocks) > 1 else "The claim"
+    message = f"{subject} {misshapen}. {_shape_hint(problem, block.shape, found)}".rstrip()
+    arguments, point, shape = problem.arguments, misshapen.point, problem.layout.shape
+    expected, method = np.full(shape, np.nan), ""
+    entries = np.arange(arguments.size)
+    groups = list(entries[:, None]) if shape[1] <= MOST_MEASURED and entries.size else [entries]
+    with suppress(OutOfCalls):
+        measured = problem.reference.measure(arguments, point, groups, comparison.rng)[0]
+        expected, method = measured.scatter(measured.value, shape, np.nan), measured.method
+    return Report(
+        "wrong",
+        message,
+        "shape",
+        reference=method,
+        leaf=block.name or None,
+        claimed=None if found is None else found.copy(),
+        expected=problem.shown(block, expected, point),
+        **_at(problem, point),
+    )
+
+
+def _shape_hint(problem: Problem, shape: tuple[int, ...], found: np.ndarray | None) -> str:
+    if found is None:
+        return ""
+    if found.shape == shape[::-1]:
+        return "It looks transposed."
+    if not problem.kind.order:
+        return ""
+    if found.size == np.prod(shape):
+        return "It has the right number of entries, so reshape it."
+    if found.ndim > len(shape) and found.shape[found.ndim - len(shape) :] == shape:
+        return "Sum over the leading axis, along which the variable is broadcast."
+    return problem.kind.if_misshapen

@@ -1,0 +1,1 @@
+"""Turn what a caller passed, functions or formulas, into problems, and their reports into one."""

@@ -1,0 +1,25 @@
+"""The options of `check`, once they are validated."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from matcalc.checking.arguments import Selection
+from matcalc.checking.kinds import Kind
+
+
+@dataclass(frozen=True)
+class Options:
+    """`wrt` and `kind` are None where the caller left them open.
+
+    `modes` names the modes of autodiff, where one will not do.
+    """
+
+    wrt: Any = None
+    kind: Kind | None = None
+    pin: Any = ()
+    symmetric: Selection = ()
+    seed: int = 0
+    budget: float = math.inf
+    progress: bool | None = False
+    modes: tuple[str, ...] | None = None

@@ -1,0 +1,1 @@
+"""The true derivative at a point, with error bars: by autodiff, or by finite differences."""

@@ -1,0 +1,123 @@
+"""Finite differences of a subject around one point."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from matcalc.checking.arguments import Arguments, Point
+from matcalc.checking.kinds import Kind, Slope
+from matcalc.checking.points.sampling import random_weights
+from matcalc.checking.reference.differences import noise_level, slope
+from matcalc.checking.reference.measurement import DIFFERENCES, Directions, Measurement
+from matcalc.checking.subjects.subject import Subject
+
+_LONGEST_STEP = 0.3  # Of the largest entry of the variable, or of 1 if that is larger.
+
+
+class NoiseRecord:
+    """The noise in f at the points where it was measured, so that no point pays for it twice."""
+
+    def __init__(self) -> None:
+        self._levels: dict[int, tuple[Point, np.ndarray, np.ndarray]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._levels)
+
+    def add(self, point: Point, value: np.ndarray, level: np.ndarray) -> None:
+        self._levels[id(point)] = point, value, level
+
+    def at(self, point: Point) -> np.ndarray | None:
+        return self._levels[id(point)][2] if id(point) in self._levels else None
+
+    @property
+    def largest(self) -> np.ndarray | float:
+        return np.fmax.reduce([level for *_, level in self._levels.values()]) if self else 0.0
+
+    def guess(self, value: np.ndarray) -> np.ndarray | float:
+        """The least level seen elsewhere, and less if f is smaller here."""
+        levels = [
+            level * np.fmin(1, np.abs(value / there)) for _, there, level in self._levels.values()
+        ]
+        return np.fmin.reduce(levels) if levels else 0.0
+
+
+class Neighbourhood:
+    """The noise in f starts as a guess, and is measured only if the differences call for that."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        arguments: Arguments,
+        point: Point,
+        record: NoiseRecord,
+        rng: np.random.Generator,
+    ) -> None:
+        self._point, self._record = point, record
+        self._line, self._symmetrised = subject.line(point), arguments.symmetrised
+        self._x, self._rng = arguments.flat(point), rng
+        self._vector = arguments.flat(point, arguments.vector)
+        self._stride = rng.uniform(0.7, 1.0)  # A second look at a point takes other steps.
+        self.scales = arguments.scales(point)
+        self._widest = max(1.0, float(self.scales.max()))
+        self.centre = self._line(self._x)
+        self.rounding, known = subject.eps * np.abs(self.centre), record.at(point)
+        self.noise = np.fmax(self.rounding, record.guess(self.centre)) if known is None else known
+        self._is_measured, self._is_rough = known is not None, False
+
+    def random_direction(self) -> np.ndarray:
+        return self.scales * random_weights(len(self._x), self._rng)
+
+    def measure_noise(self) -> None:
+        if not self._is_measured:
+            self.noise = noise_level(self._curve(self.random_direction()), self._record.largest)
+            self._is_measured, self._is_rough = True, False
+            self._record.add(self._point, self.centre, self.noise)
+
+    def _curve(self, direction: np.ndarray) -> Callable[[float], np.ndarray]:
+        direction = self._symmetrised(direction)
+        return cache(lambda t: self._line(self._x + t * direction))
+
+    def _unit(self, direction: np.ndarray) -> float:
+        """The multiple of a direction that moves no entry by more than its size."""
+        return self._stride / (np.abs(direction / self.scales).max() or 1.0)
+
+    def along(self, direction: np.ndarray, order: int = 1) -> Slope:
+        unit = self._unit(direction)
+        step = unit * direction
+        reach = min(_LONGEST_STEP * self._widest / (np.abs(step).max() or self._widest), 1e12)
+        curve = self._curve(step)
+        descent = slope(curve, self.centre, self.noise, order, reach, not self._is_measured)
+        if not (descent.settled or self._is_measured):
+            self.measure_noise()
+            descent = slope(curve, self.centre, self.noise, order, reach, False)
+        self.noise, found = descent.noise, descent.slope
+        self._is_rough |= descent.rough and not self._is_measured
+        return Slope(found.value / unit**order, found.error / unit**order, found.kinked)
+
+    def across(self, left: np.ndarray, right: np.ndarray) -> Slope:
+        """u'Hv, as ((u + v)'H(u + v) − (u − v)'H(u − v))/4."""
+        if np.array_equal(left, right):
+            return self.along(left, 2)
+        a, b = self._unit(left), self._unit(right)
+        plus, minus = self.along(a * left + b * right, 2), self.along(a * left - b * right, 2)
+        value, error = plus.value - minus.value, plus.error + minus.error
+        return Slope(value / (4 * a * b), error / (4 * a * b), plus.kinked | minus.kinked)
+
+    def measure(
+        self, kind: Kind, columns: Directions | None, rows: Directions | None
+    ) -> Measurement:
+        """The derivative's matrix along these directions."""
+        is_symmetric = rows is not None and rows is columns
+
+        @cache
+        def entry(i: int, j: int) -> Slope:
+            if is_symmetric and i > j:
+                return entry(j, i)
+            left, right = (s and s.dense(k, len(self._x)) for s, k in ((rows, i), (columns, j)))
+            return kind.measure(self, self._vector, left, right)
+
+        down, across = (range(1 if side is None else len(side.starts)) for side in (rows, columns))
+        grid = np.array([np.concatenate([entry(i, j) for i in down], axis=1) for j in across])
+        value, error, kinked = grid.transpose(1, 2, 0)
+        return Measurement(value, error, DIFFERENCES, columns, rows, kinked.any(), self._is_rough)

@@ -1,0 +1,163 @@
+"""Read what a function refers to, without running it: its parameters, arrays, names and numbers."""
+
+import dis
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from matcalc.checking.libraries import library_of
+
+_LIBRARIES = frozenset(
+    {"jax", "jaxlib", "matcalc", "numpy", "scipy", "torch", *sys.stdlib_module_names}
+)
+_MOST_OBJECTS = 20_000
+_JITTED = type(jax.jit(abs))
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """What lies within reach of functions through closures, globals and attributes.
+
+    `code` is that of the functions outside the array libraries and the standard one. `floats`
+    holds the numbers found beside the arrays, and `routines` the names of those libraries' functions
+    that it holds. `has_jit` says that JAX has jitted such code.
+    """
+
+    arrays: tuple[Any, ...] = ()
+    code: tuple[types.CodeType, ...] = ()
+    floats: tuple[float, ...] = ()
+    routines: frozenset[str] = frozenset()
+    has_jit: bool = False
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The routines, and the globals, attributes and imports that the code names."""
+        return self.routines.union(*(code.co_names for code in self.code))
+
+    @cached_property
+    def constants(self) -> frozenset[float]:
+        """The sizes of the floating-point numbers in the code and beside it."""
+        written = (value for code in self.code for value in code.co_consts if type(value) is float)
+        return frozenset(map(abs, (*written, *self.floats)))
+
+    @property
+    def has_while_loop(self) -> bool:
+        """Whether the code jumps back to something other than the head of a for loop."""
+        for code in self.code:
+            steps = list(dis.get_instructions(code))
+            heads = {step.offset for step in steps if step.opname in ("FOR_ITER", "EXTENDED_ARG")}
+            jumps = (step for step in steps if "JUMP_BACKWARD" in step.opname)
+            if any(j.argval not in heads and "NO_INTERRUPT" not in j.opname for j in jumps):
+                return True
+        return False
+
+
+def reach_of(*roots: Any) -> Reach:
+    arrays, code, floats, has_jit, pending = [], [], [], False, list(roots)
+    seen: dict[int, Any] = {}  # Holding each object keeps its id from being reused.
+    while pending and len(seen) < _MOST_OBJECTS:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if isinstance(value, float):
+            floats.append(float(value))
+        elif isinstance(value, np.ndarray | np.inexact) or library_of(value) != "numpy":
+            arrays.append(value)
+        else:
+            pending += _referents(value)
+            if _is_users(value):
+                code += _code_in(value.__code__)
+            elif type(value) is _JITTED:
+                has_jit |= not str(_attributes(value).get("__module__")).startswith("jax")
+    routines = (
+        v.__name__ for v in seen.values() if type(v) is types.FunctionType and not _is_users(v)
+    )
+    return Reach(tuple(arrays), tuple(code), tuple(floats), frozenset(routines), has_jit)
+
+
+def _is_library(module: object) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
+def _is_users(value: Any) -> bool:
+    is_function = isinstance(value, types.FunctionType)
+    return is_function and not _is_library(value.__globals__.get("__name__"))
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    found = getattr(value, "__dict__", None)
+    return found if isinstance(found, dict) else {}
+
+
+def _referents(value: Any) -> list[Any]:
+    match value:
+        case dict():
+            return list(value.values())
+        case list() | tuple():
+            return list(value)
+        case functools.partial():
+            return [value.func, value.args, value.keywords]
+        case types.MethodType():
+            return [value.__func__, value.__self__]
+        case staticmethod() | classmethod():
+            return [value.__func__]
+        case types.FunctionType():
+            return _function_referents(value)
+        case types.ModuleType() | str() | int() | None:
+            return []
+        case type():
+            return [] if _is_library(value.__module__) else [dict(vars(value)), value.__bases__]
+    return [_attributes(value), type(value)]
+
+
+def _function_referents(function: types.FunctionType) -> list[Any]:
+    found = [function.__defaults__, function.__kwdefaults__, function.__dict__]
+    for cell in function.__closure__ or ():
+        try:
+            found.append(cell.cell_contents)
+        except ValueError:  # The variable is not assigned yet.
+            continue
+    if not _is_users(function):
+        return found
+    names = {name for code in _code_in(function.__code__) for name in code.co_names}
+    found += [function.__globals__.get(name) for name in names]
+    modules = [m for m in found if isinstance(m, types.ModuleType) and not _is_library(m.__name__)]
+    return found + [vars(module).get(name) for module in modules for name in names]
+
+
+def _code_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _code_in(constant)
+
+
+def parameters(function: Callable) -> list[inspect.Parameter]:
+    """A function's parameters. A built-in that has no signature takes anything by position."""
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def parameter_names(function: Callable) -> list[str]:
+    """The names of the parameters that can be passed by position."""
+    found = parameters(function)
+    return [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def takes_keyword(function: Callable, name: str) -> bool:
+    return any(
+        p.kind is p.VAR_KEYWORD
+        or (p.name == name and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+        for p in parameters(function)
+    )

@@ -1,0 +1,73 @@
+"""A function that returns PyTorch tensors. This file is imported only when there is one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from matcalc.checking.arguments import Point
+from matcalc.checking.libraries import from_numpy
+from matcalc.checking.subjects.python_code import PythonSubject, output_leaves
+from matcalc.checking.subjects.subject import Stated
+
+
+class TorchSubject(PythonSubject):
+    """Autograd is never the reference, since any `Function` within may be the one at fault."""
+
+    def _tensor(self, i: int, array: np.ndarray) -> torch.Tensor:
+        leaf = self.arguments.leaves[i]
+        dtype = leaf.dtype if self.function.narrow else array.dtype
+        return from_numpy(array.astype(dtype), "torch", leaf.given).detach()
+
+    def _outputs(self, point: Point, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        # A copy is no leaf of the graph, so f may overwrite it.
+        moved = {i: t.clone() for i, t in zip(self.arguments.variable, tensors, strict=True)}
+        output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)), limited=False)
+        return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
+
+    def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
+        variable = self.arguments.variable
+        tensors = [self._tensor(i, point[i]) for i in variable]
+        if kind == "jvp":
+            with forward_ad.dual_level():
+                tangents = map(self._tensor, variable, vector)
+                duals = list(map(forward_ad.make_dual, tensors, tangents))
+                pairs = [forward_ad.unpack_dual(y) for y in self._outputs(point, duals)]
+                changes = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
+                return Stated(changes, [y for y, _ in pairs])
+        with torch.enable_grad():
+            outputs = values = self._outputs(point, [t.requires_grad_() for t in tensors])
+            if kind == "hvp":
+                outputs = _backward(values, [np.ones(values[0].shape)], tensors, again=True)
+            return Stated(_backward(outputs, vector, tensors), values)
+
+
+def _backward(
+    outputs: list[torch.Tensor],
+    cotangents: list[np.ndarray],
+    inputs: list[torch.Tensor],
+    again: bool = False,
+) -> list[torch.Tensor]:
+    """The backward pass, which leaves every `.grad` alone. It can be differentiated `again`."""
+    pairs = [(y, g) for y, g in zip(outputs, cotangents, strict=True) if y.requires_grad]
+    if not pairs:
+        return [torch.zeros_like(tensor) for tensor in inputs]
+    seeds = [torch.tensor(g).to(y) for y, g in pairs]
+    options = {"create_graph": again, "allow_unused": True, "materialize_grads": True}
+    return list(torch.autograd.grad([y for y, _ in pairs], inputs, seeds, **options))
+
+
+def with_parameters(module: Any) -> tuple[Callable, dict[str, torch.Tensor]] | None:
+    """A module as a function whose last argument is its trainable parameters, and their values."""
+    if not isinstance(module, torch.nn.Module):
+        return None
+    values = {name: p for name, p in module.named_parameters() if p.requires_grad}
+
+    def call(*args: Any, parameters: dict[str, torch.Tensor], **keywords: Any) -> Any:
+        # Running statistics are updated in copies.
+        buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+        return torch.func.functional_call(module, {**buffers, **parameters}, args, keywords)
+
+    return (call, values) if values else None

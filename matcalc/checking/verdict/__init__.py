@@ -1,0 +1,1 @@
+"""Compare the claim with the reference, and decide: right, wrong or undecided."""

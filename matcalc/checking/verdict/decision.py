@@ -1,0 +1,146 @@
+"""From points to a verdict. Whatever could not be compared is recorded, and never passes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from matcalc.checking.arguments import with_leaves
+from matcalc.checking.libraries import EPS
+from matcalc.checking.points.sampling import Sample, nudges, with_example_signs
+from matcalc.checking.problem import Outcome, Problem
+from matcalc.checking.subjects.calls import OutOfCalls
+from matcalc.checking.verdict.comparison import Comparison, Trial
+
+RANDOM_ADVICE = "Fix the seed within it, or pass the random draw as an argument."
+F_IS_RANDOM = f"f is random: repeated calls at the example give different values. {RANDOM_ADVICE}"
+
+_BANDED_POINTS = 2
+_REPEATS = 24  # Calls that look for a rare random event, once f has proved noisy.
+
+
+@dataclass
+class Survey:
+    """What was seen at the points.
+
+    `witness` is a mismatch that a closer look confirmed. `other_value` is a point where the claim
+    gives a wrong value of f, with both values. `raised` and `excused` are the points where the
+    claim failed within f's domain, and those where its failure says nothing.
+    """
+
+    trials: list[Trial] = field(default_factory=list)
+    witness: Trial | None = None
+    other_value: tuple[Sample, float, float] | None = None
+    raised: list[tuple[Sample, Exception]] = field(default_factory=list)
+    excused: int = 0
+    out_of_calls: bool = False
+
+
+def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
+    """Compare at each sample, for as long as the budget lasts."""
+    found = Survey()
+    try:
+        for number, (sample, outcome) in enumerate(_outcomes(comparison, samples, found)):
+            banded = number < _BANDED_POINTS and not (found.witness or comparison.problem.is_frugal)
+            for trial in comparison.trials(sample, outcome.matrix, banded):
+                if trial.is_wrong and found.witness is None:
+                    trial = comparison.confirmed(trial)
+                    found.witness = trial if trial.is_wrong else None
+                found.trials.append(trial)
+    except OutOfCalls:
+        found.out_of_calls = True
+    return found
+
+
+def _outcomes(
+    comparison: Comparison, samples: Iterable[Sample], found: Survey
+) -> list[tuple[Sample, Outcome]]:
+    """The claim at each sample. Its failures, and a wrong value of f, go into `found`."""
+    problem, outcomes = comparison.problem, []
+    for sample in samples:
+        outcome = problem.claimed(sample.point)
+        if not np.isfinite(outcome.matrix).all() and _may_fail_at(problem, sample):
+            found.excused += 1
+        elif outcome.error:
+            found.raised.append((sample, outcome.error))
+        else:
+            comparison.remember(outcome.matrix)
+            outcomes.append((sample, outcome))
+    found.other_value = _other_value(problem, outcomes)
+    return outcomes
+
+
+def _may_fail_at(problem: Problem, sample: Sample) -> bool:
+    """Whether a claim that raises here, or is not finite, is excused.
+
+    An equation holds where both sides are defined. Far away an overflow says little, but a claim
+    that is finite again with the example's signs has lost part of f's domain.
+    """
+    if not problem.kind.order or sample.origin != "far" or not problem.has_example:
+        return not problem.kind.order or sample.origin == "far"
+    arguments, point = problem.arguments, sample.point
+    signed = {i: with_example_signs(arguments, i, point[i]) for i in arguments.variable}
+    return not np.isfinite(problem.claimed(with_leaves(point, signed)).matrix).all()
+
+
+def _other_value(
+    problem: Problem, outcomes: list[tuple[Sample, Outcome]]
+) -> tuple[Sample, float, float] | None:
+    """Where a value that comes with the claim and that of f differ in the first half of their digits."""
+    values = [
+        (sample, outcome.value, problem.subject.value(sample.point))
+        for sample, outcome in outcomes
+        if outcome.value is not None
+    ]
+    usual = max((np.abs(true).max() for s, _, true in values if s.origin != "far"), default=0.0)
+    for sample, stated, true in values:
+        gaps = np.nan_to_num(np.abs(stated - true), nan=np.inf)
+        if gaps.max() > problem.eps**0.5 * max(usual, np.abs(true).max()):
+            return sample, float(stated[gaps.argmax()]), float(true[gaps.argmax()])
+    return None
+
+
+def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
+    """Why a survey that found no mismatch does not show that the claim is right."""
+    problem, noun = comparison.problem, comparison.problem.kind.noun
+    confirming = {id(trial.sample) for trial in found.trials if trial.confirms}
+    if found.out_of_calls and len(confirming) < 2:
+        raise OutOfCalls
+    if found.raised:
+        error, count = found.raised[0][1], len(found.raised)
+        return (
+            f"The claim raised {type(error).__name__}({str(error)[:120]!r}) at {count} "
+            f"point{'s' * (count > 1)} where f is finite, such as report.point. If it is not meant "
+            "for those, say what must be kept with pin= or symmetric=."
+        )
+    for trial in (trial for trial in found.trials if trial.sample.origin == "example"):
+        if trial.measured.kinked and _claim_jumps(comparison, trial):
+            return (
+                f"The example lies exactly on a kink or a jump, where f has no {noun}. "
+                "Move the example a little."
+            )
+        if not (trial.measured.kinked or trial.known.all()):
+            return (
+                f"f has no finite {noun} to compare at the example, which lies on the edge of its "
+                "domain. Move the example inside."
+            )
+    if not found.trials:
+        return "No point was found at which both sides are finite."
+    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
+    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
+    if any(trial.confirms for trial in telling):
+        return None
+    if problem.subject.is_random(_REPEATS):
+        return F_IS_RANDOM
+    return (
+        f"f is too noisy, or too ill-conditioned, for its {noun} to be measured. Compute it in "
+        "float64, tighten any solver's tolerance within it, and drop large constants."
+    )
+
+
+def _claim_jumps(comparison: Comparison, trial: Trial) -> bool:
+    """Whether a kink is at the point itself. Differences cannot tell that from one very near."""
+    problem = comparison.problem
+    points = nudges(problem.arguments, trial.sample.point, 64 * EPS, comparison.rng)
+    allowed = 1e-9 * np.abs(trial.claim).max()
+    return not all(np.abs(problem.claimed(p).matrix - trial.claim).max() <= allowed for p in points)
