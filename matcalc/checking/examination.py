@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matcalc.checking.arguments import Point
 from matcalc.checking.diagnosis.evidence import Evidence
 from matcalc.checking.diagnosis.labels import diagnose
 from matcalc.checking.diagnosis.locating import MOST_MEASURED
+from matcalc.checking.diagnosis.slips import single_slip
 from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.points.sampling import Sample
@@ -27,11 +29,11 @@ def examine(
     problem: Problem, samples: Iterable[Sample], planned: int, rng: np.random.Generator
 ) -> Report:
     """Compare at each of the samples, of which `planned` were hoped for."""
-    comparison = Comparison(problem, rng)
+    comparison, (samples, again) = Comparison(problem, rng), tee(samples)
     try:
         found = survey(comparison, samples)
     except Misshapen as misshapen:
-        return _summary(problem, [], _misshapen(comparison, misshapen))
+        return _mended(comparison, again, _misshapen(comparison, misshapen))
     if found.other_value:
         sample, stated, true = found.other_value
         message = (
@@ -145,6 +147,7 @@ def _diagnosed(evidence: Evidence) -> Report:
         expected=problem.shown(block, expected, point),
         mask=block.of(mask).copy() if mask.any() else None,
         factor=found.factor,
+        repair=found.mended,
         condition=found.condition,
         notes=tuple(notes),
         **_at(problem, point),
@@ -172,6 +175,18 @@ def _misshapen(comparison: Comparison, misshapen: Misshapen) -> Report:
         expected=problem.shown(block, expected, point),
         **_at(problem, point),
     )
+
+
+def _mended(comparison: Comparison, samples: Iterable[Sample], report: Report) -> Report:
+    """The report on a misshapen claim, or on the one slip that mends it if it is a formula."""
+    problem = comparison.problem
+    trials: list[Trial] = []
+    with suppress(OutOfCalls):
+        for sample in samples if problem.written else ():
+            trials += comparison.trials(sample, np.zeros(problem.layout.shape))
+    if slip := single_slip(problem, trials):
+        report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.mended)
+    return _summary(problem, trials, report)
 
 
 def _shape_hint(problem: Problem, shape: tuple[int, ...], found: np.ndarray | None) -> str:

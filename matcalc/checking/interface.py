@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from matcalc.checking.arguments import Selection
+from matcalc.checking.drafts import Written, draft_of
 from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
 from matcalc.checking.questions.claims import check_formula, compare_formulas, parameters_among
@@ -104,10 +105,15 @@ def check(
         if options.kind and options.kind.takes_vector:
             names += [name for name in formula.symbols if name not in names][:1] or ["v"]
         claimed, options = _as_function(formula, names, options)
+        written = Written((draft_of(formula.node),), formula.declared, tuple(names))
+        options = replace(options, written=written)
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
     wrt = str(wrt) if isinstance(wrt, Formula) else wrt
-    return check_functions(f, claimed, args, keywords, replace(options, wrt=wrt))
+    report = check_functions(f, claimed, args, keywords, replace(options, wrt=wrt))
+    if report.repair is None:
+        return report
+    return replace(report, details=(("claim", str(formula)), ("mended", str(report.repair))))
 
 
 def equivalent(

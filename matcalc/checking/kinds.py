@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 import jax
 import numpy as np
 
+from matcalc.errors import ShapeError
 from matcalc.symbolic import builders, derivatives
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.formula import Formula
@@ -29,7 +30,7 @@ class Slope(NamedTuple):
     def weighted(self, weights: np.ndarray) -> "Slope":
         """The slope of a weighted sum of the outputs, whose errors add in quadrature."""
         error = np.hypot.reduce(weights * self.error, keepdims=True, initial=0.0)
-        return Slope(np.atleast_1d(weights @ self.value), error, self.kinked.any(keepdims=True))
+        return Slope(np.array([weights @ self.value]), error, np.array([self.kinked.any()]))
 
 
 class Differences(Protocol):
@@ -85,6 +86,14 @@ def _jvp(jacobian: Callable, f: Callable, x: Any, v: Any) -> Any:
     return jax.jvp(f, (x,), (v,))[1][:, None]
 
 
+def symbol_for_output(name: str, f: Formula) -> nodes.Symbol:
+    """A symbol of the shape of f's value, for a cotangent."""
+    if len(f.shape) > 2:
+        raise ShapeError("A cotangent must be a scalar, a vector or a matrix, and so must f.")
+    kinds: tuple[nodes.Kind, ...] = ("scalar", "vector", "matrix")
+    return nodes.Symbol(name, kinds[len(f.shape)], f.shape)
+
+
 def _symbol(f: Formula, name: str) -> Formula:
     return Formula(nodes.symbol(f.symbol(name)), f.declared)
 
@@ -96,8 +105,7 @@ def _pairing(f: Formula, cotangent: str) -> Formula:
 def _directional(f: Formula, wrt: str, tangent: str) -> Formula:
     """Jv is the gradient by a cotangent u of v'(J'u)."""
     name = next(f"u{k}" for k in count() if f"u{k}" not in {*f.symbols, *f.sizes})
-    kind = ("scalar", "vector", "matrix")[len(f.shape)]
-    paired = Formula(f.node, (*f.declared, nodes.Symbol(name, kind, f.shape)))
+    paired = Formula(f.node, (*f.declared, symbol_for_output(name, f)))
     backward = derivatives.grad(_pairing(paired, name), wrt)
     return Formula(derivatives.grad(_pairing(backward, tangent), name).node, f.declared)
 

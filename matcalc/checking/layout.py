@@ -49,7 +49,7 @@ class Block(NamedTuple):
         """This block of a matrix, or of a mask, as the claim would give it."""
         cells = self._cells(matrix)
         if matrix.dtype == bool:
-            return cells.any(axis=(2, 3)).reshape(self.shape)
+            return np.reshape(cells.any(axis=(2, 3)), self.shape)
         if self.pairs == (1, 1):
             return cells.reshape(self.shape)
         imaginary = cells[..., 1, 0] if self.pairs[0] == 2 else cells[..., 0, 1]

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from matcalc.checking.arguments import Arguments, Point
+from matcalc.checking.drafts import Written
 from matcalc.checking.kinds import Axis, Kind
 from matcalc.checking.layout import NO_SIDE, Block, Layout, Misshapen, NotReal, Side
 from matcalc.checking.reference.reference import Reference
@@ -42,7 +43,8 @@ class Problem:
     `eps` is the precision of the coarsest numbers known to take part. `present` turns a tuple of
     arguments into the report's fields for a point. `sizes` names a formula's sizes, and is None
     where there is an example. `reach` is what the claim's code refers to. With a small budget a
-    problem `is_frugal`, and takes one direction at each point.
+    problem `is_frugal`, and takes one direction at each point. A claim that is a formula is also
+    at hand as it was `written`.
     """
 
     reference: Reference
@@ -53,6 +55,7 @@ class Problem:
     sizes: Mapping[str, int] | None = None
     reach: Reach = field(default_factory=Reach)
     is_frugal: bool = False
+    written: Written | None = None
 
     @property
     def subject(self) -> Subject:
@@ -75,7 +78,7 @@ class Problem:
         self.subject.forward(point)
         try:
             stated = self.claim(point)
-            matrix = self.layout.matrix(stated.derivative)
+            matrix = self.as_matrix(stated.derivative, point)
             value = (
                 None if stated.value is None else flat_output(stated.value, self.subject.outputs)
             )
@@ -86,10 +89,14 @@ class Problem:
                 return Outcome(np.full(self.layout.shape, np.nan), None, error.with_traceback(None))
             error.point = point
             raise
+        return Outcome(matrix, value)
+
+    def as_matrix(self, derivative: Any, point: Point) -> np.ndarray:
+        matrix = self.layout.matrix(derivative)
         if self.kind.diagonal:
             (block,) = self.layout.blocks
             block.put(matrix, block.of(matrix) * point[self.arguments.vector[0]])
-        return Outcome(matrix, value)
+        return matrix
 
     def shown(self, block: Block, matrix: np.ndarray, point: Point) -> np.ndarray:
         """A block of a matrix in the form in which the claim gives it."""

@@ -93,12 +93,13 @@ class Report:
     def _changes(self) -> dict[str, list[tuple[str, bool]]]:
         """The claim's row and the repair's, in pieces, each with whether the other lacks it."""
         rows = dict(self.details)
-        if self.repair is None or not {"claim", "mended"} <= set(rows):
+        if self.repair is None or "mended" not in rows:
             return {}
-        old, new = (re.findall(r"\w+|\.[*/^]|.", rows[label]) for label in ("claim", "mended"))
+        claim = "claim" if "claim" in rows else "right"  # Of an equation.
+        old, new = (re.findall(r"\w+|\.[*/^]|.", rows[label]) for label in (claim, "mended"))
         steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         return {
-            "claim": [("".join(old[i:j]), step != "equal") for step, i, j, _, _ in steps],
+            claim: [("".join(old[i:j]), step != "equal") for step, i, j, _, _ in steps],
             "mended": [("".join(new[i:j]), step != "equal") for step, _, _, i, j in steps],
         }
 

@@ -86,3 +86,8 @@ def unflatten(entries: Any, parts: Iterable[Part]) -> list[Any]:
         piece = piece[0::2] + 1j * piece[1::2] if part.is_complex else piece
         arrays.append(piece.reshape(part.shape))
     return arrays
+
+
+def shapes_of(tree: Any) -> list[tuple[int, ...]]:
+    leaves = jax.tree.leaves(with_records(tree), is_leaf=is_number_list)
+    return [tuple(np.shape(leaf)) for leaf in leaves]

@@ -21,7 +21,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "mul": operator.mul,
     "div": operator.truediv,
-    "transpose": jnp.transpose,
+    "transpose": operator.attrgetter("T"),
 }
 
 
@@ -31,12 +31,13 @@ def evaluate(root: Node, values: Mapping[str, Any], sizes: Mapping[str, int]) ->
     with full_precision():
         for node in walk(root):
             args = [done[arg] for arg in node.args]
-            value = values[node.detail.name] if node.op == "symbol" else _value(node, args, sizes)
+            value = values[node.detail.name] if node.op == "symbol" else value_of(node, args, sizes)
             done[node] = jnp.asarray(value)
     return done[root]
 
 
-def _value(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
+def value_of(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
+    """One operation on the values of its operands. Arithmetic on NumPy arrays stays in NumPy."""
     shape = tuple(size_value(size, sizes) for size in node.shape)
     match node.op:
         case "number":

@@ -72,7 +72,7 @@ def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
 
 def within_tolerance(evidence: Evidence) -> Diagnosis | None:
     """A gap that f's solver or guard explains. A mistake of that size could hide in it."""
-    # At a stationary example any gap is large beside the derivative, but not beside its usual size.
+    # At a stationary example any gap is large beside the derivative, so its usual size counts.
     usual = min((t.size() for t in evidence.trials if t.sample.origin == "near"), default=0.0)
     allowed, gap = inexactness(evidence), _gap(evidence, usual)
     if allowed is None or not 0 < gap <= allowed.gap:
@@ -91,7 +91,7 @@ def small_gap(evidence: Evidence) -> str | None:
         return None
     return (
         f"It agrees to {rough_text(gap)}, but rounding does not explain the rest. Either a small "
-        "term is wrong, or one side is approximate, through a solver's tolerance or an added epsilon."
+        "term is wrong, or one side is approximate, through a solver's tolerance or an epsilon."
     )
 
 

@@ -65,8 +65,9 @@ def _along_orthogonal(x: np.ndarray, d: np.ndarray) -> np.ndarray:
     return d - x @ symmetric_part(adjoint(x) @ d)
 
 
+_POSITIVE = Assumption("is positive", (0, 1, 2, 3, 4), np.abs)
 ASSUMPTIONS = (
-    Assumption("is positive", (0, 1, 2, 3, 4), np.abs),
+    _POSITIVE,
     _simplex("sums to one", 1, 0),
     _simplex("has rows that sum to one", 2, 1),
     _simplex("has columns that sum to one", 2, 0),
@@ -90,11 +91,13 @@ def assumed(evidence: Evidence) -> str | None:
     is_right_at_example = example is None or not example.is_wrong
     for i, assumption in _candidates(evidence):
         name, change = arguments.leaves[i].name, partial(_projected, assumption, i)
+        is_open = assumption is _POSITIVE
         if is_right_at_example and evidence.holds_at(change):
-            return f"It is right {'only ' * (assumption.project is np.abs)}if {name} {assumption.words}.{_pin_advice(evidence, i)}"
+            advice = _pin_advice(evidence, i)
+            return f"It is right {'only ' * is_open}if {name} {assumption.words}.{advice}"
         if _holds_along(evidence, assumption, i):
             return (
-                f"It is right along {assumption.place}: for changes after which {name} still "
+                f"It is right along {assumption.place}: for changes after which {name} "
                 f"{assumption.words}. Such a gradient serves a method that keeps that constraint."
             )
     for i in arguments.movable[:_MOST_CANDIDATES] if example and is_right_at_example else ():
@@ -111,16 +114,11 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[int, Assumption]]:
             example = arguments.example[i]
             if example.ndim not in assumption.ndim or not np.isfinite(point[i]).all():
                 continue
-            is_met = not evidence.problem.has_example or is_close(
-                assumption.project(example), example
-            )
-            # A step within a discrete set is no derivative, and one entry is fixed by any other.
-            is_thin = assumption.project is not np.abs
-            if (
-                is_met
-                and not (is_thin and example.size < 2)
-                and not (is_thin and i in arguments.variable and assumption.tangent is None)
-            ):
+            if evidence.problem.has_example and not is_close(assumption.project(example), example):
+                continue
+            # The other sets would fix a single entry, and a variable needs room to move in them.
+            has_room = example.size > 1 and (assumption.tangent or i not in arguments.variable)
+            if assumption is _POSITIVE or has_room:
                 yield i, assumption
 
 

@@ -33,7 +33,7 @@ def few_entries(evidence: Evidence) -> Diagnosis | None:
 
 
 def describe_arrays(evidence: Evidence, always: bool) -> Iterator[str]:
-    """Where each faulty array is wrong, and what mends it; unless `always`, only if something does."""
+    """Where each faulty array is wrong, if something simple mends it or else `always`."""
     assert evidence.located is not None
     seen = [block for block in evidence.faulty if block.of(evidence.mask).any()]
     described = seen[:_MOST_ARRAYS_DESCRIBED]

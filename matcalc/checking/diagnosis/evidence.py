@@ -13,6 +13,7 @@ from matcalc.checking.layout import Block
 from matcalc.checking.points.sampling import Sample
 from matcalc.checking.report import Verdict
 from matcalc.checking.verdict.comparison import Comparison, Trial
+from matcalc.symbolic.formula import Formula
 
 Repair: TypeAlias = Callable[[Trial], np.ndarray]
 """The claim of a trial, mended."""
@@ -27,6 +28,7 @@ class Diagnosis(NamedTuple):
     repair: Repair | None = None
     condition: str | None = None
     verdict: Verdict = "wrong"
+    mended: Formula | None = None
 
 
 class Evidence:

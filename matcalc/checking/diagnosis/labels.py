@@ -15,6 +15,7 @@ from matcalc.checking.diagnosis.entries import describe_arrays, few_entries
 from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence, in_blocks
 from matcalc.checking.diagnosis.factors import constant_factor, convention, varying_factor
 from matcalc.checking.diagnosis.missing import familiar_gap, missing_term
+from matcalc.checking.diagnosis.slips import rescaled, single_slip
 from matcalc.checking.subjects.calls import OutOfCalls
 
 _MOST_NAMED = 4
@@ -32,8 +33,11 @@ def diagnose(evidence: Evidence) -> Diagnosis:
 
 
 def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
+    is_finite = np.isfinite(evidence.witness.claim).all()
+    if is_finite and (found := convention(evidence) or constant_factor(evidence)):
+        yield found._replace(mended=rescaled(evidence.problem, evidence.trials, found.factor))
+    yield _slip(evidence)
     yield _nonfinite(evidence)
-    yield convention(evidence) or constant_factor(evidence)
     yield _nonlinear(evidence)
     suspects = len(evidence.faulty)
     evidence.locate_arrays()
@@ -59,6 +63,17 @@ def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:
         return None
     listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
     return f"At fault: {'every leaf, ' * (len(names) == count)}{listed}."
+
+
+def _slip(evidence: Evidence) -> Diagnosis | None:
+    if (found := single_slip(evidence.problem, evidence.trials)) is None:
+        return None
+    if found.mistake != "chain":
+        return found._replace(condition=assumed_symmetry(evidence))
+    # A factor that an assumption makes 1, such as sum(y), was most likely left out on purpose.
+    if condition := assumed(evidence):
+        return found._replace(mistake="other", message=_amount(evidence), condition=condition)
+    return found
 
 
 def _nonfinite(evidence: Evidence) -> Diagnosis | None:
@@ -144,7 +159,8 @@ def _amount(evidence: Evidence) -> str:
     if not witness.measured.is_entrywise or problem.kind.diagonal:
         return f"The claim differs from the {noun} by {witness.relative_gap():.2g} of its size."
     gap, size = witness.gaps().max(), witness.size()
-    return f"The claim differs from the {noun} by up to {gap:.3g}, where its largest entry is {size:.3g}."
+    amount = f"by up to {gap:.3g}, where its largest entry is {size:.3g}"
+    return f"The claim differs from the {noun} {amount}."
 
 
 def _other(evidence: Evidence, branch: Diagnosis | None, guess: bool) -> Diagnosis:

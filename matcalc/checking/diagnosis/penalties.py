@@ -13,7 +13,7 @@ from matcalc.checking.kinds import KINDS
 from matcalc.checking.layout import Block
 from matcalc.checking.problem import Problem
 from matcalc.errors import FormulaError
-from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions import FUNCTIONS, Function
 from matcalc.symbolic.reading import parse
 
 _QUADRATIC = "norm(x)^2/2"
@@ -32,18 +32,22 @@ class _Derivative(NamedTuple):
     evaluate: Callable[..., Any]
 
 
+def _is_unary(function: Function) -> bool:
+    return len(function.operands) == 1 and not function.is_internal
+
+
 def _terms(is_matrix: bool) -> list[str]:
     """Each function of the engine's table, summed; and for a vector, the usual composites."""
-    unary = [name for name, function in FUNCTIONS.items() if function.arity == 1]
+    unary = [name for name, function in FUNCTIONS.items() if _is_unary(function)]
     if is_matrix:
         return [f"{name}(x)" for name in unary]
-    composites = ["norm(x - mean(x))^2/2", "sum(x.^4)/4", "x'*log(x)", "sum(log(exp(x) + exp(-x)))"]
+    composites = ["norm(x - mean(x))^2/2", "sum(x.^4)/4", "x'*log(x)", "sum(log(cosh(x)))"]
     return [_QUADRATIC, *(f"sum({name}(x))" for name in unary), *composites]
 
 
 @cache
 def _derivative(term: str, kind: str, declaration: str) -> _Derivative | None:
-    """The derivative by x as NumPy code, which needs no compiling. None if the term is no scalar."""
+    """The derivative by x as NumPy code, which needs no compiling. None if it has none."""
     with suppress(FormulaError):
         formula = parse(term, x=declaration, c=declaration)
         if not formula.shape:
@@ -97,7 +101,7 @@ def _on(
         x = arguments.flat(point)[place].reshape(shape)
         v = arguments.flat(point, arguments.vector)[place] if arguments.vector else None
         c = x if other is None else point[other].ravel()
-        result, rows = np.zeros(problem.layout.shape), place if kind.rows else [0]
+        result, rows = np.zeros(problem.layout.shape), place if kind.rows else np.zeros(1, int)
         try:
             result[np.ix_(rows, place)] = np.reshape(
                 derivative.evaluate(x=x, c=c, v=v), (len(rows), -1)

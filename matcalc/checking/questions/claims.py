@@ -4,12 +4,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from matcalc.arrays import as_real
-from matcalc.checking.kinds import EQUATION, KINDS, Axis
+from matcalc.checking.diagnosis.edits import chain_factors
+from matcalc.checking.drafts import Draft, Written, draft_of, drafts_of_text, text_of
+from matcalc.checking.kinds import EQUATION, KINDS, Axis, symbol_for_output
 from matcalc.checking.questions.formulas import Question, answer
 from matcalc.checking.questions.options import Options
 from matcalc.checking.report import Report
@@ -21,6 +24,7 @@ from matcalc.symbolic.expression.nodes import Symbol
 from matcalc.symbolic.expression.operators import describe
 from matcalc.symbolic.expression.sizes import Shape, Size, named_size, size_product
 from matcalc.symbolic.formula import Formula, merge_symbols
+from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import parse_together, read
 
@@ -39,27 +43,64 @@ def check_formula(
     wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
     formula, variable = derivatives.formula_and_variable(f, wrt, dict(declarations))
     kind = options.kind or KINDS["jacobian" if formula.shape else "gradient"]
+    if options.kind is None and _is_entrywise_claim(formula, variable, claimed):
+        kind = KINDS["entrywise"]
     if kind.needs_scalar:
         derivatives.require_scalar(f"A {kind.noun}", formula)
+    if kind.diagonal and formula.shape != variable.shape:
+        raise InputError(f"An {kind.noun} needs f to have the shape of {variable.name}.")
     general = Question(formula, _nothing, kind, variable.name, pinned=_pinned(formula, options))
     if kind.vector:
-        general = _with_direction(general, _direction_name(formula, claimed), claimed)
+        name = _vector_name(formula, claimed if kind.takes_vector else formula)
+        general = _with_vector(general, name, claimed)
     if isinstance(claimed, Formula | str):
         question, report = _check_text(general, f, claimed, declarations, options.seed)
     else:
         question = replace(general, claim=_by_keyword(claimed, general.formula))
         report = answer(question, options.seed)
-    details = [
-        ("f", str(question.formula)),
-        ("claim", claimed),
-        ("symbols", question.formula.reading()),
-    ]
-    if isinstance(question.claim, Formula):
-        details[1] = ("claim", str(question.claim))
     derivative = _derivative(question) if report.verdict == "wrong" else None
-    details[2:2] = [(kind.noun, str(derivative))] * (derivative is not None)
-    shown = [(label, text) for label, text in details if isinstance(text, str)]
-    return replace(report, derivative=derivative, details=(*shown, *report.details))
+    hidden = None if kind.takes_vector else question.vector
+    declared = tuple(symbol for symbol in question.formula.declared if symbol.name != hidden)
+    report = replace(
+        report,
+        derivative=derivative and replace(derivative, declared=declared),
+        repair=report.repair and replace(report.repair, declared=declared),
+    )
+    if isinstance(question.claim, Formula):
+        claimed = str(question.claim)
+    elif question.written and report.repair:
+        claimed = text_of(question.written.drafts[0]) or claimed
+    rows = {
+        "f": question.formula,
+        "claim": claimed if isinstance(claimed, str) else None,
+        "mended": report.repair,
+        kind.noun: derivative,
+        "symbols": replace(question.formula, declared=declared).reading(),
+    }
+    return _with_rows(report, rows)
+
+
+def _with_rows(report: Report, rows: Mapping[str, object]) -> Report:
+    shown = [(label, str(value)) for label, value in rows.items() if value]
+    return replace(report, details=(*shown, *report.details))
+
+
+def _is_entrywise_claim(formula: Formula, variable: Symbol, claimed: Text | Callable) -> bool:
+    """Whether f acts on each entry alone and the claim has its shape, as 1 - tanh(x).^2 has."""
+    if not (
+        formula.shape and formula.shape == variable.shape and isinstance(claimed, Formula | str)
+    ):
+        return False
+    varying = {nodes.symbol(variable)}
+    for node in nodes.walk(formula.node):
+        if not varying.isdisjoint(node.args):
+            is_function = node.op in FUNCTIONS and FUNCTIONS[node.op].family == "entrywise"
+            if not (is_function or node.op in ("add", "sub", "neg", "mul", "div", "pow")):
+                return False
+            varying.add(node)
+    with suppress(FormulaError):
+        return parse_together([claimed], {}, formula.declared)[0].shape == formula.shape
+    return False
 
 
 def compare_formulas(
@@ -82,16 +123,10 @@ def compare_formulas(
         )
         report = _misfit(question, message, options.seed)
     else:
-        report = _answer_or_tie(question, options.seed)
-    details: tuple = (
-        ("left", str(sides[0])),
-        ("right", str(sides[1])),
-        ("symbols", sides[0].reading()),
-    )
-    details = (*(row for row in details if row[1]), *report.details)
-    return replace(
-        report, message=report.message.replace("The claim", "The right side"), details=details
-    )
+        report = _answer_or_tie(_with_drafts(question, [draft_of(sides[1].node)]), options.seed)
+    report = replace(report, message=report.message.replace("The claim", "The right side"))
+    rows = {"left": sides[0], "right": sides[1], "mended": report.repair}
+    return _with_rows(report, rows | {"symbols": sides[0].reading()})
 
 
 def parameters_among(function: Callable, formula: Formula) -> list[str]:
@@ -130,7 +165,7 @@ def _pinned(formula: Formula, options: Options) -> dict[str, np.ndarray]:
     return pinned
 
 
-def _direction_name(formula: Formula, claimed: Text | Callable) -> str:
+def _vector_name(formula: Formula, claimed: Text | Callable) -> str:
     """The one name that the claim has and the formula lacks."""
     names = ["v"]
     with suppress(FormulaError):
@@ -143,38 +178,55 @@ def _direction_name(formula: Formula, claimed: Text | Callable) -> str:
     return new[0] if len(new) == 1 else next(n for n in ("v", "v1", "v2") if n not in taken)
 
 
-def _with_direction(question: Question, name: str, claimed: object) -> Question:
-    variable = question.formula.symbol(question.wrt or "")
-    direction = Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
+def _with_vector(question: Question, name: str, claimed: object) -> Question:
+    """The question with a symbol for the vector of its product."""
+    vector = question.formula.symbol(question.wrt or "")
+    if question.kind.vector == "outputs":
+        vector = symbol_for_output(name, question.formula)
+    vector = Symbol(name, "symmetric" if vector.symmetric else vector.kind, vector.shape)
     if isinstance(claimed, Formula):
-        direction = claimed.symbols.get(name, direction)
+        vector = claimed.symbols.get(name, vector)
     others = [symbol for symbol in question.formula.declared if symbol.name != name]
-    formula = Formula(question.formula.node, merge_symbols(others, [direction]))
+    formula = Formula(question.formula.node, merge_symbols(others, [vector]))
     return replace(question, formula=formula, vector=name)
+
+
+def _with_drafts(question: Question, drafts: Sequence[Draft]) -> Question:
+    formula, wrt = question.formula, question.wrt
+    factors = partial(chain_factors, formula, wrt, partial(_derivative, question)) if wrt else tuple
+    written = Written(tuple(drafts), formula.declared, tuple(formula.symbols), factors)
+    return replace(question, written=written if drafts else None)
 
 
 def _check_text(
     general: Question, f: Text, claimed: Text, declarations: Declarations, seed: int
 ) -> tuple[Question, Report]:
     """Check a claim that is a formula. `general` has the sizes that `f` alone implies."""
+
+    def unfit(message: str) -> tuple[Question, Report]:
+        question = _with_drafts(general, drafts_of_text(str(claimed), general.formula.declared))
+        return question, _misfit(question, message, seed)
+
     try:
         question = _read_together(general, f, claimed, declarations)
     except UnknownSizeError:  # The fault is in the spelling.
         raise
     except ShapeError as error:
-        return general, _misfit(
-            general, f"The claim does not fit together. {str(error).splitlines()[0]}", seed
-        )
+        return unfit(f"The claim does not fit together. {str(error).splitlines()[0]}")
     question, notes = _with_layout(question)
-    report = _answer_or_tie(question, seed)
     symbols = question.formula.symbols
     ties = _ties([(s.shape, symbols[s.name].shape) for s in general.formula.declared])
     if narrowed := [name for name in ties if list(ties.values()).count(ties[name]) > 1]:
         # The claim's products made sizes equal that f leaves free.
-        message = f"The claim's products fit only if {' = '.join(map(str, narrowed))}."
-        message += _condition(report, general.formula, dict.fromkeys(narrowed[:-1], narrowed[-1]))
-        return replace(general, claim=question.claim), _misfit(general, message, seed)
-    return question, replace(report, notes=(*report.notes, *notes * bool(report)))
+        _, report = unfit(f"The claim's products fit only if {' = '.join(map(str, narrowed))}.")
+        if report.repair is None:
+            equal = dict.fromkeys(narrowed[:-1], narrowed[-1])
+            condition = _condition(_answer_or_tie(question, seed), general.formula, equal)
+            report = replace(report, message=report.message + condition)
+        return replace(general, claim=question.claim), report
+    assert isinstance(question.claim, Formula)
+    report = _answer_or_tie(_with_drafts(question, [draft_of(question.claim.node)]), seed)
+    return question, replace(report, notes=(*notes * bool(report), *report.notes))
 
 
 def _read_together(
@@ -189,7 +241,7 @@ def _read_together(
     formula, claim = _parse_pair(f, claimed, declarations, lambda _: variable.shape, known)
     question = replace(general, formula=formula, claim=claim)
     if direction:
-        question = _with_direction(question, direction.name, claimed)
+        question = _with_vector(question, direction.name, claimed)
         question = replace(
             question, claim=parse_together([claimed], {}, question.formula.declared)[0]
         )
@@ -292,7 +344,7 @@ def _answer_or_tie(question: Question, seed: int) -> Report:
     if question.pinned or len(unequal) != 1 or not all(str(n).isidentifier() for n in unequal[0]):
         return report
     ties: dict[Any, Any] = {unequal[0][0]: unequal[0][1]}
-    tied = answer(replace(question, ties=ties), seed)
+    tied = answer(replace(question, ties=ties, written=None), seed)
     return replace(report, message=report.message + _condition(tied, question.formula, ties))
 
 
@@ -313,6 +365,8 @@ def _condition(tied: Report, formula: Formula, ties: Mapping[Size, Size]) -> str
 def _misfit(question: Question, message: str, seed: int) -> Report:
     """The report for a claim that has no value of the right shape, with a point to show it."""
     report = answer(replace(question, claim=_nothing), seed)
+    if report.repair:
+        return report
     return replace(report, verdict="wrong", mistake="shape", message=message)
 
 

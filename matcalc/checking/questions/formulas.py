@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from matcalc.checking.arguments import Point, read_arguments, with_leaves
+from matcalc.checking.drafts import Written
 from matcalc.checking.examination import examine
 from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Misshapen
@@ -47,6 +48,7 @@ class Question:
     `formula` is declared with the symbols of both, and last with the `vector` of a product.
     `ties` gives some sizes the value of others.
     `by_vec` says that the claim stacks the columns of each matrix, as a `kron` form does.
+    `written` is a formula claim in the form in which a slip is looked for.
     """
 
     formula: Formula
@@ -58,6 +60,7 @@ class Question:
     ties: Mapping[str, Size] = field(default_factory=dict)
     modes: tuple[str, ...] | None = None
     by_vec: bool = False
+    written: Written | None = None
 
     @property
     def roots(self) -> list[Node]:
@@ -238,5 +241,11 @@ def _problem(
 
     reference = Reference(subject, kind, question.modes)
     return Problem(
-        reference, arguments, _Claim(Function(claim, arguments, Calls())), eps, present, sizes
+        reference,
+        arguments,
+        _Claim(Function(claim, arguments, Calls())),
+        eps,
+        present,
+        sizes,
+        written=question.written,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from matcalc.checking.arguments import Selection
+from matcalc.checking.drafts import Written
 from matcalc.checking.kinds import Kind
 
 
@@ -12,7 +13,8 @@ from matcalc.checking.kinds import Kind
 class Options:
     """`wrt` and `kind` are None where the caller left them open.
 
-    `modes` names the modes of autodiff, where one will not do.
+    `modes` names the modes of autodiff, where one will not do. `written` is the formula that a
+    claim was made from.
     """
 
     wrt: Any = None
@@ -22,4 +24,5 @@ class Options:
     seed: int = 0
     budget: float = math.inf
     progress: bool | None = False
+    written: Written | None = None
     modes: tuple[str, ...] | None = None

@@ -11,10 +11,9 @@ from matcalc.checking.arguments import Point
 from matcalc.checking.kinds import KINDS, Kind
 from matcalc.checking.layout import Misshapen, Side
 from matcalc.checking.problem import layout_of, side_of
-from matcalc.checking.questions.signatures import shapes_of
 from matcalc.checking.subjects.python_code import PythonSubject
 from matcalc.checking.subjects.subject import Stated, Subject
-from matcalc.checking.trees import unflatten
+from matcalc.checking.trees import shapes_of, unflatten
 from matcalc.errors import InputError
 
 
@@ -32,12 +31,22 @@ def is_operator(value: Any) -> bool:
     return module is not None and isinstance(value, module.LinearOperator)
 
 
-def fits(result: Any, kind: Kind, subject: Subject) -> bool:
+def _fits(result: Any, kind: Kind, subject: Subject) -> bool:
     try:
         layout_of(kind, subject).matrix(result)
     except (Misshapen, InputError):
         return False
     return True
+
+
+def starts_with_value(result: Any, kind: Kind, subject: Subject) -> bool:
+    """Whether a claim returns f's value first, as `jax.value_and_grad` and `jax.jvp` do."""
+    return (
+        isinstance(result, tuple)
+        and len(result) == 2
+        and not _fits(result, kind, subject)
+        and shapes_of(result[0]) == [part.shape for part in subject.outputs.parts]
+    )
 
 
 def _is_entrywise(subject: Subject) -> bool:
@@ -54,7 +63,7 @@ def default_kind(subject: Subject, result: Any) -> Kind:
         return KINDS["gradient"]
     if _is_entrywise(subject) and shapes_of(result) == [subject.arguments.parts[0].shape]:
         return KINDS["entrywise"]
-    return KINDS["jacobian" if fits(result, KINDS["jacobian"], subject) else "gradient"]
+    return KINDS["jacobian" if _fits(result, KINDS["jacobian"], subject) else "gradient"]
 
 
 def require_suited(kind: Kind, subject: Subject) -> None:
@@ -122,7 +131,9 @@ def operator_readings(
     shape = tuple(sum(int(np.prod(part.shape)) for part in side.parts) for side in sides)
     if kind.vector:
         raise InputError(f"claimed returned a LinearOperator, where a {kind.noun} is an array.")
-    for product in sorted(map(KINDS.__getitem__, kind.products), key=lambda k: k.vector):
+    for product in sorted(
+        map(KINDS.__getitem__, kind.products), key=lambda k: k.vector != "inputs"
+    ):
 
         def claim(point: Point, product: Kind = product) -> Stated:
             operator, side = operator_at(point), _result_side(product, subject)

@@ -58,7 +58,7 @@ class Reference:
         return evaluate
 
     def exact(self, arguments: Arguments, point: Point) -> list[np.ndarray]:
-        """The matrix by each mode, unchecked. It turns to forward mode, then to none, on failure."""
+        """The matrix by each mode, unchecked. On failure it tries forward mode, then none."""
         if not self.kind.order:
             return [self.subject.value(point)[:, None]]
         while self._modes and (program := self.subject.program):

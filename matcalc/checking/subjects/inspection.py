@@ -26,9 +26,9 @@ _JITTED = type(jax.jit(abs))
 class Reach:
     """What lies within reach of functions through closures, globals and attributes.
 
-    `code` is that of the functions outside the array libraries and the standard one. `floats`
-    holds the numbers found beside the arrays, and `routines` the names of those libraries' functions
-    that it holds. `has_jit` says that JAX has jitted such code.
+    `code` is that of the functions outside the array libraries and the standard one, and
+    `routines` names those within. `floats` holds the numbers found beside the arrays. `has_jit`
+    says that JAX has jitted some of the code.
     """
 
     arrays: tuple[Any, ...] = ()
@@ -61,7 +61,8 @@ class Reach:
 
 
 def reach_of(*roots: Any) -> Reach:
-    arrays, code, floats, has_jit, pending = [], [], [], False, list(roots)
+    arrays, floats, has_jit, pending = [], [], False, list(roots)
+    code: list[types.CodeType] = []
     seen: dict[int, Any] = {}  # Holding each object keeps its id from being reused.
     while pending and len(seen) < _MOST_OBJECTS:
         value = pending.pop()
@@ -153,11 +154,3 @@ def parameter_names(function: Callable) -> list[str]:
     """The names of the parameters that can be passed by position."""
     found = parameters(function)
     return [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-
-
-def takes_keyword(function: Callable, name: str) -> bool:
-    return any(
-        p.kind is p.VAR_KEYWORD
-        or (p.name == name and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-        for p in parameters(function)
-    )

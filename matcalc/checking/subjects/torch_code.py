@@ -1,6 +1,6 @@
 """A function that returns PyTorch tensors. This file is imported only when there is one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,10 +59,10 @@ def _backward(
     return list(torch.autograd.grad([y for y, _ in pairs], inputs, seeds, **options))
 
 
-def with_parameters(module: Any) -> tuple[Callable, dict[str, torch.Tensor]] | None:
-    """A module as a function whose last argument is its trainable parameters, and their values."""
-    if not isinstance(module, torch.nn.Module):
-        return None
+def with_parameters(f: Callable, keywords: Mapping[str, Any]) -> tuple[Callable, Mapping[str, Any]]:
+    """If f is a module, make its trainable parameters one more keyword argument."""
+    if not isinstance(module := f, torch.nn.Module):
+        return f, keywords
     values = {name: p for name, p in module.named_parameters() if p.requires_grad}
 
     def call(*args: Any, parameters: dict[str, torch.Tensor], **keywords: Any) -> Any:
@@ -70,4 +70,4 @@ def with_parameters(module: Any) -> tuple[Callable, dict[str, torch.Tensor]] | N
         buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
         return torch.func.functional_call(module, {**buffers, **parameters}, args, keywords)
 
-    return (call, values) if values else None
+    return (call, {**keywords, "parameters": values}) if values else (f, keywords)

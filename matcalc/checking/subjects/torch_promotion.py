@@ -12,7 +12,7 @@ _AS_GIVEN = frozenset({"__setitem__", "__set__", "to", "type_as", "grad", "backw
 
 
 class Promotion(TorchFunctionMode):
-    """Within it, an operation that has a double-precision operand gets copies of the rest as such."""
+    """Within it, an operation with a float64 operand gets float64 copies of the others."""
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None

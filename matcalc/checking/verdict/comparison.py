@@ -194,7 +194,7 @@ class Comparison:
         return self.judge(trial.sample, trial.claim, again)
 
     def passes(self, trial: Trial, claim: np.ndarray, doubtful: bool = False) -> bool:
-        """Whether another claim is right here. A near miss or a `doubtful` one gets a closer look."""
+        """Whether another claim is right here. A near or `doubtful` miss gets a closer look."""
         if not (gap := trial.relative_gap(claim)):
             return True
         return (doubtful or gap < _NEAR_MISS) and not self.confirmed(trial).mismatches(claim).any()

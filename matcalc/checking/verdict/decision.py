@@ -86,7 +86,7 @@ def _may_fail_at(problem: Problem, sample: Sample) -> bool:
 def _other_value(
     problem: Problem, outcomes: list[tuple[Sample, Outcome]]
 ) -> tuple[Sample, float, float] | None:
-    """Where a value that comes with the claim and that of f differ in the first half of their digits."""
+    """Where the claim's value of f and the true one differ in the first half of their digits."""
     values = [
         (sample, outcome.value, problem.subject.value(sample.point))
         for sample, outcome in outcomes

@@ -24,7 +24,7 @@ from matcalc.symbolic.reading.spelling import respell
 from matcalc.symbolic.reading.statement import split_statement
 from matcalc.symbolic.reading.unknowns import is_unknown, unknowns_in
 
-__all__ = ["parse", "parse_together", "read"]
+__all__ = ["parse", "parse_leniently", "parse_together", "read"]
 
 MAX_LENGTH = 100_000
 
@@ -81,6 +81,18 @@ def parse_together(
         else Formula(next(built), declared)
         for text in texts
     ]
+
+
+def parse_leniently(
+    text: str, known: Iterable[Symbol], misfit: Callable[[Callable, Sequence[Node]], Node]
+) -> Node:
+    """Read mathematics in which operands may not fit. `misfit(build, operands)` stands for each."""
+    known = list(known)
+    source = _source(text, scope := Scope({}, known))
+    reader = _reader(source, _dialect(source, lambda: Scope({}, known)), scope)
+    if isinstance(reader, Builder):
+        reader.misfit = misfit
+    return _built([reader], scope)[0]
 
 
 def _source(text: object, scope: Scope) -> Source:

@@ -1,10 +1,10 @@
 """What the readers of all dialects share: the symbols of a text, and the place being read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from matcalc.errors import ParseError
+from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import operators as ops
 from matcalc.symbolic.expression.ambiguity import doubtful_total
 from matcalc.symbolic.expression.nodes import Node
@@ -14,6 +14,8 @@ from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.dialect import Dialect
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
+
+Result = TypeVar("Result")
 
 
 class Mention(NamedTuple):
@@ -36,7 +38,7 @@ class Reader(ABC):
         self.source, self.dialect, self.scope = source, dialect, scope
         self.definitions = definitions
         self.at = 0
-        self.apply, self.fits = scope.unknowns.apply, scope.unknowns.fits
+        self.misfit: Callable[[Callable, Sequence[Node]], Any] | None = None
         self.unsized: dict[Hashable, int] = {}  # Each I or 1 whose size is inferred, and its place.
         self.plain_totals: dict[Node, int] = {}  # Each bare sum(X) or mean(X), and its place.
 
@@ -47,6 +49,23 @@ class Reader(ABC):
     @abstractmethod
     def build(self) -> Node:
         """The expression, with placeholders for the sizes that are still unknown."""
+
+    def apply(self, build: Callable[..., Result], *operands: Node) -> Result:
+        """Build a node. Operands that do not fit go to `misfit`, if there is one."""
+        try:
+            return self.scope.unknowns.apply(build, *operands)
+        except ShapeError:
+            if self.misfit is None:
+                raise
+            return self.misfit(build, operands)
+
+    def fits(self, attempt: Callable[[], object]) -> bool:
+        """Whether `attempt` could succeed with no misfit."""
+        misfit, self.misfit = self.misfit, None
+        try:
+            return self.scope.unknowns.fits(attempt)
+        finally:
+            self.misfit = misfit
 
     @property
     def known_names(self) -> Collection[str]:

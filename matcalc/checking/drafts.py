@@ -1,0 +1,229 @@
+"""A formula claim as a tree whose shapes need not fit, so that it can be edited and tried."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic import literal
+from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.nodes import Node, Symbol
+from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.text import to_text
+from matcalc.symbolic.functions import apply
+from matcalc.symbolic.reading import parse_leniently
+
+
+def _matrix_power(base: Node, exponent: Node) -> Node:
+    if exponent.value is None or exponent.value.denominator != 1:
+        raise FormulaError("A matrix power needs a whole number.")
+    return ops.matrix_power(base, int(exponent.value))
+
+
+_OPERATORS: dict[str, Callable[..., Node]] = {
+    "add": ops.add,
+    "sub": ops.sub,
+    "neg": ops.neg,
+    "mul": ops.mul,
+    "div": ops.div,
+    "pow": ops.power,
+    "matmul": ops.matmul,
+    "transpose": ops.transpose,
+    "matpow": _matrix_power,
+}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Draft:
+    """An operation on `args`, like a `Node` with no shape. Those of equal structure are equal.
+
+    A "leaf" has a node as its `detail`, and a "misfit" the function that would build it. Every
+    product that is written * is a "matmul".
+    """
+
+    op: str
+    args: tuple["Draft", ...] = ()
+    detail: Any = None
+    key: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", hash((self.op, self.args, self.detail)))
+
+    def __hash__(self) -> int:
+        return self.key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Draft) and self.key == other.key
+
+
+class Written(NamedTuple):
+    """The readings of a claim, its symbols, and the symbol of each of the problem's arguments.
+
+    `factors()` gives the factors that a chain rule may call for.
+    """
+
+    drafts: tuple[Draft, ...]
+    declared: tuple[Symbol, ...]
+    names: tuple[str, ...]
+    factors: Callable[[], Sequence[Draft]] = tuple
+
+
+def leaf(node: Node) -> Draft:
+    return Draft("leaf", detail=node)
+
+
+def draft_of(root: Node, known: Mapping[Node, Draft] = {}) -> Draft:
+    """An expression as a draft, with the `known` ones in place of their nodes."""
+    done = dict(known)
+    for node in nodes.walk(root, known):
+        is_scaling = node.op == "mul" and not all(arg.ndim for arg in node.args)
+        args = tuple(done[arg] for arg in node.args)
+        is_leaf = not args or node.value is not None
+        done[node] = (
+            leaf(node) if is_leaf else Draft("matmul" if is_scaling else node.op, args, node.detail)
+        )
+    return done[root]
+
+
+def drafts_of_text(text: str, declared: Sequence[Symbol]) -> list[Draft]:
+    """The readings of a claim whose shapes do not fit. There are none if it cannot be read."""
+    misfits: dict[Node, Draft] = {}
+    names = {build: op for op, build in _OPERATORS.items()}
+
+    def misfit(build: Callable, operands: Sequence[Node]) -> Node:
+        """A new symbol of the largest operand's shape lets the reader go on."""
+        largest = max(operands, key=lambda operand: operand.ndim)
+        node = _stand_in(f"misfit{len(misfits)}", largest.shape, largest.row)
+        args = tuple(draft_of(operand, misfits) for operand in operands)
+        misfits[node] = (
+            Draft(names[build], args) if build in names else Draft("misfit", args, build)
+        )
+        return node
+
+    with suppress(FormulaError):
+        return [draft_of(parse_leniently(text, declared, misfit), misfits)]
+    with suppress(FormulaError):
+        # The reader refuses the ^ of a vector outright.
+        root = parse_leniently(re.sub(r"(?<!\.)\^(?=\d)", ".^", text), declared, misfit)
+        return [_with_matrix_powers(draft_of(root, misfits))]
+    return list(_with_equal_sizes(text, declared, misfit))
+
+
+def _with_matrix_powers(draft: Draft) -> Draft:
+    node = _built_or_none(draft)
+    args = tuple(map(_with_matrix_powers, draft.args))
+    is_of_array = draft.op == "pow" and node is not None and node.ndim == 1
+    return Draft("matpow" if is_of_array else draft.op, args, draft.detail)
+
+
+def _with_equal_sizes(text: str, declared: Sequence[Symbol], misfit: Callable) -> Iterator[Draft]:
+    """Python's text is read as if all sizes were one of them, for each in turn."""
+    for size in dict.fromkeys(size for symbol in declared for size in symbol.shape):
+        square = [symbol._replace(shape=(size,) * len(symbol.shape)) for symbol in declared]
+        pairs = zip(square, declared, strict=True)
+        originals = {nodes.symbol(new): leaf(nodes.symbol(old)) for new, old in pairs}
+        with suppress(FormulaError):
+            yield draft_of(parse_leniently(text, square, misfit), originals)
+
+
+def _stand_in(name: str, shape: Shape, row: bool) -> Node:
+    return Node("symbol", (), shape, row, Symbol(name, "matrix", shape))
+
+
+def _builder(op: str, detail: Any) -> Callable[..., Node]:
+    if op in ("misfit", "einsum"):
+        return detail if op == "misfit" else partial(ops.einsum, detail)
+    return _OPERATORS.get(op) or partial(apply, op, axis=detail)
+
+
+def built(draft: Draft) -> Node:
+    """The expression. Raises a `FormulaError` if its shapes do not fit."""
+    if draft.op == "leaf":
+        return draft.detail
+    return _builder(draft.op, draft.detail)(*map(built, draft.args))
+
+
+def _built_or_none(draft: Draft) -> Node | None:
+    with suppress(FormulaError):
+        return built(draft)
+    return None
+
+
+def text_of(draft: Draft) -> str | None:
+    """A draft as a formula would print, whether or not its operators' shapes fit."""
+
+    def loosely(part: Draft) -> Node:
+        if part.op == "leaf":
+            return part.detail
+        args = tuple(map(loosely, part.args))
+        try:
+            return _builder(part.op, part.detail)(*args)
+        except FormulaError:
+            if part.op == "misfit":
+                raise
+            largest = max(args, key=lambda arg: arg.ndim)
+            return Node(part.op, args, largest.shape, largest.row, part.detail)
+
+    with suppress(FormulaError):
+        return to_text(loosely(draft))
+    return None
+
+
+@lru_cache(maxsize=10_000)
+def _steps(op: str, detail: Any, operands: tuple[Node, ...]) -> list[Node] | None:
+    """The nodes that one operation on stand-ins takes, with the result last, if they fit."""
+    with suppress(FormulaError):
+        return list(nodes.walk(_builder(op, detail)(*operands)))
+    return None
+
+
+_stand_ins = lru_cache(maxsize=1_000)(_stand_in)
+
+
+class Evaluation:
+    """The values of drafts at one point. An edit costs only the path from it to the root."""
+
+    def __init__(self, values: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
+        self._values, self._sizes = values, sizes
+        self._done: dict[Draft, tuple[Node, np.ndarray] | None] = {}
+
+    def __call__(self, draft: Draft) -> np.ndarray | None:
+        """The value, or None if the shapes do not fit."""
+        found = self._typed(draft)
+        return None if found is None else found[1]
+
+    def _typed(self, draft: Draft) -> tuple[Node, np.ndarray] | None:
+        if draft not in self._done:
+            self._done[draft] = self._compute(draft)
+        return self._done[draft]
+
+    def _compute(self, draft: Draft) -> tuple[Node, np.ndarray] | None:
+        if draft.op == "leaf":
+            return self._run(nodes.walk(draft.detail), {})
+        known, operands = {}, []
+        for position, arg in enumerate(draft.args):
+            if (found := self._typed(arg)) is None:
+                return None
+            node, value = found
+            # A number stays itself, since an exponent or a size decides what is built.
+            is_number = arg.op == "leaf" and node.op != "symbol" and not node.ndim
+            operands.append(node if is_number else _stand_ins(f"_{position}", node.shape, node.row))
+            known[operands[-1]] = value
+        steps = _steps(draft.op, draft.detail, tuple(operands))
+        return None if steps is None else self._run(steps, known)
+
+    def _run(self, steps: Iterable[Node], known: dict[Node, np.ndarray]) -> tuple[Node, np.ndarray]:
+        for node in steps:
+            if node in known:
+                continue
+            if node.op == "symbol":
+                known[node] = self._values[node.detail.name]
+            else:
+                args = [known[arg] for arg in node.args]
+                known[node] = np.asarray(literal.value_of(node, args, self._sizes))
+        return node, known[node]

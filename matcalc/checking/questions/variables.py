@@ -1,0 +1,87 @@
+"""Which arguments are the variables, where `wrt` leaves that open, and gradients given by name."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+
+from matcalc.checking.arguments import Arguments, Leaf, Selection, holds_floats, items
+from matcalc.checking.points.constraints import holds_labels
+from matcalc.checking.trees import shapes_of
+
+_GRADIENT_KEY = re.compile(r"(?:grad_?|d_?)(.+)|(.+)_grad")
+
+
+def differentiable(arguments: Arguments, pinned: frozenset[int]) -> tuple[list[Leaf], list[Leaf]]:
+    """The leaves that hold floats, and those among them that may well be data or settings.
+
+    Those are labels, Python's floats, and tensors that do not require gradients where others do.
+    """
+    leaves = {
+        leaf: arguments.example[i]
+        for i, leaf in enumerate(arguments.leaves)
+        if i not in pinned and holds_floats(leaf.given)
+    }
+    marked = {leaf for leaf in leaves if getattr(leaf.given, "requires_grad", False)}
+    doubtful = [
+        leaf
+        for leaf, value in leaves.items()
+        if leaf not in marked and (marked or isinstance(leaf.given, float) or holds_labels(value))
+    ]
+    return list(leaves), doubtful if len(doubtful) < len(leaves) else doubtful[1:]
+
+
+def selection_of(chosen: Sequence[Leaf], arguments: Arguments) -> Selection:
+    """These leaves as a value for `wrt`, with whole arguments where that can be."""
+    found: list[int | str] = []
+    for k in sorted({leaf.argument for leaf in chosen}):
+        within = [leaf for leaf in arguments.leaves if leaf.argument == k]
+        whole = all(leaf in chosen for leaf in within)
+        found += [k] if whole else [leaf.name for leaf in within if leaf in chosen]
+    return tuple(found) if found[1:] else found[0] if found else 0
+
+
+def gradients_by_name(result: Any, arguments: Arguments) -> dict[str, Any] | None:
+    """A dict of gradients by argument, if that is what this is. A key may be W, dW or grad_W."""
+    if not isinstance(result, Mapping):
+        return None
+    first = arguments.structure[arguments.leaves[arguments.variable[0]].argument]
+    if isinstance(first, Mapping) and not set(first).isdisjoint(result):
+        return None
+
+    def argument(key: Any) -> str:
+        match = _GRADIENT_KEY.fullmatch(str(key))
+        return key if key in arguments.names or not match else match[1] or match[2]
+
+    named = {argument(key): value for key, value in result.items()}
+    return named if named and set(named) <= set(arguments.names) else None
+
+
+def shown_by(result: Any, arguments: Arguments) -> Selection | None:
+    """The variables of a claim that returns several gradients, in a dict or in a tuple."""
+    if named := gradients_by_name(result, arguments):
+        return tuple(name for name in named if named[name] is not None)
+    if not isinstance(result, tuple | list) or not 1 < len(result) <= len(arguments.structure):
+        return None
+    found = [k for k, part in enumerate(result) if part is not None]
+    fits = [
+        shapes_of(result[k]) == shapes_of([arguments.example[i] for i in jax.tree.leaves(part)])
+        for k, part in enumerate(arguments.structure)
+        if k in found
+    ]
+    # One part that has its argument's shape shows the intent, even if another is misshapen.
+    is_one_gradient = shapes_of(result) == [part.shape for part in arguments.parts]
+    return tuple(found) if any(fits) and not is_one_gradient else None
+
+
+def selected(result: Any, arguments: Arguments, wrt: Selection) -> Any:
+    """A claim's gradients in the order of `wrt`, if it gave them by name."""
+    if (named := gradients_by_name(result, arguments)) is None:
+        return result
+    parts = tuple(named.get(arguments.names[k] if isinstance(k, int) else k) for k in items(wrt))
+    return (
+        parts
+        if isinstance(arguments.template, tuple) and not isinstance(wrt, int | str)
+        else parts[0]
+    )
