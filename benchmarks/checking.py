@@ -1,30 +1,111 @@
-"""The cost of a check. Run as `python -m benchmarks.checking`."""
+"""The cost of a check, beside other checkers. Run as `python -m benchmarks.checking`."""
 
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.test_util import check_grads
+from scipy.optimize import check_grad
 
 import matcalc as mc
 from benchmarks.timing import duration, print_table, seconds
 
 RNG = np.random.default_rng(0)
+SIZES = (10, 500, 10_000)
+
+# `check_grad` only returns the norm of the error. This much of the gradient's norm is called wrong.
+_SCIPY_TOLERANCE = 1e-4
+
+
+def _scales(size: int) -> dict[str, np.ndarray]:
+    """What each claim multiplies the true gradient by."""
+    return {
+        "right": np.ones(size),
+        "wrong sign": -np.ones(size),
+        "twice too large": np.full(size, 2.0),
+        "one entry 1% off": np.where(np.arange(size) == 5 * size // 8, 1.01, 1.0),
+    }
+
+
+class Problem:
+    """The sum of log cosh(x − t) in NumPy, with a count of its calls, and a claimed gradient."""
+
+    def __init__(self, start: np.ndarray, target: np.ndarray, scale: np.ndarray) -> None:
+        self.start, self._target, self._scale, self.calls = start, target, scale, 0
+
+    def value(self, x: Any) -> float:
+        self.calls += 1
+        return np.sum(np.log(np.cosh(np.asarray(x) - self._target)))
+
+    def gradient(self, x: Any) -> np.ndarray:
+        return self._scale * np.tanh(np.asarray(x) - self._target)
+
+
+def _matcalc(problem: Problem) -> str:
+    report = mc.check(problem.value, problem.gradient, problem.start, progress=False)
+    return report.mistake or report.verdict
+
+
+def _scipy(problem: Problem) -> str:
+    error = check_grad(problem.value, problem.gradient, problem.start)
+    allowed = _SCIPY_TOLERANCE * np.linalg.norm(problem.gradient(problem.start))
+    return "right" if error <= allowed else "wrong"
+
+
+def _jax(problem: Problem) -> str:
+    f = jax.custom_vjp(problem.value)
+    f.defvjp(lambda x: (problem.value(x), x), lambda x, g: (g * problem.gradient(x),))
+    try:
+        with jax.enable_x64(True):
+            check_grads(f, (problem.start,), order=1, modes=["rev"])
+    except AssertionError:
+        return "wrong"
+    return "right"
+
+
+def _torch(problem: Problem) -> str:
+    import torch
+
+    class Loss(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, x: Any) -> Any:
+            context.save_for_backward(x)
+            return torch.tensor(problem.value(x.detach().numpy()))
+
+        @staticmethod
+        def backward(context: Any, g: Any) -> Any:
+            return g * torch.tensor(problem.gradient(context.saved_tensors[0].detach().numpy()))
+
+    start = torch.tensor(problem.start, requires_grad=True)
+    passed = torch.autograd.gradcheck(Loss.apply, start, raise_exception=False)
+    return "right" if passed else "wrong"
+
+
+def checkers() -> dict[str, Callable[[Problem], str]]:
+    found = {"matcalc": _matcalc, "check_grads": _jax, "gradcheck": _torch, "check_grad": _scipy}
+    return {name: run for name, run in found.items() if run is not _torch or find_spec("torch")}
+
+
+def beside_others() -> Iterator[list[object]]:
+    """Each checker runs at its defaults, once to warm up and once timed."""
+    for size in SIZES:
+        start, target = RNG.normal(size=(2, size))
+        for claim, scale in _scales(size).items():
+            row: list[object] = [f"{size:,}", claim]
+            for run in checkers().values():
+                run(Problem(start, target, scale))
+                problem = Problem(start, target, scale)
+                elapsed, outcome = seconds(lambda run=run, problem=problem: run(problem))
+                row.append(f"{outcome}, {problem.calls:,} calls, {duration(elapsed)}")
+            yield row
 
 
 def _timed(name: str, run: Callable[[], mc.Report]) -> tuple[str, str, str]:
     elapsed, report = seconds(run)
     return name, report.mistake or report.verdict, duration(elapsed)
-
-
-def _claims(size: int) -> dict[str, Callable]:
-    """A right gradient of the mean of log cosh(x − t), and two wrong ones."""
-    one_off = np.where(np.arange(size) == 5 * size // 8, 1.01, 1.0)
-    return {
-        "right": lambda x, t: np.tanh(x - t) / size,
-        "twice too large": lambda x, t: 2 * np.tanh(x - t) / size,
-        "one entry 1% off": lambda x, t: one_off * np.tanh(x - t) / size,
-    }
 
 
 def small_checks() -> Iterator[tuple[str, str, str]]:
@@ -40,38 +121,35 @@ def small_checks() -> Iterator[tuple[str, str, str]]:
                     *args,
                 ),
             )
-    for claim in ("(A + A')*x", "2*A*x"):
-        yield _timed(f"x'*A*x against {claim}", lambda c=claim: mc.check("x'*A*x", c, wrt="x"))
+    network = "c'*tanh(W*tanh(W*h + u))"
+    outer = "c .* (1 - tanh(W*tanh(W*h + u)).^2)"
+    for f, wrt, claim in (
+        ("x'*A*x", "x", "(A + A')*x"),
+        ("x'*A*x", "x", "2*A*x"),
+        ("norm(A*x - b)^2", "x", "2*A*(A*x - b)"),
+        ("det(X'*A*X)", "X", "det(X'*A*X)*(A*X*inv(X'*A*X) + A'*X*(X'*A'*X))"),
+        (network, "W", f"({outer})*tanh(W*h + u)' + W'*({outer})*h'"),
+    ):
+        yield _timed(f"{f} against {claim}", lambda f=f, c=claim, w=wrt: mc.check(f, c, wrt=w))
 
 
 def large_jax_checks(size: int = 1_000_000) -> Iterator[tuple[str, str, str]]:
     def f(x: jax.Array, t: jax.Array) -> jax.Array:
-        return jnp.mean(jnp.log(jnp.cosh(x - t)))
+        return jnp.sum(jnp.log(jnp.cosh(x - t)))
 
     args = RNG.normal(size=(2, size))
-    for name, claim in _claims(size).items():
-        yield _timed(name, lambda claim=claim: mc.check(f, claim, *args))
-
-
-def large_numpy_checks(size: int = 10_000) -> Iterator[tuple[object, ...]]:
-    calls = 0
-
-    def f(x: np.ndarray, t: np.ndarray) -> float:
-        nonlocal calls
-        calls += 1
-        return np.mean(np.log(np.cosh(np.asarray(x) - t)))
-
-    args = RNG.normal(size=(2, size))
-    for name, claim in _claims(size).items():
-        calls = 0
-        yield *_timed(name, lambda claim=claim: mc.check(f, claim, *args)), f"{calls:,}"
+    for name, scale in _scales(size).items():
+        yield _timed(
+            name,
+            lambda s=scale: mc.check(f, lambda x, t: s * np.tanh(x - t), *args, progress=False),
+        )
 
 
 def main() -> None:
     header = ["check", "outcome", "time"]
+    print_table("A NumPy function", ["variables", "claim", *checkers()], beside_others())
     print_table("Small checks, with compilation", header, small_checks())
     print_table("A JAX function of 1,000,000 variables", header, large_jax_checks())
-    print_table("A NumPy function of 10,000 variables", [*header, "calls"], large_numpy_checks())
 
 
 if __name__ == "__main__":

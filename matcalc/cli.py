@@ -70,7 +70,8 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", "check a derivative that you derived by hand")
     check.add_argument("claim", help="your derivative")
-    check.add_argument("--kind", choices=(*_KINDS.values(), "hvp"), help="what the claim is")
+    kinds = (*_KINDS.values(), "entrywise", "vjp", "jvp", "hvp")
+    check.add_argument("--kind", choices=kinds, help="what the claim is")
     check.set_defaults(run=_check)
     return parser
 

@@ -24,6 +24,7 @@ from matcalc.checking.trees import (
     Part,
     flatten,
     is_number_list,
+    record_fields,
     unflatten,
     with_records,
     without_records,
@@ -263,13 +264,15 @@ def _template(structure: tuple, leaves: list[Leaf], group: list[int]) -> Any:
     if not any(holds_floats(leaves[i].given) for i in group):
         return whole
 
-    def is_setting(leaf: Leaf) -> bool:
-        """Whether a leaf is like an activation's name, or like a dataclass's count of layers."""
-        is_field = leaf.name.rpartition(".")[2].isidentifier() and "." in leaf.name
-        is_count = is_field and isinstance(leaf.given, int)
-        return is_count or isinstance(leaf.given, str | bool) or callable(leaf.given)
+    fields = set(record_fields(whole))
 
-    return jax.tree.map(lambda i: None if is_setting(leaves[i]) else i, whole)
+    def is_setting(i: int) -> bool:
+        """Whether a leaf is like an activation's name, or like a dataclass's count of layers."""
+        value = leaves[i].given
+        is_count = i in fields and isinstance(value, int)
+        return is_count or isinstance(value, str | bool) or callable(value)
+
+    return jax.tree.map(lambda i: None if is_setting(i) else i, whole)
 
 
 def _is_key(value: Any) -> bool:

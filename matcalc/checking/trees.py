@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -55,6 +55,14 @@ def without_records(tree: Any) -> Any:
         return leaf.kind(**without_records(leaf.fields)) if isinstance(leaf, Record) else leaf
 
     return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, Record))
+
+
+def record_fields(tree: Any) -> Iterator[Any]:
+    """The leaves that are themselves fields of a `Record`."""
+    for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Record)):
+        for value in node.fields.values() if isinstance(node, Record) else ():
+            is_leaf = jax.tree.structure(value).num_nodes == 1 and value is not None
+            yield from [value] if is_leaf else record_fields(value)
 
 
 class Part(NamedTuple):

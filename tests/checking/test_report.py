@@ -29,3 +29,12 @@ def test_a_name_stays_text_in_a_notebook():
     assert name in "".join(root.itertext())
     assert {"tex2jax_ignore", "mathjax_ignore"} <= set(root.get("class").split())
     assert not re.search(r"#[0-9a-f]{3}|rgb", html)
+
+
+def test_the_place_of_a_slip_is_marked():
+    report = mc.check("norm(A*x - b)^2", "2*A'*(A*x + b)", wrt="x")
+    marks = ElementTree.fromstring(report._repr_html_()).iter("mark")
+    assert [mark.text for mark in marks] == ["+", "-"]
+    lines = str(report).splitlines()
+    (row,) = (k for k, line in enumerate(lines) if line.startswith("  claim:"))
+    assert lines[row + 1].index("^") == lines[row].index("+")

@@ -67,7 +67,7 @@ def one_entry_off(identity):
     return after(identity, change) if identity.result.shape else None
 
 
-# Each kind of mistake, and the labels that can fit it. Dropping A' from A + A' leaves a factor.
+# Each kind of mistake, and the labels that can fit it. Dropping a term may leave a factor.
 MUTATIONS = {
     "sign": (lambda i: -i.result, {"sign"}),
     "factor": (lambda i: i.result * 0.999, {"factor"}),
@@ -75,9 +75,9 @@ MUTATIONS = {
     "nonfinite": (lambda i: after(i, with_first_entry(lambda _: np.nan)), {"nonfinite"}),
     "entries": (one_entry_off, {"entries"}),
     "transpose": (transposed, {"transpose"}),
-    "symmetry": (assuming_symmetry, {"symmetry", "transpose"}),
-    "term": (without_a_term, {"missing-term", "other", "factor", "symmetry", "entries"}),
-    "order": (in_the_wrong_order, {"other", "transpose", "symmetry"}),
+    "symmetry": (assuming_symmetry, {"transpose"}),
+    "term": (without_a_term, {"missing-term", "other", "factor", "symmetry", "entries", "chain"}),
+    "order": (in_the_wrong_order, {"order", "transpose"}),
 }
 
 

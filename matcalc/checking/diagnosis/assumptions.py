@@ -15,10 +15,12 @@ from matcalc.checking.arguments import (
     with_leaves,
 )
 from matcalc.checking.diagnosis.evidence import Evidence
+from matcalc.checking.diagnosis.missing import familiar_gap
 from matcalc.checking.points.sampling import symmetric_point
 from matcalc.checking.reference.measurement import Directions
 
 _MOST_CANDIDATES = 6
+_SIMPLEX = "the simplex"
 
 
 class Assumption(NamedTuple):
@@ -40,7 +42,7 @@ def _simplex(words: str, ndim: int, axis: int) -> Assumption:
         (ndim,),
         lambda x: abs(x) / abs(x).sum(axis, keepdims=True),
         lambda x, d: d - x * d.sum(axis, keepdims=True),
-        "the simplex",
+        _SIMPLEX,
     )
 
 
@@ -81,10 +83,11 @@ ASSUMPTIONS = (
 )
 
 
-def assumed(evidence: Evidence) -> str | None:
+def assumed(evidence: Evidence, along: bool = True) -> str | None:
     """The sentence for the first assumption that makes the claim right.
 
-    With an example, it must be one that the example meets.
+    With an example, it must be one that the example meets. A claim may be right only `along` a
+    set that the variable lies in.
     """
     problem, example = evidence.problem, evidence.example
     arguments = problem.arguments
@@ -95,7 +98,7 @@ def assumed(evidence: Evidence) -> str | None:
         if is_right_at_example and evidence.holds_at(change):
             advice = _pin_advice(evidence, i)
             return f"It is right {'only ' * is_open}if {name} {assumption.words}.{advice}"
-        if _holds_along(evidence, assumption, i):
+        if along and _holds_along(evidence, assumption, i):
             return (
                 f"It is right along {assumption.place}: for changes after which {name} "
                 f"{assumption.words}. Such a gradient serves a method that keeps that constraint."
@@ -152,7 +155,9 @@ def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:
         if trial.is_wrong:
             return False
         confirmed |= trial.confirms and trial.sharpness > 1
-    return confirmed
+    # Any weight decay vanishes along a sphere, and a formula has no example that hints at one.
+    is_round = assumption.place != _SIMPLEX
+    return confirmed and not (is_round and not problem.has_example and familiar_gap(evidence))
 
 
 def assumed_symmetry(evidence: Evidence) -> str | None:

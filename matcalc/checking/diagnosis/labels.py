@@ -68,12 +68,11 @@ def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:
 def _slip(evidence: Evidence) -> Diagnosis | None:
     if (found := single_slip(evidence.problem, evidence.trials)) is None:
         return None
-    if found.mistake != "chain":
-        return found._replace(condition=assumed_symmetry(evidence))
+    condition = assumed_symmetry(evidence) or assumed(evidence, along=False)
     # A factor that an assumption makes 1, such as sum(y), was most likely left out on purpose.
-    if condition := assumed(evidence):
-        return found._replace(mistake="other", message=_amount(evidence), condition=condition)
-    return found
+    if condition and found.mistake == "chain":
+        found = found._replace(mistake="other", message=_amount(evidence))
+    return found._replace(condition=condition)
 
 
 def _nonfinite(evidence: Evidence) -> Diagnosis | None:

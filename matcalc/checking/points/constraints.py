@@ -36,16 +36,17 @@ def real_valued_integers(
     """The integers, such as lam=1, on which f depends smoothly and which the claim `accepts` moved.
 
     An axis, a count or a flag fails that test. One that equals the length of an array is left
-    alone too, since the claim may take it from that array.
+    alone too, since the claim may take it from that array, and so is a setting of the variable.
     """
     arguments = subject.arguments
     shapes = [getattr(value, "shape", ()) for value in (*arguments.example, *subject.reach.arrays)]
     lengths = {int(n) for shape in shapes for n in (*shape, np.prod(shape))} - {0, 1}
+    varying = {arguments.leaves[i].argument for i in arguments.variable}
     candidates = [
         i
         for i, value in enumerate(arguments.example)
         if isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if i not in held and value not in lengths
+        if i not in held and value not in lengths and arguments.leaves[i].argument not in varying
     ]
     if not candidates:
         return []
@@ -146,12 +147,13 @@ class _Probe:
         above, below = self._value({i: upper}), self._value({i: adjoint(upper)})
         if not np.isfinite(above).all() or self._is_centre(above) != self._is_centre(below):
             return True
-        # Values alone cannot show more, since x'Ax also sees only the symmetric part of A.
+        # Values alone cannot show more, since x'Ax also sees only the symmetric part of A. So the
+        # code must name a factorisation, and f must need definiteness or ignore the skew part.
         subject = self._subject
-        if subject.reach.names & _CHOLESKY or subject.uses("cholesky"):
-            if not np.isfinite(self._value({i: -1e3 * self._example[i]})).all():
-                return True
-        elif not (subject.reach.names & _EIGEN or subject.uses("eigh")):
+        is_cholesky = subject.reach.names & _CHOLESKY or subject.uses("cholesky")
+        if is_cholesky and not np.isfinite(self._value({i: -1e3 * self._example[i]})).all():
+            return True
+        if not (subject.reach.names & _EIGEN or subject.uses("eigh")):
             return False
         skewed = self._value({i: 100 * (upper - adjoint(upper))})
         return bool(np.abs(skewed - self._centre).max() < 1e-6 * np.abs(both - self._centre).max())

@@ -30,7 +30,7 @@ _AMPLE_BUDGET = 150  # Calls. With fewer, each point gets a single direction.
 
 
 class Preparation:
-    """One call of `check` with functions, up to its problems. First calls let exceptions through."""
+    """One call of `check` with functions, up to its problems. Exceptions reach the caller."""
 
     def __init__(self, call: Call, options: Options, calls: Calls) -> None:
         self._call, self.options, self._calls = call, options, calls

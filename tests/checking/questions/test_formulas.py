@@ -22,6 +22,8 @@ SQUARE = {"A": "matrix(n,n)", "B": "matrix(n,n)"}
         ("x + A*b", "I", {"wrt": "x"}),
         (RIDGE, "2X'X + 2*lam*I", {"wrt": "w", "kind": "hessian"}),
         ("tr(X'AX)", "kron(eye(n), A + A')", {"wrt": "X", "kind": "hessian", "X": "matrix(m,n)"}),
+        ("tanh(x)", "1 - tanh(x).^2", {}),
+        ("A*x", "A'*g", {"wrt": "x", "kind": "vjp"}),
         ("x'Ax", "(A + A')u", {"wrt": "x", "kind": "hvp"}),
         ("-y'*log(softmax(x))", "softmax(x) - y", {"wrt": "x", "pin": {"y": [0, 1, 0]}}),
     ],
@@ -38,8 +40,8 @@ def test_right_claims(f, claim, options):
         (RIDGE, "2X'(Xw - y)", "w", "missing-term", "lam*norm(w)^2"),
         (RIDGE, "2X'(Xw - y) + lam*w", "w", "other", "coefficient"),
         ("mean(x.^2)", "2x", "x", "factor", "A 1/n is missing"),
-        ("norm(Ax - b)^2", "2A(Ax - b)", "x", "shape", "fit only if m = n"),
-        ("tr(AX)", "A", "X", "shape", "transposed"),
+        ("norm(Ax - b)^2", "2A(Ax + b)", "x", "shape", "fit only if m = n"),
+        ("tr(AX)", "2A", "X", "shape", "transposed"),
         ("logdet(AX)", "inv(X)'", "X", "shape", 'declare A="matrix(n,n)"'),
         ("norm1(x)", "1", "x", "other", "only if x is positive"),
         ("sum(relu(x - 6))", "0", "x", "other", "zero there"),
@@ -54,7 +56,7 @@ def test_wrong_claims_show_the_derivative(f, claim, wrt, mistake, words):
 
 
 def test_a_claim_that_breaks_the_declared_sizes_has_the_wrong_shape():
-    report = mc.check("norm(Ax - b)^2", "2A(Ax - b)", wrt="x", A="matrix(m,n)")
+    report = mc.check("norm(Ax - b)^2", "2A(Ax + b)", wrt="x", A="matrix(m,n)")
     assert report.mistake == "shape"
     assert "transpose missing" in report.message
 

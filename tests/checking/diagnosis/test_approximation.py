@@ -1,0 +1,87 @@
+"""Sound gradients of code that solves, guards or clips."""
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special
+
+import matcalc as mc
+from tests.checking.examples import X, x
+
+RATES = np.array([1.1, 0.4])
+
+
+def growth(k, **tolerances):
+    """The logistic equation, by a solver."""
+    return integrate.solve_ivp(
+        lambda t, y: k[0] * y * (1 - k[1] * y), (0, 3), [0.2], **tolerances
+    ).y[0, -1]
+
+
+def growth_gradient(k):
+    """Of the closed form 1/(c + (5 − c)exp(−3r))."""
+    decay = np.exp(-3 * k[0])
+    y = 1 / (k[1] + (5 - k[1]) * decay)
+    return y**2 * np.array([3 * (5 - k[1]) * decay, decay - 1])
+
+
+def test_an_ode_agrees_to_its_tolerance():
+    report = mc.check(growth, growth_gradient, RATES)
+    assert report.verdict == "undecided"
+    assert "about the solver's tolerance" in report.message
+    assert mc.check(lambda k: growth(k, rtol=1e-9, atol=1e-12), growth_gradient, RATES)
+
+
+@pytest.mark.parametrize(("scale", "mistake"), [(-1, "sign"), (2, "factor"), ([1, 1.3], "other")])
+def test_a_mistake_is_named_through_a_solvers_error(scale, mistake):
+    report = mc.check(growth, lambda k: np.multiply(scale, growth_gradient(k)), RATES)
+    assert report.mistake == mistake
+
+
+@pytest.mark.parametrize("solver", [optimize.brentq, optimize.bisect])
+@pytest.mark.parametrize("xtol", [1e-3, 1e-6])
+def test_a_root_finder(solver, xtol):
+    def root(a):
+        return solver(lambda t: t**3 + t - a, -50, 50, xtol=xtol)
+
+    report = mc.check(root, lambda a: 1 / (3 * root(a) ** 2 + 1), 2.0)
+    assert report.verdict != "wrong"
+    assert "tolerance" in report.message
+    assert mc.check(root, lambda a: -1 / (3 * root(a) ** 2 + 1), 2.0).mistake == "sign"
+
+
+def test_the_same_gap_is_a_mistake_in_exact_code():
+    report = mc.check(lambda x: np.sum(np.sin(x)), lambda x: np.cos(x) + 1e-4 * np.cos(9 * x), x)
+    assert report.verdict == "wrong"
+    assert "It agrees to" in report.message
+
+
+def test_clipped_probabilities():
+    data, y = 20 * X, np.arange(6.0) % 2
+
+    def loss(w):
+        p = np.clip(special.expit(data @ w), 1e-7, 1 - 1e-7)
+        return -y @ np.log(p) - (1 - y) @ np.log(1 - p)
+
+    def gradient(w):
+        return data.T @ (special.expit(data @ w) - y)
+
+    report = mc.check(loss, gradient, np.full(3, 0.05))
+    assert report.verdict == "undecided"
+    assert "right at your example" in report.message
+    assert np.abs(data @ report.point[0]).max() > -np.log(1e-7)  # The clip is active there.
+    assert mc.check(loss, lambda w: -gradient(w), np.full(3, 0.05)).mistake == "sign"
+
+
+def test_a_clip_that_is_no_guard_needs_its_mask():
+    report = mc.check(lambda x: np.sum(np.clip(x, -1, 1) ** 2), lambda x: 2 * x, x / 5)
+    assert report.verdict == "wrong"
+
+
+def test_an_epsilon_in_a_logarithm():
+    def loss(z):
+        return -np.log(special.softmax(z)[0] + 1e-8)
+
+    report = mc.check(loss, lambda z: special.softmax(z) - np.eye(4)[0], x)
+    assert report
+    assert "the 1e-8 in f" in report.message
+    assert not mc.check(loss, lambda z: special.softmax(z) - 1.001 * np.eye(4)[0], x)

@@ -1,0 +1,132 @@
+"""The forms in which a claim and an example may come."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+import matcalc as mc
+from tests.checking.examples import A, W, X, b, counted, quadratic, v, x
+
+
+def test_several_variables():
+    def both(x, A):
+        return (A + A.T) @ x, np.outer(x, x)
+
+    assert mc.check(quadratic, both, x, A, wrt=("x", "A"))
+    assert mc.check(quadratic, lambda x, A: (both(x, A)[0], A), x, A, wrt=(0, 1)).leaf == "A"
+
+
+def loss(W, b, X):
+    return np.sum(np.tanh(X @ W + b))
+
+
+def gradients(W, b, X):
+    slope = np.cosh(X @ W + b) ** -2
+    return X.T @ slope, slope.sum(axis=0)
+
+
+@pytest.mark.parametrize("keys", [("W", "b"), ("dW", "db"), None])
+def test_the_claim_shows_which_arguments_are_variables(keys):
+    def claim(scale):
+        def both(W, b, X):
+            found = (gradients(W, b, X)[0], scale * gradients(W, b, X)[1])
+            return dict(zip(keys, found, strict=True)) if keys else found
+
+        return both
+
+    assert mc.check(loss, claim(1), W, b, X)
+    report = mc.check(loss, claim(-1), W, b, X)
+    assert (report.mistake, report.leaf) == ("sign", "b")
+    if keys:
+        assert mc.check(loss, claim(-1), W, b, X, wrt="W")
+        assert (
+            mc.check(loss, claim(1), W, b, X, wrt=("b", "X")).message
+            == "The claim for X is missing."
+        )
+
+
+def test_keyword_arguments():
+    def f(w, data, *, lam):
+        return np.sum(np.sin(data @ w)) + lam * w @ w
+
+    def without_penalty(w, data):
+        return data.T @ np.cos(data @ w)
+
+    assert mc.check(
+        f, lambda w, data, lam: without_penalty(w, data) + 2 * lam * w, x, data=A, lam=2
+    )
+    report = mc.check(f, without_penalty, x, data=A, lam=0.0)
+    assert report.mistake == "missing-term"
+    np.testing.assert_allclose(without_penalty(*report.point, **report.keywords), report.claimed)
+    assert mc.check(f, lambda w, data, lam: w @ w, x, data=A, lam=0.5, wrt="lam")
+
+
+@dataclass(frozen=True)
+class Layer:
+    W: np.ndarray
+    b: np.ndarray
+    name: str = "hidden"
+    depth: int = 1
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_a_dataclass_as_the_variable(xp):
+    def f(layer, X):
+        assert isinstance(layer, Layer)
+        return xp.sum(xp.tanh(X @ layer.W + layer.b)) * len(range(layer.depth))
+
+    def claim(layer, X):
+        by_W, by_b = gradients(layer.W, layer.b, X)
+        return {"W": by_W, "b": -by_b}
+
+    report = mc.check(f, lambda p, X: Layer(*gradients(p.W, p.b, X)), Layer(W, b), X)
+    assert (report.verdict, report.pinned) == ("right", ("layer.name", "layer.depth"))
+    assert mc.check(f, claim, Layer(W, b), X).leaf == "layer.b"
+
+
+def test_a_function_that_returns_its_value_and_gradient():
+    both = counted(lambda x: (x @ x, 2 * x))
+    assert mc.check(both, True, x).calls == len(both.seen)
+    assert mc.check(lambda x: (x @ x, x), True, x).mistake == "factor"
+
+
+def test_a_claim_that_returns_the_value_too():
+    assert mc.check(lambda x: x @ x, lambda x: (x @ x, 2 * x), x)
+    assert mc.check(lambda x: x @ x, lambda x: (x @ x / 2, 2 * x), x).mistake == "value"
+
+
+def test_a_hessian_as_a_linear_operator_is_never_formed():
+    start = np.linspace(-1, 2, 20_000)
+
+    def hessian(scale):
+        shape = (len(start),) * 2
+        return lambda x: LinearOperator(
+            shape, lambda v: scale * optimize.rosen_hess_prod(x, v), dtype=float
+        )
+
+    assert mc.check(optimize.rosen, hessian(1), start)
+    assert mc.check(optimize.rosen, hessian(2), start, kind="hessian").mistake == "factor"
+
+
+def test_both_products_of_an_operator_are_checked():
+    def jacobian(**products):
+        return lambda w: LinearOperator(X.shape, lambda v: np.cos(X @ w) * (X @ v), **products)
+
+    def f(w):
+        return np.sin(X @ w)
+
+    assert mc.check(f, lambda w: aslinearoperator(np.cos(X @ w)[:, None] * X), x[:3])
+    assert not mc.check(f, jacobian(rmatvec=lambda u: X.T @ u), x[:3])
+    assert "vector-Jacobian product was skipped" in str(mc.check(f, jacobian(), x[:3]))
+    assert mc.check(f, lambda w: aslinearoperator(X.T), x[:3]).mistake == "shape"
+
+
+def test_an_operator_itself_is_a_claim_about_the_example_alone():
+    hessian = aslinearoperator(optimize.rosen_hess(x))
+    report = mc.check(optimize.rosen, hessian, x)
+    assert (report.verdict, report.pinned) == ("right", ("x",))
+    assert not mc.check(optimize.rosen, hessian, v)

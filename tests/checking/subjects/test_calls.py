@@ -1,0 +1,62 @@
+"""The number of calls of f, their budget, and calls that never end."""
+
+import jax
+import numpy as np
+import pytest
+
+import matcalc as mc
+from tests.checking.examples import counted, x
+
+
+@pytest.mark.parametrize("size", [1, 10, 500, 50_000])
+@pytest.mark.parametrize(("scale", "mistake"), [(1, None), (-1, "sign"), (3, "factor")])
+def test_few_calls_at_any_size(size, scale, mistake):
+    weights, start = np.random.default_rng(size).normal(size=(2, size))
+    f = counted(lambda x: np.sum(np.sin(weights * x)))
+    report = mc.check(f, lambda x: scale * weights * np.cos(weights * x), start)
+    assert (bool(report), report.mistake) == (mistake is None, mistake)
+    assert report.calls == len(f.seen) < 200
+
+
+@pytest.mark.parametrize(
+    ("budget", "scale", "verdict"),
+    [(12, 1, "undecided"), (12, -1, "undecided"), (45, 1, "right"), (45, -1, "wrong")],
+)
+def test_a_budget_is_kept(budget, scale, verdict):
+    f = counted(lambda x: np.sum(np.sin(x)))
+    report = mc.check(f, lambda x: scale * np.cos(x), x, budget=budget)
+    assert report.verdict == verdict
+    assert len(f.seen) <= budget
+    assert verdict == "wrong" or "budget" in str(report)
+    np.testing.assert_array_equal(f.seen[-1], x)
+
+
+def test_a_budget_may_cut_the_diagnosis_short_and_leave_the_verdict():
+    start, off = np.linspace(1, 2, 1000), np.arange(1000) != 500
+    report = mc.check(lambda x: np.sum(x**3), lambda x: off * 3 * x**2, start, budget=100)
+    assert (report.verdict, report.mask) == ("wrong", None)
+    assert "budget" in report.message
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_progress(progress, capsys):
+    mc.check(np.sum, np.ones_like, x, progress=progress)
+    out, err = capsys.readouterr()
+    assert (out, "calls" in err) == ("", progress)
+
+
+def test_iterations_that_never_end_outside_their_domain():
+    def unfinished(z, a):
+        return abs(z * z - a) > 1e-13 * a
+
+    def on_host(a):
+        z = 1.0
+        while unfinished(z, a):
+            z = (z + a / z) / 2
+        return z
+
+    def compiled(a):
+        return jax.lax.while_loop(lambda z: unfinished(z, a), lambda z: (z + a / z) / 2, 1.0)
+
+    for root in (on_host, compiled):
+        assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 1.0)
