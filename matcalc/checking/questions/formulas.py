@@ -36,7 +36,7 @@ from matcalc.symbolic.functions import apply, is_piecewise
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
-_SATURATING = ("exp", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
+_SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
 _TAME = nodes.number(30)
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 

@@ -56,7 +56,7 @@ def test_the_same_gap_is_a_mistake_in_exact_code():
 
 
 def test_clipped_probabilities():
-    data, y = 20 * X, np.arange(6.0) % 2
+    data, y = 20 * np.vstack([X, X[:5]]), 1.0 * (np.arange(11) < 6)
 
     def loss(w):
         p = np.clip(special.expit(data @ w), 1e-7, 1 - 1e-7)
