@@ -168,6 +168,7 @@ def test_jax_gives_the_conjugate_gradient():
 
 def test_complex_functions():
     assert mc.check(np.exp, np.exp, z)
+    assert mc.check(lambda t: np.exp(1j * t), lambda t: 1j * np.exp(1j * t), 0.0)
     assert mc.check(lambda z: C @ z, lambda z: C, z)
     assert not mc.check(np.conj, np.ones_like, z)  # It is right along the real axis alone.
     assert mc.check(lambda z: C @ z, lambda z, g: C.conj().T @ g, z, kind="vjp")
@@ -179,3 +180,14 @@ def test_a_hermitian_matrix_stays_hermitian():
     assert mc.check(lambda z, H: np.vdot(z, H @ z).real, lambda z, H: 2 * H @ z, z, H, symmetric=1)
     report = mc.check(lambda z, H: np.vdot(z, H @ z).real, lambda z, H: 2 * H @ z, z, H)
     assert "only if H is Hermitian" in report.message
+
+
+@pytest.mark.parametrize("wrt", [None, 0])
+def test_a_backward_pass_may_return_none_for_an_argument(wrt):
+    assert mc.check(np.multiply, lambda x, k, g: (k * g, None), x, 2.0, kind="vjp", wrt=wrt)
+    report = mc.check(np.sin, lambda x, g: (-g * np.cos(x),), x, kind="vjp", wrt=wrt)
+    assert report.mistake == "sign"
+
+
+def test_a_jacobian_may_be_a_tuple_of_rows():
+    assert mc.check(lambda x, y: x * y, lambda x, y: tuple(np.diag(y)), x[:2], v[:2])

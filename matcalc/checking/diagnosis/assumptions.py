@@ -96,16 +96,18 @@ def assumed(evidence: Evidence, along: bool = True) -> str | None:
         name, change = arguments.leaves[i].name, partial(_projected, assumption, i)
         is_open = assumption is _POSITIVE
         if is_right_at_example and evidence.holds_at(change):
-            advice = _pin_advice(evidence, i)
+            advice = _pin_advice(evidence, [i])
             return f"It is right {'only ' * is_open}if {name} {assumption.words}.{advice}"
         if along and _holds_along(evidence, assumption, i):
             return (
                 f"It is right along {assumption.place}: for changes after which {name} "
                 f"{assumption.words}. Such a gradient serves a method that keeps that constraint."
             )
-    for i in arguments.movable[:_MOST_CANDIDATES] if example and is_right_at_example else ():
-        if advice := _pin_advice(evidence, i):
-            return f"It relies on the value of {arguments.leaves[i].name}.{advice}"
+    others = [i for i in arguments.movable if i not in arguments.variable]
+    groups = [[i] for i in others[:_MOST_CANDIDATES]] + [others] * (len(others) > 1)
+    for group in groups if example and is_right_at_example else ():
+        if advice := _pin_advice(evidence, group):
+            return f"It relies on the value of {' and '.join(arguments.named(group))}.{advice}"
     return None
 
 
@@ -129,13 +131,15 @@ def _projected(assumption: Assumption, i: int, point: Point) -> Point:
     return with_leaves(point, {i: assumption.project(point[i]).astype(point[i].dtype)})
 
 
-def _pin_advice(evidence: Evidence, i: int) -> str:
-    """What to pass, if holding this leaf at the example makes the claim right."""
+def _pin_advice(evidence: Evidence, leaves: list[int]) -> str:
+    """What to pass, if holding these leaves at the example makes the claim right."""
     arguments = evidence.problem.arguments
-    can_pin = evidence.problem.has_example and i not in arguments.variable
-    if can_pin and evidence.holds_at(partial(with_leaves, values={i: arguments.example[i]})):
-        return f" If {arguments.leaves[i].name} is fixed, pass pin={evidence.option([i])}."
-    return ""
+    can_pin = evidence.problem.has_example and set(leaves).isdisjoint(arguments.variable)
+    held = {i: arguments.example[i] for i in leaves}
+    if not (can_pin and evidence.holds_at(partial(with_leaves, values=held))):
+        return ""
+    subject = "those are" if leaves[1:] else f"{arguments.leaves[leaves[0]].name} is"
+    return f" If {subject} fixed, pass pin={evidence.option(leaves)}."
 
 
 def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:

@@ -23,6 +23,7 @@ from matcalc.checking.reference.reference import Reference
 from matcalc.checking.subjects.calls import Calls
 from matcalc.checking.subjects.jax_code import JaxSubject
 from matcalc.checking.subjects.python_code import Function, PythonSubject, output_leaves
+from matcalc.checking.subjects.scope import checking_scope
 from matcalc.checking.subjects.subject import Stated
 from matcalc.errors import InputError
 
@@ -36,7 +37,7 @@ class Preparation:
         self._call, self.options, self._calls = call, options, calls
         self._example = self._read(call.default_wrt if options.wrt is None else options.wrt)
         self._library: Library | None = None  # That of the arrays that f needs, if not those given.
-        self._narrow = False
+        self._narrow = self._loops = False
         self._first: Any = None  # The value of f at the example.
 
     def problems(
@@ -46,6 +47,7 @@ class Preparation:
         self._narrow, self._library = narrow, None
         self._call_first()
         subject, found = self._own_readings() if self._call.claim is None else self._readings()
+        self._loops = subject.uses("while")
         arrays = [subject.reach.arrays, self._call.claim_reach.arrays]
         coarsest = subject.program.coarsest if subject.program else 0.0
         eps = max(subject.eps, precision(arrays), coarsest, SINGLE_EPS * rounds_constants)
@@ -64,9 +66,13 @@ class Preparation:
 
     def return_to_example(self) -> None:
         """Call f with the caller's values and settings, so that a model is left as it was."""
-        self._narrow = True
-        with suppress(Exception), jax.core.eval_context(), np.errstate(all="ignore"):
-            self._function(self._example)(self._example.example, limited=False)
+        # A compiled loop that meets its tolerance in float64 may never do so in float32.
+        is_risky = self._loops or "while_loop" in self._call.reach.names
+        is_wide = is_risky and not self._narrow
+        scope = checking_scope(self._call.reach) if is_wide else jax.core.eval_context()
+        self._narrow = not is_wide
+        with suppress(Exception), scope, np.errstate(all="ignore"):
+            self._function(self._example)(self._example.example)
 
     def _read(self, wrt: Selection) -> Arguments:
         arguments = read_arguments(self._call.values, self._call.names, wrt)
@@ -136,13 +142,14 @@ class Preparation:
     def _readings(self) -> tuple[PythonSubject, list[Reading]]:
         wrt, kind = self.options.wrt, self.options.kind
         product = kind if kind and kind.takes_vector else None
-        arguments = self._with_vector(self._plain_subject(self._example), product)
+        plain = self._plain_subject(self._example)
+        arguments = self._with_vector(plain, product)
         claim = Function(self._call.run_claim, arguments, self._calls, narrow=self._narrow)
         result = claim.first_call(arguments.example)  # f has just run there.
+        has_gradients = plain.outputs.width == 1 if kind is None else kind.rows is None
         if wrt is None:
-            is_gradient = kind is None or "inputs" not in (kind.rows, kind.vector)
-            shown = is_gradient and variables.shown_by(result, self._example)
-            wrt = shown or self._call.default_wrt
+            may_show = has_gradients and not (kind and kind.vector == "inputs")
+            wrt = (may_show and variables.shown_by(result, self._example)) or self._call.default_wrt
 
         def accepts(point: Point) -> bool:
             with suppress(Exception):
@@ -151,17 +158,20 @@ class Preparation:
             return False
 
         subject = self._subject(wrt, accepts)
-        result = variables.selected(result, subject.arguments, wrt)
+
+        def selected(found: Any) -> Any:
+            return variables.selected(found, subject.arguments, wrt) if has_gradients else found
+
         kind = kind or readings.default_kind(subject, result)
         readings.require_suited(kind, subject)
         claim.arguments = self._with_vector(subject, product)
         if readings.is_operator(result):
             return subject, list(readings.operator_readings(subject, kind, claim))
-        has_value = readings.starts_with_value(result, kind, subject)
+        has_value = readings.starts_with_value(selected(result), kind, subject)
 
         def stated(point: Point) -> Stated:
             value, found = claim(point) if has_value else (None, claim(point))
-            return Stated(variables.selected(found, subject.arguments, wrt), value)
+            return Stated(selected(found), value)
 
         return subject, [Reading(kind, stated)]
 

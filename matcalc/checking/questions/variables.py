@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from matcalc.checking.arguments import Arguments, Leaf, Selection, holds_floats, items
 from matcalc.checking.points.constraints import holds_labels
@@ -62,26 +63,33 @@ def shown_by(result: Any, arguments: Arguments) -> Selection | None:
     """The variables of a claim that returns several gradients, in a dict or in a tuple."""
     if named := gradients_by_name(result, arguments):
         return tuple(name for name in named if named[name] is not None)
-    if not isinstance(result, tuple | list) or not 1 < len(result) <= len(arguments.structure):
-        return None
-    found = [k for k, part in enumerate(result) if part is not None]
-    fits = [
-        shapes_of(result[k]) == shapes_of([arguments.example[i] for i in jax.tree.leaves(part)])
-        for k, part in enumerate(arguments.structure)
-        if k in found
-    ]
+    return tuple(_gradients_by_position(result, arguments)) or None
+
+
+def _gradients_by_position(result: Any, arguments: Arguments) -> dict[int, Any]:
+    """A tuple with a gradient or None for each of the first arguments, if that is what this is."""
+    if not isinstance(result, tuple | list) or len(result) > len(arguments.structure):
+        return {}
+    is_nested = not isinstance(arguments.template, int)
+    is_whole = is_nested and all(part is not None for part in result)
+    if is_whole and shapes_of(result) == [part.shape for part in arguments.parts]:
+        return {}  # It is the gradient by a variable that is itself a sequence.
+    found = {k: part for k, part in enumerate(result) if part is not None}
+    examples = [[arguments.example[i] for i in jax.tree.leaves(a)] for a in arguments.structure]
     # One part that has its argument's shape shows the intent, even if another is misshapen.
-    is_one_gradient = shapes_of(result) == [part.shape for part in arguments.parts]
-    return tuple(found) if any(fits) and not is_one_gradient else None
+    return (
+        found if any(shapes_of(found[k]) == list(map(np.shape, examples[k])) for k in found) else {}
+    )
 
 
 def selected(result: Any, arguments: Arguments, wrt: Selection) -> Any:
-    """A claim's gradients in the order of `wrt`, if it gave them by name."""
-    if (named := gradients_by_name(result, arguments)) is None:
+    """A claim's gradients in the order of `wrt`, if it gave them by name or for other arguments."""
+    is_single = isinstance(wrt, int | str)
+    named = gradients_by_name(result, arguments)
+    if isinstance(result, tuple) and (is_single or len(result) != len(items(wrt))):
+        by_position = _gradients_by_position(result, arguments)
+        named = {arguments.names[k]: part for k, part in by_position.items()}
+    if not named:
         return result
     parts = tuple(named.get(arguments.names[k] if isinstance(k, int) else k) for k in items(wrt))
-    return (
-        parts
-        if isinstance(arguments.template, tuple) and not isinstance(wrt, int | str)
-        else parts[0]
-    )
+    return parts[0] if is_single else parts

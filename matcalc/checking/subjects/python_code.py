@@ -112,9 +112,20 @@ class PythonSubject(Subject):
     def __init__(self, function: Function, first: Any, reach: Reach) -> None:
         self.function, self.arguments, self.reach = function, function.arguments, reach
         self.outputs = describe_output(first)
+        if any(np.iscomplexobj(to_numpy(leaf)) for leaf in output_leaves(first)):
+            self.outputs = self._outputs_nearby()
         self.eps = precision(output_leaves(first))
         self._first = flat_output(first, self.outputs)
         self._latest: Point | None = None
+
+    def _outputs_nearby(self) -> Side:
+        """A value such as exp(it) may be real at the example alone."""
+        arguments, example = self.arguments, self.arguments.example
+        moved = arguments.flat(example) + 1e-3 * arguments.scales(example)
+        with suppress(Exception):
+            nearby = describe_output(self.function(arguments.with_flat(example, moved)))
+            return max(self.outputs, nearby, key=lambda side: side.width)
+        return self.outputs
 
     def value(self, point: Point) -> np.ndarray:
         return self._run(point)

@@ -59,4 +59,4 @@ def test_iterations_that_never_end_outside_their_domain():
         return jax.lax.while_loop(lambda z: unfinished(z, a), lambda z: (z + a / z) / 2, 1.0)
 
     for root in (on_host, compiled):
-        assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 1.0)
+        assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 2.0)  # Float32 cannot reach this root.
