@@ -61,7 +61,7 @@ def record_fields(tree: Any) -> Iterator[Any]:
     """The leaves that are themselves fields of a `Record`."""
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Record)):
         for value in node.fields.values() if isinstance(node, Record) else ():
-            is_leaf = jax.tree.structure(value).num_nodes == 1 and value is not None
+            is_leaf = jax.tree_util.all_leaves([value])
             yield from [value] if is_leaf else record_fields(value)
 
 
