@@ -71,7 +71,7 @@ class Rule(Identity):
         *fixed, point = self._composition.example(np.random.default_rng(seed))
         options = Options(0, KINDS[self.kind], seed=seed, modes=BOTH_MODES)
         return check_functions(
-            lambda z: self._composition.value(*fixed, z),
+            lambda z: self._composition.value(*fixed, jnp.asarray(z)),
             jax.jit(lambda z: self(*fixed, z)),
             [point],
             {},
