@@ -72,7 +72,7 @@ class Rule(Identity):
         options = Options(0, KINDS[self.kind], seed=seed, modes=BOTH_MODES)
         return check_functions(
             lambda z: self._composition.value(*fixed, jnp.asarray(z)),
-            jax.jit(lambda z: self(*fixed, z)),
+            lambda z: self(*fixed, jnp.asarray(z)),
             [point],
             {},
             options,

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from matcalc.checking.libraries import library_of
+from matcalc.symbolic.formula import Formula
 
 _LIBRARIES = frozenset(
     {"jax", "jaxlib", "matcalc", "numpy", "scipy", "torch", *sys.stdlib_module_names}
@@ -113,7 +114,7 @@ def _referents(value: Any) -> list[Any]:
             return [value.__func__]
         case types.FunctionType():
             return _function_referents(value)
-        case types.ModuleType() | str() | int() | None:
+        case types.ModuleType() | Formula() | str() | int() | None:  # A kernel holds no data.
             return []
         case type():
             return [] if _is_library(value.__module__) else [dict(vars(value)), value.__bases__]
