@@ -5,19 +5,20 @@ and `dialect` and `choosing` decide its language. A `reader`, from `python` or `
 builds it in two `passes`, with names from the `scope` and sizes inferred by `unknowns`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.expression.nodes import Symbol, size_names_in
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.reading.choosing import chosen_dialect, reader_for
+from matcalc.symbolic.reading.mathematics.builder import Builder
 from matcalc.symbolic.reading.passes import built
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.spelling import respell
 
-__all__ = ["parse", "parse_together", "read"]
+__all__ = ["parse", "parse_leniently", "parse_together", "read"]
 
 MAX_LENGTH = 100_000
 
@@ -72,6 +73,18 @@ def parse_together(
         else Formula(next(roots), declared)
         for text in texts
     ]
+
+
+def parse_leniently(
+    text: str, known: Iterable[Symbol], misfit: Callable[[Callable, Sequence[Node]], Node]
+) -> Node:
+    """Read mathematics in which operands may not fit. `misfit(build, operands)` stands for each."""
+    known = list(known)
+    source = _source(text, scope := Scope({}, known))
+    reader = reader_for(source, chosen_dialect(source, lambda: Scope({}, known)), scope)
+    if isinstance(reader, Builder):
+        reader.misfit = misfit
+    return built([reader], scope)[0]
 
 
 def _source(text: object, scope: Scope) -> Source:

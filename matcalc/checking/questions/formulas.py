@@ -1,0 +1,251 @@
+"""Check a claim about a formula, at values that are drawn here."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from matcalc.checking.arguments import Point, read_arguments, with_leaves
+from matcalc.checking.drafts import Written
+from matcalc.checking.examination import examine
+from matcalc.checking.kinds import Kind
+from matcalc.checking.layout import Misshapen
+from matcalc.checking.libraries import EPS, SINGLE_EPS, precision
+from matcalc.checking.points.drawing import drawn_points, plain_values, size_choices
+from matcalc.checking.points.sampling import Sample, nudges
+from matcalc.checking.problem import Problem, layout_of
+from matcalc.checking.reference.reference import Reference
+from matcalc.checking.report import Report
+from matcalc.checking.subjects.calls import Calls
+from matcalc.checking.subjects.formula import FormulaSubject
+from matcalc.checking.subjects.inspection import reach_of
+from matcalc.checking.subjects.python_code import Function, output_leaves
+from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.subjects.subject import Stated, Subject
+from matcalc.symbolic import literal
+from matcalc.symbolic.compiling.binding import infer_sizes
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import add, chain, sub
+from matcalc.symbolic.expression.sizes import Size, size_value
+from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import apply, is_piecewise
+
+_POINTS = 4  # For each choice of sizes.
+_SIZE_CHOICES = 2
+_SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
+_TAME = nodes.number(30)
+_SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
+
+
+@dataclass(frozen=True)
+class Question:
+    """A formula, and a claim about it: a formula, or a function of the symbols by keyword.
+
+    `formula` is declared with the symbols of both, and last with the `vector` of a product.
+    `ties` gives some sizes the value of others.
+    `by_vec` says that the claim stacks the columns of each matrix, as a `kron` form does.
+    `written` is a formula claim in the form in which a slip is looked for.
+    """
+
+    formula: Formula
+    claim: Formula | Callable[..., Any]
+    kind: Kind
+    wrt: str | None = None
+    vector: str | None = None
+    pinned: Mapping[str, np.ndarray] = field(default_factory=dict)
+    ties: Mapping[str, Size] = field(default_factory=dict)
+    modes: tuple[str, ...] | None = None
+    by_vec: bool = False
+    written: Written | None = None
+
+    @property
+    def roots(self) -> list[Node]:
+        return [side.node for side in (self.formula, self.claim) if isinstance(side, Formula)]
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether agreement in one region may say nothing of another."""
+        return any(is_piecewise(node) for root in self.roots for node in nodes.walk(root))
+
+    @property
+    def size_names(self) -> list[str]:
+        ordered = [
+            sorted(nodes.names_in((size,))) for s in self.formula.declared for size in s.shape
+        ]
+        ordered += [sorted(nodes.size_names_in(root)) for root in self.roots]
+        return list(dict.fromkeys(name for names in ordered for name in names))
+
+
+def answer(question: Question, seed: int) -> Report:
+    """Try two choices of sizes, passing over those at which the formula is singular."""
+    rng = np.random.default_rng(seed)
+    reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
+    reports: list[Report] = []
+    with checking_scope(reach) as rounds:
+        eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
+        for problem, samples in _instances(question, eps, rng):
+            problem = _after_first_call(problem, samples[0].point)
+            reports.append(report := examine(problem, samples, len(samples), rng))
+            if report.verdict == "wrong":
+                return _with_sizes(report, question, problem)
+            if sum(map(bool, reports)) == _SIZE_CHOICES:
+                break
+    if right := [report for report in reports if report]:
+        return replace(right[0], points_tried=sum(report.points_tried for report in right))
+    reason = "No values were found at which the formulas are finite. Give some with pin=."
+    return reports[0] if reports else Report("undecided", reason)
+
+
+def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
+    """Add to the point any size that its arrays do not show."""
+    sizes = problem.sizes or {}
+    carried = nodes.names_in(*(symbol.shape for symbol in question.formula.declared))
+    loose = {name: value for name, value in sizes.items() if name not in carried}
+    details = (("sizes", ", ".join(f"{name} = {value}" for name, value in sizes.items())),)
+    return replace(report, point={**report.point, **loose}, details=details if sizes else ())
+
+
+def _instances(
+    question: Question, eps: float, rng: np.random.Generator
+) -> Iterator[tuple[Problem, list[Sample]]]:
+    symbols = question.formula.symbols
+    fixed = infer_sizes(symbols, {name: v.shape for name, v in question.pinned.items()}, {})
+    free = [name for name in question.size_names if name not in {*fixed, *question.ties}]
+    singular, found_regular = [], False
+    for number, choice in enumerate(size_choices(free, rng)):
+        if found_regular and number >= _SIZE_CHOICES and len(set(choice.values())) == 1:
+            continue
+        sizes = {**choice, **fixed}
+        sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
+        problem = _problem(question, sizes, eps, rng)
+        samples = _samples(question, problem, _tameness(question, problem), rng)
+        regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
+        if 2 * len(regular) > len(samples):
+            found_regular = True
+            yield problem, regular
+        elif samples := samples or _samples(question, problem, lambda _: True, rng):
+            singular.append((problem, samples))
+    # A formula that cancels to zero is all rounding, and looks singular everywhere.
+    yield from [] if found_regular else singular[:_SIZE_CHOICES]
+
+
+def _tameness(question: Question, problem: Problem) -> Callable[[Point], bool]:
+    """A test that no exponential saturates, since a true claim can then come out as 0/0."""
+    found = (node for root in question.roots for node in nodes.walk(root))
+    operands = dict.fromkeys(node.args[0] for node in found if node.op in _SATURATING)
+    if not operands:
+        return lambda _: True
+    excess = [apply("sum", apply("relu", sub(apply("abs", x), _TAME))) for x in operands]
+    program = _compiled(chain(add, *excess), question, problem.subject, problem.sizes or {})
+    return lambda point: not np.asarray(program(*point)) > 0
+
+
+def _samples(
+    question: Question, problem: Problem, tame: Callable[[Point], bool], rng: np.random.Generator
+) -> list[Sample]:
+    arguments = problem.arguments
+    pinned = {i: arguments.example[i] for i in arguments.pinned}
+
+    def usable(drawn: Point) -> bool:
+        point = with_leaves(drawn, pinned)
+        return tame(point) and bool(np.isfinite(_sides(problem, point)).all())
+
+    points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
+    samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]
+    if samples and question.has_branches:
+        for scale in (10, 0.1):
+            if usable(far := tuple(scale * value for value in samples[0].point)):
+                samples.append(Sample(with_leaves(far, pinned), "far"))
+    return samples
+
+
+def _sides(problem: Problem, point: Point) -> np.ndarray:
+    """The values that must be defined: the formula's, and for an equation those of both sides."""
+    value = problem.subject.value(point)
+    if not problem.kind.order:
+        with suppress(Misshapen):
+            return np.append(value, problem.layout.matrix(problem.claim(point).derivative))
+    return value
+
+
+def _is_regular(problem: Problem, point: Point, rng: np.random.Generator) -> bool:
+    """Whether the value is more than rounding, as it is not for inv(X'X) with X wide."""
+    ahead, behind = (_sides(problem, p) for p in nudges(problem.arguments, point, 8 * EPS, rng))
+    return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max() < np.inf)
+
+
+def _compiled(
+    root: Node, question: Question, subject: Subject, sizes: Mapping[str, int]
+) -> Callable[..., Any]:
+    """An expression exactly as written, as a function of the values of all symbols."""
+    assert subject.program is not None
+    names = list(question.formula.symbols)
+    return subject.program.compile(
+        lambda *values: literal.evaluate(root, dict(zip(names, values, strict=False)), sizes)
+    )
+
+
+class _Claim:
+    """The claim as a function of a point. Its first call finds the arrays that it takes."""
+
+    def __init__(self, function: Function) -> None:
+        self._function, self._call = function, function.first_call
+
+    def __call__(self, point: Point) -> Stated:
+        result, self._call = self._call(point), self._function
+        return Stated(result)
+
+
+def _after_first_call(problem: Problem, point: Point) -> Problem:
+    """Let the claim's exceptions through once, and take account of its precision."""
+    result = problem.claim(point).derivative
+    with suppress(Misshapen):
+        problem.layout.matrix(result)
+    return replace(problem, eps=max(problem.eps, precision(output_leaves(result))))
+
+
+def _problem(
+    question: Question, sizes: dict[str, int], eps: float, rng: np.random.Generator
+) -> Problem:
+    formula, kind, given = question.formula, question.kind, question.claim
+    values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
+    values |= question.pinned
+    names = [name for name in values if name != question.vector]
+    arguments = read_arguments([values[name] for name in names], names, question.wrt or ())
+    subject = FormulaSubject(formula.node, arguments, sizes)
+    if question.vector:
+        arguments = arguments.with_vector(question.vector, values[question.vector])
+    arguments = replace(
+        arguments,
+        pinned=frozenset(map(arguments.names.index, question.pinned)),
+        symmetric=frozenset(i for i, symbol in enumerate(formula.declared) if symbol.symmetric),
+    )
+    # The claim does not take the vector that an entrywise derivative is multiplied by.
+    taken = arguments.names[: len(names) + kind.takes_vector]
+    shape = layout_of(kind, subject).blocks[0].shape
+    if isinstance(given, Formula):
+        program = _compiled(given.node, question, subject, sizes)
+
+    def claim(*values: Any) -> Any:
+        if not isinstance(given, Formula):
+            return given(**dict(zip(taken, values, strict=False)))
+        value = np.asarray(program(*values))
+        return value.reshape(shape, order="F") if question.by_vec else value
+
+    def present(values: tuple) -> dict[str, Any]:
+        return {"point": dict(zip(taken, values, strict=False))}
+
+    reference = Reference(subject, kind, question.modes)
+    return Problem(
+        reference,
+        arguments,
+        _Claim(Function(claim, arguments, Calls())),
+        eps,
+        present,
+        sizes,
+        written=question.written,
+    )

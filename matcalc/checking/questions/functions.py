@@ -1,0 +1,148 @@
+"""Check a derivative that is given as a Python function, at an example and around it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import jax
+import numpy as np
+
+from matcalc.checking.arguments import Arguments, is_symmetric
+from matcalc.checking.examination import examine
+from matcalc.checking.layout import Misshapen
+from matcalc.checking.points.constraints import infer_constraints, with_symmetric
+from matcalc.checking.points.sampling import Sample, planned_moves, samples_around
+from matcalc.checking.problem import Problem
+from matcalc.checking.questions.options import Options
+from matcalc.checking.questions.preparation import Preparation
+from matcalc.checking.questions.signatures import Call, Claimed, read_call
+from matcalc.checking.report import Report
+from matcalc.checking.subjects.calls import Calls, OutOfCalls
+from matcalc.checking.subjects.inspection import reach_of
+from matcalc.checking.subjects.python_code import varies
+from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
+from matcalc.errors import InputError
+
+_REPEATS = 2  # Calls that look for randomness before anything else is done.
+_LAST_CALLS = 2  # At the example: one before the claim's last call, and one after it.
+
+
+def check_functions(
+    f: Callable,
+    claimed: Claimed,
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    options: Options,
+) -> Report:
+    if not args:
+        raise InputError("check needs example arguments, as in check(f, claimed, x).")
+    call = read_call(f, claimed, args, keywords, options)
+    with Calls(options.budget - _LAST_CALLS, options.progress) as calls:
+        preparation = Preparation(call, options, calls)
+        try:
+            report = _at_best_precision(call, preparation, calls)
+        except OutOfCalls:
+            message = f"The budget of {options.budget} calls ran out before anything was certain."
+            report = Report("undecided", message)
+        finally:
+            calls.budget = calls.count + 1
+            preparation.return_to_example()
+    return replace(report, calls=calls.count, pinned=(*report.pinned, *call.held_defaults))
+
+
+def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Report:
+    reach, seed = reach_of(call.f, call.claim), preparation.options.seed
+    with checking_scope(reach) as rounds_constants:
+        try:
+            problems, skipped = preparation.problems(
+                narrow=False, rounds_constants=rounds_constants
+            )
+        except InputError:
+            raise
+        except Exception:
+            pass
+        else:
+            return _run(problems, skipped, call, calls, seed)
+    # Code such as a scan over a float32 carry fails in float64. A real fault is raised again.
+    with checking_scope(reach, x64=jax.enable_x64.value):
+        report = _run(*preparation.problems(narrow=True), call, calls, seed)
+    note = "The functions fail in float64, so they were checked at their own precision."
+    return replace(report, notes=(note, *report.notes))
+
+
+def _run(
+    problems: list[Problem], skipped: list[str], call: Call, calls: Calls, seed: int
+) -> Report:
+    """The first report that is not right, or else one for all the problems."""
+    first, reports, rng = problems[0], [], np.random.default_rng(seed)
+    try:
+        if reason := _obstacle(first):
+            return Report("undecided", reason)
+        inferred = infer_constraints(first.subject, first.subject.arguments, rng)
+        for problem in problems:
+            reports.append(report := _under_constraints(problem, inferred, rng))
+            if not report:
+                return report
+    finally:
+        if call.claim_has_state:
+            calls.budget = calls.count + 1
+            with suppress(Exception):
+                first.claimed(first.arguments.example)
+    nouns = " and the ".join(problem.kind.noun for problem in problems)
+    unchecked = _unchecked(first) if call.claim is None else ()
+    notes = dict.fromkeys(chain(*(report.notes for report in reports), skipped, unchecked))
+    message = reports[0].message.replace(first.kind.noun, nouns)
+    return replace(reports[0], message=message, notes=tuple(notes))
+
+
+def _unchecked(problem: Problem) -> Iterator[str]:
+    """With no claim, a reader may take it that every derivative was checked."""
+    arguments, arrays = problem.arguments, problem.subject.reach.arrays
+    if others := arguments.named(set(arguments.continuous) - set(arguments.variable)):
+        yield f"The derivatives by {', '.join(others)} were not checked."
+    trainable = {id(array) for array in arrays if getattr(array, "requires_grad", False)}
+    if count := len(trainable - {id(leaf.given) for leaf in arguments.leaves}):
+        yield (
+            f"The derivatives by {count} tensors that f closes over were not checked. Pass them "
+            "as arguments, or pass their module as f."
+        )
+
+
+def _obstacle(problem: Problem) -> str | None:
+    """Why nothing can be compared at all."""
+    subject, example = problem.subject, problem.arguments.example
+    if subject.is_random(_REPEATS):
+        return F_IS_RANDOM
+    if not subject.is_finite(example):
+        return "f is not finite at the example, so there is nothing to compare. Choose another."
+    with suppress(Misshapen):  # The comparison reports it.
+        first = problem.claimed(example)
+        if isinstance(first.error, InputError):
+            raise first.error
+        if varies(first.matrix, lambda: problem.claimed(example).matrix, problem.eps, _REPEATS):
+            return f"The claim is random: repeated calls give different values. {RANDOM_ADVICE}"
+    return None
+
+
+def _under_constraints(problem: Problem, inferred: Arguments, rng: np.random.Generator) -> Report:
+    declared = problem.arguments
+    arguments = replace(declared, pinned=inferred.pinned, triangular=inferred.triangular)
+    report = _around_example(problem, with_symmetric(arguments, inferred.symmetric), rng)
+    guessed = (inferred.symmetric - declared.symmetric) & set(arguments.variable)
+    is_lopsided = report.claimed is not None and not is_symmetric(report.claimed)
+    if report.verdict == "wrong" and guessed and is_lopsided:
+        # A function that reads one triangle has a gradient in that triangle, as code.
+        general = with_symmetric(arguments, inferred.symmetric - guessed)
+        return _around_example(problem, general, rng) or report
+    return report
+
+
+def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Generator) -> Report:
+    # Outside its domain an iteration may never end, and a compiled one cannot be interrupted.
+    moves = planned_moves(arguments, wary=problem.subject.uses("while"))
+    others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)
+    samples = chain([Sample(arguments.example, "example")], others)
+    return examine(replace(problem, arguments=arguments), samples, 1 + len(moves), rng)
