@@ -25,10 +25,14 @@ def examine(
     find_step: Callable[[Point, Array, Array], Step],
     values_at: Callable[[Array], Array],
     start: Array,
+    piecewise: bool,
     point: Point,
     previous: Previous,
 ) -> Move:
-    """Newton's step at `point`, and whether it is a minimum. `values_at` takes rows of points."""
+    """Newton's step at `point`, and whether it is a minimum. `values_at` takes rows of points.
+
+    Only a `piecewise` objective can end in a plateau. A smooth one has then underflowed.
+    """
     xp, eps, x = namespace(point.x), epsilon(point.x), point.x
     size = xp.maximum(abs(x), eps**0.5 * abs(start))  # The start lends a size to a zero optimum.
     reach = xp.maximum(abs(x), abs(start)).max()
@@ -45,8 +49,9 @@ def examine(
     underflowing = (faint & moving).any()
 
     def from_values() -> Move:
-        """Look along the step, along its entries that still move, and where it is flat."""
-        directions = xp.stack([step.direction, step.direction * moving, step.flat])
+        """Look along the step, along its entries that still move, where it is flat, and onwards."""
+        onwards = (x - start) * (point.gradient == 0)
+        directions = xp.stack([step.direction, step.direction * moving, step.flat, onwards])
         lengths = xp.abs(directions).max(axis=1, keepdims=True)
         directions = directions / xp.where(lengths > 0, lengths, 1) * reach
         offsets = (directions[:, None] * distances[:, None]).reshape(-1, len(x))
@@ -54,20 +59,23 @@ def examine(
         jitters = ROUNDINGS * eps * size * generic
         rises = values_at(x + xp.concatenate([jitters, offsets])) - point.value
         noise = ROUNDINGS * (eps * point.magnitude + xp.abs(rises[: len(jitters)]).max())
-        rises = xp.where(xp.isnan(rises), np.inf, rises)[len(jitters) :].reshape(3, -1)
+        rises = xp.where(xp.isnan(rises), np.inf, rises)[len(jitters) :].reshape(
+            len(directions), -1
+        )
 
-        in_basin = (abs(distances) == distances[0]) | np.array([[False], [False], [True]])
+        in_basin = (abs(distances) == distances[0]) | (np.arange(4) == 2)[:, None]
         lower = xp.where(in_basin, rises, 0).ravel()
         improves = lower.min() < -noise
         # Having run away, the objective rises behind and never ahead, yet still has a slope.
         far = rises[:, -2:]
         one_sided = (far.min(axis=1) <= noise) & (far.max(axis=1) > _CLEAR * noise)
-        ran_away = (one_sided & (abs(directions) @ (point.gradient != 0).astype(x.dtype) > 0))[
-            1:
-        ].any()
+        sloping = abs(directions) @ (point.gradient != 0).astype(x.dtype) > 0
+        on_plateau = onwards.any() & (rises[3, distances > 0] <= noise).all() & (not piecewise)
+        ran_away = (one_sided & sloping)[1:].any() | on_plateau
         finished = (stationary & ~improves) | (underflowing & ran_away)
         better = xp.where(improves, offsets[lower.argmin()], step.direction)
-        return Move(better, settled | improves, finished, finished & ~ran_away & xp.isfinite(noise))
+        certified = finished & ~ran_away & ~step.blurred & xp.isfinite(noise)
+        return Move(better, settled | improves, finished, certified)
 
     going_on = Move(step.direction, settled, np.False_, np.False_)
     return when(stationary | underflowing, from_values, going_on)

@@ -98,7 +98,8 @@ def _explanation(result: Result, max_iter: int) -> str:
         advice = "Raise max_iter, unless the objective falls without end."
     else:
         advice = (
-            "The objective may fall without end, or have a kink at its minimum. A matrix that "
+            "The objective may fall without end, level off, have a kink at its minimum, or be too "
+            "ill-conditioned. A matrix that "
             'should stay symmetric or positive definite needs declarations={"S": "spd"}.'
         )
     return f"minimize found no minimum in {result.iterations} steps. {advice}"
@@ -160,7 +161,7 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
 
     start, x = jax.device_get((start, x)) if eager else (start, x)
     find_step = dense_step if dense else kernel(_conjugate_step)
-    judge = partial(examine, find_step, kernel(_values_at), start)
+    judge = partial(examine, find_step, kernel(_values_at), start, problem.kernels.piecewise)
     with full_precision(), np.errstate(all="ignore"):
         evaluate = kernel(_evaluate if dense else _evaluate_slope)
         found = newton(evaluate, judge, evaluate(x), max_iter, logged=True)

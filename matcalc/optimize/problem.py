@@ -14,7 +14,9 @@ from matcalc.arrays import Array, as_real, float_dtype, is_jax
 from matcalc.errors import FormulaError, InputError
 from matcalc.optimize.descent import Objective
 from matcalc.symbolic.derivatives import grad, hessian
+from matcalc.symbolic.expression.nodes import walk
 from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import is_piecewise
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import parse
 
@@ -33,6 +35,10 @@ class _FormulaKernels:
     reading: str  # Formulas compare without their declarations.
     variables: tuple[str, ...]
     fixed: tuple[tuple[str, Hashable], ...]  # Sizes and functions, which are not traced.
+
+    @property
+    def piecewise(self) -> bool:
+        return any(map(is_piecewise, walk(self.formula.program)))
 
     def constrained(self, x: Values) -> Values:
         symbols = self.formula.symbols
@@ -65,6 +71,8 @@ class _FunctionKernels:
 
     function: Callable[..., Array]
     fixed: tuple[tuple[str, Hashable], ...]
+
+    piecewise = False  # That is not known, so no plateau is certified.
 
     def constrained(self, x: Values) -> Values:
         return x

@@ -17,6 +17,7 @@ from matcalc.optimize.newton import Point
 
 ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of a scaled Hessian.
 _MOST_CONJUGATE_STEPS = 2000
+_GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed zero.
 
 
 class Step(NamedTuple):
@@ -27,6 +28,7 @@ class Step(NamedTuple):
     saddle: Flag  # Whether the objective curves downwards in some direction.
     flat: Array  # The part of the vector `probe` along which there is no curvature to speak of.
     energy: Array  # |x|'|H||x|. Rounding x changes the objective by eps² times this.
+    blurred: Flag = np.False_  # Whether rounding hides where the flat directions lie.
 
 
 def dense_step(point: Point, size: Array, probe: Array) -> Step:
@@ -52,7 +54,10 @@ def dense_step(point: Point, size: Array, probe: Array) -> Step:
         step = vectors @ (-along / xp.maximum(abs(values), floor))
         step += saddle * _escape(point, along[0]) * vectors[:, 0]
         level = vectors @ (flat * ((probe * scale) @ vectors)) / scale
-        return Step(xp.where(finite, step / scale, np.nan), np.False_, saddle, level, energy)
+        # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
+        blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
+        step = xp.where(finite, step / scale, np.nan)
+        return Step(step, np.False_, saddle, level, energy, blurred)
 
     triangle = cholesky(curvature)
     definite = triangle.diagonal().min() ** 2 > ROUNDINGS * eps * len(triangle) ** 0.5

@@ -136,12 +136,25 @@ def test_descent_leaves_a_start_that_is_a_maximum(text):
         ("(u'*x)^3 + (v'*x)^2", [1.0, 1.0]),
         ("(u'*x)^2 - (v'*x)^2", [1.0, 0.0]),
         ("-sum(log(x))", [1.0, 2.0]),
+        ("sum(1/x)", [1.0]),
+        ("sum(tanh(x))", [0.0]),
+        ("sum(sigmoid(x))", [50.0]),
     ],
 )
 def test_what_has_no_minimum_is_not_certified(method, text, start):
     axes = {"u": [1, 0], "v": [0, 1]} if "u'" in text else {}
     with pytest.warns(ConvergenceWarning):
         assert not mc.minimize(text, "x", method=method, x=start, **axes).converged
+
+
+@both_methods
+@pytest.mark.filterwarnings("ignore::matcalc.errors.ConvergenceWarning")
+def test_a_minimum_out_of_reach_is_found_or_not_certified(method):
+    bump = mc.minimize("1 - exp(-sum((x - 8).^2))", "x", method=method, x=np.zeros(2))
+    years = np.arange(1990.0, 2020.0)
+    X, y = np.vander(years, 4), (years - 2000) ** 3 / 100
+    cubic = mc.minimize(SQUARES, "b", method=method, b=np.zeros(4), X=X, y=y)
+    assert [result.value < 1e-6 or not result.converged for result in (bump, cubic)] == [True] * 2
 
 
 @both_methods
