@@ -21,7 +21,10 @@ def size_choices(names: Sequence[str], rng: np.random.Generator) -> Iterator[dic
     def lengths(start: tuple[int, ...]) -> list[int]:
         return sorted(islice((*start, *islice(count(max(start) + 1), len(names))), len(names)))
 
-    orders = [lengths(_LENGTHS), lengths(_SMALL_LENGTHS)[::-1]]
+    rising, falling = lengths(_LENGTHS), [1]
+    for length in reversed(rising):  # Each size is odd in one and even in the other, for det(−A).
+        falling.insert(0, falling[0] + 1 + (falling[0] + length) % 2)
+    orders = [rising, falling[:-1]]
     if len(names) > 2:
         orders += [rng.permutation(lengths(_SMALL_LENGTHS)).tolist() for _ in range(4)]
     orders.append([4] * len(names))

@@ -61,6 +61,10 @@ def test_a_claim_that_breaks_the_declared_sizes_has_the_wrong_shape():
     assert "transpose missing" in report.message
 
 
+def test_each_size_is_tried_odd_and_even():
+    assert mc.equivalent("det(-A)", "-det(A)").verdict == "wrong"
+
+
 def test_a_row_is_right_with_a_note():
     report = mc.check("x'Ax", "x'(A + A')", wrt="x")
     assert report
