@@ -22,6 +22,7 @@ class Family:
     allows: Callable[[Array], Array] | None = None
     domain: str = ""
     dispersed: bool = False  # Whether the variance has a factor to estimate.
+    frequencies: bool = False  # Whether the sandwich counts a row of weight n as n equal rows.
 
 
 def _exp(eta: Array) -> Array:
@@ -41,6 +42,7 @@ FAMILIES = {
         least_loss=lambda y: y - _x_log_x(y),
         allows=lambda y: y >= 0,
         domain="not be negative",
+        frequencies=True,
     ),
     "gamma": Family(
         "Gamma regression",
@@ -50,7 +52,9 @@ FAMILIES = {
         allows=lambda y: y > 0,
         domain="be positive, not zero or negative",
         dispersed=True,
+        frequencies=True,
     ),
+    # A weight is a number of trials. They give one proportion, and not so many copies of it.
     "binomial": Family(
         "Binomial regression",
         RowLoss(losses.binomial_loss),

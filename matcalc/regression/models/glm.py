@@ -82,7 +82,7 @@ class GLMFit(SmoothFit):
         return eta if self._family.mean is None else self._family.mean(eta)
 
     def _sandwich(self) -> tuple[Sandwich, Constants]:
-        return Sandwich(self._family.loss, frequencies=self.deviance is not None), self.constants
+        return Sandwich(self._family.loss, frequencies=self._family.frequencies), self.constants
 
     def _read_fitted(self, X: ArrayLike, y: ArrayLike, **others: Any) -> Data:
         return _with_response(self._read(X, y, **others))

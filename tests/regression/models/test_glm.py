@@ -40,6 +40,8 @@ def test_families_agree_with_statsmodels(name, intercept):
     assert_allclose(fit.predict(X, OFFSET)[rows], peer.predict(), rtol=1e-6)
     assert_allclose(fit.residuals(X, y, OFFSET)[rows], peer.resid_response, atol=1e-5)
     scores = model.score_obs(peer.params, scale=peer.scale)
+    if name == "binomial":  # A row's trials are one observation.
+        scores = (rows == np.arange(250)[:, None]) @ scores
     robust = fit.robust_stderr(X, y, weights=WEIGHTS, offset=OFFSET)[0]
     assert_allclose(robust, np.linalg.norm(scores @ observed, axis=0)[-3:], rtol=1e-5)
 
@@ -188,3 +190,20 @@ def test_bad_input(call, message):
 )
 def test_a_reduction_in_a_loss_acts_on_one_row(loss):
     assert_allclose(mc.glm(X, COUNTS, loss).coef, mc.least_squares(X, COUNTS).coef)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC3", "cluster"])
+def test_a_proportion_is_one_observation_in_the_sandwich(kind):
+    trials, groups = 30 + np.arange(250) % 40, np.arange(250) % 17 if kind == "cluster" else None
+    successes = np.random.default_rng(1).binomial(trials, 1 / (1 + np.exp(-ETA)))
+    model = sm.GLM(np.c_[successes, trials - successes], DESIGN, sm.families.Binomial())
+    peer = model.fit(tol=1e-13, cov_type="HC0")
+    expected = peer.bse * (250 / 246 if kind == "HC1" else 1) ** 0.5
+    if kind == "HC3":
+        changes = model.score_obs(peer.params) @ np.linalg.inv(model.hessian(peer.params))
+        expected = np.linalg.norm(changes.T / (1 - peer.get_hat_matrix_diag()), axis=1)
+    if kind == "cluster":
+        kind, expected = "HC1", model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse
+    fit = mc.glm(X, successes / trials, "binomial", weights=trials)
+    slopes, level = fit.robust_stderr(X, successes / trials, kind, weights=trials, groups=groups)
+    assert_allclose(np.r_[level, slopes], expected, rtol=1e-6)
