@@ -135,6 +135,9 @@ class _Family(RegressorMixin, _Estimator):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit by Newton's method."""
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
+        if weights is not None and 0 < weights.sum() < self.n_features_in_ + 2:
+            # Only their ratios matter to scikit-learn, and these are too small for frequencies.
+            weights = weights / weights[weights > 0].mean()
         alpha = self.alpha * (np.size(y) if weights is None else weights.sum())
         return self._keep(glm(X, y, self._family, alpha, weights, intercept=self.fit_intercept))
 

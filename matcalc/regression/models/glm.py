@@ -27,7 +27,12 @@ from matcalc.regression.results.fit import (
     fit_class,
     warn_of_dependence,
 )
-from matcalc.regression.results.inference import Geometry, SmoothFit
+from matcalc.regression.results.inference import (
+    Geometry,
+    SmoothFit,
+    require_frequencies,
+    spare_weight,
+)
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.identifiers import canonical_name
 
@@ -113,7 +118,8 @@ def glm(
     slope and curvature, and Newton's method runs them.
 
     A y outside the family's domain is an error, as is a loss with no minimum (`NoMinimumError`).
-    Under `jit` or `vmap` the fit then has `converged` false and NaN coefficients.
+    Under `jit` or `vmap` the fit then has `converged` false and NaN coefficients. Gamma's
+    dispersion counts weights as frequencies, so they must sum to more than the rank.
 
     >>> glm([0.0, 0.0, 1.0, 1.0], [1, 3, 5, 7], "exp(eta) - y*eta").predict([0.0, 1.0]).round(6)
     array([0.693147, 1.791759])
@@ -144,6 +150,8 @@ def glm(
             "so coefficients would be infinite. A group whose y is always zero does this. Add a "
             "penalty, such as alpha=1.0, or drop such a column or its rows."
         )
+    if chosen.dispersed:
+        require_frequencies(fit._fitted.weight, fit.rows, fit.rank)
     return concluded(fit, status, data, steps)
 
 
@@ -236,8 +244,10 @@ class _GLM:
             middle = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).middle[0]
         else:
             deviance = 2 * (loss - rows.without_design().fold(self._least_loss))
-            free = totals.weight - status.rank.astype(theta.dtype) / scaling.weight_unit
-            pearson = totals.slope_squares / xp.where(free > 0, free, np.nan)
+            spare = spare_weight(
+                totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
+            )
+            pearson = totals.slope_squares / (spare / scaling.weight_unit)
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion
         fit = GLMFit(

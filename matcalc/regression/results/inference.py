@@ -9,7 +9,7 @@ import numpy as np
 
 from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
 from matcalc.errors import InputError
-from matcalc.optimize.control import known_false
+from matcalc.optimize.control import known_false, known_true
 from matcalc.optimize.options import read_choice, read_fraction
 from matcalc.regression.data.gate import Data
 from matcalc.regression.data.labels import with_groups
@@ -22,6 +22,7 @@ from matcalc.regression.results.summary import Summary
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # Of the 1 − leverage that divides a square.
 _ETA_ROUNDINGS = 64  # The error in a row's score and loss, in eps, and in the fit's own sum.
+_SAME_SUM = 0.5  # A power of eps. Sums of the same terms in any order share half their digits.
 
 
 class Geometry(NamedTuple):
@@ -59,6 +60,24 @@ class Geometry(NamedTuple):
 def variances(rows: Array, middle: Array | None) -> Array:
     """The diagonal of rows @ middle @ rows.T, where None stands for the identity."""
     return abs(((rows if middle is None else rows @ middle) * rows).sum(axis=-1))
+
+
+def spare_weight(weight: Array, parameters: Array) -> Array:
+    """The degrees of freedom that a total of frequencies leaves, or NaN if it leaves none."""
+    spare = weight - parameters
+    return namespace(spare).where(spare > epsilon(spare) ** _SAME_SUM * weight, spare, np.nan)
+
+
+def require_frequencies(weight: Array, rows: Array, parameters: Array) -> None:
+    """Refuse weights, such as shares of 1, that make enough rows count as too few."""
+    spare = spare_weight(weight, parameters)
+    xp = namespace(spare)
+    if known_true(xp.isnan(spare) & xp.isfinite(weight) & (rows > parameters)):
+        raise InputError(
+            f"The weights sum to {float(weight):g}. They count as frequencies, which leaves no "
+            f"degrees of freedom beside {int(parameters)} parameters. Scale them to sum to the "
+            "number of observations, as weights / weights.mean() does, and fit again."
+        )
 
 
 @fit_class
@@ -165,6 +184,9 @@ class SmoothFit(Fit):
 
     def _robust(self, data: Data, kind: str, clusters: int) -> tuple[Array, Array]:
         geometry, (sandwich, constants) = self._fitted, self._sandwich()
+        parameters = self.rank * sandwich.loss.width
+        if sandwich.frequencies:
+            require_frequencies(geometry.weight, self.rows, parameters)
         refit = None if clusters or is_traced(self.coef, *data.block) else self._refit()
         sandwich = replace(sandwich, power=_POWERS[kind], clusters=clusters, refits=bool(refit))
         found = data.run(
@@ -177,8 +199,17 @@ class SmoothFit(Fit):
         if refit is not None and found.doubtful:
             spread = spread + refit(data, _POWERS[kind])
         if kind == "HC1":
-            count = geometry.weight if sandwich.frequencies else self.rows
-            free = count - self.rank * sandwich.loss.width if self._dof is None else self._dof.max()
+            count = geometry.weight if sandwich.frequencies else self.rows * 1.0
+            free = (
+                spare_weight(xp.asarray(count), parameters)
+                if self._dof is None
+                else self._dof.max()
+            )
+            if known_false(free > 0):
+                raise InputError(
+                    f"HC1 divides by the degrees of freedom, and {self.rows} rows leave none "
+                    f'beside {parameters} parameters. Use kind="HC0".'
+                )
             share = found.clusters / (found.clusters - 1) * (count - 1) if clusters else count
             spread = spread * share / free
         errors = xp.where(same, xp.sqrt(spread), np.nan) * geometry.units()
@@ -192,11 +223,12 @@ class SmoothFit(Fit):
     def _require_fitted(self, found: Scatter, eps: float) -> Array:
         """Whether these are the rows that were fitted. If they are known not to be, refuse them."""
         geometry, eps = self._fitted, max(eps, epsilon(found.loss))
-        slack = eps**0.5 * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
+        slack = eps**_SAME_SUM * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
         weight = found.weight * geometry.scaling.weight_unit
         checks = {
             "another number of rows of positive weight": found.rows == self.rows,
-            "another total weight": abs(weight - geometry.weight) <= eps**0.5 * geometry.weight,
+            "another total weight": abs(weight - geometry.weight)
+            <= eps**_SAME_SUM * geometry.weight,
             "another loss": (abs(found.loss - geometry.loss) <= slack).all(),
         }
         for difference, holds in checks.items():

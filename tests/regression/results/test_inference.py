@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from sklearn import linear_model
 
 import matcalc as mc
 from matcalc.errors import InputError
+from matcalc.sklearn import GammaRegressor
 from tests.regression.exact import correlated, exact_fit, labelled, with_ones
 
 X, LABELS = labelled(120, 3, 3)
@@ -91,3 +93,28 @@ def test_descent_gives_the_residual_of_precise_data():
     residuals = y - DESIGN @ exact_fit(X, y)
     fit = mc.least_squares(X, y, method="gd")
     assert_allclose(fit.residual_std, np.linalg.norm(residuals) / 116**0.5, rtol=1e-4)
+
+
+def test_weights_that_sum_to_one_are_no_frequencies():
+    shares = WEIGHTS / WEIGHTS.sum()
+    for model, y, _ in (MODELS["logistic"], MODELS["poisson"]):
+        for options in ({"groups": FIRMS}, {"kind": "HC1"}, {}):
+            with pytest.raises(InputError, match="weights sum to 1"):
+                model(X, y, weights=shares).robust_stderr(X, y, weights=shares, **options)
+    with pytest.raises(InputError, match="weights sum to 1"):
+        mc.glm(X, LABELS + 1, "gamma", weights=shares)
+    peer = sm.WLS(Y, DESIGN, shares).fit(cov_type="cluster", cov_kwds={"groups": FIRMS})
+    fit = mc.least_squares(X, Y, weights=shares)
+    assert_allclose(fit.robust_stderr(X, Y, weights=shares, groups=FIRMS)[0], peer.bse[1:])
+
+
+def test_hc1_needs_more_rows_than_parameters():
+    with pytest.raises(InputError, match="leave none"):
+        mc.glm(X[:4], LABELS[:4] + 1, "poisson", 1.0).robust_stderr(X[:4], LABELS[:4] + 1, "HC1")
+
+
+def test_the_gamma_estimator_takes_weights_that_sum_to_one():
+    shares = WEIGHTS / WEIGHTS.sum()
+    peer = linear_model.GammaRegressor(solver="newton-cholesky", tol=1e-12)
+    ours = GammaRegressor().fit(X, LABELS + 1, shares)
+    assert_allclose(ours.coef_, peer.fit(X, LABELS + 1, shares).coef_, rtol=1e-6)
