@@ -16,7 +16,10 @@ from matcalc.regression.results.fit import STATIC, Fit, fit_class
 
 @fit_class
 class ClassifierFit(Fit):
-    """A fit that predicts classes. With two, `coef` scores the second against the first."""
+    """A fit that predicts classes. With two, `coef` scores the second against the first.
+
+    One that has not `converged` predicts no class, and its scores and probabilities are NaN.
+    """
 
     _classes: tuple[Hashable, ...] = field(default=(), metadata=STATIC)
 
@@ -27,7 +30,7 @@ class ClassifierFit(Fit):
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log-odds of each row, or with more than two classes a score for each class."""
-        return self._per_row(Fit._linear, X)
+        return self._per_row(ClassifierFit._decisions, X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """The logarithm of `predict_proba`, accurate even where that underflows."""
@@ -43,12 +46,10 @@ class ClassifierFit(Fit):
         A failed fit raises an error. In a trace or a batch it predicts what is no class: NaN, or
         for whole numbers and booleans the least int32.
         """
-        failed, classes = namespace(self.coef).isnan(self.coef).any(), self.classes
+        failed, classes = ~namespace(self.converged).all(self.converged), self.classes
         as_jax = is_jax(chosen := self._chosen(X)) and fits_device(classes)
         if known_true(failed) and not (as_jax and self._batch_axes):
-            raise InputError(
-                "This fit failed, so its coefficients are NaN and it predicts no class."
-            )
+            raise InputError("This fit failed to converge, so it predicts no class.")
         if not as_jax:
             if is_traced(chosen):
                 raise InputError("JAX cannot hold these labels in a trace. Use predict_proba.")
@@ -65,13 +66,17 @@ class ClassifierFit(Fit):
 
         def position(fit: ClassifierFit, X: Array) -> Array:
             xp, best = namespace(X), fit._scores(X).argmax(axis=1)
-            best = xp.where(xp.isnan(fit.coef).any(), len(fit._classes), best)
+            best = xp.where(fit.converged, best, len(fit._classes))
             return fit._like_y(best.astype("int32"))
 
         return self._per_row(position, X)
 
-    def _scores(self, X: Array) -> Array:
+    def _decisions(self, X: Array) -> Array:
         scores = self._linear(X)
+        return namespace(scores).where(self.converged, scores, np.nan)
+
+    def _scores(self, X: Array) -> Array:
+        scores = self._decisions(X)
         xp = namespace(scores)
         return xp.stack([xp.zeros_like(scores), scores], axis=1) if scores.ndim == 1 else scores
 

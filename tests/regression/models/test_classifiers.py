@@ -223,3 +223,17 @@ def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alp
     X[0, 0], y[0] = size, True
     expected = parameters(mc.logistic(X[1:], y[1:], alpha))
     assert_allclose(parameters(mc.logistic(convert(X), y, alpha)), expected, rtol=rtol)
+
+
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+def test_a_failed_classifier_predicts_nothing(array):
+    X, labels = labelled(80, 3, 2)
+    with pytest.warns(ConvergenceWarning):
+        fits = [
+            mc.logistic(array(X), labels, max_iter=1),
+            mc.lda(array(np.r_[np.full((1, 3), 1e30), X[1:]]), labels),
+        ]
+    for fit in fits:
+        with pytest.raises(InputError, match="failed"):
+            fit.predict(X)
+        assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
