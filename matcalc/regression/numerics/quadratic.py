@@ -7,7 +7,7 @@ import jax
 
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import each, negated, select
-from matcalc.optimize.dense import peak
+from matcalc.optimize.dense import norms, peak
 from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Rows
@@ -102,7 +102,10 @@ def _by_descent(rows: Rows, reduction: Reduction, max_iter: int) -> Solution:
     minimum_norm = inverse @ ((design @ inverse).T @ (design @ run.x))
     theta = xp.where(reduction.rank < scaling.parameters, minimum_norm, run.x)
     refined = refine(rows, reduction._replace(theta=theta), None)
-    solution = solution_of(reduction, select(run.converged, refined, refined._replace(high=theta)))
+    # Short of the minimum, the sum of squares is larger by the square of the change in the fit.
+    residual = refined.residual + norms(design @ (theta - refined.high)) ** 2
+    reached = Refined(theta, xp.zeros_like(theta), residual)
+    solution = solution_of(reduction, select(run.converged, refined, reached))
 
     # The history is exact for one target, and for several an average in their units.
     excess = 2 * (run.log[:, 0] - objective.evaluate(refined.high)[0])

@@ -232,3 +232,14 @@ def test_a_tiny_target_that_a_sample_would_miss():
     y[[7, 11]] = 1
     tiny, plain = mc.least_squares(X, 1e-170 * y), mc.least_squares(X, y)
     assert_allclose(tiny.stderr, 1e-170 * plain.stderr)
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+def test_unfinished_descent_reports_its_own_residuals(steps):
+    X, y = load_linnerud(return_X_y=True)
+    weights = 1.0 + np.arange(20) % 3
+    with pytest.warns(ConvergenceWarning):
+        fit = mc.least_squares(X, y, weights=weights, method="gd", max_iter=steps)
+    squares = weights @ (y - X @ fit.coef.T - fit.intercept) ** 2
+    assert_allclose(fit.residual_std, np.sqrt(squares / 16))
+    assert_allclose(1 - fit.r_squared, squares / (weights @ (y - np.average(y, 0, weights)) ** 2))
