@@ -259,7 +259,8 @@ def read_data(
     If y is `labelled` with classes it is only aligned here, as `groups` are; `labels` reads both.
     """
     design, names, is_row = read_design(X, fitted)
-    require_aligned(X=None if is_row else X, y=y, weights=weights, offset=offset, groups=groups)
+    if not is_row:  # The labels of a single row are those of its columns.
+        require_aligned(X=X, y=y, weights=weights, offset=offset, groups=groups)
     count, features = design.shape
     if not features or not (count or may_be_empty):
         raise InputError(
@@ -272,7 +273,8 @@ def read_data(
     targets: Array = np.empty((count, 0), bool)
     target_names = None
     if not labelled:
-        y = np.array(y, ndmin=1)[None] if is_row and not is_jax(y) else y
+        if is_row and not is_jax(y):
+            y = np.array(by_label(y, "y", fitted and fitted.target_names), ndmin=1)[None]
         targets, target_names = _read_targets(y, count, present, fitted)
     column = (getattr(y, "shape", ()) if labelled else targets.shape)[1:] == (1,)
     targets = targets[:, None] if targets.ndim == 1 else targets

@@ -124,10 +124,16 @@ def require_aligned(**arguments: object) -> None:
             )
 
 
+def entry_labels(value: Any) -> Any:
+    """The index of a Series, the keys of a dict, or None."""
+    if isinstance(value, Mapping):
+        return value.keys()
+    return row_labels(value) if getattr(value, "ndim", 1) == 1 else None
+
+
 def by_label(value: Any, name: str, labels: Names) -> Any:
     """The entries of a Series or a dict in the order of `labels`. Anything else is left alone."""
-    index = value.keys() if isinstance(value, Mapping) else row_labels(value)
-    if index is None or labels is None or getattr(value, "ndim", 1) != 1:
+    if (index := entry_labels(value)) is None or labels is None:
         return value
     missing = [label for label in labels if label not in index]
     if not missing:

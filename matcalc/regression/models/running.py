@@ -14,6 +14,7 @@ from matcalc.optimize.dense import norms
 from matcalc.optimize.options import read_flag
 from matcalc.regression.data.gate import Data, Schema, read_data
 from matcalc.regression.data.parameters import read_penalty
+from matcalc.regression.data.tables import entry_labels
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.models.least_squares import LinearFit, linear_fit
 from matcalc.regression.numerics import huge_rows
@@ -151,7 +152,12 @@ class RunningLeastSquares:
 
 
 def _refuse_new_columns(table: object, name: str, known: tuple | None) -> None:
-    if known and (new := [c for c in getattr(table, "columns", ()) if c not in known]):
+    if not known:
+        return
+    columns, labels = getattr(table, "columns", ()), entry_labels(table)
+    if labels is not None and all(label in labels for label in known):  # One row, read by label.
+        columns = labels
+    if new := [column for column in columns if column not in known]:
         raise InputError(
             f"{name} has the column {new[0]!r}, which the first chunk lacked. Give every chunk the "
             "same columns, with zeros for a dummy that has not appeared yet."

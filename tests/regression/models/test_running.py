@@ -125,3 +125,16 @@ def test_targets_are_matched_by_name_and_a_late_column_is_refused():
         running.update(frame[9:].assign(late=1), targets[9:])
     running.update(frame[9:], targets[9:][["v", "u"]])
     assert_allclose(running.fit().coef, mc.least_squares(X, targets).coef)
+
+
+@pytest.mark.parametrize("row_type", [pd.Series, dict])
+def test_single_rows_go_by_label_and_bring_no_new_column(row_type):
+    values, y = correlated(12, 2)
+    X, Y = pd.DataFrame(values, columns=["a", "b"]), pd.DataFrame({"u": y, "v": y**2})
+    running = mc.RunningLeastSquares().update(X[:11], Y[:11])
+    row, targets = dict(X.iloc[11][::-1]), dict(Y.iloc[11][::-1])
+    for x, y_row in ((row | {"late": 1.0}, targets), (row, targets | {"late": 1.0})):
+        with pytest.raises(InputError, match="'late', which the first chunk lacked"):
+            running.update(row_type(x), row_type(y_row))
+    fit = running.update(row_type(row), row_type(targets)).fit()
+    assert_allclose(fit.coef, [exact_fit(values, target)[1:] for target in (y, y**2)])
