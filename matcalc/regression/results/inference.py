@@ -250,7 +250,9 @@ class SmoothFit(Fit):
         *,
         robust: str | None = None,
         level: float = 0.95,
-        **others: ArrayLike,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Summary:
         """The coefficients with their standard errors, tests and confidence intervals.
 
@@ -258,16 +260,24 @@ class SmoothFit(Fit):
         `offset` and `groups` as for `robust_stderr`. Their tests use the normal distribution.
         """
         level = read_fraction(level, "level", ends=False)
-        sandwich = robust is not None or "groups" in others
-        if sandwich == (X is None or y is None):
+        sandwich = robust is not None or groups is not None
+        if sandwich and (X is None or y is None):
             raise InputError(
                 'A fit holds no rows, so robust errors take summary(X, y, robust="HC3").'
+            )
+        if not sandwich and any(part is not None for part in (X, y, weights, offset)):
+            raise InputError(
+                'Rows, weights and offsets serve only robust errors. Add robust="HC3" or groups=, '
+                "or call summary() without them."
             )
 
         def columns() -> dict[str, Array]:
             slopes, intercept, dof = self.stderr, self.intercept_stderr, self._dof
             if X is not None and y is not None:
-                (slopes, intercept), dof = self.robust_stderr(X, y, robust, **others), None
+                slopes, intercept = self.robust_stderr(
+                    X, y, robust, weights=weights, offset=offset, groups=groups
+                )
+                dof = None
             estimates, errors = (
                 self._joined(self.intercept, self.coef),
                 self._joined(intercept, slopes),
@@ -286,7 +296,7 @@ class SmoothFit(Fit):
 
         tables, (title, facts) = self._tables(columns), self._facts()
         if sandwich:
-            kind = self._read_kind(robust, others.get("groups"))
-            facts["standard errors"] = kind + ", clustered" * ("groups" in others)
+            kind = self._read_kind(robust, groups)
+            facts["standard errors"] = kind + ", clustered" * (groups is not None)
         penalty = f", alpha = {self.alpha:g}" if self.alpha else ""
         return Summary(title + penalty, facts | {"converged": self.converged}, tables)

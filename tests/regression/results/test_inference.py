@@ -118,3 +118,15 @@ def test_the_gamma_estimator_takes_weights_that_sum_to_one():
     peer = linear_model.GammaRegressor(solver="newton-cholesky", tol=1e-12)
     ours = GammaRegressor().fit(X, LABELS + 1, shares)
     assert_allclose(ours.coef_, peer.fit(X, LABELS + 1, shares).coef_, rtol=1e-6)
+
+
+def test_summary_swallows_no_argument():
+    fit = mc.least_squares(X, Y)
+    with pytest.raises(TypeError, match="kind"):
+        fit.summary(kind="HC3")
+    for options in ({"weights": WEIGHTS}, {"X": X}, {"X": X, "y": Y, "groups": None}):
+        with pytest.raises(InputError, match="only robust errors"):
+            fit.summary(**options)
+    summary = fit.summary(X, Y, robust="HC1", groups=None)
+    assert "clustered" not in str(summary)
+    assert_allclose(summary.tables[0].columns["std err"], sm.OLS(Y, DESIGN).fit().HC1_se)
