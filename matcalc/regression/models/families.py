@@ -10,6 +10,9 @@ from matcalc.identities import losses
 from matcalc.regression.numerics.losses import RowLoss
 from matcalc.symbolic.reading import parse
 
+# The parameters of `glm`, whose keywords cannot also pass a constant.
+RESERVED = ("X", "family", "alpha", "weights", "offset", "intercept", "max_iter")
+
 
 @dataclass(frozen=True)
 class Family:
@@ -85,6 +88,11 @@ def family_of(text: str, constants: tuple[str, ...]) -> Family:
         error.add_note("In a loss, eta, y and each constant passed by keyword are scalars.")
         raise
     for name in sorted(formula.symbols.keys() - names):
+        if name in RESERVED:
+            raise InputError(
+                f"{name} cannot name a constant of the loss, since glm's own parameters are "
+                f"reserved: {', '.join(RESERVED)}. Rename it, say to c, and pass c=."
+            )
         raise InputError(f"The loss needs a value for {name}. Pass it as {name}=, a number.")
     used = {name for name, p in formula.__signature__.parameters.items() if p.default is p.empty}
     if unused := [name for name in ("eta", *constants) if name not in used]:

@@ -1,5 +1,7 @@
 """Named families and typed losses, against statsmodels, SciPy and their optimality conditions."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy.optimize import linprog
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, InputError, NoMinimumError, RankWarning
-from matcalc.regression.models.families import FAMILIES
+from matcalc.regression.models.families import FAMILIES, RESERVED
 from matcalc.regression.models.logistic import LOG_LOSS
 from tests.regression.exact import correlated, parameters, with_ones
 
@@ -207,3 +209,9 @@ def test_a_proportion_is_one_observation_in_the_sandwich(kind):
     fit = mc.glm(X, successes / trials, "binomial", weights=trials)
     slopes, level = fit.robust_stderr(X, successes / trials, kind, weights=trials, groups=groups)
     assert_allclose(np.r_[level, slopes], expected, rtol=1e-6)
+
+
+def test_the_parameters_of_glm_cannot_name_constants():
+    assert set(inspect.signature(mc.glm).parameters) == {*RESERVED, "y", "constants"}
+    with pytest.raises(InputError, match=r"alpha cannot name a constant.*Rename"):
+        mc.glm(X, COUNTS, "(y + alpha)*log(alpha + exp(eta)) - y*eta", alpha=3)
