@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from matcalc.arrays import ArrayLike
-from matcalc.errors import missing_extra
+from matcalc.errors import InputError, missing_extra
 from matcalc.regression import glm, lasso, lda, least_squares, logistic, ridge
 from matcalc.regression.data.gate import read_weights
 from matcalc.regression.data.tables import refuse_categories
@@ -185,6 +185,8 @@ class _Classifier(ClassifierMixin, _Estimator):
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log-odds, or with more than two classes a score for each."""
         scores = self._rows(X) @ self.coef_.T + self.intercept_
+        if self.fit_ is not None and not self.fit_.converged:
+            raise InputError("This fit failed to converge, so it predicts no class.")
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:

@@ -13,6 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 import matcalc as mc
+from matcalc import sklearn as estimators
 from matcalc.errors import ConvergenceWarning, InputError, RankWarning, SeparationError
 from tests.regression.exact import conditioned, labelled, parameters, with_ones
 
@@ -237,3 +238,11 @@ def test_a_failed_classifier_predicts_nothing(array):
         with pytest.raises(InputError, match="failed"):
             fit.predict(X)
         assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
+
+
+def test_a_failed_estimator_predicts_nothing():
+    X, labels = labelled(80, 3, 2)
+    with pytest.warns(ConvergenceWarning):
+        estimator = estimators.LinearDiscriminantAnalysis().fit(np.r_[[[1e30] * 3], X[1:]], labels)
+    with pytest.raises(InputError, match="failed"):
+        estimator.predict(X)
