@@ -27,6 +27,7 @@ from matcalc.regression.data.tables import (
     Columns,
     Names,
     by_label,
+    describe_columns,
     read_table,
     require_aligned,
     require_finite,
@@ -37,6 +38,7 @@ from matcalc.regression.drivers.host import HostRows
 from matcalc.regression.drivers.rows import Block, Summary
 
 _ROWS_FOR_ORIGIN = 1024
+_LARGEST_LOSS = 0.01  # Of a column's standard deviation, to the rounding of its entries.
 
 
 class Schema(NamedTuple):
@@ -168,6 +170,28 @@ def relative(values: Array, origin: Array | None, dtype: np.dtype) -> Array:
             return (values - np.asarray(origin)).astype(dtype)
         high = values.astype(dtype)
         return jax.lax.optimization_barrier(high - origin) + (values - high).astype(dtype)
+
+
+def require_variation(
+    values: Array, name: str, names: Names, dtype: np.dtype, present: Array | None
+) -> None:
+    """Refuse a host vector or matrix whose variation would be swamped by rounding to `dtype`."""
+    if is_jax(values) or values.dtype == dtype:
+        return
+    if is_traced(present):  # Any row may be present, unless it holds NaN.
+        present = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+    kept = values if present is None else values[np.asarray(present)]
+    if not len(kept):
+        return
+    with np.errstate(all="ignore"):
+        spread = (kept - kept[0].astype(float)).std(axis=0)
+        ruined = (spread > 0) & ~((kept.astype(dtype) - kept).std(axis=0) <= _LARGEST_LOSS * spread)
+    if ruined.any():
+        columns = f"{describe_columns(np.flatnonzero(ruined), names)} of " * (values.ndim == 2)
+        raise InputError(
+            f"{dtype} cannot hold the variation in {columns}{name}. Subtract a typical value, "
+            "the same for all rows, or enable jax_enable_x64."
+        )
 
 
 def read_design(X: ArrayLike, fitted: Schema | None = None) -> tuple[Array, Names, bool]:

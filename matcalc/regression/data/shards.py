@@ -8,11 +8,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from matcalc.arrays import Array, ArrayLike
 from matcalc.errors import InputError
-from matcalc.regression.data.gate import read_data
+from matcalc.regression.data.gate import read_data, require_variation
 from matcalc.regression.data.labels import MOST_CLASSES, fits_device
-from matcalc.regression.data.tables import Names, describe_columns
-
-_LARGEST_LOSS = 0.01  # Of a column's standard deviation, to the rounding of its entries.
+from matcalc.regression.data.tables import Names
 
 
 class ShardedRows(NamedTuple):
@@ -68,20 +66,9 @@ def shard_rows(
 def _narrowed(
     values: np.ndarray, name: str, names: Names, dtype: np.dtype, present: np.ndarray
 ) -> np.ndarray:
-    """The values in `dtype`, unless its rounding would swamp their variation."""
-    if values.dtype == dtype:
-        return values
+    require_variation(values, name, names, dtype, present)
     with np.errstate(all="ignore"):
-        narrowed, kept = values.astype(dtype), values[present]
-        spread = (kept - kept[0].astype(float)).std(axis=0)
-        ruined = (spread > 0) & ~((narrowed[present] - kept).std(axis=0) <= _LARGEST_LOSS * spread)
-    if ruined.any():
-        columns = describe_columns(np.flatnonzero(ruined), names)
-        raise InputError(
-            f"{dtype} cannot hold the variation in {columns} of {name}. Subtract a typical "
-            "value, the same on each host, or enable jax_enable_x64."
-        )
-    return narrowed
+        return values.astype(dtype, copy=False)
 
 
 def _largest_of_processes(count: int) -> int:

@@ -10,7 +10,7 @@ from matcalc.arrays import Array, ArrayLike, namespace
 from matcalc.errors import InputError, NoMinimumError
 from matcalc.optimize.control import known_false, known_true
 from matcalc.optimize.options import read_count, read_flag
-from matcalc.regression.data.gate import Data, read_data, read_design, relative
+from matcalc.regression.data.gate import Data, read_data, read_design, relative, require_variation
 from matcalc.regression.data.parameters import read_parameter, read_penalty
 from matcalc.regression.data.tables import describe_columns
 from matcalc.regression.drivers.rows import Block, Rows
@@ -160,7 +160,12 @@ def _with_response(data: Data) -> Data:
     targets = data.block.targets
     if targets.shape[1] != 1:
         raise InputError(f"y has {targets.shape[1]} columns, and glm fits one. Use jax.vmap.")
-    response = targets[:, 0] if data.on_host else relative(targets[:, 0], None, data.dtype)
+    response = targets[:, 0]
+    if not data.on_host:  # Unlike X they cannot be centred first, since the loss may be any.
+        for name, values in (("y", response), ("offset", data.block.offset)):
+            if values is not None:
+                require_variation(values, name, None, data.dtype, data.present)
+        response = relative(response, None, data.dtype)
     return data.holding(targets=np.empty((len(targets), 0), bool), response=response * 1.0)
 
 

@@ -2,6 +2,8 @@
 
 import inspect
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,3 +217,16 @@ def test_the_parameters_of_glm_cannot_name_constants():
     assert set(inspect.signature(mc.glm).parameters) == {*RESERVED, "y", "constants"}
     with pytest.raises(InputError, match=r"alpha cannot name a constant.*Rename"):
         mc.glm(X, COUNTS, "(y + alpha)*log(alpha + exp(eta)) - y*eta", alpha=3)
+
+
+def test_what_float32_would_flatten_is_refused():
+    times, single = 1.7e9 + ETA + OFFSET, jnp.asarray(X, "float32")
+    expected = np.linalg.lstsq(DESIGN, times - 1.7e9)[0][1:]
+    with jax.enable_x64(False):
+        with pytest.raises(InputError, match="variation in y"):
+            mc.glm(single, times, "(y - eta)^2")
+        with pytest.raises(InputError, match="variation in y"):
+            jax.jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
+        with pytest.raises(InputError, match="variation in offset"):
+            mc.glm(single, ETA, "(y - eta)^2", offset=times)
+        assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)
