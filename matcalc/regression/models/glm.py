@@ -15,12 +15,14 @@ from matcalc.regression.data.parameters import read_parameter, read_penalty
 from matcalc.regression.data.tables import describe_columns
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.models.families import Family, family_of
+from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.likelihood import Likelihood
 from matcalc.regression.numerics.losses import Constants, CrossEntropy, Loss, weighted
 from matcalc.regression.numerics.sandwich import Sandwich
 from matcalc.regression.numerics.smooth import Solution, Status
 from matcalc.regression.results.fit import (
     STATIC,
+    SWAMPED,
     Fit,
     coefficients,
     delivered,
@@ -193,13 +195,34 @@ def receding_columns(status: Status, data: Data) -> str | None:
 
 def concluded(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
     """A fit by Newton's method as its caller gets it, after any warnings."""
-    advice = "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
-    if known_true(status.iterations >= max_iter):
-        advice = f"Newton's method needs more than {max_iter} steps. Raise max_iter or alpha."
+    advice = _diagnosis(fit, status, data, max_iter) if known_false(fit.converged) else ""
     fit = delivered(fit, data, status.swamped, advice)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
+
+
+def _diagnosis(fit: SmoothFit, status: Status, data: Data, max_iter: int) -> str:
+    """Why Newton's method has failed, and what to do about it."""
+    if known_true(status.iterations >= max_iter):
+        return f"Newton's method needs more than {max_iter} steps. Raise max_iter or alpha."
+    # No step is taken to a loss that is not finite, so such a loss is still that of the start.
+    if known_false(namespace(fit._fitted.loss).isfinite(fit._fitted.loss).all()):
+        return (
+            "The loss is not finite at the start, where all rows have one score. Scale the data "
+            "down, or use a form that cannot overflow, as logaddexp(r, -r) is of log(2*cosh(r))."
+        )
+    if known_true(data.run(_has_huge_rows)):
+        return SWAMPED
+    return "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
+
+
+def _has_huge_rows(rows: Rows) -> Array:
+    return huge_rows.has_huge_rows(rows, huge_rows.entry_limits(rows), rows.fold(_count_present))
+
+
+def _count_present(block: Block) -> Array:
+    return (block.weights > 0).sum()
 
 
 def newton_members(

@@ -38,7 +38,7 @@ Answer = TypeVar("Answer")
 
 STATIC = {"static": True}
 OVERFLOW = "The data overflow their floating-point type."
-_SWAMPED = (
+SWAMPED = (
     "A few rows are so much larger than the others, as fill values are, that this precision "
     "rounds the others away. Drop those rows, or give them weight zero."
 )
@@ -241,7 +241,7 @@ def delivered(fit: Fitted, data: Data, swamped: Flag, advice: str = OVERFLOW) ->
                 members[name] = value.item()
     if known_false(fit.converged):
         data.require_finite()
-        warn(f"The fit did not converge. {_SWAMPED if known_true(swamped) else advice}")
+        warn(f"The fit did not converge. {SWAMPED if known_true(swamped) else advice}")
     return replace(fit, **members)
 
 

@@ -230,3 +230,11 @@ def test_what_float32_would_flatten_is_refused():
         with pytest.raises(InputError, match="variation in offset"):
             mc.glm(single, ETA, "(y - eta)^2", offset=times)
         assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)
+
+
+def test_a_loss_that_overflows_at_the_start():
+    y = 2000 * X[:, 0] + OFFSET
+    with pytest.warns(ConvergenceWarning, match="not finite at the start.*logaddexp"):
+        assert not mc.glm(X, y, "log(cosh(y - eta))").converged
+    fit = mc.glm(X, y, "logaddexp(y - eta, eta - y)")
+    assert_allclose(DESIGN.T @ np.tanh(y - fit.predict(X)), 0, atol=1e-8)

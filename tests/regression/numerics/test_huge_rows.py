@@ -105,3 +105,14 @@ def test_on_a_device():
     assert_allclose(parameters(mc.least_squares(jnp.asarray(X), y)), exact_fit(X, y), rtol=1e-4)
     fit = jax.jit(mc.least_squares)(X, y)
     assert not fit.converged and np.isnan(fit.coef).all()
+
+
+@pytest.mark.parametrize("value", [1e20, 1e25, 1e30, 9.97e36])
+def test_logistic_regression_solves_a_fill_value_or_names_it(value, recwarn):
+    X, y = labelled(200, 3)
+    plain = mc.logistic(X, y)
+    fit = mc.logistic(np.r_[X, [[value, 0, 0]]], np.r_[y, plain.coef[0] > 0])
+    if fit.converged:
+        assert_allclose(fit.coef, plain.coef, rtol=1e-7)
+    else:
+        assert value > 1e20 and "fill values" in str(recwarn.pop(ConvergenceWarning).message)
