@@ -206,23 +206,15 @@ def _diagnosis(fit: SmoothFit, status: Status, data: Data, max_iter: int) -> str
     """Why Newton's method has failed, and what to do about it."""
     if known_true(status.iterations >= max_iter):
         return f"Newton's method needs more than {max_iter} steps. Raise max_iter or alpha."
-    # No step is taken to a loss that is not finite, so such a loss is still that of the start.
-    if known_false(namespace(fit._fitted.loss).isfinite(fit._fitted.loss).all()):
+    loss = fit._fitted.loss
+    if known_true((status.iterations == 0) & ~namespace(loss).isfinite(loss).all()):
         return (
             "The loss is not finite at the start, where all rows have one score. Scale the data "
             "down, or use a form that cannot overflow, as logaddexp(r, -r) is of log(2*cosh(r))."
         )
-    if known_true(data.run(_has_huge_rows)):
+    if known_true(data.run(huge_rows.occur)):
         return SWAMPED
     return "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
-
-
-def _has_huge_rows(rows: Rows) -> Array:
-    return huge_rows.has_huge_rows(rows, huge_rows.entry_limits(rows), rows.fold(_count_present))
-
-
-def _count_present(block: Block) -> Array:
-    return (block.weights > 0).sum()
 
 
 def newton_members(

@@ -61,6 +61,15 @@ def has_huge_rows(rows: Rows, limits: Array, count: Array) -> Array:
     return (huge > 0) & (huge <= namespace(huge).maximum(_LARGEST_SHARE * count, 1))
 
 
+def occur(rows: Rows) -> Array:
+    """`has_huge_rows`, for a caller that has neither the limits nor the count."""
+    return has_huge_rows(rows, entry_limits(rows), rows.fold(_count_present))
+
+
+def _count_present(block: Block) -> Array:
+    return (block.weights > 0).sum()
+
+
 def seem_to_swamp(rows: Rows, scaling: Scaling, sizes: Array) -> Array:
     """Whether a few huge rows make up nearly all of several scaled columns, of these norms."""
     limits = entry_limits(rows)
