@@ -16,6 +16,7 @@ from matcalc.regression.data.gate import Data, read_data, relative
 from matcalc.regression.data.parameters import read_penalty
 from matcalc.regression.data.tables import map_rows
 from matcalc.regression.drivers.rows import Rows
+from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.losses import SQUARED, Constants
 from matcalc.regression.numerics.moments import Moments, moments_of
 from matcalc.regression.numerics.quadratic import Quadratic, spans_constant
@@ -140,6 +141,9 @@ class LinearFit(SmoothFit, RegressionFit):
         leading = int(self.has_intercept)
         solver = LeastSquares(Quadratic(SQUARED, leading))
         rows = doubtful_rows(data, self._fitted.scaling, self._fitted.inverse_factor)
+        # Huge rows would cost the closed form half its digits.
+        if alpha is not None and self.rank >= self.rows and not data.run(huge_rows.occur):
+            return self._from_penalty(data, rows, power)
         for row in () if alpha is None and are_exact(data, rows, leading, self.rank) else rows:
             without = data.without([row]).fit(solver, alpha)[0]
             if alpha is None and without.rank < self.rank:
@@ -150,6 +154,27 @@ class LinearFit(SmoothFit, RegressionFit):
             slack = 1 / (1 + weight * without._variance(one, None)[0])
             total = total + (change / self._fitted.units()) ** 2 * slack ** (2 - power)
         return total
+
+    def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
+        """What these rows add where X could interpolate, so the penalty makes all the residuals.
+
+        For the weighted design A and the penalty's roots D, let U = AS and P = DS. Then the
+        residuals are pinv(U)' P'Dθ, and I − H is pinv(U)' P'P U'. Neither subtracts anything.
+        """
+        geometry, block = self._fitted, data.block if data.on_host else data.converted()
+        scaling, inverse, theta = jax.device_get(
+            (geometry.scaling, geometry.inverse_factor, geometry.theta)
+        )
+        weights = np.broadcast_to(_weights(data), len(block.X)) / scaling.weight_unit
+        present = np.flatnonzero(weights)
+        design = scaling.scaled(np.asarray(block.X)[present]) * weights[present, None] ** 0.5
+        rotated, chosen = design @ inverse, np.isin(present, rows)
+        roots = scaling.penalty_roots(float(self.alpha))[:, None]
+        penalised, rotated, undone = roots * inverse, rotated[chosen], np.linalg.pinv(rotated)
+        dual = penalised @ undone[:, chosen]
+        one_minus_leverage = (dual * (penalised @ rotated.T)).sum(axis=0)
+        squares = (dual.T @ (roots * theta)) ** 2 / one_minus_leverage[:, None] ** power
+        return squares.T @ (rotated @ geometry.factor(SQUARED, self._origin)[0].T) ** 2
 
     def _facts(self) -> tuple[str, dict[str, object]]:
         return "Ridge regression" if self.alpha else "Least squares", {

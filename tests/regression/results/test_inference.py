@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
 from sklearn import linear_model
 
 import matcalc as mc
 from matcalc.errors import InputError
+from matcalc.regression.data.gate import Data
 from matcalc.sklearn import GammaRegressor
 from tests.regression.exact import correlated, exact_fit, labelled, with_ones
 
@@ -130,3 +132,21 @@ def test_summary_swallows_no_argument():
     summary = fit.summary(X, Y, robust="HC1", groups=None)
     assert "clustered" not in str(summary)
     assert_allclose(summary.tables[0].columns["std err"], sm.OLS(Y, DESIGN).fit().HC1_se)
+
+
+@pytest.mark.parametrize(("kind", "power"), [("HC0", 0), ("HC2", 1), ("HC3", 2)])
+@pytest.mark.parametrize("alpha", [1e-5, 1e-12])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_ridge_is_not_fitted_again_for_each_row(kind, power, alpha, intercept, monkeypatch):
+    rng, weights = np.random.default_rng(2), np.r_[WEIGHTS[:20], 0]
+    wide, y, roots = rng.normal(size=(21, 50)) + 1, rng.normal(size=(21, 2)), weights[:20] ** 0.5
+    fit = mc.ridge(wide, y, alpha, intercept, weights)
+    monkeypatch.delattr(Data, "without")
+    # In the dual, on the space that the intercept leaves, I − H is alpha inv(AA' + alpha I).
+    space = null_space(roots[None]) if intercept else np.eye(20)
+    design = space.T @ (roots[:, None] * wide[:20])
+    inverse = np.linalg.inv(design @ design.T + alpha * np.eye(len(design)))
+    rest, influence = alpha * space @ inverse @ space.T, design.T @ inverse @ space.T
+    squares = (rest @ (roots[:, None] * y[:20])).T ** 2 / rest.diagonal() ** power
+    errors = fit.robust_stderr(wide, y, kind, weights=weights)[0]
+    assert_allclose(errors, np.sqrt(squares @ influence.T**2), rtol=1e-8)
