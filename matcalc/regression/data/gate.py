@@ -42,7 +42,7 @@ _LARGEST_LOSS = 0.01  # Of a column's standard deviation, to the rounding of its
 
 
 class Schema(NamedTuple):
-    """The columns that were fitted, which later data must match."""
+    """The columns that were fitted, which later data must match. Pickles hold its field names."""
 
     features: int
     targets: int

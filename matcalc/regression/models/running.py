@@ -32,7 +32,7 @@ _DEVICE_ROUNDING = 32  # Of a factorisation on a device, in units of its precisi
 
 
 class Seen(NamedTuple):
-    """All that is kept of some chunks."""
+    """All that is kept of some chunks. Pickles hold its field names."""
 
     schema: Schema
     dtype: str

@@ -8,7 +8,10 @@ from matcalc.regression.drivers.rows import Block, Rows
 
 
 class Moments(NamedTuple):
-    """The weighted mean of each column of X and of the targets, and the targets' deviation."""
+    """The weighted mean of each column of X and of the targets, and the targets' deviation.
+
+    Pickles hold its field names.
+    """
 
     weight: Array
     x_mean: Array

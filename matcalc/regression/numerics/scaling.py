@@ -23,7 +23,7 @@ class Scaling:
     """The centre and the unit of each column of [X y].
 
     A scaled design starts with `leading` columns: none, the intercept's ones, or for
-    discriminant analysis the indicator of each class.
+    discriminant analysis the indicator of each class. Pickles hold its field names.
     """
 
     count: Array  # Of the rows with a positive weight.

@@ -10,7 +10,7 @@ from matcalc.regression.numerics.scaling import Scaling, finite_scaling, merge_s
 
 
 class Triangle(NamedTuple):
-    """The R of the QR factorisation of a scaled table [A y]."""
+    """The R of the QR factorisation of a scaled table [A y]. Pickles hold its field names."""
 
     scaling: Scaling
     factor: Array

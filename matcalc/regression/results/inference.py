@@ -26,7 +26,10 @@ _SAME_SUM = 0.5  # A power of eps. Sums of the same terms in any order share hal
 
 
 class Geometry(NamedTuple):
-    """A scaled fit. Its covariance is deviation² S middle S', where None stands for I."""
+    """A scaled fit. Its covariance is deviation² S middle S', where None stands for I.
+
+    Pickles hold its field names.
+    """
 
     scaling: Scaling
     theta: Array
