@@ -21,7 +21,7 @@ class Family:
     title: str
     loss: RowLoss
     mean: Callable[[Array], Array] | None = None  # Of y, at a score eta.
-    least_loss: Callable[[Array], Array] | None = None  # That any score gives y.
+    saturated_loss: Callable[[Array], Array] | None = None  # That any score gives y.
     allows: Callable[[Array], Array] | None = None
     domain: str = ""
     dispersed: bool = False  # Whether the variance has a factor to estimate.
@@ -42,7 +42,7 @@ FAMILIES = {
         "Poisson regression",
         RowLoss(losses.poisson_loss),
         mean=_exp,
-        least_loss=lambda y: y - _x_log_x(y),
+        saturated_loss=lambda y: y - _x_log_x(y),
         allows=lambda y: y >= 0,
         domain="not be negative",
         frequencies=True,
@@ -51,7 +51,7 @@ FAMILIES = {
         "Gamma regression",
         RowLoss(losses.gamma_loss),
         mean=_exp,
-        least_loss=lambda y: 1 + namespace(y).log(y),
+        saturated_loss=lambda y: 1 + namespace(y).log(y),
         allows=lambda y: y > 0,
         domain="be positive, not zero or negative",
         dispersed=True,
@@ -62,7 +62,7 @@ FAMILIES = {
         "Binomial regression",
         RowLoss(losses.binomial_loss),
         mean=lambda eta: _exp(-namespace(eta).logaddexp(0, -eta)),
-        least_loss=lambda y: -_x_log_x(y) - _x_log_x(1 - y),
+        saturated_loss=lambda y: -_x_log_x(y) - _x_log_x(1 - y),
         allows=lambda y: (y >= 0) & (y <= 1),
         domain="be a proportion from 0 to 1",
     ),

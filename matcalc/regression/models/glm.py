@@ -223,17 +223,15 @@ def newton_members(
     alpha: Array | None,
     origin: Array | None,
     dispersion: Array | float = 1.0,
-    middle: Array | None = None,
+    meat: Array | None = None,
 ) -> dict[str, Any]:
-    """What all fits by Newton's method have. `middle` is that of a sandwich, for its errors."""
+    """What all fits by Newton's method have. `meat` is that of a sandwich, for its errors."""
     scaling, theta, parameters, inverse, _, totals, status = solution
     xp, weight = namespace(theta), totals.weight * scaling.weight_unit
     if isinstance(loss, CrossEntropy):
         parameters = parameters @ loss.contrasts.astype(theta.dtype)
-    variance = dispersion / scaling.weight_unit if middle is None else xp.ones_like(weight)
-    geometry = Geometry(
-        scaling, theta, inverse, middle, xp.sqrt(variance)[None], weight, totals.loss
-    )
+    variance = dispersion / scaling.weight_unit if meat is None else xp.ones_like(weight)
+    geometry = Geometry(scaling, theta, inverse, meat, xp.sqrt(variance)[None], weight, totals.loss)
     return {
         **coefficients(parameters, scaling.leading, status.converged, origin),
         **geometry.errors(loss, origin),
@@ -259,11 +257,11 @@ class _GLM:
         solution = self.model.solve(rows, alpha, constants)
         scaling, theta, _, inverse, _, totals, status = solution
         xp, loss = namespace(theta), totals.loss[0] * scaling.weight_unit
-        deviance = dispersion = middle = None
-        if self.family.least_loss is None:
-            middle = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).middle[0]
+        deviance = dispersion = meat = None
+        if self.family.saturated_loss is None:
+            meat = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).meat[0]
         else:
-            deviance = 2 * (loss - rows.without_design().fold(self._least_loss))
+            deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
             spare = spare_weight(
                 totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
             )
@@ -271,7 +269,7 @@ class _GLM:
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion
         fit = GLMFit(
-            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, middle),
+            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, meat),
             loss=loss,
             deviance=deviance,
             dispersion=dispersion,
@@ -281,6 +279,6 @@ class _GLM:
         )
         return fit, status
 
-    def _least_loss(self, block: Block) -> Array:
-        assert self.family.least_loss is not None
-        return weighted(block.weights, self.family.least_loss(block.response)[:, None]).sum()
+    def _saturated_loss(self, block: Block) -> Array:
+        assert self.family.saturated_loss is not None
+        return weighted(block.weights, self.family.saturated_loss(block.response)[:, None]).sum()

@@ -20,7 +20,7 @@ from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.losses import SQUARED, Constants
 from matcalc.regression.numerics.moments import Moments, moments_of
 from matcalc.regression.numerics.quadratic import Quadratic, spans_constant
-from matcalc.regression.numerics.sandwich import Sandwich, is_doubtful
+from matcalc.regression.numerics.sandwich import Sandwich, is_high_leverage
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Solution, Status
 from matcalc.regression.results.distributions import quantile
@@ -93,7 +93,7 @@ class LinearFit(SmoothFit, RegressionFit):
         level, data = read_fraction(level, "level", ends=False), self._read_rows(X, weights)
 
         def of_one(fit: LinearFit) -> tuple[Array, Array]:
-            variance = fit._variance(data, fit._fitted.middle)
+            variance = fit._variance(data, fit._fitted.meat)
             predicted = fit._like_y(fit._over(Fit._linear, data.block.X))
             variance = variance + (1 / _weights(data) if new else 0)
             margin = namespace(variance).outer(variance**0.5, fit.residual_std)
@@ -119,8 +119,8 @@ class LinearFit(SmoothFit, RegressionFit):
     def _read_rows(self, X: ArrayLike, weights: ArrayLike | None) -> Data:
         return self._read(X, None, weights, labelled=True, may_be_empty=True)
 
-    def _variance(self, data: Data, middle: Array | None) -> Array:
-        parts = self._fitted.scaling, self._fitted.inverse_factor, middle
+    def _variance(self, data: Data, meat: Array | None) -> Array:
+        parts = self._fitted.scaling, self._fitted.inverse_factor, meat
         parts = parts if data.on_host else to_device(parts, None)
         return self._over(lambda _, X: row_variances(*parts, X), data.block.X)
 
@@ -151,8 +151,8 @@ class LinearFit(SmoothFit, RegressionFit):
             change = self._joined(self.intercept - without.intercept, self.coef - without.coef)
             weight = 1.0 if data.block.weights is None else data.block.weights[row]
             one = data.holding(X=data.block.X[row : row + 1])
-            slack = 1 / (1 + weight * without._variance(one, None)[0])
-            total = total + (change / self._fitted.units()) ** 2 * slack ** (2 - power)
+            one_minus_leverage = 1 / (1 + weight * without._variance(one, None)[0])
+            total = total + (change / self._fitted.units()) ** 2 * one_minus_leverage ** (2 - power)
         return total
 
     def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
@@ -195,9 +195,9 @@ def _weights(data: Data) -> Array | float:
     )
 
 
-def row_variances(scaling: Scaling, inverse: Array, middle: Array | None, X: Array) -> Array:
+def row_variances(scaling: Scaling, inverse: Array, meat: Array | None, X: Array) -> Array:
     """The variance of the fitted value at each row, for a unit variance of y."""
-    return variances(scaling.scaled(X) @ inverse, middle) / scaling.weight_unit
+    return variances(scaling.scaled(X) @ inverse, meat) / scaling.weight_unit
 
 
 def doubtful_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
@@ -205,7 +205,7 @@ def doubtful_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
     design = data.block.X if data.on_host else namespace(inverse).asarray(data.converted().X)
     with np.errstate(all="ignore"):
         leverage = map_rows(partial(row_variances, scaling, inverse, None), design) * _weights(data)
-    return np.flatnonzero(np.asarray(is_doubtful(1 - leverage)))
+    return np.flatnonzero(np.asarray(is_high_leverage(1 - leverage)))
 
 
 def are_exact(data: Data, rows: np.ndarray, leading: int, rank: Array) -> bool:

@@ -20,8 +20,8 @@ from matcalc.regression.models.least_squares import are_exact, doubtful_rows
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.reduction import reduce_rows
-from matcalc.regression.numerics.sandwich import is_doubtful, is_rounding
-from matcalc.regression.numerics.scaling import Scaling
+from matcalc.regression.numerics.sandwich import is_high_leverage, is_rounding
+from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 from matcalc.regression.numerics.spectrum import Spectrum, spectrum_of
 from matcalc.regression.results.fit import (
     PathFit,
@@ -132,8 +132,9 @@ class _Solver:
         scaling, spectrum = reduction.scaling, spectrum_of(reduction)
         xp, values = namespace(spectrum.basis), spectrum.values / scaling.weight_unit**0.5
         alphas = _spanning(values) if alphas is None else alphas
-        # Beyond 1/eps⁴ any stiffness holds its z at zero, and might overflow.
-        stiffness = xp.minimum((xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -4)
+        stiffness = xp.minimum(
+            (xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -STIFFEST
+        )
         kept = 1 / (1 + stiffness)
         arguments = scaling, spectrum, stiffness * kept, huge_rows.entry_limits(rows)
         squares, doubtful = rows.fold(_leave_one_out, *arguments)
@@ -189,13 +190,13 @@ def _leave_one_out(
     # Both are their least-squares value plus what the penalty adds, so neither cancels. A row
     # that least squares fits exactly has none of the first, but a huge row only seems to be one.
     squares = rotated * rotated
-    slack = 1 - squares.sum(axis=1, keepdims=True)
-    doubtful, exact = is_doubtful(slack), is_rounding(slack)
-    slack = xp.where(exact, 0, slack) + squares @ removed
+    one_minus_leverage = 1 - squares.sum(axis=1, keepdims=True)
+    doubtful, exact = is_high_leverage(one_minus_leverage), is_rounding(one_minus_leverage)
+    one_minus_leverage = xp.where(exact, 0, one_minus_leverage) + squares @ removed
     residuals = xp.where(exact, 0, targets - rotated @ spectrum.targets)
 
     def for_target(residual: Array, z: Array) -> Array:
-        ratios = (residual[:, None] + rotated @ (removed * z[:, None])) / slack
+        ratios = (residual[:, None] + rotated @ (removed * z[:, None])) / one_minus_leverage
         if not known_false(doubtful.any()):
             unknown = xp.any(exact[:, 0] & huge_rows.is_huge(block, limits))
             rest = xp.where(unknown, np.nan, xp.where(doubtful, ratios**2, 0).sum(axis=0))

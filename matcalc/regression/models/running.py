@@ -137,7 +137,7 @@ class RunningLeastSquares:
                 huge = huge + dwarfing
             whole = reduce(merge, huge, ordinary)
             reduction = from_triangle(whole, penalty, seen.resolution)
-            if huge and huge_rows.is_doubtful(reduction):
+            if huge and huge_rows.is_ill_conditioned(reduction):
                 reduction = huge_rows.rescued(
                     reduction, ordinary, reduce(merge, huge), penalty, True
                 )

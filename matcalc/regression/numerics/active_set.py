@@ -19,6 +19,8 @@ from matcalc.regression.numerics import kernels
 _FEWEST_ADMITTED = 8
 _FEWEST_SCREENED = 128
 _SLACK = 16  # Rounding errors allowed in the test of optimality.
+# A power of eps. A pivot that keeps half its digits gives a step that the next one can correct.
+_TRUSTED_PIVOT = 0.5
 
 
 class Solved(NamedTuple):
@@ -96,8 +98,7 @@ def _solve(gram: Array, columns: Callable[[], Array], diagonal: Array, vector: A
     """Solve (gram + diagonal) x = vector. QR of the `columns` sees what squaring rounds away."""
     xp = namespace(gram)
     triangle = cholesky(gram + xp.diag(diagonal))
-    # A pivot that has lost under half its digits gives a step that the next one can correct.
-    trusted = (triangle.diagonal() ** 2 > epsilon(gram) ** 0.5 * gram.diagonal()).all()
+    trusted = (triangle.diagonal() ** 2 > epsilon(gram) ** _TRUSTED_PIVOT * gram.diagonal()).all()
 
     def by_qr() -> Array:
         return triangularise(xp.concatenate([columns(), xp.diag(xp.sqrt(diagonal))]))

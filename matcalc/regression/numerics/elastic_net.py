@@ -16,7 +16,7 @@ from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved, solve_exactly
 from matcalc.regression.numerics.proximal import shrink_length, solve_by_descent
 from matcalc.regression.numerics.reduction import reduce_rows
-from matcalc.regression.numerics.scaling import Scaling, finite_scaling
+from matcalc.regression.numerics.scaling import STIFFEST, Scaling, finite_scaling
 from matcalc.regression.numerics.spectrum import spectrum_of
 
 _DEFAULT_PENALTIES = 100
@@ -83,8 +83,8 @@ class Lasso:
         return _path(scaling, wanted, xp.concatenate([constants, slopes]), found, swamped)
 
     def _weights(self, scaling: Scaling, alpha: Array, y_unit: Array) -> tuple[Array, Array | None]:
-        """The weights of |θ| and of θ²/2. Beyond 1/eps⁴ any holds θ at zero, and might overflow."""
-        xp, ceiling = namespace(scaling.unit), epsilon(scaling.unit) ** -4
+        """The weights of |θ| and of θ²/2. Neither exceeds what already holds θ at zero."""
+        xp, ceiling = namespace(scaling.unit), epsilon(scaling.unit) ** -STIFFEST
         scaled = alpha * scaling.mass / scaling.x_unit
         l1 = xp.minimum(self.l1_ratio * scaled / y_unit, ceiling)
         if self.l1_ratio == 1:

@@ -22,10 +22,14 @@ from matcalc.regression.numerics.triangles import Triangle
 _ROWS_SAMPLED = 128
 _LARGEST_SHARE = 0.25  # Of the rows. More than that are not outliers, but the data's own range.
 
+# Shares of the digits, and so powers of eps.
+_HUGE = 1 / 3  # That a huge entry takes from the others of its column, when they are centred.
+_TRUSTED = 0.5  # That a pivot must keep, since one step of refinement then restores the rest.
+
 
 def huge_ratio(array: Array) -> float:
     """The multiple of a typical entry from which one is huge: it takes a third of the digits."""
-    return epsilon(array) ** (-1 / 3)
+    return epsilon(array) ** -_HUGE
 
 
 def entry_limits(rows: Rows) -> Array:
@@ -83,9 +87,9 @@ def is_blurred(plain: Reduction) -> Array:
     return ~(plain.condition * epsilon(plain.theta) < 1 / huge_ratio(plain.theta))
 
 
-def is_doubtful(plain: Reduction) -> Array:
+def is_ill_conditioned(plain: Reduction) -> Array:
     """Whether a reduction has lost half its digits or a direction, as huge rows would make it."""
-    ill_conditioned = ~(plain.condition < epsilon(plain.theta) ** -0.5)
+    ill_conditioned = ~(plain.condition < epsilon(plain.theta) ** -_TRUSTED)
     return ill_conditioned | (plain.rank < plain.scaling.parameters)
 
 
@@ -98,7 +102,7 @@ def rescued(
     """
     size, eps = plain.scaling.parameters, epsilon(plain.theta)
     design = ordinary.factor[:size, :size]
-    seen = (abs(design.diagonal()) > eps**0.5 * norms(design)[: len(design)]).sum()
+    seen = (abs(design.diagonal()) > eps**_TRUSTED * norms(design)[: len(design)]).sum()
     # The ordinary rows by themselves have more directions, or far more digits in them.
     blurred = is_blurred(plain) & (seen >= plain.rank)
     plain = plain._replace(swamped=(seen > plain.rank) | blurred)

@@ -27,6 +27,8 @@ Constants: TypeAlias = dict[str, Array]
 # How far to look along a direction, as multiples of a row's own size. The first is where exp
 # does not yet overflow, and the last is beyond any kink.
 _HORIZONS = (1.0, 2.0**5, 2.0**30)
+# A power of eps. A typed loss may cancel terms far larger than itself, so allow it half the digits.
+_VISIBLE_RISE = 0.5
 
 
 class Loss(ABC):
@@ -88,7 +90,9 @@ class RowLoss(Loss):
         ahead = eta + xp.sign(change) * size * xp.asarray(_HORIZONS, eta.dtype)
         rise = self.evaluate("value", ahead, y, constants) - here
         # A NaN nearby is the edge of the loss's domain. One far off is only an overflow.
-        risen = (rise > np.finfo(eta.dtype).eps ** 0.5 * size).any(axis=1) | xp.isnan(rise[:, 0])
+        risen = (rise > np.finfo(eta.dtype).eps ** _VISIBLE_RISE * size).any(axis=1) | xp.isnan(
+            rise[:, 0]
+        )
         return risen & (xp.abs(change) > rounding)[:, 0]
 
 
@@ -193,7 +197,7 @@ class Derivatives:
         weights = block.weights / scaling.weight_unit
         design, eta, y = scores(block, scaling, z, basis)
         values, slopes = self.loss.terms(eta, y, constants)
-        values, pulls = weighted(weights, values), weighted(weights, slopes)
+        values, weighted_slopes = weighted(weights, values), weighted(weights, slopes)
         curved, curvature = None, 0 * weights[0]
         if self.curved:
             curved, curvature = self.loss.hessian(design, weights, eta, y, constants)
@@ -207,4 +211,4 @@ class Derivatives:
             squares,
             curvature,
         )
-        return design.T @ pulls, curved, totals
+        return design.T @ weighted_slopes, curved, totals

@@ -23,6 +23,7 @@ from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 # Gradient descent stops within this range of relative distances from the minimum, as powers of
 # eps: between three quarters of the digits, and six of them in float64.
 _NEAREST, _FARTHEST = 0.75, 0.4
+_GRAM_ERROR = 0.5  # A power of eps. A Gram matrix is used only while it keeps half the digits.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def spans_constant(solution: Solution, moments: Moments) -> Array:
     if curvature is not None:  # Undo the penalty's shrinking.
         damping = ROUNDINGS * eps * curvature.diagonal() + (curvature.diagonal() == 0)
         weighed = xp.linalg.solve(curvature + xp.diag(damping), means)
-    return abs(1 - means @ weighed * scaling.mass) <= eps**0.5  # A Gram matrix's share of digits.
+    return abs(1 - means @ weighed * scaling.mass) <= eps**_GRAM_ERROR
 
 
 @jax.tree_util.register_dataclass

@@ -13,6 +13,11 @@ from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics.losses import Constants, Loss, scores
 from matcalc.regression.numerics.scaling import Scaling
 
+# Tolerances, as powers of eps.
+_FLAT = 1 / 3  # Of the largest curvature. One below it has lost a third of its digits.
+_NOISE = 0.5  # Of a direction's largest entry. Newton's method stops at steps of this size.
+_DIRECTION_ERROR = 1 - _FLAT  # An eigenvector's error is eps over the gap to the other curvatures.
+
 
 def receding_direction(
     rows: Rows,
@@ -30,12 +35,12 @@ def receding_direction(
     (x, _, _, _, hessian, _), step = search.point, search.move.step
     xp, eps = namespace(basis), epsilon(basis)
     values, vectors = xp.linalg.eigh(xp.where(xp.isfinite(hessian), hessian, 0))
-    flat = vectors * (values < eps ** (1 / 3) * values[-1])  # It has lost a third of its digits.
+    flat = vectors * (values < eps**_FLAT * values[-1])
     level = flat @ (x @ flat)
     candidates = xp.stack([level, -level, step, x]).reshape(4, basis.shape[1], -1)
     directions = free[:, None] * (basis @ candidates)
     # Entries that are mere noise would make rows rise that the direction leaves alone.
-    chief = abs(directions) > eps**0.5 * abs(directions).max(axis=(1, 2), keepdims=True)
+    chief = abs(directions) > eps**_NOISE * abs(directions).max(axis=(1, 2), keepdims=True)
     directions = xp.moveaxis(xp.concatenate([directions * chief, directions]), 0, -1)
     theta = basis @ x.reshape(basis.shape[1], -1)
     moved, risen = rows.fold(_Recedes(loss), scaling, theta, directions, constants)
@@ -56,10 +61,9 @@ class _Recedes:
         (design, eta, y), present = scores(block, scaling, theta), block.weights > 0
 
         def count(direction: Array) -> tuple[Array, Array]:
-            # A row is judged by the error in its own terms, so no huge row excuses another. The
-            # direction is good to two thirds of the digits.
+            # A row is judged by the error in its own terms, so no huge row excuses another.
             size = namespace(design).abs(design) @ peak(direction, axis=1)[:, None]
-            change, rounding = design @ direction, epsilon(design) ** (2 / 3) * 2 * size
+            change, rounding = design @ direction, epsilon(design) ** _DIRECTION_ERROR * 2 * size
             rises = self.loss.rises(eta, y, constants, change, rounding)
             return ((abs(change) > rounding).any(axis=1) & present).sum(), (rises & present).sum()
 

@@ -52,7 +52,7 @@ def reduce_rows(
         plain = from_triangle(triangle_of(rows, leading), alpha, rows.resolution)
         if rows.rescues:
             rescue = partial(_rescued, rows, plain, alpha, graded)
-            return when(huge_rows.is_doubtful(plain), rescue, plain)
+            return when(huge_rows.is_ill_conditioned(plain), rescue, plain)
         lost = huge_rows.is_blurred(plain) | (plain.rank < plain.scaling.parameters)
         sizes = norms(plain.design)[leading:]
         suspect = partial(huge_rows.seem_to_swamp, rows, plain.scaling, sizes)

@@ -22,6 +22,8 @@ from matcalc.regression.numerics.scaling import Scaling
 
 _MOST_PASSES = 12
 _SPARE_BITS = 10
+# A power of eps. With half as many digits again, even a small coefficient rounds correctly.
+_EXACT_GOAL = 1.5
 
 
 class Refined(NamedTuple):
@@ -91,8 +93,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> Refined:
     exactly = rows.fits * rows.count * rows.features <= SMALL
     scaling, inverse, theta = reduction.scaling, reduction.inverse_factor, reduction.theta
     xp, eps = namespace(theta), epsilon(theta)
-    # Half as many digits again as are kept, so that even a small coefficient rounds correctly.
-    goal = eps**1.5 / reduction.condition if exactly else eps
+    goal = eps**_EXACT_GOAL / reduction.condition if exactly else eps
     size = xp.sqrt(norms(reduction.coordinates) ** 2 + reduction.residual)
     size = xp.where(size > 0, size, 1)
 

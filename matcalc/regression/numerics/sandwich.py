@@ -1,4 +1,4 @@
-"""The middle of the sandwich: the scatter of the rows' gradients, or of the clusters'.
+"""The meat of the sandwich: the scatter of the rows' gradients, or of the clusters'.
 
 With SS' the inverse Hessian, the robust covariance is S (Σ uu') S' for u = S'(gradient of a row).
 """
@@ -15,21 +15,25 @@ from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.losses import Constants, Loss, RowLoss, scores, weighted
 from matcalc.regression.numerics.scaling import Scaling
 
+# A power of eps: the relative error of a leverage or a score, in a design whose conditioning
+# costs up to a quarter of the digits.
+_FITTED_ERROR = 0.75
 
-def is_doubtful(slack: Array) -> Array:
+
+def is_high_leverage(one_minus_leverage: Array) -> Array:
     """Whether 1 − leverage is so small that the subtraction has lost a third of its digits."""
-    return slack < 1 / huge_rows.huge_ratio(slack)
+    return one_minus_leverage < 1 / huge_rows.huge_ratio(one_minus_leverage)
 
 
-def is_rounding(slack: Array) -> Array:
+def is_rounding(one_minus_leverage: Array) -> Array:
     """Whether 1 − leverage is no more than its error, in a design that may cost a few digits."""
-    return slack < epsilon(slack) ** 0.75
+    return one_minus_leverage < epsilon(one_minus_leverage) ** _FITTED_ERROR
 
 
 class Scatter(NamedTuple):
     """Σ uu' for each target, and the sums that tell whether these rows were the fitted ones."""
 
-    middle: Array
+    meat: Array
     clusters: Array  # How many rows each has; and after `Sandwich`, how many have any.
     rows: Array
     weight: Array
@@ -58,8 +62,8 @@ class Sandwich:
     ) -> Scatter:
         limits = huge_rows.entry_limits(rows) if self.power and not self.refits else None
         found = rows.fold(self._summarise, scaling, theta, inverse, constants, limits)
-        middle = found.middle.mT @ found.middle if self.clusters else found.middle
-        return found._replace(middle=middle, clusters=(found.clusters > 0).sum())
+        meat = found.meat.mT @ found.meat if self.clusters else found.meat
+        return found._replace(meat=meat, clusters=(found.clusters > 0).sum())
 
     def _summarise(
         self,
@@ -73,38 +77,46 @@ class Sandwich:
         xp, weights = namespace(block.X), block.weights / scaling.weight_unit
         design, eta, y = scores(block, scaling, theta)
         values, slopes = self.loss.terms(eta, y, constants)
-        pulls, present = weighted(weights, slopes), weights > 0
+        weighted_slopes, present = weighted(weights, slopes), weights > 0
         # An error e in eta moves a loss by |slope| e, and near a perfect fit by e² as well.
         terms = xp.abs(design) @ xp.abs(theta) + xp.abs(eta)
-        rounding = weighted(weights, terms * (abs(slopes) + epsilon(eta) ** 0.75 * terms)).sum()
+        rounding = weighted(
+            weights, terms * (abs(slopes) + epsilon(eta) ** _FITTED_ERROR * terms)
+        ).sum()
         rotated = design @ inverse.reshape(design.shape[1], -1)
         rotated = xp.where(present[:, None], rotated, 0)
         copies = xp.where(present, block.weights, 1) if self.frequencies else xp.ones_like(weights)
         doubtful = xp.zeros_like(present)
         if isinstance(self.loss, RowLoss) and (self.power or self.refits):
             curvatures = weighted(weights, self.loss.evaluate("curvature", eta, y, constants))[:, 0]
-            slack = 1 - curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(copies, 1)
-            doubtful = is_doubtful(slack)
+            one_minus_leverage = 1 - curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(
+                copies, 1
+            )
+            doubtful = is_high_leverage(one_minus_leverage)
             # A row of leverage 1 is fitted exactly, and tells nothing of its variance. But a huge
             # row only seems to be.
             unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
-            left_out = doubtful if self.refits else is_rounding(slack)
-            gain = xp.where(left_out, unknown, xp.where(left_out, 1, slack) ** (-self.power / 2))
-            pulls = pulls * gain[:, None].astype(pulls.dtype)
+            left_out = doubtful if self.refits else is_rounding(one_minus_leverage)
+            gain = xp.where(
+                left_out, unknown, xp.where(left_out, 1, one_minus_leverage) ** (-self.power / 2)
+            )
+            weighted_slopes = weighted_slopes * gain[:, None].astype(weighted_slopes.dtype)
 
         # The gradients by target, row and coordinate. The scores of softmax are one target.
         shape = len(design), self.loss.width, -1
-        gradients = xp.einsum("nst,nsc->tnc", pulls.reshape(shape), rotated.reshape(shape))
+        gradients = xp.einsum(
+            "nst,nsc->tnc", weighted_slopes.reshape(shape), rotated.reshape(shape)
+        )
         if self.clusters:
-            middle = _cluster_sums(gradients.swapaxes(0, 1), block.groups, self.clusters).swapaxes(
+            meat = _cluster_sums(gradients.swapaxes(0, 1), block.groups, self.clusters).swapaxes(
                 0, 1
             )
             members = _cluster_sums(present * xp.ones_like(weights), block.groups, self.clusters)
         else:
-            middle, members = (gradients.mT / copies) @ gradients, weights[:0]
+            meat, members = (gradients.mT / copies) @ gradients, weights[:0]
         losses = weighted(weights, values).sum(axis=0)
         return Scatter(
-            middle, members, present.sum(), weights.sum(), losses, rounding, doubtful.sum()
+            meat, members, present.sum(), weights.sum(), losses, rounding, doubtful.sum()
         )
 
 

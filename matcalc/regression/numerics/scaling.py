@@ -15,6 +15,9 @@ from matcalc.optimize.control import known_false
 from matcalc.regression.drivers.rows import Block, Rows
 
 _LARGEST_EXPONENT_DEFERRED = 40  # A block's sum of squares then fits even float32.
+# A power of 1/eps. A penalty this many times a column's sum of squares holds its coefficient at
+# zero to all digits, and a heavier one might overflow.
+STIFFEST = 4
 
 
 @jax.tree_util.register_dataclass
@@ -150,8 +153,7 @@ class Scaling:
         if alpha is None:
             return self
         xp = namespace(self.unit, alpha)
-        # A penalty 1/eps² times the column already holds its coefficient at zero to all digits.
-        least = xp.sqrt(alpha / self.weight_unit) * epsilon(self.unit) ** 2
+        least = xp.sqrt(alpha / self.weight_unit) * epsilon(self.unit) ** (STIFFEST // 2)
         x_unit = _power_of_two(xp.maximum(self.x_unit, least))
         return replace(self, unit=xp.concatenate([x_unit, self.y_unit]))
 

@@ -26,7 +26,7 @@ _SAME_SUM = 0.5  # A power of eps. Sums of the same terms in any order share hal
 
 
 class Geometry(NamedTuple):
-    """A scaled fit. Its covariance is deviation² S middle S', where None stands for I.
+    """A scaled fit. Its covariance is deviation² S meat S', where None stands for I.
 
     Pickles hold its field names.
     """
@@ -34,7 +34,7 @@ class Geometry(NamedTuple):
     scaling: Scaling
     theta: Array
     inverse_factor: Array  # S
-    middle: Any
+    meat: Any
     deviation: Array  # For each target.
     weight: Array  # Σ w and Σ w loss, by which the rows are known again.
     loss: Array
@@ -55,14 +55,14 @@ class Geometry(NamedTuple):
 
     def errors(self, loss: Loss, origin: Array | None) -> dict[str, Any]:
         """The standard errors, as members of a fit."""
-        errors = variances(self.factor(loss, origin), self.middle) ** 0.5 * self.deviation[:, None]
+        errors = variances(self.factor(loss, origin), self.meat) ** 0.5 * self.deviation[:, None]
         intercept, slopes = split_parameters((errors * self.units()).T, self.scaling.leading)
         return {"stderr": slopes, "intercept_stderr": intercept}
 
 
-def variances(rows: Array, middle: Array | None) -> Array:
-    """The diagonal of rows @ middle @ rows.T, where None stands for the identity."""
-    return abs(((rows if middle is None else rows @ middle) * rows).sum(axis=-1))
+def variances(rows: Array, meat: Array | None) -> Array:
+    """The diagonal of rows @ meat @ rows.T, where None stands for the identity."""
+    return abs(((rows if meat is None else rows @ meat) * rows).sum(axis=-1))
 
 
 def spare_weight(weight: Array, parameters: Array) -> Array:
@@ -135,7 +135,7 @@ class SmoothFit(Fit):
             factor = geometry.factor(fit._sandwich()[0].loss, fit._origin)
             scaled = factor * (geometry.deviation[:, None] * geometry.units())[..., None]
             scaled = scaled if len(geometry.deviation) > 1 else scaled.reshape(-1, factor.shape[-1])
-            left = scaled if geometry.middle is None else scaled @ geometry.middle
+            left = scaled if geometry.meat is None else scaled @ geometry.meat
             return fit._rounded(left @ scaled.mT)
 
         return self._each(of_one)
@@ -195,10 +195,10 @@ class SmoothFit(Fit):
         found = data.run(
             sandwich, geometry.scaling, geometry.theta, geometry.inverse_factor, constants
         )
-        xp, same = namespace(found.middle), self._require_fitted(found, epsilon(self.coef))
+        xp, same = namespace(found.meat), self._require_fitted(found, epsilon(self.coef))
         if clusters and known_false(found.clusters > 1):
             raise InputError("groups has only one cluster, and needs at least two.")
-        spread = variances(geometry.factor(sandwich.loss, self._origin), found.middle)
+        spread = variances(geometry.factor(sandwich.loss, self._origin), found.meat)
         if refit is not None and found.doubtful:
             spread = spread + refit(data, _POWERS[kind])
         if kind == "HC1":
@@ -226,13 +226,13 @@ class SmoothFit(Fit):
     def _require_fitted(self, found: Scatter, eps: float) -> Array:
         """Whether these are the rows that were fitted. If they are known not to be, refuse them."""
         geometry, eps = self._fitted, max(eps, epsilon(found.loss))
-        slack = eps**_SAME_SUM * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
+        allowed = eps**_SAME_SUM * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
         weight = found.weight * geometry.scaling.weight_unit
         checks = {
             "another number of rows of positive weight": found.rows == self.rows,
             "another total weight": abs(weight - geometry.weight)
             <= eps**_SAME_SUM * geometry.weight,
-            "another loss": (abs(found.loss - geometry.loss) <= slack).all(),
+            "another loss": (abs(found.loss - geometry.loss) <= allowed).all(),
         }
         for difference, holds in checks.items():
             if known_false(holds):
