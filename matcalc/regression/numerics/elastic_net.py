@@ -149,7 +149,11 @@ def _moments(block: Block, scaling: Scaling) -> tuple[Array, Array]:
 
 
 def _centred(rows: Rows, leading: int) -> tuple[Scaling, Array, Array, Flag]:
-    """A scaling, the means of [X y] in it, few rows as good as the centred, and if they are not."""
+    """The scaling, the scaled means of [X y], a small table, and whether huge rows swamp it.
+
+    The table has the Gram matrix of the centred [X y]. It is a triangular factor for tall data,
+    and the rows themselves for wide data.
+    """
     if rows.count >= leading + rows.features:
         found = reduce_rows(rows, leading, graded=False)
         factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)

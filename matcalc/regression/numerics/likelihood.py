@@ -46,8 +46,9 @@ _SAMPLED_PER_PARAMETER = 20
 _SHORT_STEP = 0.5  # So the coefficients have all their digits.
 _SHORT_STEP_LARGE = 0.42  # Seven digits of the errors, as for least squares. It saves a pass.
 _NOISY_STEP = 0.2  # Three digits, along a direction so flat that rounding allows no more.
-# A round ends when the curvature along the step has fallen to this share of its start. The first
-# is patient, since a recession check costs a pass; what remains still gives the step six digits.
+# A round ends once the curvature along the step has fallen to this share of its value at the
+# round's start. Ending costs a pass over the rows, to test for a direction with no minimum. So the
+# first round goes on for as long as the step has six digits in float64, and later ones end sooner.
 _FIRST_COLLAPSE, _LATER_COLLAPSE = 0.57, 0.2
 _WHITENING_FLOOR = 0.75  # A curvature below this has too few digits to set a unit by.
 
@@ -143,15 +144,15 @@ class _Problem:
         xp, (size, width) = namespace(z), z.shape
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
         first = _Round(
-            xp.eye(size, dtype=z.dtype),
-            z,
-            xp.eye(size * width, dtype=z.dtype),
-            Totals(zero, nothing, nothing[None], nothing, nothing, nothing),
-            np.False_,
-            np.True_,
-            xp.zeros((len(self.reduction.inverse_factor), width), z.dtype),
-            zero,
-            zero,
+            turn=xp.eye(size, dtype=z.dtype),
+            z=z,
+            hessian=xp.eye(size * width, dtype=z.dtype),
+            totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing),
+            converged=np.False_,
+            hopeful=np.True_,
+            receding=xp.zeros((len(self.reduction.inverse_factor), width), z.dtype),
+            iterations=zero,
+            rounds=zero,
         )
 
         def unfinished(state: _Round) -> Array:
@@ -173,7 +174,8 @@ class _Problem:
         search = newton(objective.evaluate, partial(objective.examine, undo, floor), first, steps)
 
         point, move = search[:2]
-        # A curvature that vanished in one leap, with the slope, was never seen to collapse.
+        # One long step can make the slope and the curvature both underflow, as on exp(−eta). That
+        # passes for a minimum, so a nearly singular Hessian also calls for the test of recession.
         vanished = ~(cholesky(point.hessian).diagonal().min() ** 2 > typical)
         receding = when(
             (~move.certified | later | vanished) & xp.isfinite(point.value),
@@ -181,15 +183,17 @@ class _Problem:
             state.receding,
         )
         return _Round(
-            objective.turn,
-            xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
-            point.hessian,
-            point.extra,
-            move.certified & ~receding.any(),
-            xp.isfinite(point.hessian).all() & ~receding.any() & (~later | (search.iterations > 0)),
-            receding,
-            state.iterations + search.iterations,
-            state.rounds + 1,
+            turn=objective.turn,
+            z=xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
+            hessian=point.hessian,
+            totals=point.extra,
+            converged=move.certified & ~receding.any(),
+            hopeful=xp.isfinite(point.hessian).all()
+            & ~receding.any()
+            & (~later | (search.iterations > 0)),
+            receding=receding,
+            iterations=state.iterations + search.iterations,
+            rounds=state.rounds + 1,
         )
 
     def solution(self, found: _Round) -> Solution:

@@ -93,8 +93,8 @@ class Sandwich:
                 copies, 1
             )
             doubtful = is_high_leverage(one_minus_leverage)
-            # A row of leverage 1 is fitted exactly, and tells nothing of its variance. But a huge
-            # row only seems to be.
+            # A row of leverage 1, such as a dummy's only row, has no residual and adds zero. The
+            # leverage of a huge row may merely round to 1, so what it adds is unknown: NaN.
             unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
             left_out = doubtful if self.refits else is_rounding(one_minus_leverage)
             gain = xp.where(

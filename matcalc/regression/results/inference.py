@@ -36,8 +36,8 @@ class Geometry(NamedTuple):
     inverse_factor: Array  # S
     meat: Any
     deviation: Array  # For each target.
-    weight: Array  # Σ w and Σ w loss, by which the rows are known again.
-    loss: Array
+    weight: Array  # Σ w. Robust errors compare it and `loss` with those of the rows passed.
+    loss: Array  # Σ w loss, in scaled units.
 
     def factor(self, loss: Loss, origin: Array | None) -> Array:
         """S for the columns before centring, indexed by class, parameter and coordinate."""
