@@ -179,7 +179,7 @@ def require_variation(
     if is_jax(values) or values.dtype == dtype:
         return
     if is_traced(present):  # Any row may be present, unless it holds NaN.
-        present = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        present = np.asarray(np.isfinite(values).reshape(len(values), -1).all(axis=1))
     kept = values if present is None else values[np.asarray(present)]
     if not len(kept):
         return

@@ -89,10 +89,9 @@ class RowLoss(Loss):
         size = 1 + xp.abs(eta) + xp.abs(y)
         ahead = eta + xp.sign(change) * size * xp.asarray(_HORIZONS, eta.dtype)
         rise = self.evaluate("value", ahead, y, constants) - here
+        visible = np.finfo(eta.dtype).eps ** _VISIBLE_RISE * size
         # A NaN nearby is the edge of the loss's domain. One far off is only an overflow.
-        risen = (rise > np.finfo(eta.dtype).eps ** _VISIBLE_RISE * size).any(axis=1) | xp.isnan(
-            rise[:, 0]
-        )
+        risen = (rise > visible).any(axis=1) | xp.isnan(rise[:, 0])
         return risen & (xp.abs(change) > rounding)[:, 0]
 
 

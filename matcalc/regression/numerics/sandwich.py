@@ -80,26 +80,23 @@ class Sandwich:
         weighted_slopes, present = weighted(weights, slopes), weights > 0
         # An error e in eta moves a loss by |slope| e, and near a perfect fit by e² as well.
         terms = xp.abs(design) @ xp.abs(theta) + xp.abs(eta)
-        rounding = weighted(
-            weights, terms * (abs(slopes) + epsilon(eta) ** _FITTED_ERROR * terms)
-        ).sum()
+        error = epsilon(eta) ** _FITTED_ERROR * terms
+        rounding = weighted(weights, terms * (abs(slopes) + error)).sum()
         rotated = design @ inverse.reshape(design.shape[1], -1)
         rotated = xp.where(present[:, None], rotated, 0)
         copies = xp.where(present, block.weights, 1) if self.frequencies else xp.ones_like(weights)
         doubtful = xp.zeros_like(present)
         if isinstance(self.loss, RowLoss) and (self.power or self.refits):
             curvatures = weighted(weights, self.loss.evaluate("curvature", eta, y, constants))[:, 0]
-            one_minus_leverage = 1 - curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(
-                copies, 1
-            )
+            leverage = curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(copies, 1)
+            one_minus_leverage = 1 - leverage
             doubtful = is_high_leverage(one_minus_leverage)
             # A row of leverage 1, such as a dummy's only row, has no residual and adds zero. The
             # leverage of a huge row may merely round to 1, so what it adds is unknown: NaN.
             unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
             left_out = doubtful if self.refits else is_rounding(one_minus_leverage)
-            gain = xp.where(
-                left_out, unknown, xp.where(left_out, 1, one_minus_leverage) ** (-self.power / 2)
-            )
+            gain = xp.where(left_out, 1, one_minus_leverage) ** (-self.power / 2)
+            gain = xp.where(left_out, unknown, gain)
             weighted_slopes = weighted_slopes * gain[:, None].astype(weighted_slopes.dtype)
 
         # The gradients by target, row and coordinate. The scores of softmax are one target.
@@ -108,9 +105,8 @@ class Sandwich:
             "nst,nsc->tnc", weighted_slopes.reshape(shape), rotated.reshape(shape)
         )
         if self.clusters:
-            meat = _cluster_sums(gradients.swapaxes(0, 1), block.groups, self.clusters).swapaxes(
-                0, 1
-            )
+            sums = _cluster_sums(gradients.swapaxes(0, 1), block.groups, self.clusters)
+            meat = sums.swapaxes(0, 1)
             members = _cluster_sums(present * xp.ones_like(weights), block.groups, self.clusters)
         else:
             meat, members = (gradients.mT / copies) @ gradients, weights[:0]
