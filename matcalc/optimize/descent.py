@@ -24,6 +24,7 @@ _TEST_EVERY = 4
 _MOST_REJECTIONS = 100
 _FIRST_MOVE = 1 / 16  # Of the size of the start.
 _FIRST_GROWTH, _GROWTH = 4, 1.05  # Of the step, before and after one has proved too long.
+_LEAP = 0.5  # A power of eps. A rise in the leading half of a value's digits is no rounding.
 
 
 class Objective(ABC):
@@ -141,9 +142,8 @@ def _attempt(objective: Objective, state: _State) -> _State:
     # Near a minimum, rounding hides changes of the value but not those of the gradient. So the
     # gradient tests the step against the curvature, and the value only guards against a leap.
     stiffness, slope = xp.vdot(move / state.step, move), xp.vdot(gradient_ahead, move)
-    leap = eps**0.5 * xp.abs(value_ahead) + value_rounding(
-        xp.abs(value_ahead), xp.abs(state.first_value)
-    )
+    magnitude = xp.abs(value_ahead)
+    leap = eps**_LEAP * magnitude + value_rounding(magnitude, xp.abs(state.first_value))
     ceiling = value_ahead + slope + stiffness / 2 + leap
     short_enough = (xp.vdot(gradient - gradient_ahead, move) <= stiffness) & (smooth <= ceiling)
     rose = value > state.value + value_rounding(xp.abs(state.value))
