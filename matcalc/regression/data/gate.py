@@ -27,6 +27,7 @@ from matcalc.regression.data.tables import (
     Columns,
     Names,
     by_label,
+    describe_columns,
     read_table,
     require_aligned,
     require_finite,
@@ -37,10 +38,11 @@ from matcalc.regression.drivers.host import HostRows
 from matcalc.regression.drivers.rows import Block, Summary
 
 _ROWS_FOR_ORIGIN = 1024
+_LARGEST_LOSS = 0.01  # Of a column's standard deviation, to the rounding of its entries.
 
 
 class Schema(NamedTuple):
-    """The columns that were fitted, which later data must match."""
+    """The columns that were fitted, which later data must match. Pickles hold its field names."""
 
     features: int
     targets: int
@@ -170,6 +172,28 @@ def relative(values: Array, origin: Array | None, dtype: np.dtype) -> Array:
         return jax.lax.optimization_barrier(high - origin) + (values - high).astype(dtype)
 
 
+def require_variation(
+    values: Array, name: str, names: Names, dtype: np.dtype, present: Array | None
+) -> None:
+    """Refuse a host vector or matrix whose variation would be swamped by rounding to `dtype`."""
+    if is_jax(values) or values.dtype == dtype:
+        return
+    if is_traced(present):  # Any row may be present, unless it holds NaN.
+        present = np.asarray(np.isfinite(values).reshape(len(values), -1).all(axis=1))
+    kept = values if present is None else values[np.asarray(present)]
+    if not len(kept):
+        return
+    with np.errstate(all="ignore"):
+        spread = (kept - kept[0].astype(float)).std(axis=0)
+        ruined = (spread > 0) & ~((kept.astype(dtype) - kept).std(axis=0) <= _LARGEST_LOSS * spread)
+    if ruined.any():
+        columns = f"{describe_columns(np.flatnonzero(ruined), names)} of " * (values.ndim == 2)
+        raise InputError(
+            f"{dtype} cannot hold the variation in {columns}{name}. Subtract a typical value, "
+            "the same for all rows, or enable jax_enable_x64."
+        )
+
+
 def read_design(X: ArrayLike, fitted: Schema | None = None) -> tuple[Array, Names, bool]:
     """X as a matrix, its column names, and whether it was one row.
 
@@ -259,7 +283,8 @@ def read_data(
     If y is `labelled` with classes it is only aligned here, as `groups` are; `labels` reads both.
     """
     design, names, is_row = read_design(X, fitted)
-    require_aligned(X=None if is_row else X, y=y, weights=weights, offset=offset, groups=groups)
+    if not is_row:  # The labels of a single row are those of its columns.
+        require_aligned(X=X, y=y, weights=weights, offset=offset, groups=groups)
     count, features = design.shape
     if not features or not (count or may_be_empty):
         raise InputError(
@@ -272,7 +297,8 @@ def read_data(
     targets: Array = np.empty((count, 0), bool)
     target_names = None
     if not labelled:
-        y = np.array(y, ndmin=1)[None] if is_row and not is_jax(y) else y
+        if is_row and not is_jax(y):
+            y = np.array(by_label(y, "y", fitted and fitted.target_names), ndmin=1)[None]
         targets, target_names = _read_targets(y, count, present, fitted)
     column = (getattr(y, "shape", ()) if labelled else targets.shape)[1:] == (1,)
     targets = targets[:, None] if targets.ndim == 1 else targets

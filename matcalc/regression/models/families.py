@@ -10,6 +10,9 @@ from matcalc.identities import losses
 from matcalc.regression.numerics.losses import RowLoss
 from matcalc.symbolic.reading import parse
 
+# The parameters of `glm`, whose keywords cannot also pass a constant.
+RESERVED = ("X", "family", "alpha", "weights", "offset", "intercept", "max_iter")
+
 
 @dataclass(frozen=True)
 class Family:
@@ -18,10 +21,11 @@ class Family:
     title: str
     loss: RowLoss
     mean: Callable[[Array], Array] | None = None  # Of y, at a score eta.
-    least_loss: Callable[[Array], Array] | None = None  # That any score gives y.
+    saturated_loss: Callable[[Array], Array] | None = None  # That any score gives y.
     allows: Callable[[Array], Array] | None = None
     domain: str = ""
     dispersed: bool = False  # Whether the variance has a factor to estimate.
+    frequencies: bool = False  # Whether the sandwich counts a row of weight n as n equal rows.
 
 
 def _exp(eta: Array) -> Array:
@@ -38,24 +42,27 @@ FAMILIES = {
         "Poisson regression",
         RowLoss(losses.poisson_loss),
         mean=_exp,
-        least_loss=lambda y: y - _x_log_x(y),
+        saturated_loss=lambda y: y - _x_log_x(y),
         allows=lambda y: y >= 0,
         domain="not be negative",
+        frequencies=True,
     ),
     "gamma": Family(
         "Gamma regression",
         RowLoss(losses.gamma_loss),
         mean=_exp,
-        least_loss=lambda y: 1 + namespace(y).log(y),
+        saturated_loss=lambda y: 1 + namespace(y).log(y),
         allows=lambda y: y > 0,
         domain="be positive, not zero or negative",
         dispersed=True,
+        frequencies=True,
     ),
+    # A weight is a number of trials. They give one proportion, and not so many copies of it.
     "binomial": Family(
         "Binomial regression",
         RowLoss(losses.binomial_loss),
         mean=lambda eta: _exp(-namespace(eta).logaddexp(0, -eta)),
-        least_loss=lambda y: -_x_log_x(y) - _x_log_x(1 - y),
+        saturated_loss=lambda y: -_x_log_x(y) - _x_log_x(1 - y),
         allows=lambda y: (y >= 0) & (y <= 1),
         domain="be a proportion from 0 to 1",
     ),
@@ -81,6 +88,11 @@ def family_of(text: str, constants: tuple[str, ...]) -> Family:
         error.add_note("In a loss, eta, y and each constant passed by keyword are scalars.")
         raise
     for name in sorted(formula.symbols.keys() - names):
+        if name in RESERVED:
+            raise InputError(
+                f"{name} cannot name a constant of the loss, since glm's own parameters are "
+                f"reserved: {', '.join(RESERVED)}. Rename it, say to c, and pass c=."
+            )
         raise InputError(f"The loss needs a value for {name}. Pass it as {name}=, a number.")
     used = {name for name, p in formula.__signature__.parameters.items() if p.default is p.empty}
     if unused := [name for name in ("eta", *constants) if name not in used]:

@@ -10,24 +10,31 @@ from matcalc.arrays import Array, ArrayLike, namespace
 from matcalc.errors import InputError, NoMinimumError
 from matcalc.optimize.control import known_false, known_true
 from matcalc.optimize.options import read_count, read_flag
-from matcalc.regression.data.gate import Data, read_data, read_design, relative
+from matcalc.regression.data.gate import Data, read_data, read_design, relative, require_variation
 from matcalc.regression.data.parameters import read_parameter, read_penalty
 from matcalc.regression.data.tables import describe_columns
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.models.families import Family, family_of
+from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.likelihood import Likelihood
 from matcalc.regression.numerics.losses import Constants, CrossEntropy, Loss, weighted
 from matcalc.regression.numerics.sandwich import Sandwich
 from matcalc.regression.numerics.smooth import Solution, Status
 from matcalc.regression.results.fit import (
     STATIC,
+    SWAMPED,
     Fit,
     coefficients,
     delivered,
     fit_class,
     warn_of_dependence,
 )
-from matcalc.regression.results.inference import Geometry, SmoothFit
+from matcalc.regression.results.inference import (
+    Geometry,
+    SmoothFit,
+    require_frequencies,
+    spare_weight,
+)
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.identifiers import canonical_name
 
@@ -82,7 +89,7 @@ class GLMFit(SmoothFit):
         return eta if self._family.mean is None else self._family.mean(eta)
 
     def _sandwich(self) -> tuple[Sandwich, Constants]:
-        return Sandwich(self._family.loss, frequencies=self.deviance is not None), self.constants
+        return Sandwich(self._family.loss, frequencies=self._family.frequencies), self.constants
 
     def _read_fitted(self, X: ArrayLike, y: ArrayLike, **others: Any) -> Data:
         return _with_response(self._read(X, y, **others))
@@ -113,7 +120,8 @@ def glm(
     slope and curvature, and Newton's method runs them.
 
     A y outside the family's domain is an error, as is a loss with no minimum (`NoMinimumError`).
-    Under `jit` or `vmap` the fit then has `converged` false and NaN coefficients.
+    Under `jit` or `vmap` the fit then has `converged` false and NaN coefficients. Gamma's
+    dispersion counts weights as frequencies, so they must sum to more than the rank.
 
     >>> glm([0.0, 0.0, 1.0, 1.0], [1, 3, 5, 7], "exp(eta) - y*eta").predict([0.0, 1.0]).round(6)
     array([0.693147, 1.791759])
@@ -144,6 +152,8 @@ def glm(
             "so coefficients would be infinite. A group whose y is always zero does this. Add a "
             "penalty, such as alpha=1.0, or drop such a column or its rows."
         )
+    if chosen.dispersed:
+        require_frequencies(fit._fitted.weight, fit.rows, fit.rank)
     return concluded(fit, status, data, steps)
 
 
@@ -152,7 +162,12 @@ def _with_response(data: Data) -> Data:
     targets = data.block.targets
     if targets.shape[1] != 1:
         raise InputError(f"y has {targets.shape[1]} columns, and glm fits one. Use jax.vmap.")
-    response = targets[:, 0] if data.on_host else relative(targets[:, 0], None, data.dtype)
+    response = targets[:, 0]
+    if not data.on_host:  # Unlike X they cannot be centred first, since the loss may be any.
+        for name, values in (("y", response), ("offset", data.block.offset)):
+            if values is not None:
+                require_variation(values, name, None, data.dtype, data.present)
+        response = relative(response, None, data.dtype)
     return data.holding(targets=np.empty((len(targets), 0), bool), response=response * 1.0)
 
 
@@ -180,13 +195,26 @@ def receding_columns(status: Status, data: Data) -> str | None:
 
 def concluded(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
     """A fit by Newton's method as its caller gets it, after any warnings."""
-    advice = "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
-    if known_true(status.iterations >= max_iter):
-        advice = f"Newton's method needs more than {max_iter} steps. Raise max_iter or alpha."
+    advice = _diagnosis(fit, status, data, max_iter) if known_false(fit.converged) else ""
     fit = delivered(fit, data, status.swamped, advice)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
+
+
+def _diagnosis(fit: SmoothFit, status: Status, data: Data, max_iter: int) -> str:
+    """Why Newton's method has failed, and what to do about it."""
+    if known_true(status.iterations >= max_iter):
+        return f"Newton's method needs more than {max_iter} steps. Raise max_iter or alpha."
+    loss = fit._fitted.loss
+    if known_true((status.iterations == 0) & ~namespace(loss).isfinite(loss).all()):
+        return (
+            "The loss is not finite at the start, where all rows have one score. Scale the data "
+            "down, or use a form that cannot overflow, as logaddexp(r, -r) is of log(2*cosh(r))."
+        )
+    if known_true(data.run(huge_rows.occur)):
+        return SWAMPED
+    return "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
 
 
 def newton_members(
@@ -195,17 +223,15 @@ def newton_members(
     alpha: Array | None,
     origin: Array | None,
     dispersion: Array | float = 1.0,
-    middle: Array | None = None,
+    meat: Array | None = None,
 ) -> dict[str, Any]:
-    """What all fits by Newton's method have. `middle` is that of a sandwich, for its errors."""
+    """What all fits by Newton's method have. `meat` is that of a sandwich, for its errors."""
     scaling, theta, parameters, inverse, _, totals, status = solution
     xp, weight = namespace(theta), totals.weight * scaling.weight_unit
     if isinstance(loss, CrossEntropy):
         parameters = parameters @ loss.contrasts.astype(theta.dtype)
-    variance = dispersion / scaling.weight_unit if middle is None else xp.ones_like(weight)
-    geometry = Geometry(
-        scaling, theta, inverse, middle, xp.sqrt(variance)[None], weight, totals.loss
-    )
+    variance = dispersion / scaling.weight_unit if meat is None else xp.ones_like(weight)
+    geometry = Geometry(scaling, theta, inverse, meat, xp.sqrt(variance)[None], weight, totals.loss)
     return {
         **coefficients(parameters, scaling.leading, status.converged, origin),
         **geometry.errors(loss, origin),
@@ -231,17 +257,19 @@ class _GLM:
         solution = self.model.solve(rows, alpha, constants)
         scaling, theta, _, inverse, _, totals, status = solution
         xp, loss = namespace(theta), totals.loss[0] * scaling.weight_unit
-        deviance = dispersion = middle = None
-        if self.family.least_loss is None:
-            middle = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).middle[0]
+        deviance = dispersion = meat = None
+        if self.family.saturated_loss is None:
+            meat = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).meat[0]
         else:
-            deviance = 2 * (loss - rows.without_design().fold(self._least_loss))
-            free = totals.weight - status.rank.astype(theta.dtype) / scaling.weight_unit
-            pearson = totals.slope_squares / xp.where(free > 0, free, np.nan)
+            deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
+            spare = spare_weight(
+                totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
+            )
+            pearson = totals.slope_squares / (spare / scaling.weight_unit)
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion
         fit = GLMFit(
-            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, middle),
+            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, meat),
             loss=loss,
             deviance=deviance,
             dispersion=dispersion,
@@ -251,6 +279,6 @@ class _GLM:
         )
         return fit, status
 
-    def _least_loss(self, block: Block) -> Array:
-        assert self.family.least_loss is not None
-        return weighted(block.weights, self.family.least_loss(block.response)[:, None]).sum()
+    def _saturated_loss(self, block: Block) -> Array:
+        assert self.family.saturated_loss is not None
+        return weighted(block.weights, self.family.saturated_loss(block.response)[:, None]).sum()

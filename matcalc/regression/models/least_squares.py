@@ -16,10 +16,11 @@ from matcalc.regression.data.gate import Data, read_data, relative
 from matcalc.regression.data.parameters import read_penalty
 from matcalc.regression.data.tables import map_rows
 from matcalc.regression.drivers.rows import Rows
+from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.losses import SQUARED, Constants
 from matcalc.regression.numerics.moments import Moments, moments_of
 from matcalc.regression.numerics.quadratic import Quadratic, spans_constant
-from matcalc.regression.numerics.sandwich import Sandwich, is_doubtful
+from matcalc.regression.numerics.sandwich import Sandwich, is_high_leverage
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Solution, Status
 from matcalc.regression.results.distributions import quantile
@@ -92,7 +93,7 @@ class LinearFit(SmoothFit, RegressionFit):
         level, data = read_fraction(level, "level", ends=False), self._read_rows(X, weights)
 
         def of_one(fit: LinearFit) -> tuple[Array, Array]:
-            variance = fit._variance(data, fit._fitted.middle)
+            variance = fit._variance(data, fit._fitted.meat)
             predicted = fit._like_y(fit._over(Fit._linear, data.block.X))
             variance = variance + (1 / _weights(data) if new else 0)
             margin = namespace(variance).outer(variance**0.5, fit.residual_std)
@@ -118,8 +119,8 @@ class LinearFit(SmoothFit, RegressionFit):
     def _read_rows(self, X: ArrayLike, weights: ArrayLike | None) -> Data:
         return self._read(X, None, weights, labelled=True, may_be_empty=True)
 
-    def _variance(self, data: Data, middle: Array | None) -> Array:
-        parts = self._fitted.scaling, self._fitted.inverse_factor, middle
+    def _variance(self, data: Data, meat: Array | None) -> Array:
+        parts = self._fitted.scaling, self._fitted.inverse_factor, meat
         parts = parts if data.on_host else to_device(parts, None)
         return self._over(lambda _, X: row_variances(*parts, X), data.block.X)
 
@@ -140,6 +141,9 @@ class LinearFit(SmoothFit, RegressionFit):
         leading = int(self.has_intercept)
         solver = LeastSquares(Quadratic(SQUARED, leading))
         rows = doubtful_rows(data, self._fitted.scaling, self._fitted.inverse_factor)
+        # Huge rows would cost the closed form half its digits.
+        if alpha is not None and self.rank >= self.rows and not data.run(huge_rows.occur):
+            return self._from_penalty(data, rows, power)
         for row in () if alpha is None and are_exact(data, rows, leading, self.rank) else rows:
             without = data.without([row]).fit(solver, alpha)[0]
             if alpha is None and without.rank < self.rank:
@@ -147,9 +151,30 @@ class LinearFit(SmoothFit, RegressionFit):
             change = self._joined(self.intercept - without.intercept, self.coef - without.coef)
             weight = 1.0 if data.block.weights is None else data.block.weights[row]
             one = data.holding(X=data.block.X[row : row + 1])
-            slack = 1 / (1 + weight * without._variance(one, None)[0])
-            total = total + (change / self._fitted.units()) ** 2 * slack ** (2 - power)
+            one_minus_leverage = 1 / (1 + weight * without._variance(one, None)[0])
+            total = total + (change / self._fitted.units()) ** 2 * one_minus_leverage ** (2 - power)
         return total
+
+    def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
+        """What these rows add where X could interpolate, so the penalty makes all the residuals.
+
+        For the weighted design A and the penalty's roots D, let U = AS and P = DS. Then the
+        residuals are pinv(U)' P'Dθ, and I − H is pinv(U)' P'P U'. Neither subtracts anything.
+        """
+        geometry, block = self._fitted, data.block if data.on_host else data.converted()
+        scaling, inverse, theta = jax.device_get(
+            (geometry.scaling, geometry.inverse_factor, geometry.theta)
+        )
+        weights = np.broadcast_to(_weights(data), len(block.X)) / scaling.weight_unit
+        present = np.flatnonzero(weights)
+        design = scaling.scaled(np.asarray(block.X)[present]) * weights[present, None] ** 0.5
+        rotated, chosen = design @ inverse, np.isin(present, rows)
+        roots = scaling.penalty_roots(float(self.alpha))[:, None]
+        penalised, rotated, undone = roots * inverse, rotated[chosen], np.linalg.pinv(rotated)
+        dual = penalised @ undone[:, chosen]
+        one_minus_leverage = (dual * (penalised @ rotated.T)).sum(axis=0)
+        squares = (dual.T @ (roots * theta)) ** 2 / one_minus_leverage[:, None] ** power
+        return squares.T @ (rotated @ geometry.factor(SQUARED, self._origin)[0].T) ** 2
 
     def _facts(self) -> tuple[str, dict[str, object]]:
         return "Ridge regression" if self.alpha else "Least squares", {
@@ -170,9 +195,9 @@ def _weights(data: Data) -> Array | float:
     )
 
 
-def row_variances(scaling: Scaling, inverse: Array, middle: Array | None, X: Array) -> Array:
+def row_variances(scaling: Scaling, inverse: Array, meat: Array | None, X: Array) -> Array:
     """The variance of the fitted value at each row, for a unit variance of y."""
-    return variances(scaling.scaled(X) @ inverse, middle) / scaling.weight_unit
+    return variances(scaling.scaled(X) @ inverse, meat) / scaling.weight_unit
 
 
 def doubtful_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
@@ -180,7 +205,7 @@ def doubtful_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
     design = data.block.X if data.on_host else namespace(inverse).asarray(data.converted().X)
     with np.errstate(all="ignore"):
         leverage = map_rows(partial(row_variances, scaling, inverse, None), design) * _weights(data)
-    return np.flatnonzero(np.asarray(is_doubtful(1 - leverage)))
+    return np.flatnonzero(np.asarray(is_high_leverage(1 - leverage)))
 
 
 def are_exact(data: Data, rows: np.ndarray, leading: int, rank: Array) -> bool:

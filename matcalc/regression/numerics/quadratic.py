@@ -7,7 +7,7 @@ import jax
 
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import each, negated, select
-from matcalc.optimize.dense import peak
+from matcalc.optimize.dense import norms, peak
 from matcalc.optimize.descent import Objective, descend
 from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Rows
@@ -23,6 +23,7 @@ from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 # Gradient descent stops within this range of relative distances from the minimum, as powers of
 # eps: between three quarters of the digits, and six of them in float64.
 _NEAREST, _FARTHEST = 0.75, 0.4
+_GRAM_ERROR = 0.5  # A power of eps. A Gram matrix is used only while it keeps half the digits.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def spans_constant(solution: Solution, moments: Moments) -> Array:
     if curvature is not None:  # Undo the penalty's shrinking.
         damping = ROUNDINGS * eps * curvature.diagonal() + (curvature.diagonal() == 0)
         weighed = xp.linalg.solve(curvature + xp.diag(damping), means)
-    return abs(1 - means @ weighed * scaling.mass) <= eps**0.5  # A Gram matrix's share of digits.
+    return abs(1 - means @ weighed * scaling.mass) <= eps**_GRAM_ERROR
 
 
 @jax.tree_util.register_dataclass
@@ -102,7 +103,10 @@ def _by_descent(rows: Rows, reduction: Reduction, max_iter: int) -> Solution:
     minimum_norm = inverse @ ((design @ inverse).T @ (design @ run.x))
     theta = xp.where(reduction.rank < scaling.parameters, minimum_norm, run.x)
     refined = refine(rows, reduction._replace(theta=theta), None)
-    solution = solution_of(reduction, select(run.converged, refined, refined._replace(high=theta)))
+    # Short of the minimum, the sum of squares is larger by the square of the change in the fit.
+    residual = refined.residual + norms(design @ (theta - refined.high)) ** 2
+    reached = Refined(theta, xp.zeros_like(theta), residual)
+    solution = solution_of(reduction, select(run.converged, refined, reached))
 
     # The history is exact for one target, and for several an average in their units.
     excess = 2 * (run.log[:, 0] - objective.evaluate(refined.high)[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
 from matcalc.errors import InputError
-from matcalc.optimize.control import known_false
+from matcalc.optimize.control import known_false, known_true
 from matcalc.optimize.options import read_choice, read_fraction
 from matcalc.regression.data.gate import Data
 from matcalc.regression.data.labels import with_groups
@@ -22,18 +22,22 @@ from matcalc.regression.results.summary import Summary
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # Of the 1 − leverage that divides a square.
 _ETA_ROUNDINGS = 64  # The error in a row's score and loss, in eps, and in the fit's own sum.
+_SAME_SUM = 0.5  # A power of eps. Sums of the same terms in any order share half their digits.
 
 
 class Geometry(NamedTuple):
-    """A scaled fit. Its covariance is deviation² S middle S', where None stands for I."""
+    """A scaled fit. Its covariance is deviation² S meat S', where None stands for I.
+
+    Pickles hold its field names.
+    """
 
     scaling: Scaling
     theta: Array
     inverse_factor: Array  # S
-    middle: Any
+    meat: Any
     deviation: Array  # For each target.
-    weight: Array  # Σ w and Σ w loss, by which the rows are known again.
-    loss: Array
+    weight: Array  # Σ w. Robust errors compare it and `loss` with those of the rows passed.
+    loss: Array  # Σ w loss, in scaled units.
 
     def factor(self, loss: Loss, origin: Array | None) -> Array:
         """S for the columns before centring, indexed by class, parameter and coordinate."""
@@ -51,14 +55,32 @@ class Geometry(NamedTuple):
 
     def errors(self, loss: Loss, origin: Array | None) -> dict[str, Any]:
         """The standard errors, as members of a fit."""
-        errors = variances(self.factor(loss, origin), self.middle) ** 0.5 * self.deviation[:, None]
+        errors = variances(self.factor(loss, origin), self.meat) ** 0.5 * self.deviation[:, None]
         intercept, slopes = split_parameters((errors * self.units()).T, self.scaling.leading)
         return {"stderr": slopes, "intercept_stderr": intercept}
 
 
-def variances(rows: Array, middle: Array | None) -> Array:
-    """The diagonal of rows @ middle @ rows.T, where None stands for the identity."""
-    return abs(((rows if middle is None else rows @ middle) * rows).sum(axis=-1))
+def variances(rows: Array, meat: Array | None) -> Array:
+    """The diagonal of rows @ meat @ rows.T, where None stands for the identity."""
+    return abs(((rows if meat is None else rows @ meat) * rows).sum(axis=-1))
+
+
+def spare_weight(weight: Array, parameters: Array) -> Array:
+    """The degrees of freedom that a total of frequencies leaves, or NaN if it leaves none."""
+    spare = weight - parameters
+    return namespace(spare).where(spare > epsilon(spare) ** _SAME_SUM * weight, spare, np.nan)
+
+
+def require_frequencies(weight: Array, rows: Array, parameters: Array) -> None:
+    """Refuse weights, such as shares of 1, that make enough rows count as too few."""
+    spare = spare_weight(weight, parameters)
+    xp = namespace(spare)
+    if known_true(xp.isnan(spare) & xp.isfinite(weight) & (rows > parameters)):
+        raise InputError(
+            f"The weights sum to {float(weight):g}. They count as frequencies, which leaves no "
+            f"degrees of freedom beside {int(parameters)} parameters. Scale them to sum to the "
+            "number of observations, as weights / weights.mean() does, and fit again."
+        )
 
 
 @fit_class
@@ -113,7 +135,7 @@ class SmoothFit(Fit):
             factor = geometry.factor(fit._sandwich()[0].loss, fit._origin)
             scaled = factor * (geometry.deviation[:, None] * geometry.units())[..., None]
             scaled = scaled if len(geometry.deviation) > 1 else scaled.reshape(-1, factor.shape[-1])
-            left = scaled if geometry.middle is None else scaled @ geometry.middle
+            left = scaled if geometry.meat is None else scaled @ geometry.meat
             return fit._rounded(left @ scaled.mT)
 
         return self._each(of_one)
@@ -165,20 +187,32 @@ class SmoothFit(Fit):
 
     def _robust(self, data: Data, kind: str, clusters: int) -> tuple[Array, Array]:
         geometry, (sandwich, constants) = self._fitted, self._sandwich()
+        parameters = self.rank * sandwich.loss.width
+        if sandwich.frequencies:
+            require_frequencies(geometry.weight, self.rows, parameters)
         refit = None if clusters or is_traced(self.coef, *data.block) else self._refit()
         sandwich = replace(sandwich, power=_POWERS[kind], clusters=clusters, refits=bool(refit))
         found = data.run(
             sandwich, geometry.scaling, geometry.theta, geometry.inverse_factor, constants
         )
-        xp, same = namespace(found.middle), self._require_fitted(found, epsilon(self.coef))
+        xp, same = namespace(found.meat), self._require_fitted(found, epsilon(self.coef))
         if clusters and known_false(found.clusters > 1):
             raise InputError("groups has only one cluster, and needs at least two.")
-        spread = variances(geometry.factor(sandwich.loss, self._origin), found.middle)
+        spread = variances(geometry.factor(sandwich.loss, self._origin), found.meat)
         if refit is not None and found.doubtful:
             spread = spread + refit(data, _POWERS[kind])
         if kind == "HC1":
-            count = geometry.weight if sandwich.frequencies else self.rows
-            free = count - self.rank * sandwich.loss.width if self._dof is None else self._dof.max()
+            count = geometry.weight if sandwich.frequencies else self.rows * 1.0
+            free = (
+                spare_weight(xp.asarray(count), parameters)
+                if self._dof is None
+                else self._dof.max()
+            )
+            if known_false(free > 0):
+                raise InputError(
+                    f"HC1 divides by the degrees of freedom, and {self.rows} rows leave none "
+                    f'beside {parameters} parameters. Use kind="HC0".'
+                )
             share = found.clusters / (found.clusters - 1) * (count - 1) if clusters else count
             spread = spread * share / free
         errors = xp.where(same, xp.sqrt(spread), np.nan) * geometry.units()
@@ -192,12 +226,13 @@ class SmoothFit(Fit):
     def _require_fitted(self, found: Scatter, eps: float) -> Array:
         """Whether these are the rows that were fitted. If they are known not to be, refuse them."""
         geometry, eps = self._fitted, max(eps, epsilon(found.loss))
-        slack = eps**0.5 * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
+        allowed = eps**_SAME_SUM * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
         weight = found.weight * geometry.scaling.weight_unit
         checks = {
             "another number of rows of positive weight": found.rows == self.rows,
-            "another total weight": abs(weight - geometry.weight) <= eps**0.5 * geometry.weight,
-            "another loss": (abs(found.loss - geometry.loss) <= slack).all(),
+            "another total weight": abs(weight - geometry.weight)
+            <= eps**_SAME_SUM * geometry.weight,
+            "another loss": (abs(found.loss - geometry.loss) <= allowed).all(),
         }
         for difference, holds in checks.items():
             if known_false(holds):
@@ -218,7 +253,9 @@ class SmoothFit(Fit):
         *,
         robust: str | None = None,
         level: float = 0.95,
-        **others: ArrayLike,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Summary:
         """The coefficients with their standard errors, tests and confidence intervals.
 
@@ -226,16 +263,24 @@ class SmoothFit(Fit):
         `offset` and `groups` as for `robust_stderr`. Their tests use the normal distribution.
         """
         level = read_fraction(level, "level", ends=False)
-        sandwich = robust is not None or "groups" in others
-        if sandwich == (X is None or y is None):
+        sandwich = robust is not None or groups is not None
+        if sandwich and (X is None or y is None):
             raise InputError(
                 'A fit holds no rows, so robust errors take summary(X, y, robust="HC3").'
+            )
+        if not sandwich and any(part is not None for part in (X, y, weights, offset)):
+            raise InputError(
+                'Rows, weights and offsets serve only robust errors. Add robust="HC3" or groups=, '
+                "or call summary() without them."
             )
 
         def columns() -> dict[str, Array]:
             slopes, intercept, dof = self.stderr, self.intercept_stderr, self._dof
             if X is not None and y is not None:
-                (slopes, intercept), dof = self.robust_stderr(X, y, robust, **others), None
+                slopes, intercept = self.robust_stderr(
+                    X, y, robust, weights=weights, offset=offset, groups=groups
+                )
+                dof = None
             estimates, errors = (
                 self._joined(self.intercept, self.coef),
                 self._joined(intercept, slopes),
@@ -254,7 +299,7 @@ class SmoothFit(Fit):
 
         tables, (title, facts) = self._tables(columns), self._facts()
         if sandwich:
-            kind = self._read_kind(robust, others.get("groups"))
-            facts["standard errors"] = kind + ", clustered" * ("groups" in others)
+            kind = self._read_kind(robust, groups)
+            facts["standard errors"] = kind + ", clustered" * (groups is not None)
         penalty = f", alpha = {self.alpha:g}" if self.alpha else ""
         return Summary(title + penalty, facts | {"converged": self.converged}, tables)

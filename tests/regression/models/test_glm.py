@@ -1,5 +1,9 @@
 """Named families and typed losses, against statsmodels, SciPy and their optimality conditions."""
 
+import inspect
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +13,7 @@ from scipy.optimize import linprog
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, InputError, NoMinimumError, RankWarning
-from matcalc.regression.models.families import FAMILIES
+from matcalc.regression.models.families import FAMILIES, RESERVED
 from matcalc.regression.models.logistic import LOG_LOSS
 from tests.regression.exact import correlated, parameters, with_ones
 
@@ -40,6 +44,8 @@ def test_families_agree_with_statsmodels(name, intercept):
     assert_allclose(fit.predict(X, OFFSET)[rows], peer.predict(), rtol=1e-6)
     assert_allclose(fit.residuals(X, y, OFFSET)[rows], peer.resid_response, atol=1e-5)
     scores = model.score_obs(peer.params, scale=peer.scale)
+    if name == "binomial":  # A row's trials are one observation.
+        scores = (rows == np.arange(250)[:, None]) @ scores
     robust = fit.robust_stderr(X, y, weights=WEIGHTS, offset=OFFSET)[0]
     assert_allclose(robust, np.linalg.norm(scores @ observed, axis=0)[-3:], rtol=1e-5)
 
@@ -188,3 +194,47 @@ def test_bad_input(call, message):
 )
 def test_a_reduction_in_a_loss_acts_on_one_row(loss):
     assert_allclose(mc.glm(X, COUNTS, loss).coef, mc.least_squares(X, COUNTS).coef)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC3", "cluster"])
+def test_a_proportion_is_one_observation_in_the_sandwich(kind):
+    trials, groups = 30 + np.arange(250) % 40, np.arange(250) % 17 if kind == "cluster" else None
+    successes = np.random.default_rng(1).binomial(trials, 1 / (1 + np.exp(-ETA)))
+    model = sm.GLM(np.c_[successes, trials - successes], DESIGN, sm.families.Binomial())
+    peer = model.fit(tol=1e-13, cov_type="HC0")
+    expected = peer.bse * (250 / 246 if kind == "HC1" else 1) ** 0.5
+    if kind == "HC3":
+        changes = model.score_obs(peer.params) @ np.linalg.inv(model.hessian(peer.params))
+        expected = np.linalg.norm(changes.T / (1 - peer.get_hat_matrix_diag()), axis=1)
+    if kind == "cluster":
+        kind, expected = "HC1", model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse
+    fit = mc.glm(X, successes / trials, "binomial", weights=trials)
+    slopes, level = fit.robust_stderr(X, successes / trials, kind, weights=trials, groups=groups)
+    assert_allclose(np.r_[level, slopes], expected, rtol=1e-6)
+
+
+def test_the_parameters_of_glm_cannot_name_constants():
+    assert set(inspect.signature(mc.glm).parameters) == {*RESERVED, "y", "constants"}
+    with pytest.raises(InputError, match=r"alpha cannot name a constant.*Rename"):
+        mc.glm(X, COUNTS, "(y + alpha)*log(alpha + exp(eta)) - y*eta", alpha=3)
+
+
+def test_what_float32_would_flatten_is_refused():
+    times, single = 1.7e9 + ETA + OFFSET, jnp.asarray(X, "float32")
+    expected = np.linalg.lstsq(DESIGN, times - 1.7e9)[0][1:]
+    with jax.enable_x64(False):
+        with pytest.raises(InputError, match="variation in y"):
+            mc.glm(single, times, "(y - eta)^2")
+        with pytest.raises(InputError, match="variation in y"):
+            jax.jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
+        with pytest.raises(InputError, match="variation in offset"):
+            mc.glm(single, ETA, "(y - eta)^2", offset=times)
+        assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)
+
+
+def test_a_loss_that_overflows_at_the_start():
+    y = 2000 * X[:, 0] + OFFSET
+    with pytest.warns(ConvergenceWarning, match="not finite at the start.*logaddexp"):
+        assert not mc.glm(X, y, "log(cosh(y - eta))").converged
+    fit = mc.glm(X, y, "logaddexp(y - eta, eta - y)")
+    assert_allclose(DESIGN.T @ np.tanh(y - fit.predict(X)), 0, atol=1e-8)

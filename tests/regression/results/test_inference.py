@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
+from sklearn import linear_model
 
 import matcalc as mc
 from matcalc.errors import InputError
+from matcalc.regression.data.gate import Data
+from matcalc.sklearn import GammaRegressor
 from tests.regression.exact import correlated, exact_fit, labelled, with_ones
 
 X, LABELS = labelled(120, 3, 3)
@@ -91,3 +95,58 @@ def test_descent_gives_the_residual_of_precise_data():
     residuals = y - DESIGN @ exact_fit(X, y)
     fit = mc.least_squares(X, y, method="gd")
     assert_allclose(fit.residual_std, np.linalg.norm(residuals) / 116**0.5, rtol=1e-4)
+
+
+def test_weights_that_sum_to_one_are_no_frequencies():
+    shares = WEIGHTS / WEIGHTS.sum()
+    for model, y, _ in (MODELS["logistic"], MODELS["poisson"]):
+        for options in ({"groups": FIRMS}, {"kind": "HC1"}, {}):
+            with pytest.raises(InputError, match="weights sum to 1"):
+                model(X, y, weights=shares).robust_stderr(X, y, weights=shares, **options)
+    with pytest.raises(InputError, match="weights sum to 1"):
+        mc.glm(X, LABELS + 1, "gamma", weights=shares)
+    peer = sm.WLS(Y, DESIGN, shares).fit(cov_type="cluster", cov_kwds={"groups": FIRMS})
+    fit = mc.least_squares(X, Y, weights=shares)
+    assert_allclose(fit.robust_stderr(X, Y, weights=shares, groups=FIRMS)[0], peer.bse[1:])
+
+
+def test_hc1_needs_more_rows_than_parameters():
+    with pytest.raises(InputError, match="leave none"):
+        mc.glm(X[:4], LABELS[:4] + 1, "poisson", 1.0).robust_stderr(X[:4], LABELS[:4] + 1, "HC1")
+
+
+def test_the_gamma_estimator_takes_weights_that_sum_to_one():
+    shares = WEIGHTS / WEIGHTS.sum()
+    peer = linear_model.GammaRegressor(solver="newton-cholesky", tol=1e-12)
+    ours = GammaRegressor().fit(X, LABELS + 1, shares)
+    assert_allclose(ours.coef_, peer.fit(X, LABELS + 1, shares).coef_, rtol=1e-6)
+
+
+def test_summary_swallows_no_argument():
+    fit = mc.least_squares(X, Y)
+    with pytest.raises(TypeError, match="kind"):
+        fit.summary(kind="HC3")
+    for options in ({"weights": WEIGHTS}, {"X": X}, {"X": X, "y": Y, "groups": None}):
+        with pytest.raises(InputError, match="only robust errors"):
+            fit.summary(**options)
+    summary = fit.summary(X, Y, robust="HC1", groups=None)
+    assert "clustered" not in str(summary)
+    assert_allclose(summary.tables[0].columns["std err"], sm.OLS(Y, DESIGN).fit().HC1_se)
+
+
+@pytest.mark.parametrize(("kind", "power"), [("HC0", 0), ("HC2", 1), ("HC3", 2)])
+@pytest.mark.parametrize("alpha", [1e-5, 1e-12])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_ridge_is_not_fitted_again_for_each_row(kind, power, alpha, intercept, monkeypatch):
+    rng, weights = np.random.default_rng(2), np.r_[WEIGHTS[:20], 0]
+    wide, y, roots = rng.normal(size=(21, 50)) + 1, rng.normal(size=(21, 2)), weights[:20] ** 0.5
+    fit = mc.ridge(wide, y, alpha, intercept, weights)
+    monkeypatch.delattr(Data, "without")
+    # In the dual, on the space that the intercept leaves, I − H is alpha inv(AA' + alpha I).
+    space = null_space(roots[None]) if intercept else np.eye(20)
+    design = space.T @ (roots[:, None] * wide[:20])
+    inverse = np.linalg.inv(design @ design.T + alpha * np.eye(len(design)))
+    rest, influence = alpha * space @ inverse @ space.T, design.T @ inverse @ space.T
+    squares = (rest @ (roots[:, None] * y[:20])).T ** 2 / rest.diagonal() ** power
+    errors = fit.robust_stderr(wide, y, kind, weights=weights)[0]
+    assert_allclose(errors, np.sqrt(squares @ influence.T**2), rtol=1e-8)
