@@ -44,7 +44,7 @@ def examine(
     elif found.witness:
         report = _diagnosed(Evidence(comparison, found.trials, found.witness))
     elif reason := reason_to_abstain(comparison, found):
-        point = _at(problem, found.raised[0][0].point) if found.raised else {}
+        point = _at(problem, found.doubtful.point) if found.doubtful else {}
         report = Report("undecided", reason, **point)
     else:
         report = Report("right", _agreement(problem, found.trials))

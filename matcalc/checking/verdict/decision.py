@@ -23,17 +23,26 @@ _REPEATS = 24  # Calls that look for a rare random event, once f has proved nois
 class Survey:
     """What was seen at the points.
 
-    `witness` is a mismatch that a closer look confirmed. `other_value` is a point where the claim
-    gives a wrong value of f, with both values. `raised` and `excused` are the points where the
-    claim failed within f's domain, and those where its failure says nothing.
+    `witness` is a mismatch that a closer look confirmed, and `unconfirmed` is one whose closer look
+    the budget cut short. `other_value` is a point where the claim gives a wrong value of f, with
+    both values. `raised` and `excused` are the points where the claim failed within f's domain,
+    and those where its failure says nothing.
     """
 
     trials: list[Trial] = field(default_factory=list)
     witness: Trial | None = None
+    unconfirmed: Trial | None = None
     other_value: tuple[Sample, float, float] | None = None
     raised: list[tuple[Sample, Exception]] = field(default_factory=list)
     excused: int = 0
     out_of_calls: bool = False
+
+    @property
+    def doubtful(self) -> Sample | None:
+        """The point to report if the verdict is undecided."""
+        if self.unconfirmed:
+            return self.unconfirmed.sample
+        return self.raised[0][0] if self.raised else None
 
 
 def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
@@ -44,7 +53,9 @@ def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
             banded = number < _BANDED_POINTS and not (found.witness or comparison.problem.is_frugal)
             for trial in comparison.trials(sample, outcome.matrix, banded):
                 if trial.is_wrong and found.witness is None:
+                    found.unconfirmed = trial
                     trial = comparison.confirmed(trial)
+                    found.unconfirmed = None
                     found.witness = trial if trial.is_wrong else None
                 found.trials.append(trial)
     except OutOfCalls:
@@ -103,6 +114,11 @@ def _other_value(
 def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
     """Why a survey that found no mismatch does not show that the claim is right."""
     problem, noun = comparison.problem, comparison.problem.kind.noun
+    if found.unconfirmed:
+        return (
+            f"The claim seems to differ from the {noun} at report.point, but the budget of calls "
+            "ran out before that was confirmed. Raise the budget."
+        )
     confirming = {id(trial.sample) for trial in found.trials if trial.confirms}
     if found.out_of_calls and len(confirming) < 2:
         raise OutOfCalls

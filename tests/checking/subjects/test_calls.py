@@ -60,3 +60,14 @@ def test_iterations_that_never_end_outside_their_domain():
 
     for root in (on_host, compiled):
         assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 2.0)  # Float32 cannot reach this root.
+
+
+def test_a_mismatch_that_the_budget_leaves_unconfirmed_is_not_right():
+    def report_for(budget):
+        start = np.array([1.0, 2, 3])
+        return mc.check(lambda x: np.sum(np.abs(x) ** 3), lambda x: 3 * x**2, start, budget=budget)
+
+    reports = [report_for(budget) for budget in (70, 100, 200)]
+    assert [report.verdict for report in reports] == ["undecided", "undecided", "wrong"]
+    assert "budget" in reports[0].message
+    assert reports[0].point[0].min() < 0
