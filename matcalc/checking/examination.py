@@ -20,7 +20,7 @@ from matcalc.checking.problem import Problem
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import OutOfCalls
 from matcalc.checking.verdict.comparison import Comparison, Trial
-from matcalc.checking.verdict.decision import Survey, reason_to_abstain, survey
+from matcalc.checking.verdict.decision import Survey, reason_not_compared, reason_to_abstain, survey
 
 _COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not just in a note.
 
@@ -43,9 +43,10 @@ def examine(
         report = Report("wrong", message, "value", **_at(problem, sample.point))
     elif found.witness:
         report = _diagnosed(Evidence(comparison, found.trials, found.witness))
+        if report and (reason := reason_not_compared(comparison, found)):
+            report = _undecided(problem, found, reason, notes=(report.message,))
     elif reason := reason_to_abstain(comparison, found):
-        point = _at(problem, found.doubtful.point) if found.doubtful else {}
-        report = Report("undecided", reason, **point)
+        report = _undecided(problem, found, reason)
     else:
         report = Report("right", _agreement(problem, found.trials))
     if report.verdict != "wrong":
@@ -55,6 +56,11 @@ def examine(
 
 def _at(problem: Problem, point: Point) -> dict[str, Any]:
     return problem.present(problem.arguments.rebuild(point, "numpy"))
+
+
+def _undecided(problem: Problem, found: Survey, reason: str, notes: tuple[str, ...] = ()) -> Report:
+    point = _at(problem, found.doubtful.point) if found.doubtful else {}
+    return Report("undecided", reason, notes=notes, **point)
 
 
 def _resolution(trials: list[Trial]) -> float:

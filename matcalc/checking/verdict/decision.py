@@ -122,6 +122,25 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
     confirming = {id(trial.sample) for trial in found.trials if trial.confirms}
     if found.out_of_calls and len(confirming) < 2:
         raise OutOfCalls
+    if reason := reason_not_compared(comparison, found):
+        return reason
+    if not found.trials:
+        return "No point was found at which both sides are finite."
+    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
+    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
+    if any(trial.confirms for trial in telling):
+        return None
+    if problem.subject.is_random(_REPEATS):
+        return F_IS_RANDOM
+    return (
+        f"f is too noisy, or too ill-conditioned, for its {noun} to be measured. Compute it in "
+        "float64, tighten any solver's tolerance within it, and drop large constants."
+    )
+
+
+def reason_not_compared(comparison: Comparison, found: Survey) -> str | None:
+    """Why a point that matters went without a comparison, whatever the other points showed."""
+    noun = comparison.problem.kind.noun
     if found.raised:
         error, count = found.raised[0][1], len(found.raised)
         return (
@@ -140,18 +159,7 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
                 f"f has no finite {noun} to compare at the example, which lies on the edge of its "
                 "domain. Move the example inside."
             )
-    if not found.trials:
-        return "No point was found at which both sides are finite."
-    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
-    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
-    if any(trial.confirms for trial in telling):
-        return None
-    if problem.subject.is_random(_REPEATS):
-        return F_IS_RANDOM
-    return (
-        f"f is too noisy, or too ill-conditioned, for its {noun} to be measured. Compute it in "
-        "float64, tighten any solver's tolerance within it, and drop large constants."
-    )
+    return None
 
 
 def _claim_jumps(comparison: Comparison, trial: Trial) -> bool:

@@ -85,3 +85,20 @@ def test_an_epsilon_in_a_logarithm():
     assert report
     assert "the 1e-8 in f" in report.message
     assert not mc.check(loss, lambda z: special.softmax(z) - 1.001 * np.eye(4)[0], x)
+
+
+def test_an_excused_gap_does_not_hide_the_claims_exceptions():
+    def f(x):
+        return np.sum(np.log(x * x + 5e-8))
+
+    def claim(x):
+        if (x < 0).any():
+            raise ValueError("negative")
+        return 2 / x
+
+    start = np.array([1.0, 2.0, 3.0])
+    assert "5e-8" in mc.check(f, lambda x: 2 / x, start).message
+    report = mc.check(f, claim, start)
+    assert report.verdict == "undecided"
+    assert "ValueError" in report.message
+    assert report.point[0].min() < 0
