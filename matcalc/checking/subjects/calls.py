@@ -55,10 +55,7 @@ class Calls:
         if self._bar is not None:
             self._bar.update()
         elif time.monotonic() >= self._show_at:
-            from tqdm import tqdm
-
-            total = None if math.isinf(self._total) else self._total
-            self._bar = tqdm(None, "Checking", total, False, unit=" calls", initial=self.count)
+            self._bar = _progress_bar(self.count, None if math.isinf(self._total) else self._total)
 
     @contextmanager
     def timed(self, limited: bool) -> Iterator[None]:
@@ -81,3 +78,14 @@ class Calls:
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(
                         ctypes.c_ulong(thread), ctypes.py_object(TimeoutError)
                     )
+
+
+def _progress_bar(count: int, total: float | None) -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # tqdm's monitor is a thread that outlives its bars.
+
+    Bar.set_lock(threading.RLock())  # tqdm's own lock fixes multiprocessing's start method.
+    # With no monitor to refresh a bar that slows down, it reads the clock at every call.
+    return Bar(desc="Checking", total=total, leave=False, unit=" calls", initial=count, miniters=1)

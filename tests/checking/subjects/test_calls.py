@@ -1,5 +1,8 @@
 """The number of calls of f, their budget, and calls that never end."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -71,3 +74,18 @@ def test_a_mismatch_that_the_budget_leaves_unconfirmed_is_not_right():
     assert [report.verdict for report in reports] == ["undecided", "undecided", "wrong"]
     assert "budget" in reports[0].message
     assert reports[0].point[0].min() < 0
+
+
+@pytest.mark.slow
+def test_progress_leaves_no_thread_and_no_start_method():
+    script = """
+import multiprocessing, threading
+import numpy as np
+import matcalc as mc
+
+threads = threading.enumerate()
+assert mc.check(np.sum, np.ones_like, np.ones(3), progress=True)
+assert threading.enumerate() == threads
+assert multiprocessing.get_start_method(allow_none=True) is None
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
