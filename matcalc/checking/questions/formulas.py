@@ -85,15 +85,18 @@ def answer(question: Question, seed: int) -> Report:
     rng = np.random.default_rng(seed)
     reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
     reports: list[Report] = []
-    with checking_scope(reach) as rounds:
+    with checking_scope(reach) as rounds, Calls() as calls:
         eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
-        for problem, samples in _instances(question, eps, rng):
+        for problem, samples in _instances(question, eps, calls, rng):
             problem = _after_first_call(problem, samples[0].point)
             reports.append(report := examine(problem, samples, len(samples), rng))
             if report.verdict == "wrong":
                 return _with_sizes(report, question, problem)
             if sum(map(bool, reports)) == _SIZE_CHOICES:
                 break
+    # A claim that raises at one choice of sizes is not vindicated by another.
+    if raised := [report for report in reports if not report and report.point]:
+        return raised[0]
     if right := [report for report in reports if report]:
         return replace(right[0], points_tried=sum(report.points_tried for report in right))
     reason = "No values were found at which the formulas are finite. Give some with pin=."
@@ -110,7 +113,7 @@ def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
 
 
 def _instances(
-    question: Question, eps: float, rng: np.random.Generator
+    question: Question, eps: float, calls: Calls, rng: np.random.Generator
 ) -> Iterator[tuple[Problem, list[Sample]]]:
     symbols = question.formula.symbols
     fixed = infer_sizes(symbols, {name: v.shape for name, v in question.pinned.items()}, {})
@@ -121,7 +124,7 @@ def _instances(
             continue
         sizes = {**choice, **fixed}
         sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
-        problem = _problem(question, sizes, eps, rng)
+        problem = _problem(question, sizes, eps, calls, rng)
         samples = _samples(question, problem, _tameness(question, problem), rng)
         regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
         if 2 * len(regular) > len(samples):
@@ -209,7 +212,7 @@ def _after_first_call(problem: Problem, point: Point) -> Problem:
 
 
 def _problem(
-    question: Question, sizes: dict[str, int], eps: float, rng: np.random.Generator
+    question: Question, sizes: dict[str, int], eps: float, calls: Calls, rng: np.random.Generator
 ) -> Problem:
     formula, kind, given = question.formula, question.kind, question.claim
     values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
@@ -243,7 +246,7 @@ def _problem(
     return Problem(
         reference,
         arguments,
-        _Claim(Function(claim, arguments, Calls())),
+        _Claim(Function(claim, arguments, calls)),
         eps,
         present,
         sizes,

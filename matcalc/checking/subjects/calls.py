@@ -4,8 +4,9 @@ import ctypes
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 _QUIET_SECONDS = 5.0  # A shorter check shows no progress, unless it is asked to.
@@ -22,8 +23,9 @@ class Calls:
     """The calls that one check makes. Enter it as a context for progress and the time limit.
 
     Outside its domain an iteration may never end. A watching thread then raises `TimeoutError`
-    in the call, as Ctrl-C would raise its own exception. It goes by processor time, so a pause
-    in a debugger does not count, and it needs no tracing hook and no signal handler.
+    in the call, as Ctrl-C would raise its own exception. It goes by the calling thread's
+    processor time, so neither other threads' work nor a pause in a debugger counts, and it needs
+    no tracing hook and no signal handler.
     """
 
     def __init__(self, budget: float = math.inf, progress: bool | None = False) -> None:
@@ -31,6 +33,7 @@ class Calls:
         wait = {True: 0.0, None: _QUIET_SECONDS, False: math.inf}[progress]
         self._show_at, self._total = time.monotonic() + wait, budget
         self._bar: Any = None
+        self._clock = _thread_clock()
         self._longest, self._deadline = 0.0, math.inf
         self._lock, self._finished = threading.Lock(), threading.Event()
         self._watcher = threading.Thread(
@@ -60,7 +63,7 @@ class Calls:
     @contextmanager
     def timed(self, limited: bool) -> Iterator[None]:
         """Time one call. A function's first is not `limited`, since it sets the standard."""
-        start = time.process_time()
+        start = self._clock()
         if limited:
             self._deadline = start + _LEAST_PATIENCE + _PATIENCE_RATIO * self._longest
         try:
@@ -68,13 +71,13 @@ class Calls:
         finally:
             with self._lock:
                 self._deadline = math.inf
-        self._longest = max(self._longest, time.process_time() - start)
+        self._longest = max(self._longest, self._clock() - start)
 
     def _watch(self, thread: int) -> None:
         while not self._finished.wait(_POLL_SECONDS):
             with self._lock:
-                if time.process_time() > self._deadline:
-                    self._deadline = time.process_time() + _LEAST_PATIENCE  # f may catch it.
+                if self._clock() > self._deadline:
+                    self._deadline = self._clock() + _LEAST_PATIENCE  # f may catch it.
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(
                         ctypes.c_ulong(thread), ctypes.py_object(TimeoutError)
                     )
@@ -89,3 +92,11 @@ def _progress_bar(count: int, total: float | None) -> Any:
     Bar.set_lock(threading.RLock())  # tqdm's own lock fixes multiprocessing's start method.
     # With no monitor to refresh a bar that slows down, it reads the clock at every call.
     return Bar(desc="Checking", total=total, leave=False, unit=" calls", initial=count, miniters=1)
+
+
+def _thread_clock() -> Callable[[], float]:
+    """This thread's processor time, which any thread may read. Some systems have only the sum."""
+    try:
+        return partial(time.clock_gettime, time.pthread_getcpuclockid(threading.get_ident()))
+    except (AttributeError, OSError):
+        return time.process_time

@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import threading
+import time
 
 import jax
 import numpy as np
 import pytest
 
 import matcalc as mc
+from matcalc.checking.subjects import calls
 from tests.checking.examples import counted, x
 
 
@@ -89,3 +92,35 @@ assert threading.enumerate() == threads
 assert multiprocessing.get_start_method(allow_none=True) is None
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(calls, "_LEAST_PATIENCE", 0.05)
+    monkeypatch.setattr(calls, "_PATIENCE_RATIO", 0)
+    monkeypatch.setattr(calls, "_POLL_SECONDS", 0.01)
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+@pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="no clock for one thread")
+def test_the_work_of_other_threads_is_not_charged_to_a_call(impatient):
+    other = threading.Thread(target=spin, args=(0.3,))
+    with calls.Calls() as watched, watched.timed(limited=True):
+        other.start()
+        other.join()
+
+
+def test_a_function_claim_about_a_formula_has_a_time_limit(impatient):
+    seen = []
+
+    def claim(x):
+        seen.append(x)
+        spin(5 * (len(seen) == 3))
+        return 2 * x
+
+    assert "TimeoutError" in mc.check("x'x", claim, wrt="x").message
