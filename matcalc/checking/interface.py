@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from matcalc.checking.arguments import Selection
+from matcalc.checking.arguments import Selection, items
 from matcalc.checking.drafts import Written, draft_of
 from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
@@ -160,7 +160,7 @@ def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[
         [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
     )
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
-    return function, replace(options, symmetric=options.symmetric or declared)
+    return function, replace(options, symmetric=[*items(options.symmetric), *declared])
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:

@@ -50,3 +50,13 @@ def test_an_exception_at_the_example_reaches_the_caller():
 def test_bad_input(args, options, words):
     with pytest.raises(InputError, match=words):
         mc.check(*args, **options)
+
+
+@pytest.mark.parametrize("symmetric", [0, "A", [0]])
+def test_symmetric_adds_to_a_formulas_declarations(symmetric):
+    def f(A, B, x):
+        return x @ (A + B) @ x
+
+    S = A + A.T
+    report = mc.check(f, "2*(A + B)*x", S, S @ S, x, wrt="x", symmetric=symmetric, B="symmetric")
+    assert (report.verdict, report.symmetric) == ("right", ("A", "B"))
