@@ -23,6 +23,7 @@ _SOLVER = re.compile(
     r"solve_(ivp|bvp)|odeint|diffeqsolve|(dbl|tpl|n)?quad(_vec)?|brent[qh]|bisect|ridder|newton"
     r"|fsolve|root(_scalar)?|fixed_point|minimize(_scalar)?|least_squares|cg|gmres|minres|lsqr"
 )
+_SOLVER_PACKAGES = frozenset({"diffrax", "jax", "optimistix", "scipy", "torchdiffeq"})
 _CLIPS = ("clip", "clamp", "maximum", "minimum")
 
 
@@ -47,7 +48,8 @@ def inexactness(evidence: Evidence) -> Inexactness | None:
 
 def _solver(evidence: Evidence) -> str | None:
     subject = evidence.problem.subject
-    if names := sorted(filter(_SOLVER.fullmatch, subject.reach.names)):
+    routines = (name for package, name in subject.reach.origins if package in _SOLVER_PACKAGES)
+    if names := sorted(filter(_SOLVER.fullmatch, routines)):
         return f"a call of {names[0]}"
     return "a while loop" if subject.reach.has_while_loop or subject.uses("while") else None
 

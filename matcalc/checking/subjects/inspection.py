@@ -20,6 +20,7 @@ _LIBRARIES = frozenset(
     {"jax", "jaxlib", "matcalc", "numpy", "scipy", "torch", *sys.stdlib_module_names}
 )
 _MOST_OBJECTS = 20_000
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _JITTED = type(jax.jit(abs))
 
 
@@ -29,7 +30,7 @@ class Reach:
 
     `code` is that of the functions outside the array libraries and the standard one, and
     `routines` names those within. `floats` holds the numbers found beside the arrays. `has_jit`
-    says that JAX has jitted some of the code.
+    says that JAX has jitted some of the code. `objects` is everything that was found.
     """
 
     arrays: tuple[Any, ...] = ()
@@ -37,6 +38,24 @@ class Reach:
     floats: tuple[float, ...] = ()
     routines: frozenset[str] = frozenset()
     has_jit: bool = False
+    objects: tuple[Any, ...] = ()
+
+    @cached_property
+    def origins(self) -> frozenset[tuple[str, str]]:
+        """The package that defines each function, and its name there, such as scipy and quad.
+
+        Read it once the code has run, since that may import modules.
+        """
+        steps = [step for code in self.code for step in dis.get_instructions(code)]
+        attributes = {step.argval for step in steps if step.opname in _ATTRIBUTE_LOADS}
+        imports = (sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME")
+        pending, found = [*self.objects, *imports], {}
+        while pending:
+            if id(value := pending.pop()) not in found:
+                found[id(value)] = value
+                if isinstance(value, types.ModuleType):
+                    pending += map(vars(value).get, attributes)
+        return frozenset(filter(None, map(_origin, found.values())))
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -83,7 +102,17 @@ def reach_of(*roots: Any) -> Reach:
     routines = (
         v.__name__ for v in seen.values() if type(v) is types.FunctionType and not _is_users(v)
     )
-    return Reach(tuple(arrays), tuple(code), tuple(floats), frozenset(routines), has_jit)
+    objects = tuple(seen.values())
+    return Reach(tuple(arrays), tuple(code), tuple(floats), frozenset(routines), has_jit, objects)
+
+
+def _origin(value: Any) -> tuple[str, str] | None:
+    """The package and name of a function, or of a wrapper such as `jax.jit` makes."""
+    if isinstance(value, types.FunctionType):
+        module, name = value.__module__, value.__name__
+    else:
+        module, name = (_attributes(value).get(key, "") for key in ("__module__", "__name__"))
+    return (str(module).partition(".")[0], str(name)) if module and name else None
 
 
 def _is_library(module: object) -> bool:

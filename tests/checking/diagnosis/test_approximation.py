@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, optimize, special
 
 import matcalc as mc
+from matcalc.checking.subjects.inspection import reach_of
 from tests.checking.examples import X, x
 
 RATES = np.array([1.1, 0.4])
@@ -102,3 +103,28 @@ def test_an_excused_gap_does_not_hide_the_claims_exceptions():
     assert report.verdict == "undecided"
     assert "ValueError" in report.message
     assert report.point[0].min() < 0
+
+
+def quad(x):
+    return x @ x
+
+
+def test_a_helper_with_a_solvers_name_is_no_solver():
+    report = mc.check(lambda x: quad(x), lambda x: 2 * x + 1e-3 * np.cos(9 * x), x)
+    assert report.verdict == "wrong"
+
+
+def test_a_solver_is_found_however_it_is_imported():
+    def by_local_import(a):
+        from scipy.optimize import bisect as solve
+
+        return solve(lambda t: t - a, -50, 50)
+
+    def by_package(a):
+        import scipy.optimize
+
+        return scipy.optimize.bisect(lambda t: t - a, -50, 50)
+
+    alias = optimize.bisect
+    for f in (by_local_import, by_package, lambda a: alias(lambda t: t - a, -50, 50)):
+        assert ("scipy", "bisect") in reach_of(f).origins
