@@ -23,7 +23,7 @@ from matcalc.checking.subjects.calls import Calls
 from matcalc.checking.subjects.formula import FormulaSubject
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import Function, output_leaves
-from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.subjects.scope import checking_scope, sparing_modules
 from matcalc.checking.subjects.subject import Stated, Subject
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
@@ -85,7 +85,7 @@ def answer(question: Question, seed: int) -> Report:
     rng = np.random.default_rng(seed)
     reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
     reports: list[Report] = []
-    with checking_scope(reach) as rounds, Calls() as calls:
+    with sparing_modules(question.claim), checking_scope(reach) as rounds, Calls() as calls:
         eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
         for problem, samples in _instances(question, eps, calls, rng):
             problem = _after_first_call(problem, samples[0].point)

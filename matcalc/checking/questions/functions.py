@@ -22,7 +22,7 @@ from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import Calls, OutOfCalls
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import varies
-from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.subjects.scope import checking_scope, sparing_modules
 from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
 from matcalc.errors import InputError
 
@@ -40,7 +40,8 @@ def check_functions(
     if not args:
         raise InputError("check needs example arguments, as in check(f, claimed, x).")
     call = read_call(f, claimed, args, keywords, options)
-    with Calls(options.budget - _LAST_CALLS, options.progress) as calls:
+    spared = sparing_modules(call.values, claimed, f)
+    with spared, Calls(options.budget - _LAST_CALLS, options.progress) as calls:
         preparation = Preparation(call, options, calls)
         try:
             report = _at_best_precision(call, preparation, calls)

@@ -1,17 +1,27 @@
 """The settings under which a check calls functions. Each is local to its thread."""
 
 import gc
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import jax
 import numpy as np
 
 from matcalc.arrays import full_precision
-from matcalc.checking.subjects.inspection import Reach
+from matcalc.checking.subjects.inspection import Reach, reach_of
 
 # These keep the trace of a function for as long as the function lives.
 _CACHING = frozenset({"jit", "scan", "while_loop", "fori_loop", "cond", "switch", "checkpoint"})
+
+
+def sparing_modules(*roots: object) -> AbstractContextManager:
+    """A context that leaves the buffers of any PyTorch module within reach as they were."""
+    if "torch" not in sys.modules:
+        return nullcontext()
+    from matcalc.checking.subjects.torch_code import restoring_buffers
+
+    return restoring_buffers(reach_of(*roots).objects)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""A function that returns PyTorch tensors. This file is imported only when there is one."""
+"""A function that returns PyTorch tensors. This file is imported only if PyTorch is."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,28 @@ def _backward(
     seeds = [torch.tensor(g).to(y) for y, g in pairs]
     options = {"create_graph": again, "allow_unused": True, "materialize_grads": True}
     return list(torch.autograd.grad([y for y, _ in pairs], inputs, seeds, **options))
+
+
+@contextmanager
+def restoring_buffers(objects: Iterable[Any]) -> Iterator[None]:
+    """Put back the buffers, such as running statistics, of the modules among these objects."""
+    roots = (value for value in objects if isinstance(value, torch.nn.Module))
+    modules = {id(module): module for root in roots for module in root.modules()}
+    saved = [
+        (module, name, buffer, buffer.detach().clone())
+        for module in modules.values()
+        for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
+        if not torch.nn.parameter.is_lazy(buffer)
+    ]
+    try:
+        yield
+    finally:
+        for module, name, buffer, before in saved:
+            setattr(module, name, buffer)
+            if buffer.shape != before.shape or buffer.layout != torch.strided:
+                buffer.data = before
+            elif not torch.allclose(buffer, before, rtol=0, atol=0, equal_nan=True):
+                buffer.data.copy_(before)
 
 
 def with_parameters(f: Callable, keywords: Mapping[str, Any]) -> tuple[Callable, Mapping[str, Any]]:

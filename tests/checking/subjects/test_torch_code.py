@@ -101,3 +101,17 @@ def test_the_complex_convention_is_that_of_pytorch(torch):
 
 def test_second_derivatives(torch):
     assert mc.check(lambda x: x.sin().prod(), None, torch.tensor(x), kind="hessian")
+
+
+@pytest.mark.parametrize("route", ["wrt", "closure", "argument", "claim"])
+def test_buffers_are_left_as_they_were_on_every_route(torch, route):
+    norm, start = torch.nn.BatchNorm1d(3), torch.tensor(X, dtype=torch.float32)
+    before = {name: value.clone() for name, value in norm.state_dict().items()}
+    args = {
+        "wrt": (norm, None, start),
+        "closure": (lambda X: norm(X), None, start),
+        "argument": (lambda X, layer: layer(X), None, start, norm),
+        "claim": (lambda X: X.sum(), lambda X: 1 + 0 * norm(X), start),
+    }
+    assert mc.check(*args[route], wrt=0)
+    torch.testing.assert_close(norm.state_dict(), before, rtol=0, atol=0)
