@@ -23,6 +23,7 @@ from matcalc.checking.libraries import (
 from matcalc.checking.trees import (
     Part,
     flatten,
+    held_attributes,
     is_number_list,
     record_fields,
     unflatten,
@@ -91,6 +92,12 @@ class Arguments:
     def size(self) -> int:
         """The number of real numbers in the variable."""
         return sum(part.width for part in self.parts)
+
+    @property
+    def held_attributes(self) -> tuple[str, ...]:
+        """The attributes of dataclasses that no point changes, such as an `init=False` field."""
+        pairs = zip(self.structure, self.names, strict=True)
+        return tuple(path for tree, name in pairs for path in held_attributes(tree, name))
 
     def select(self, selection: Selection, option: str) -> frozenset[int]:
         groups = (_find(item, self.names, self.leaves, option) for item in items(selection))

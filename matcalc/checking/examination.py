@@ -118,7 +118,7 @@ def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
         report,
         reference=report.reference or " and ".join(methods).replace(") and autodiff (", " and "),
         points_tried=len(points) or 1,
-        pinned=arguments.named(arguments.pinned | unmoved),
+        pinned=(*arguments.named(arguments.pinned | unmoved), *arguments.held_attributes),
         symmetric=arguments.named(arguments.symmetric),
     )
 

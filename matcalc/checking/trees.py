@@ -1,30 +1,107 @@
 """Pytrees with dataclasses in them, and their leaves as one vector of real numbers."""
 
+import copy
 import dataclasses
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+
+from matcalc.checking.libraries import to_numpy
+
+
+@dataclasses.dataclass(frozen=True)
+class Prototype:
+    """The caller's instance of a dataclass, from which others are made. Only `kind` is compared."""
+
+    kind: type
+    instance: Any = dataclasses.field(compare=False)
+
+    @cached_property
+    def extras(self) -> dict[str, Any]:
+        """The attributes that the constructor does not take, less cached properties."""
+        fields = dataclasses.fields(self.instance)
+        names = [*(field.name for field in fields), *getattr(self.instance, "__dict__", ())]
+        taken = {field.name for field in fields if field.init}
+        return {
+            name: getattr(self.instance, name)
+            for name in names
+            if name not in taken and not self._is_cached(name) and hasattr(self.instance, name)
+        }
+
+    @cached_property
+    def derived(self) -> frozenset[str]:
+        """The extras that hold what `__post_init__` computes, such as a matrix's factor."""
+        fields = dataclasses.fields(self.instance)
+        defaults = {field.name: field.default for field in fields}
+        names = [
+            name
+            for name, value in self.extras.items()
+            if value is not defaults.get(name) and not isinstance(value, int | str)
+        ]
+        if names and hasattr(self.kind, "__post_init__"):
+            with suppress(Exception):
+                given = {f.name: _copied(getattr(self.instance, f.name)) for f in fields if f.init}
+                fresh = self.kind(**given)
+                return frozenset(
+                    name for name in names if _same(getattr(fresh, name, None), self.extras[name])
+                )
+        return frozenset()
+
+    @property
+    def held(self) -> list[str]:
+        """The extras that keep the caller's values."""
+        return [name for name in self.extras if name not in self.derived]
+
+    def with_fields(self, fields: dict[str, Any]) -> Any:
+        """A new instance. The constructor runs only if something is derived from the fields."""
+        values = {name: _copied(self.extras[name]) for name in self.held} | fields
+        if self.derived:
+            new = self.kind(**{name: _copied(value) for name, value in fields.items()})
+        else:
+            new = copy.copy(self.instance)
+            for name in list(filter(self._is_cached, getattr(new, "__dict__", ()))):
+                del vars(new)[name]
+        for name, value in values.items():
+            object.__setattr__(new, name, value)  # The class may be frozen.
+        return new
+
+    def _is_cached(self, name: str) -> bool:
+        return isinstance(getattr(self.kind, name, None), cached_property)
+
+
+def _copied(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, np.ndarray | list | dict | set) else value
+
+
+def _same(left: Any, right: Any) -> bool:
+    """Whether two pytrees hold the same numbers."""
+    with suppress(Exception):
+        pairs = zip(jax.tree.leaves(left), jax.tree.leaves(right), strict=True)
+        return all(np.array_equal(to_numpy(a), to_numpy(b)) for a, b in pairs)
+    return False
 
 
 @jax.tree_util.register_pytree_with_keys_class
 class Record:
     """A dataclass as a pytree. Registering the caller's own class would outlast the check."""
 
-    def __init__(self, kind: type, fields: dict[str, Any]) -> None:
-        self.kind, self.fields = kind, fields
+    def __init__(self, prototype: Prototype, fields: dict[str, Any]) -> None:
+        self.prototype, self.fields = prototype, fields
 
     def tree_flatten_with_keys(self) -> tuple[list, tuple]:
         children = [(jax.tree_util.GetAttrKey(name), v) for name, v in self.fields.items()]
-        return children, (self.kind, tuple(self.fields))
+        return children, (self.prototype, tuple(self.fields))
 
     @classmethod
     def tree_unflatten(cls, description: tuple, children: Iterable[Any]) -> Self:
-        kind, names = description
-        return cls(kind, dict(zip(names, children, strict=True)))
+        prototype, names = description
+        return cls(prototype, dict(zip(names, children, strict=True)))
 
 
 def is_number_list(value: object) -> bool:
@@ -43,7 +120,8 @@ def with_records(tree: Any) -> Any:
         if isinstance(leaf, type) or not dataclasses.is_dataclass(leaf):
             return leaf
         names = [field.name for field in dataclasses.fields(leaf) if field.init]
-        return Record(type(leaf), {name: with_records(getattr(leaf, name)) for name in names})
+        fields = {name: with_records(getattr(leaf, name)) for name in names}
+        return Record(Prototype(type(leaf), leaf), fields)
 
     return jax.tree.map(convert, tree, is_leaf=is_number_list)
 
@@ -52,9 +130,21 @@ def without_records(tree: Any) -> Any:
     """The tree with new instances of the caller's dataclasses."""
 
     def convert(leaf: Any) -> Any:
-        return leaf.kind(**without_records(leaf.fields)) if isinstance(leaf, Record) else leaf
+        if not isinstance(leaf, Record):
+            return leaf
+        return leaf.prototype.with_fields(without_records(leaf.fields))
 
     return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, Record))
+
+
+def held_attributes(tree: Any, name: str) -> Iterator[str]:
+    """The paths of the attributes of dataclasses that are no leaves and keep their values."""
+    for path, node in jax.tree.leaves_with_path(tree, lambda node: isinstance(node, Record)):
+        if isinstance(node, Record):
+            prefix = name + jax.tree_util.keystr(path)
+            yield from (f"{prefix}.{attribute}" for attribute in node.prototype.held)
+            for field, value in node.fields.items():
+                yield from held_attributes(value, f"{prefix}.{field}")
 
 
 def record_fields(tree: Any) -> Iterator[Any]:

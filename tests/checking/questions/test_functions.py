@@ -1,6 +1,6 @@
 """The forms in which a claim and an example may come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax.numpy as jnp
 import numpy as np
@@ -130,3 +130,39 @@ def test_an_operator_itself_is_a_claim_about_the_example_alone():
     report = mc.check(optimize.rosen, hessian, x)
     assert (report.verdict, report.pinned) == ("right", ("x",))
     assert not mc.check(optimize.rosen, hessian, v)
+
+
+def test_a_field_outside_the_constructor_keeps_its_value():
+    built = []
+
+    @dataclass
+    class Scaled:
+        w: np.ndarray
+        s: float = field(init=False, default=1.0)
+
+        def __post_init__(self):
+            built.append(self)
+
+    def f(p):
+        return p.s * p.w @ p.w
+
+    p = Scaled(np.array([1.0, 2.0, 3.0]))
+    p.s = 2
+    assert mc.check(f, lambda p: {"w": 2 * p.w}, p).factor == pytest.approx(0.5)
+    report = mc.check(f, lambda p: {"w": 4 * p.w}, p)
+    assert (report.verdict, report.pinned, len(built)) == ("right", ("p.s",), 1)
+
+
+def test_a_derived_field_follows_the_variable():
+    @dataclass
+    class Squared:
+        w: np.ndarray
+        squares: np.ndarray = field(init=False)
+        s: float = field(init=False, default=1.0)
+
+        def __post_init__(self):
+            self.squares = self.w**2
+
+    p = Squared(np.array([1.0, 2.0, 3.0]))
+    p.s = 2.0
+    assert mc.check(lambda p: p.s * p.squares.sum(), lambda p: {"w": 4 * p.w}, p)
