@@ -6,17 +6,23 @@ excused only where f's code shows a cause for a gap of that size.
 """
 
 import re
+from functools import reduce
 from typing import NamedTuple
+
+import numpy as np
 
 from matcalc.checking.arguments import with_leaves
 from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence
 from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.points.sampling import Sample
+from matcalc.checking.verdict.comparison import finite_sizes
 
 NEGLIGIBLE = 1e-5  # An explained gap up to this passes. It is gradcheck's absolute tolerance.
 
 _SMALL = 2e-2  # The largest gap that a solver at SciPy's loosest default, rtol=1e-3, may leave.
 _FAR_ALLOWANCE = 10  # Far from the example, f may be that much harder to approximate.
+_ENTRY_ALLOWANCE = 10  # One entry may be that much less accurate than the whole.
+_NEGLIGIBLE_IN_ENTRY = 1e-3  # Of an entry's own size. It is gradcheck's relative tolerance.
 _LARGEST_GUARD = 1e-6
 _AMPLIFICATION = 1e3  # From a guard or a tolerance to the gap that it may cause.
 _SOLVER = re.compile(
@@ -35,8 +41,7 @@ class Inexactness(NamedTuple):
 
 
 def inexactness(evidence: Evidence) -> Inexactness | None:
-    subject = evidence.problem.subject
-    reach = subject.reach
+    reach = evidence.problem.subject.reach.used
     if solver := _solver(evidence):
         tolerances = [value for value in reach.constants if 0 < value <= _SMALL / 2]
         gap = min(_SMALL, _AMPLIFICATION * max(tolerances, default=1.0))
@@ -48,16 +53,17 @@ def inexactness(evidence: Evidence) -> Inexactness | None:
 
 def _solver(evidence: Evidence) -> str | None:
     subject = evidence.problem.subject
-    routines = (name for package, name in subject.reach.origins if package in _SOLVER_PACKAGES)
+    reach = subject.reach.used
+    routines = (name for package, name in reach.origins if package in _SOLVER_PACKAGES)
     if names := sorted(filter(_SOLVER.fullmatch, routines)):
         return f"a call of {names[0]}"
-    return "a while loop" if subject.reach.has_while_loop or subject.uses("while") else None
+    return "a while loop" if reach.has_while_loop or subject.uses("while") else None
 
 
 def _guard(evidence: Evidence) -> float:
     """The largest tiny constant that f has and the claim lacks, or 0."""
     problem = evidence.problem
-    own = problem.subject.reach.constants - problem.reach.constants
+    own = problem.subject.reach.used.constants - problem.reach.used.constants
     return max((value for value in own if value <= _LARGEST_GUARD), default=0.0)
 
 
@@ -72,6 +78,22 @@ def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
     )
 
 
+def _entry_gaps(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Each mismatch, and its share of the usual size of its own entries.
+
+    Beside a large entry, a small one can be wholly wrong and leave the overall gap tiny.
+    """
+    close = [trial for trial in evidence.trials if trial.sample.origin != "far"] or evidence.trials
+    usual = reduce(np.maximum, (finite_sizes(trial.claim) for trial in close))
+    gaps, sizes = [], []
+    for trial in evidence.trials:
+        claimed = trial.measured.project(np.maximum(usual, finite_sizes(trial.claim)), np.hypot)
+        wrong, allowance = trial.mismatches(), _FAR_ALLOWANCE if trial.sample.origin == "far" else 1
+        gaps.append(trial.gaps()[wrong] / allowance)
+        sizes.append(np.maximum(claimed, np.abs(trial.measured.value))[wrong])
+    return np.concatenate(gaps), np.concatenate(gaps) / np.concatenate(sizes)
+
+
 def within_tolerance(evidence: Evidence) -> Diagnosis | None:
     """A gap that f's solver or guard explains. A mistake of that size could hide in it."""
     # At a stationary example any gap is large beside the derivative, so its usual size counts.
@@ -79,10 +101,17 @@ def within_tolerance(evidence: Evidence) -> Diagnosis | None:
     allowed, gap = inexactness(evidence), _gap(evidence, usual)
     if allowed is None or not 0 < gap <= allowed.gap:
         return None
-    noun = evidence.problem.kind.noun
+    gaps, shares = _entry_gaps(evidence)
+    largest_share = max(_NEGLIGIBLE_IN_ENTRY, _ENTRY_ALLOWANCE * allowed.gap)
+    # An entry that should be zero has no size of its own, so a tiny absolute gap stays open.
+    if ((shares > largest_share) & (gaps > allowed.gap)).any():
+        return None
+    noun, share = evidence.problem.kind.noun, shares.max(initial=0.0)
     message = f"The claim agrees with the {noun} to {rough_text(gap)}, {allowed.cause}."
     if _gap(evidence) <= NEGLIGIBLE:
-        return Diagnosis(None, message, verdict="right")
+        if share <= _NEGLIGIBLE_IN_ENTRY:
+            return Diagnosis(None, message, verdict="right")
+        message += f" But a small entry differs by {rough_text(share)} of its own size."
     advice = "A mistake of that size could hide in this, so tighten the tolerance to decide."
     return Diagnosis(None, f"{message} {advice}", verdict="undecided")
 

@@ -16,6 +16,7 @@ from matcalc.checking.verdict.comparison import Comparison, Trial
 
 _MOST_ARGUMENTS = 6
 _VAGUE = 0.01  # The relative error in a multiple beyond which almost any term would fit.
+_TELLING = 10  # Error bars in a gap that can test a term to its first digit.
 
 
 def missing_term(evidence: Evidence, guess: bool) -> str | None:
@@ -92,8 +93,11 @@ def familiar_gap(evidence: Evidence) -> str | None:
         local.rng,
     )
     trials = list(filter(None, map(local.at, around)))
+    # Beside a large entry's error bar the gap may not show, and then any term would close it.
+    if not any((trial.gaps() > _TELLING * trial.tolerance).any() for trial in trials):
+        return None
     error = 4 * float(np.nanmin(witness.tolerance / witness.gaps()))  # Relative, in a multiple.
-    for penalty, weight in fits if trials and error < _VAGUE else ():
+    for penalty, weight in fits if error < _VAGUE else ():
         if all(
             _closes(local, trial, weight * penalty.at(trial.sample.point), error)
             for trial in trials

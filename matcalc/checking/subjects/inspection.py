@@ -30,7 +30,8 @@ class Reach:
 
     `code` is that of the functions outside the array libraries and the standard one, and
     `routines` names those within. `floats` holds the numbers found beside the arrays. `has_jit`
-    says that JAX has jitted some of the code. `objects` is everything that was found.
+    says that JAX has jitted some of the code. `objects` is everything that was found, starting
+    from `roots`.
     """
 
     arrays: tuple[Any, ...] = ()
@@ -39,6 +40,23 @@ class Reach:
     routines: frozenset[str] = frozenset()
     has_jit: bool = False
     objects: tuple[Any, ...] = ()
+    roots: tuple[Any, ...] = ()
+
+    @cached_property
+    def used(self) -> "Reach":
+        """The same, less the methods and float attributes that no code in use reads."""
+        read = frozenset({"forward"})  # PyTorch's own code calls it.
+        while not (reach := reach_of(*self.roots, read=read))._attributes_read <= read:
+            read |= reach._attributes_read
+        return reach
+
+    @cached_property
+    def _steps(self) -> list[dis.Instruction]:
+        return [step for code in self.code for step in dis.get_instructions(code)]
+
+    @cached_property
+    def _attributes_read(self) -> frozenset[str]:
+        return frozenset(step.argval for step in self._steps if step.opname in _ATTRIBUTE_LOADS)
 
     @cached_property
     def origins(self) -> frozenset[tuple[str, str]]:
@@ -46,15 +64,13 @@ class Reach:
 
         Read it once the code has run, since that may import modules.
         """
-        steps = [step for code in self.code for step in dis.get_instructions(code)]
-        attributes = {step.argval for step in steps if step.opname in _ATTRIBUTE_LOADS}
-        imports = (sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME")
+        imports = (sys.modules.get(s.argval) for s in self._steps if s.opname == "IMPORT_NAME")
         pending, found = [*self.objects, *imports], {}
         while pending:
             if id(value := pending.pop()) not in found:
                 found[id(value)] = value
                 if isinstance(value, types.ModuleType):
-                    pending += map(vars(value).get, attributes)
+                    pending += map(vars(value).get, self._attributes_read)
         return frozenset(filter(None, map(_origin, found.values())))
 
     @cached_property
@@ -80,7 +96,8 @@ class Reach:
         return False
 
 
-def reach_of(*roots: Any) -> Reach:
+def reach_of(*roots: Any, read: frozenset[str] | None = None) -> Reach:
+    """With `read`, only the methods and float attributes of those names are followed."""
     arrays, floats, has_jit, pending = [], [], False, list(roots)
     code: list[types.CodeType] = []
     seen: dict[int, Any] = {}  # Holding each object keeps its id from being reused.
@@ -94,7 +111,7 @@ def reach_of(*roots: Any) -> Reach:
         elif isinstance(value, np.ndarray | np.inexact) or library_of(value) != "numpy":
             arrays.append(value)
         else:
-            pending += _referents(value)
+            pending += _referents(value, read)
             if _is_users(value):
                 code += _code_in(value.__code__)
             elif type(value) is _JITTED:
@@ -103,7 +120,9 @@ def reach_of(*roots: Any) -> Reach:
         v.__name__ for v in seen.values() if type(v) is types.FunctionType and not _is_users(v)
     )
     objects = tuple(seen.values())
-    return Reach(tuple(arrays), tuple(code), tuple(floats), frozenset(routines), has_jit, objects)
+    return Reach(
+        tuple(arrays), tuple(code), tuple(floats), frozenset(routines), has_jit, objects, roots
+    )
 
 
 def _origin(value: Any) -> tuple[str, str] | None:
@@ -129,7 +148,19 @@ def _attributes(value: Any) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _referents(value: Any) -> list[Any]:
+def _followed(attributes: dict[str, Any], read: frozenset[str] | None) -> dict[str, Any]:
+    """The attributes of a user's class or object that may be in use."""
+
+    def is_idle(name: str, value: Any) -> bool:
+        if read is None or name in read:
+            return False
+        is_implicit = name.startswith("__") and name not in ("__init__", "__post_init__")
+        return not is_implicit and isinstance(value, float | types.FunctionType | property)
+
+    return {name: value for name, value in attributes.items() if not is_idle(str(name), value)}
+
+
+def _referents(value: Any, read: frozenset[str] | None) -> list[Any]:
     match value:
         case dict():
             return list(value.values())
@@ -141,13 +172,19 @@ def _referents(value: Any) -> list[Any]:
             return [value.__func__, value.__self__]
         case staticmethod() | classmethod():
             return [value.__func__]
+        case property():
+            return [value.fget]
         case types.FunctionType():
             return _function_referents(value)
         case types.ModuleType() | Formula() | str() | int() | None:  # A kernel holds no data.
             return []
         case type():
-            return [] if _is_library(value.__module__) else [dict(vars(value)), value.__bases__]
-    return [_attributes(value), type(value)]
+            if _is_library(value.__module__):
+                return []
+            return [_followed(dict(vars(value)), read), value.__bases__]
+    if _is_library(type(value).__module__):
+        return [_attributes(value)]
+    return [_followed(_attributes(value), read), type(value)]
 
 
 def _function_referents(function: types.FunctionType) -> list[Any]:

@@ -128,3 +128,45 @@ def test_a_solver_is_found_however_it_is_imported():
     alias = optimize.bisect
     for f in (by_local_import, by_package, lambda a: alias(lambda t: t - a, -50, 50)):
         assert ("scipy", "bisect") in reach_of(f).origins
+
+
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [
+        (lambda t: np.log(t**2 + 1e-8), lambda t: 1 / t),
+        (lambda t: integrate.quad(np.cos, 0, t)[0], lambda t: 0.0),
+    ],
+)
+def test_a_small_entry_that_is_wholly_wrong_is_not_excused(term, slope):
+    def f(p):
+        return 1e6 * (p[0] - 3) ** 2 + term(p[1])
+
+    report = mc.check(f, lambda p: np.array([2e6 * (p[0] - 3), slope(p[1])]), np.array([1.0, 0.5]))
+    assert report.verdict == "wrong"
+    assert report.mask.tolist() == [False, True]
+
+
+def test_only_a_constant_that_the_code_reads_is_a_guard():
+    class Model:
+        def __init__(self):
+            self.eps = 1e-8
+
+        def exact(self, x):
+            return np.sum(np.sin(x))
+
+        def guarded(self, z):
+            return -np.log(special.softmax(z)[0] + self.eps)
+
+    assert mc.check(Model().exact, lambda x: np.cos(x) + 3e-6 * np.cos(9 * x), x).verdict == "wrong"
+    report = mc.check(Model().guarded, lambda z: special.softmax(z) - np.eye(4)[0], x)
+    assert report
+    assert "the 1e-8 in f" in report.message
+
+
+def test_no_term_is_guessed_from_a_gap_that_a_large_entry_hides():
+    def f(p):
+        return 1e7 * p[0] ** 2 + np.sin(p[1]) + integrate.quad(np.cos, 0, 1)[0]
+
+    report = mc.check(f, lambda p: np.array([2e7 * p[0], 0.0]), np.array([1.0, 0.5]))
+    assert report.verdict == "wrong"
+    assert "digamma" not in report.message
