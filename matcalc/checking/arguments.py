@@ -19,6 +19,7 @@ from matcalc.checking.libraries import (
     is_inexact,
     library_of,
     to_numpy,
+    with_labels,
 )
 from matcalc.checking.trees import (
     Part,
@@ -179,6 +180,8 @@ class Arguments:
                 is_array = value.ndim or library == "numpy" or i in (*self.variable, *self.vector)
                 target = library if library and is_array else library_of(leaf.given)
                 value = from_numpy(value, target, leaf.given)
+                if target == "numpy" and i not in self.vector:
+                    value = with_labels(value, leaf.given)
             elif value is leaf.given and hasattr(value, "shape") and library_of(value) == "numpy":
                 value = copy.deepcopy(value)
             values.append(value)
@@ -307,6 +310,11 @@ def _read_leaf(leaf: Leaf, is_variable: bool) -> tuple[Leaf, Any]:
         raise InputError(f"{leaf.name} is traced. Call check outside jit, vmap and grad.")
     if not (is_variable or _is_plain(value)):
         return leaf, value
+    if isinstance(value, np.matrix):
+        raise InputError(
+            f"{leaf.name} is an np.matrix, for which * and ** differ from those of the arrays that "
+            "are tried. Pass np.asarray of it, and write @ for products."
+        )
     array = np.array(as_numbers(value, leaf.name) if is_variable else to_numpy(value))
     if not (is_inexact(array.dtype) or is_variable):
         return leaf, array

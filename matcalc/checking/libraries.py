@@ -59,6 +59,16 @@ def from_numpy(array: np.ndarray, library: Library, like: Any = None) -> Any:
     return tensor
 
 
+def with_labels(array: np.ndarray, like: Any) -> Any:
+    """The array as a pandas series or frame with the labels of `like`, if that is one."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(like, pandas.Series):
+        return pandas.Series(array, like.index, name=like.name)
+    if pandas and isinstance(like, pandas.DataFrame):
+        return pandas.DataFrame(array, like.index, like.columns)
+    return array
+
+
 def is_inexact(dtype: Any) -> bool:
     """Whether a dtype is real or complex floating point."""
     return bool(jnp.issubdtype(dtype, jnp.inexact))

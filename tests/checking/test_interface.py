@@ -41,6 +41,7 @@ def test_an_exception_at_the_example_reaches_the_caller():
         ((lambda x: (x @ x, 3 * x), None, x), {}, "pass True"),
         ((lambda x: (jnp.sum(x), 3 * x), None, x), {}, "pass True"),
         ((np.sum, np.ones_like, np.ones(0)), {}, "empty"),
+        ((np.trace, np.ones_like, A.view(np.matrix)), {}, "np.matrix"),
         ((np.sum, lambda x: None, x), {}, "returned None"),
         ((np.diff, np.cos, x), {}, 'kind="jacobian"'),
         ((math.fsum, None, x), {}, "does not return their arrays"),

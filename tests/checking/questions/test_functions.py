@@ -166,3 +166,9 @@ def test_a_derived_field_follows_the_variable():
     p = Squared(np.array([1.0, 2.0, 3.0]))
     p.s = 2.0
     assert mc.check(lambda p: p.s * p.squares.sum(), lambda p: {"w": 4 * p.w}, p)
+
+
+def test_a_series_as_the_variable_keeps_its_labels():
+    p = pytest.importorskip("pandas").Series({"a": 1.5, "b": 2.5})
+    assert mc.check(lambda p: p["a"] * p["b"], lambda p: [p["b"], p["a"]], p)
+    assert mc.check(lambda p: (p**2).sum(), lambda p: -2 * p, p).mistake == "sign"
