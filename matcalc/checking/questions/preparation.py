@@ -39,6 +39,7 @@ class Preparation:
         self._library: Library | None = None  # That of the arrays that f needs, if not those given.
         self._narrow = self._loops = False
         self._first: Any = None  # The value of f at the example.
+        self._left_out: tuple[str, ...] = ()  # The leaves for which the claim gives None.
 
     def problems(
         self, *, narrow: bool, rounds_constants: bool = False
@@ -62,7 +63,10 @@ class Preparation:
         if not problems:
             raise next(iter(errors.values()))
         reasons = {noun: " ".join(str(error).split())[:100] for noun, error in errors.items()}
-        return problems, [f"The {noun} was skipped: {reason}" for noun, reason in reasons.items()]
+        notes = [f"The {noun} was skipped: {reason}" for noun, reason in reasons.items()]
+        if names := ", ".join(self._left_out):
+            notes.append(f"The derivatives by {names} were not checked: the claim gives None.")
+        return problems, notes
 
     def return_to_example(self) -> None:
         """Call f with the caller's values and settings, so that a model is left as it was."""
@@ -149,7 +153,9 @@ class Preparation:
         has_gradients = plain.outputs.width == 1 if kind is None else kind.rows is None
         if wrt is None:
             may_show = has_gradients and not (kind and kind.vector == "inputs")
-            wrt = (may_show and variables.shown_by(result, self._example)) or self._call.default_wrt
+            shown = may_show and variables.shown_by(result, self._example)
+            self._left_out = variables.left_out(result, self._example) if shown else ()
+            wrt = shown or self._call.default_wrt
 
         def accepts(point: Point) -> bool:
             with suppress(Exception):

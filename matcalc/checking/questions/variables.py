@@ -66,6 +66,16 @@ def shown_by(result: Any, arguments: Arguments) -> Selection | None:
     return tuple(_gradients_by_position(result, arguments)) or None
 
 
+def left_out(result: Any, arguments: Arguments) -> tuple[str, ...]:
+    """The floating-point leaves of the arguments for which a claim gives None as the gradient."""
+    named = gradients_by_name(result, arguments) or dict(zip(arguments.names, result, strict=False))
+    names = {name for name, part in named.items() if part is None}
+    leaves = arguments.leaves
+    return arguments.named(
+        i for i in arguments.continuous if arguments.names[leaves[i].argument] in names
+    )
+
+
 def _gradients_by_position(result: Any, arguments: Arguments) -> dict[int, Any]:
     """A tuple with a gradient or None for each of the first arguments, if that is what this is."""
     if not isinstance(result, tuple | list) or len(result) > len(arguments.structure):

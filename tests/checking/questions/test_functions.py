@@ -172,3 +172,11 @@ def test_a_series_as_the_variable_keeps_its_labels():
     p = pytest.importorskip("pandas").Series({"a": 1.5, "b": 2.5})
     assert mc.check(lambda p: p["a"] * p["b"], lambda p: [p["b"], p["a"]], p)
     assert mc.check(lambda p: (p**2).sum(), lambda p: -2 * p, p).mistake == "sign"
+
+
+@pytest.mark.parametrize("pack", [lambda da: (da, None), lambda da: {"da": da, "db": None}])
+def test_a_gradient_of_none_is_named_as_unchecked(pack):
+    a = np.array([0.3, -1.2, 2.0])
+    report = mc.check(lambda a, b: a * b, lambda a, b, g: pack(b * g), a, a + 1, kind="vjp")
+    assert report
+    assert "derivatives by b were not checked" in str(report)
