@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from matcalc.checking.arguments import Arguments, is_symmetric
+from matcalc.checking.arguments import Arguments, is_symmetric, with_leaves
 from matcalc.checking.examination import examine
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.points.constraints import infer_constraints, with_symmetric
@@ -23,6 +23,7 @@ from matcalc.checking.subjects.calls import Calls, OutOfCalls
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import varies
 from matcalc.checking.subjects.scope import checking_scope, sparing_modules
+from matcalc.checking.trees import unflatten
 from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
 from matcalc.errors import InputError
 
@@ -142,6 +143,11 @@ def _under_constraints(problem: Problem, inferred: Arguments, rng: np.random.Gen
 
 
 def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Generator) -> Report:
+    if problem.kind.vector == "inputs" and arguments.symmetric != problem.arguments.symmetric:
+        # The example's tangent dates from before this symmetry was inferred.
+        tangent = arguments.symmetrised(arguments.flat(arguments.example, arguments.vector))
+        arrays = dict(zip(arguments.vector, unflatten(tangent, arguments.parts), strict=True))
+        arguments = replace(arguments, example=with_leaves(arguments.example, arrays))
     # Outside its domain an iteration may never end, and a compiled one cannot be interrupted.
     moves = planned_moves(arguments, wary=problem.subject.uses("while"))
     others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)

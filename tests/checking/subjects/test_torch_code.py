@@ -3,7 +3,7 @@
 import pytest
 
 import matcalc as mc
-from tests.checking.examples import W, X, v, x
+from tests.checking.examples import S, W, X, v, x
 
 pytestmark = pytest.mark.slow
 
@@ -115,3 +115,7 @@ def test_buffers_are_left_as_they_were_on_every_route(torch, route):
     }
     assert mc.check(*args[route], wrt=0)
     torch.testing.assert_close(norm.state_dict(), before, rtol=0, atol=0)
+
+
+def test_the_tangent_of_a_factorised_matrix_is_symmetric(torch):
+    assert mc.check(torch.linalg.cholesky, None, torch.tensor(S, requires_grad=True))
