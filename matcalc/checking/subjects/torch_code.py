@@ -28,6 +28,7 @@ class TorchSubject(PythonSubject):
         output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)), limited=False)
         return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
 
+    @torch.inference_mode(False)
     def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
         variable = self.arguments.variable
         tensors = [self._tensor(i, point[i]) for i in variable]

@@ -119,3 +119,9 @@ def test_buffers_are_left_as_they_were_on_every_route(torch, route):
 
 def test_the_tangent_of_a_factorised_matrix_is_symmetric(torch):
     assert mc.check(torch.linalg.cholesky, None, torch.tensor(S, requires_grad=True))
+
+
+@pytest.mark.parametrize("mode", ["inference_mode", "no_grad"])
+def test_a_caller_may_have_autograd_off(torch, mode):
+    with getattr(torch, mode)():
+        assert mc.check(torch.sin, None, torch.tensor(x))
