@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+import jax
 import numpy as np
 
-from matcalc.checking.arguments import Selection
+from matcalc.checking.arguments import Selection, holds_floats
 from matcalc.checking.libraries import library_of
 from matcalc.checking.questions.options import Options
 from matcalc.checking.questions.readings import is_operator
 from matcalc.checking.subjects.inspection import Reach, parameters, reach_of
+from matcalc.checking.trees import with_records
 from matcalc.errors import InputError
 
 Claimed: TypeAlias = Callable | Literal[True] | None
@@ -147,20 +149,28 @@ def read_call(
     names = (*(known[k] if k < len(known) else f"args[{k}]" for k in range(count)), *keywords)
     # A forward rule may take a tangent for each argument.
     takes_all = kind and kind.vector == "inputs" and theirs.required == 2 * count > 2
+    values = (*passed, *keywords.values())
+    default_wrt: Selection = tuple(range(count)) if takes_all else 0
+    if claim is None and not takes_all:  # The first argument may hold indices.
+        default_wrt = next((k for k, value in enumerate(values) if _has_floats(value)), 0)
     return Call(
         f,
         claim,
         claimed,
         reach,
         (ours, theirs),
-        (*passed, *keywords.values()),
+        values,
         names,
         count,
         place if is_product else None,
         vector,
         vector_name,
-        tuple(range(count)) if takes_all else 0,
+        default_wrt,
     )
+
+
+def _has_floats(value: Any) -> bool:
+    return any(map(holds_floats, jax.tree.leaves(with_records(value))))
 
 
 def _as_functions(f: Callable, claimed: Claimed) -> tuple[Callable, Callable | None]:

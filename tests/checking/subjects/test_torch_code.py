@@ -125,3 +125,8 @@ def test_the_tangent_of_a_factorised_matrix_is_symmetric(torch):
 def test_a_caller_may_have_autograd_off(torch, mode):
     with getattr(torch, mode)():
         assert mc.check(torch.sin, None, torch.tensor(x))
+
+
+def test_indices_are_not_the_variable(torch):
+    report = mc.check(torch.nn.Embedding(5, 2), None, torch.tensor([1, 2, 1]))
+    assert (report.verdict, report.pinned) == ("right", ("args[0]",))
