@@ -12,7 +12,7 @@ from matcalc.checking.arguments import Arguments, Point, Selection, is_symmetric
 from matcalc.checking.kinds import KINDS, Kind
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.libraries import SINGLE_EPS, Library, library_of, precision, to_numpy
-from matcalc.checking.points.constraints import real_valued_integers, with_symmetric
+from matcalc.checking.points.constraints import holds_labels, real_valued_integers, with_symmetric
 from matcalc.checking.points.sampling import drawn_vector
 from matcalc.checking.problem import Problem, side_of
 from matcalc.checking.questions import readings, variables
@@ -132,6 +132,9 @@ class Preparation:
         example = self._example
         pinned = example.select(self.options.pin, "pin")
         leaves, doubtful = variables.differentiable(example, pinned)
+        # A loss may have a gradient by its labels, which lie on the edge of its domain.
+        labels = [x for x in doubtful if holds_labels(example.example[example.leaves.index(x)])]
+        leaves, doubtful = ([x for x in found if x not in labels] for found in (leaves, doubtful))
         with suppress(Exception):  # A static argument cannot be differentiated by.
             if doubtful:
                 subject = self._subject(variables.selection_of(leaves, example), lambda _: False)

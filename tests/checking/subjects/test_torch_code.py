@@ -130,3 +130,11 @@ def test_a_caller_may_have_autograd_off(torch, mode):
 def test_indices_are_not_the_variable(torch):
     report = mc.check(torch.nn.Embedding(5, 2), None, torch.tensor([1, 2, 1]))
     assert (report.verdict, report.pinned) == ("right", ("args[0]",))
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_labels_are_not_variables(torch, marked):
+    p, y = torch.tensor([0.2, 0.7, 0.4], requires_grad=marked), torch.tensor([0.0, 1.0, 1.0])
+    report = mc.check(torch.nn.BCELoss(), None, p, y)
+    assert report
+    assert "derivatives by args[1] were not checked" in str(report)
