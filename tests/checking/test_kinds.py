@@ -179,7 +179,7 @@ def test_a_hermitian_matrix_stays_hermitian():
     H = C + C.conj().T
     assert mc.check(lambda z, H: np.vdot(z, H @ z).real, lambda z, H: 2 * H @ z, z, H, symmetric=1)
     report = mc.check(lambda z, H: np.vdot(z, H @ z).real, lambda z, H: 2 * H @ z, z, H)
-    assert "only if H is Hermitian" in report.message
+    assert "right if H is Hermitian" in report.message
 
 
 @pytest.mark.parametrize("wrt", [None, 0])

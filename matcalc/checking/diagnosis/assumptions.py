@@ -187,7 +187,7 @@ def assumed_symmetry(evidence: Evidence) -> str | None:
             is_complex = np.iscomplexobj(arguments.example[min(group)])
             word = "hermitian" if is_complex else "symmetric"
             sentence = (
-                f"It is right only if {' and '.join(names)} {'are' if names[1:] else 'is'} "
+                f"It is right if {' and '.join(names)} {'are' if names[1:] else 'is'} "
                 f"{word.capitalize() if is_complex else word}."
             )
             if not kept:

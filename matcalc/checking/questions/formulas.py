@@ -91,9 +91,13 @@ def answer(question: Question, seed: int) -> Report:
             problem = _after_first_call(problem, samples[0].point)
             reports.append(report := examine(problem, samples, len(samples), rng))
             if report.verdict == "wrong":
-                return _with_sizes(report, question, problem)
+                break
             if sum(map(bool, reports)) == _SIZE_CHOICES:
                 break
+    if reports and (report := reports[-1]).verdict == "wrong":
+        if report.repair and _fails_at_other_sizes(report.repair, question, seed):
+            return answer(replace(question, written=None), seed)
+        return _with_sizes(report, question, problem)
     # A claim that raises at one choice of sizes is not vindicated by another.
     if raised := [report for report in reports if not report and report.point]:
         return raised[0]
@@ -101,6 +105,16 @@ def answer(question: Question, seed: int) -> Report:
         return replace(right[0], points_tried=sum(report.points_tried for report in right))
     reason = "No values were found at which the formulas are finite. Give some with pin=."
     return reports[0] if reports else Report("undecided", reason)
+
+
+def _fails_at_other_sizes(repair: Formula, question: Question, seed: int) -> bool:
+    """Whether a repair fits only the sizes that it was found at, as 32 for 2^n does."""
+    if not question.size_names:
+        return False
+    by_vec = question.by_vec and len(repair.shape) <= 2
+    report = answer(replace(question, claim=repair, written=None, by_vec=by_vec), seed)
+    # The search reads a repair in any layout that fits, which this claim's need not be.
+    return report.verdict == "wrong" and report.mistake != "shape"
 
 
 def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:

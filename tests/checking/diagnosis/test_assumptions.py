@@ -13,7 +13,7 @@ def test_a_condition_is_stated_and_can_be_declared():
         return 2 * A @ x
 
     report = mc.check(quadratic, claim, x, S)
-    assert "right only if A is symmetric. If so, pass symmetric='A'" in report.message
+    assert "right if A is symmetric. If so, pass symmetric='A'" in report.message
     assert mc.check(quadratic, claim, x, S, symmetric="A").symmetric == ("A",)
     assert mc.check(quadratic, claim, x, S, symmetric="A")
     pinned = mc.check(quadratic, claim, x, S, pin=1)

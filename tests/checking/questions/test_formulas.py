@@ -36,14 +36,14 @@ def test_right_claims(f, claim, options):
     ("f", "claim", "wrt", "mistake", "words"),
     [
         ("x'Ax", "2Ax", "x", "symmetry", 'If so, declare A="symmetric"'),
-        ("logdet(X)", "inv(X)", "X", "transpose", "only if X is symmetric"),
+        ("logdet(X)", "inv(X)", "X", "transpose", "right if X is symmetric"),
         (RIDGE, "2X'(Xw - y)", "w", "missing-term", "lam*norm(w)^2"),
         (RIDGE, "2X'(Xw - y) + lam*w", "w", "other", "coefficient"),
         ("mean(x.^2)", "2x", "x", "factor", "A 1/n is missing"),
         ("norm(Ax - b)^2", "2A(Ax + b)", "x", "shape", "fit only if m = n"),
         ("tr(AX)", "2A", "X", "shape", "transposed"),
         ("logdet(AX)", "inv(X)'", "X", "shape", 'declare A="matrix(n,n)"'),
-        ("norm1(x)", "1", "x", "other", "only if x is positive"),
+        ("norm1(x)", "1", "x", "other", "right if x is positive"),
         ("sum(relu(x - 6))", "0", "x", "other", "zero there"),
     ],
 )
@@ -128,3 +128,8 @@ def test_not_equivalent(left, right, mistake):
 def test_an_untied_size_in_an_equation_is_refused():
     with pytest.raises(InputError, match=r'x="vector\(n\)"'):
         mc.equivalent("mean(x)", "sum(x)/n")
+
+
+def test_a_repair_that_fits_one_size_is_not_offered():
+    report = mc.equivalent("det(2*A)", "8*det(A)")
+    assert (report.verdict, report.repair) == ("wrong", None)
