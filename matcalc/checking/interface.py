@@ -43,8 +43,8 @@ def check(
     """Check a derivative, and name the mistake if it is wrong. There is no tolerance to tune.
 
     The comparison runs in float64, at the example and at generic points around it, within error
-    bars that are measured. It changes neither the arguments nor any setting, and its last call of
-    `f` is at the example.
+    bars that are measured. The functions get copies of arrays, and other objects as they are.
+    No setting is changed, and the last call of `f` is at the example.
 
     Args:
         f: A function in NumPy, JAX or PyTorch, or a formula, or a formula's text.

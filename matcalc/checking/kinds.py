@@ -1,7 +1,8 @@
 """The table of the kinds of derivative that a claim can be.
 
 Each is compared as one real matrix. An entry says what its rows and columns run over, and how to
-get it by autodiff and by finite differences. Nothing else in the checker asks for a kind by name.
+get it by autodiff and by finite differences. Other code branches on those fields. Only the code
+in `questions/` that chooses a default kind asks for one by name.
 """
 
 from collections.abc import Callable

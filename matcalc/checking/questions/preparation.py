@@ -140,7 +140,7 @@ class Preparation:
                 subject = self._subject(variables.selection_of(leaves, example), lambda _: False)
                 arguments = self._with_vector(subject, KINDS["vjp"])
                 vector = [arguments.example[i] for i in arguments.vector]
-                found = subject.own_product("vjp", arguments.example, vector).derivative
+                found = subject.own_product(KINDS["vjp"], arguments.example, vector).derivative
                 pairs = zip(arguments.variable, found, strict=True)
                 given = arguments.named(i for i, gradient in pairs if to_numpy(gradient).any())
                 doubtful = [leaf for leaf in doubtful if leaf.name not in given]

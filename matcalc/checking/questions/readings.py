@@ -116,7 +116,7 @@ def own_readings(subject: PythonSubject, kind: Kind | None) -> Iterator[Reading]
     for product in map(KINDS.__getitem__, products):
 
         def claim(point: Point, product: Kind = product) -> Stated:
-            arrays, values = subject.own_product(product.name, point, list(point[count:]))
+            arrays, values = subject.own_product(product, point, list(point[count:]))
             return Stated(_as_tree(arrays, _result_side(product, subject)), values)
 
         yield Reading(product, claim, optional=len(products) > 1)

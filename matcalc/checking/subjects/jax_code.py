@@ -10,6 +10,7 @@ from jax.dtypes import canonicalize_dtype
 from jax.extend.core import jaxpr_as_fun
 
 from matcalc.checking.arguments import Point
+from matcalc.checking.kinds import Kind
 from matcalc.checking.subjects.inspection import Reach
 from matcalc.checking.subjects.program import Program, operands, point_of, traced
 from matcalc.checking.subjects.python_code import (
@@ -76,7 +77,7 @@ class JaxSubject(PythonSubject):
     def terms(self) -> Iterable[Term] | None:
         return None if self.program is None else program_terms(self.program)
 
-    def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
+    def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
         """It runs eagerly, since a rule may be written in NumPy."""
         variable = self.arguments.variable
 
@@ -92,10 +93,10 @@ class JaxSubject(PythonSubject):
             return [jnp.conj(array) for array in found], values
 
         arrays = [jnp.asarray(point[i]) for i in variable]
-        if kind == "vjp":
+        if kind.vector == "outputs":
             return Stated(*backward(arrays, vector))
         tangents = [jnp.asarray(t, a.dtype) for t, a in zip(vector, arrays, strict=True)]
-        if kind == "jvp":
+        if kind.order == 1:
             values, changes = jax.jvp(f, arrays, tangents)
             # The tangent of an integer output has a dtype of its own, and is zero.
             changes = [np.zeros(c.shape) if c.dtype == jax.dtypes.float0 else c for c in changes]

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from matcalc.checking.arguments import Arguments, Point
+from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Side, is_real
 from matcalc.checking.libraries import Library, as_numbers, precision, to_numpy
 from matcalc.checking.subjects.calls import Calls
@@ -148,8 +149,8 @@ class PythonSubject(Subject):
     def is_random(self, repeats: int) -> bool:
         return varies(self._first, lambda: self._run(self.arguments.example), self.eps, repeats)
 
-    def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
-        """The "vjp", "jvp" or "hvp" that f's framework computes, with f's value on the way."""
+    def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
+        """The product with a vector that f's framework computes, with f's value on the way."""
         raise InputError(
             "claimed=None checks the derivative that JAX or PyTorch computes for f, but f does "
             "not return their arrays. Write f with one of them, or pass the derivative as claimed."

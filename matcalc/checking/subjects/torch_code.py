@@ -9,6 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 from matcalc.checking.arguments import Point
+from matcalc.checking.kinds import Kind
 from matcalc.checking.libraries import from_numpy
 from matcalc.checking.subjects.python_code import PythonSubject, output_leaves
 from matcalc.checking.subjects.subject import Stated
@@ -29,10 +30,10 @@ class TorchSubject(PythonSubject):
         return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
 
     @torch.inference_mode(False)
-    def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
+    def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
         variable = self.arguments.variable
         tensors = [self._tensor(i, point[i]) for i in variable]
-        if kind == "jvp":
+        if kind.order == 1 and kind.vector == "inputs":
             with forward_ad.dual_level():
                 tangents = map(self._tensor, variable, vector)
                 duals = list(map(forward_ad.make_dual, tensors, tangents))
@@ -41,7 +42,7 @@ class TorchSubject(PythonSubject):
                 return Stated(changes, [y for y, _ in pairs])
         with torch.enable_grad():
             outputs = values = self._outputs(point, [t.requires_grad_() for t in tensors])
-            if kind == "hvp":
+            if kind.order == 2:
                 outputs = _backward(values, [np.ones(values[0].shape)], tensors, again=True)
             return Stated(_backward(outputs, vector, tensors), values)
 
