@@ -65,7 +65,7 @@ def _undecided(problem: Problem, found: Survey, reason: str, notes: tuple[str, .
 
 def _resolution(trials: list[Trial]) -> float:
     """The smallest error in one entry that any trial would have shown, or 0 if none is known."""
-    return min((t.resolution for t in trials if t.confirms and t.sharpness > 1), default=0.0)
+    return min((t.resolution for t in trials if t.confirms and t.signal_to_noise > 1), default=0.0)
 
 
 def _agreement(problem: Problem, trials: list[Trial]) -> str:
@@ -133,8 +133,8 @@ def _diagnosed(evidence: Evidence) -> Report:
     if problem.has_example and witness.sample.origin != "example" and found.mistake:
         notes.append("The example hides this mistake. report.point holds values that show it.")
     expected = measured.scatter(measured.value, witness.claim.shape, np.nan)
-    if found.repair and not measured.is_entrywise:
-        expected = found.repair(witness)
+    if found.correction and not measured.is_entrywise:
+        expected = found.correction(witness)
         mask = expected != witness.claim
         notes.append(
             "The expected entries are those of the mended claim, which was sampled along random "
@@ -153,7 +153,7 @@ def _diagnosed(evidence: Evidence) -> Report:
         expected=problem.shown(block, expected, point),
         mask=block.of(mask).copy() if mask.any() else None,
         factor=found.factor,
-        repair=found.mended,
+        repair=found.repair,
         condition=found.condition,
         notes=tuple(notes),
         **_at(problem, point),
@@ -191,7 +191,7 @@ def _mended(comparison: Comparison, samples: Iterable[Sample], report: Report) -
         for sample in samples if problem.written else ():
             trials += comparison.trials(sample, np.zeros(problem.layout.shape))
     if slip := single_slip(problem, trials):
-        report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.mended)
+        report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.repair)
     return _summary(problem, trials, report)
 
 

@@ -69,7 +69,7 @@ def _guard(evidence: Evidence) -> float:
 
 def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
     """The largest relative gap, where the derivative counts as at least of this size."""
-    clear = [trial for trial in evidence.trials if trial.sharpness > 1] or evidence.trials
+    clear = [trial for trial in evidence.trials if trial.signal_to_noise > 1] or evidence.trials
     return max(
         trial.relative_gap()
         * (trial.size() / least_size if trial.size() < least_size else 1)

@@ -158,7 +158,7 @@ def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:
         trial = comparison.judge(sample, claim, near.measure(kind, along, None))
         if trial.is_wrong:
             return False
-        confirmed |= trial.confirms and trial.sharpness > 1
+        confirmed |= trial.confirms and trial.signal_to_noise > 1
     # Any weight decay vanishes along a sphere, and a formula has no example that hints at one.
     is_round = assumption.place != _SIMPLEX
     return confirmed and not (is_round and not problem.has_example and familiar_gap(evidence))

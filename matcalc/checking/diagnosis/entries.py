@@ -47,7 +47,7 @@ def describe_arrays(evidence: Evidence, always: bool) -> Iterator[str]:
 
 
 def _local_hint(evidence: Evidence, block: Block) -> str | None:
-    """A simple repair of just the wrong entries in one block."""
+    """A simple correction of just the wrong entries in one block."""
     witness = evidence.witness
     wrong = witness.mismatches() & (witness.measured.project(evidence.within([block])) > 0)
     if not witness.projected[wrong].any():

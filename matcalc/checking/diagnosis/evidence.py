@@ -15,20 +15,23 @@ from matcalc.checking.report import Verdict
 from matcalc.checking.verdict.comparison import Comparison, Trial
 from matcalc.symbolic.formula import Formula
 
-Repair: TypeAlias = Callable[[Trial], np.ndarray]
+Correction: TypeAlias = Callable[[Trial], np.ndarray]
 """The claim of a trial, mended."""
 
 
 class Diagnosis(NamedTuple):
-    """A label and its sentences. With no label, the mismatch is explained and `verdict` holds."""
+    """A label and its sentences. With no label, the mismatch is explained and `verdict` holds.
+
+    `correction` acts on the claim's values. `repair` is a mended formula, as in `Report`.
+    """
 
     mistake: str | None
     message: str
     factor: float | None = None
-    repair: Repair | None = None
+    correction: Correction | None = None
     condition: str | None = None
     verdict: Verdict = "wrong"
-    mended: Formula | None = None
+    repair: Formula | None = None
 
 
 class Evidence:
@@ -40,7 +43,7 @@ class Evidence:
 
     def __init__(self, comparison: Comparison, trials: list[Trial], witness: Trial) -> None:
         self.comparison, self.problem = comparison, comparison.problem
-        # The first mistake is the one to name, and no repair of it would mend a NaN elsewhere.
+        # The first mistake is the one to name, and no correction of it would mend a NaN elsewhere.
         is_finite = np.isfinite(witness.claim).all()
         self.trials = [t for t in trials if not is_finite or np.isfinite(t.claim).all()]
         self.faulty = list(self.problem.layout.blocks)
@@ -92,16 +95,16 @@ class Evidence:
             inside[block.rows, block.columns] = 1
         return inside
 
-    def repaired_by(self, repair: Repair) -> bool:
-        """Whether a repair makes the claim right everywhere. Near misses get a closer look."""
-        repair = cache(repair)
-        if self.witness.mismatches(repair(self.witness)).any():
+    def corrected_by(self, correction: Correction) -> bool:
+        """Whether a correction makes the claim right everywhere. Near misses get a closer look."""
+        correction = cache(correction)
+        if self.witness.mismatches(correction(self.witness)).any():
             return False
-        gaps = {trial: trial.relative_gap(repair(trial)) for trial in self.trials}
+        gaps = {trial: trial.relative_gap(correction(trial)) for trial in self.trials}
         # Plain misses come first, since they cost no calls. A lone one may be the reference's.
         missed = sorted(filter(gaps.get, gaps), key=gaps.__getitem__, reverse=True)
         is_lone = len(missed) == 1 and len(gaps) > 4
-        return all(self.comparison.passes(trial, repair(trial), is_lone) for trial in missed)
+        return all(self.comparison.passes(trial, correction(trial), is_lone) for trial in missed)
 
     def failed_samples(self, change: Callable[[Point], Point]) -> list[Sample]:
         """A few points where the claim failed, changed. The example, being special, is last."""
@@ -142,13 +145,13 @@ class Evidence:
         return repr(items if items[1:] else items[0])
 
 
-def in_blocks(blocks: Sequence[Block], change: Callable[[np.ndarray], np.ndarray]) -> Repair:
-    """The repair that changes the claim's arrays in these blocks."""
+def in_blocks(blocks: Sequence[Block], change: Callable[[np.ndarray], np.ndarray]) -> Correction:
+    """The correction that changes the claim's arrays in these blocks."""
 
-    def repair(trial: Trial) -> np.ndarray:
-        repaired = trial.claim.copy()
+    def correction(trial: Trial) -> np.ndarray:
+        corrected = trial.claim.copy()
         for block in blocks:
-            block.put(repaired, change(block.of(trial.claim)))
-        return repaired
+            block.put(corrected, change(block.of(trial.claim)))
+        return corrected
 
-    return repair
+    return correction

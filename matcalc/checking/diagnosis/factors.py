@@ -6,7 +6,7 @@ import numpy as np
 
 from matcalc.checking.arguments import with_leaves
 from matcalc.checking.diagnosis.approximation import NEGLIGIBLE, inexactness
-from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence, Repair, in_blocks
+from matcalc.checking.diagnosis.evidence import Correction, Diagnosis, Evidence, in_blocks
 from matcalc.checking.diagnosis.wording import factor_sentence, rough_text
 from matcalc.checking.verdict.comparison import Trial
 
@@ -37,7 +37,7 @@ def convention(evidence: Evidence) -> Diagnosis | None:
             "conjugate",
             f"The claim is the conjugate of the {problem.kind.noun}, as JAX defines it. Conjugate "
             f"it to get {_CONVENTION}, which is PyTorch's and points uphill.",
-            repair=as_in_jax if has_complex_vector else conjugate,
+            correction=as_in_jax if has_complex_vector else conjugate,
         ),
         Diagnosis(
             "factor",
@@ -48,20 +48,22 @@ def convention(evidence: Evidence) -> Diagnosis | None:
         Diagnosis(
             "conjugate",
             f"{wirtinger} ∂f/∂z. The gradient {_CONVENTION} is twice its conjugate.",
-            repair=in_blocks(blocks, lambda part: 2 * part.conj()),
+            correction=in_blocks(blocks, lambda part: 2 * part.conj()),
         ),
     )
-    return next((c for c in conventions if c.repair and evidence.repaired_by(c.repair)), None)
+    return next(
+        (c for c in conventions if c.correction and evidence.corrected_by(c.correction)), None
+    )
 
 
 def constant_factor(evidence: Evidence) -> Diagnosis | None:
     """One constant by which the faulty arrays are too large, at every point."""
     inside = evidence.within(evidence.faulty) > 0
 
-    def divided(factor: float) -> Repair:
+    def divided(factor: float) -> Correction:
         return lambda trial: np.where(inside, trial.claim / factor, trial.claim)
 
-    if evidence.repaired_by(divided(-1)):
+    if evidence.corrected_by(divided(-1)):
         return _named(evidence, -1.0, 0.0, divided(-1))
     # Any claim is some huge multiple of rounding noise, so only clear trials count.
     fits = [(ratio, error) for t in evidence.trials for ratio, error in _fit(t, inside)]
@@ -74,10 +76,10 @@ def constant_factor(evidence: Evidence) -> Diagnosis | None:
         return None
     # An error bar that is too narrow misleads the mean, and not the median.
     for candidate in (factor, factor := float(np.median(ratios))):
-        if candidate and evidence.repaired_by(divided(candidate)):
+        if candidate and evidence.corrected_by(divided(candidate)):
             return _named(evidence, candidate, 4 * errors.min(), divided(candidate))
     # A solver's error, or a clip that is active at one point, spoils an exact fit.
-    close = [t for t in evidence.trials if t.sample.origin != "far" and t.sharpness > 1]
+    close = [t for t in evidence.trials if t.sample.origin != "far" and t.signal_to_noise > 1]
     gaps = sorted(trial.relative_gap(divided(factor)(trial)) for trial in close)
     if not factor or len({id(trial.sample) for trial in close}) < 3:
         return None
@@ -102,13 +104,13 @@ def _fit(trial: Trial, inside: np.ndarray) -> Iterator[tuple[float, float]]:
         yield ratio, 1 / min(clarity, 1e16)
 
 
-def _named(evidence: Evidence, factor: float, error: float, repair: Repair) -> Diagnosis:
+def _named(evidence: Evidence, factor: float, error: float, correction: Correction) -> Diagnosis:
     noun = evidence.problem.kind.noun
     if factor == -1:
         message = f"The claim is minus the {noun}. Flip its sign, or a difference within it."
-        return Diagnosis("sign", message, factor, repair)
+        return Diagnosis("sign", message, factor, correction)
     return Diagnosis(
-        "factor", factor_sentence(factor, error, evidence.lengths(), noun), factor, repair
+        "factor", factor_sentence(factor, error, evidence.lengths(), noun), factor, correction
     )
 
 

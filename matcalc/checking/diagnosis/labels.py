@@ -1,4 +1,4 @@
-"""Name a mistake. A name is given only if its repair makes the claim right at the points tried.
+"""Name a mistake. A name is given only if its correction makes the claim right at the points tried.
 
 The tests that cost no calls of f come first, and entries are looked at only if those all fail.
 """
@@ -35,7 +35,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
 def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
     is_finite = np.isfinite(evidence.witness.claim).all()
     if is_finite and (found := convention(evidence) or constant_factor(evidence)):
-        yield found._replace(mended=rescaled(evidence.problem, evidence.trials, found.factor))
+        yield found._replace(repair=rescaled(evidence.problem, evidence.trials, found.factor))
     yield _slip(evidence)
     yield _nonfinite(evidence)
     yield _nonlinear(evidence)
@@ -59,7 +59,7 @@ def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:
     count, names = len(evidence.problem.layout.blocks), [block.name for block in evidence.faulty]
     if count == 1 or found.mistake in (None, "entries"):
         return None
-    if len(names) == count and not (found.repair or evidence.located):
+    if len(names) == count and not (found.correction or evidence.located):
         return None
     listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
     return f"At fault: {'every leaf, ' * (len(names) == count)}{listed}."
@@ -118,27 +118,27 @@ def _nonlinear(evidence: Evidence) -> Diagnosis | None:
 
 
 def _on_square_arrays(evidence: Evidence, change: Callable) -> Callable | None:
-    """The repair that makes this change to each faulty square array, if it works."""
+    """The correction that makes this change to each faulty square array, if it works."""
     blocks = [block for block in evidence.faulty if is_square(block.of(evidence.mask))]
-    repair = in_blocks(blocks, change)
-    return repair if blocks and evidence.repaired_by(repair) else None
+    correction = in_blocks(blocks, change)
+    return correction if blocks and evidence.corrected_by(correction) else None
 
 
 def _transpose(evidence: Evidence) -> Diagnosis | None:
-    if not (repair := _on_square_arrays(evidence, np.matrix_transpose)):
+    if not (correction := _on_square_arrays(evidence, np.matrix_transpose)):
         return None
     kind, condition = evidence.problem.kind, assumed_symmetry(evidence)
     message = (
         f"The claim is the transpose of the {kind.noun}. {kind.if_transposed * (not condition)}"
     )
-    return Diagnosis("transpose", message.rstrip(), repair=repair, condition=condition)
+    return Diagnosis("transpose", message.rstrip(), correction=correction, condition=condition)
 
 
 def _symmetry(evidence: Evidence) -> Diagnosis | None:
-    if repair := _on_square_arrays(evidence, symmetric_part):
+    if correction := _on_square_arrays(evidence, symmetric_part):
         noun = evidence.problem.kind.noun
         message = f"The {noun} is symmetric and the claim G is not. Use (G + G')/2."
-        return Diagnosis("symmetry", message, repair=repair)
+        return Diagnosis("symmetry", message, correction=correction)
     if condition := assumed_symmetry(evidence):
         evidence.locate_entries()
         return Diagnosis("symmetry", "The claim assumes symmetry.", condition=condition)
@@ -153,7 +153,7 @@ def _missing_term(evidence: Evidence, guess: bool = True) -> Diagnosis | None:
 def _amount(evidence: Evidence) -> str:
     witness, problem = evidence.witness, evidence.problem
     noun = problem.kind.noun
-    if max(trial.sharpness for trial in evidence.trials) <= 1:
+    if max(trial.signal_to_noise for trial in evidence.trials) <= 1:
         return f"The {noun} is zero, and the claim is not."
     if not witness.measured.is_entrywise or problem.kind.diagonal:
         return f"The claim differs from the {noun} by {witness.relative_gap():.2g} of its size."

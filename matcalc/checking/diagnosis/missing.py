@@ -51,11 +51,11 @@ def _is_all_that_lacks(term: Term, evidence: Evidence) -> bool:
     alone = Program(lambda *operands: whole(*operands) - rest(*operands), term.rest.arguments)
     derivative = problem.reference.derivative_of(alone, ["jacrev"])
 
-    def repair(trial: Trial) -> np.ndarray:
+    def correction(trial: Trial) -> np.ndarray:
         return trial.claim + derivative(problem.arguments, trial.sample.point)[0]
 
     try:
-        return evidence.repaired_by(repair)
+        return evidence.corrected_by(correction)
     except (TypeError, ValueError):  # A while loop has no reverse mode.
         return False
 

@@ -40,7 +40,7 @@ def single_slip(problem: Problem, trials: list[Trial]) -> Diagnosis | None:
             node, old, new, root = min(found, key=lambda option: len(to_text(option[0])))
             formula = Formula(node, written.declared)
             message = f"{edit.sentence} {_advice(old, new, root, formula)}"
-            return Diagnosis(edit.label, message, mended=formula)
+            return Diagnosis(edit.label, message, repair=formula)
     return None
 
 

@@ -19,7 +19,7 @@ SAFETY = 8.0  # An error estimate is multiplied by this before it is relied on.
 _LARGEST_FORWARD = 2_000  # Entries of a variable that forward mode may take one at a time.
 _MISLEADING = ("stop_gradient", "while", "round", "floor", "ceil", "custom_jvp_call")
 _INVISIBLE = 1e-13  # The largest residue that autodiff of a constant may leave.
-_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
+_MOST_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
 
 
 class Reference:
@@ -103,7 +103,7 @@ class Reference:
                 ]
         sides = self.directions(groups, near, rng)
         measured = near.measure(self.kind, *sides)
-        is_noisy = near.noise.max() > _ROUNDINGS * near.rounding.max()
+        is_noisy = near.noise.max() > _MOST_ROUNDINGS * near.rounding.max()
         if measured.rough and is_noisy and not self._noise:
             near.measure_noise()
             measured = near.measure(self.kind, *sides)
@@ -118,7 +118,7 @@ class Reference:
         `where(x == 0, ...)`, or through a loop that happens to start at its solution.
         """
         sides = self.directions([np.arange(len(near.scales))], near, rng)
-        rounding = max(_ROUNDINGS * EPS, SAFETY * self.subject.eps)
+        rounding = max(_MOST_ROUNDINGS * EPS, SAFETY * self.subject.eps)
         for _ in range(2):
             found = near.measure(self.kind, *sides)
             allowed = SAFETY * found.error + rounding * found.project(abs(matrix), np.hypot)

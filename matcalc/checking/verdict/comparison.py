@@ -19,7 +19,7 @@ SHARP = 5e-3  # Of the derivative's size: the widest error bar that can confirm 
 _RELATIVE = 5e-9  # Of an entry: room for constants typed to nine digits.
 _GROSS = 1e-3  # Of the derivative's size: more than rounding to single precision explains.
 _NEAR_MISS = 1e-2  # Of the derivative's size: a gap that noise may yet explain.
-_ROUNDINGS = 64  # In a claim, before its noise is measured.
+_CLAIM_ROUNDINGS = 64  # In a claim, before its noise is measured.
 _ZERO = 1e-6  # The widest error bar that can confirm a derivative of zero.
 _LARGEST_CANCELLED = 1e4
 _CLEAR = 1e3  # A mismatch of this many error bars needs no second measurement of the noise.
@@ -79,7 +79,7 @@ class Trial:
         return float(a @ b / (a @ a))
 
     @cached_property
-    def sharpness(self) -> float:
+    def signal_to_noise(self) -> float:
         """The size of the reference in error bars."""
         ratios = np.abs(self.measured.value / self.tolerance)[self.known]
         return float(np.nan_to_num(ratios).max(initial=0.0))
@@ -95,7 +95,7 @@ class Trial:
         """Whether agreement here is close enough to mean much."""
         if not self.known.all():
             return False
-        if self.sharpness <= 1 and (self.tolerance <= _ZERO).all():
+        if self.signal_to_noise <= 1 and (self.tolerance <= _ZERO).all():
             return True
         is_sharp = (self.gaps() + self.tolerance / SAFETY <= SHARP * self.size()).all()
         return bool(is_sharp and self.resolution < 0.5)
@@ -166,7 +166,7 @@ class Comparison:
                 scales = scales[measured.columns.indices]
             rounded = _pooled(value, scales, 1.0)
         rounded = rounded + measured.project(self._largest, np.hypot)
-        rounding = max(_ROUNDINGS * EPS, SAFETY * self.problem.eps)
+        rounding = max(_CLAIM_ROUNDINGS * EPS, SAFETY * self.problem.eps)
         tolerance = SAFETY * measured.error + _RELATIVE * value + rounding * rounded
         if sample.origin == "far":
             # A guard such as log(p + 1e-12) tells far away. These points look for other branches.
@@ -188,7 +188,7 @@ class Comparison:
             return trial
         near = self.neighbourhood(trial.sample)
         # A smooth f with a clear slope has no noise that could explain a gross mismatch.
-        if measured.rough or trial.sharpness < _CLEAR or trial.relative_gap() < _GROSS:
+        if measured.rough or trial.signal_to_noise < _CLEAR or trial.relative_gap() < _GROSS:
             near.measure_noise()
         again = near.measure(self.problem.kind, measured.columns, measured.rows)
         return self.judge(trial.sample, trial.claim, again)
