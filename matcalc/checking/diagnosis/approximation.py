@@ -23,8 +23,12 @@ _SMALL = 2e-2  # The largest gap that a solver at SciPy's loosest default, rtol=
 _FAR_ALLOWANCE = 10  # Far from the example, f may be that much harder to approximate.
 _ENTRY_ALLOWANCE = 10  # One entry may be that much less accurate than the whole.
 _NEGLIGIBLE_IN_ENTRY = 1e-3  # Of an entry's own size. It is gradcheck's relative tolerance.
-_LARGEST_GUARD = 1e-6
-_AMPLIFICATION = 1e3  # From a guard or a tolerance to the gap that it may cause.
+_LARGEST_GUARD = 1e-6  # Usual epsilons run from 1e-12 to this.
+_LARGEST_ADDED_GUARD = 1e-7  # One that acts everywhere. Its gap then stays below 0.1%.
+_GUARD_AMPLIFICATION = 1e4  # log(p + guard) is off by guard/p, and p may be as small as 1e-4.
+_LOOSEST_TOLERANCE = 1e-2  # Ten times SciPy's loosest default. A larger constant is no tolerance.
+_CLOSE = 0.01  # The share of the way from the example to a mismatch that counts as close.
+_AMPLIFICATION = 1e3  # From a solver's tolerance to the gap that it may cause.
 _SOLVER = re.compile(
     r"solve_(ivp|bvp)|odeint|diffeqsolve|(dbl|tpl|n)?quad(_vec)?|brent[qh]|bisect|ridder|newton"
     r"|fsolve|root(_scalar)?|fixed_point|minimize(_scalar)?|least_squares|cg|gmres|minres|lsqr"
@@ -43,11 +47,13 @@ class Inexactness(NamedTuple):
 def inexactness(evidence: Evidence) -> Inexactness | None:
     reach = evidence.problem.subject.reach.used
     if solver := _solver(evidence):
-        tolerances = [value for value in reach.constants if 0 < value <= _SMALL / 2]
+        tolerances = [value for value in reach.constants if 0 < value <= _LOOSEST_TOLERANCE]
         gap = min(_SMALL, _AMPLIFICATION * max(tolerances, default=1.0))
         return Inexactness(f"about the solver's tolerance (f has {solver})", gap)
-    if (guard := _guard(evidence)) and guard < _LARGEST_GUARD / 10:
-        return Inexactness(f"as the {rough_text(guard)} in f explains", _AMPLIFICATION * 10 * guard)
+    if (guard := _guard(evidence)) and guard < _LARGEST_ADDED_GUARD:
+        return Inexactness(
+            f"as the {rough_text(guard)} in f explains", _GUARD_AMPLIFICATION * guard
+        )
     return None
 
 
@@ -133,7 +139,7 @@ def other_branch(evidence: Evidence) -> Diagnosis | None:
         return None
     far = evidence.witness.sample.point
     moving = (*arguments.movable, *arguments.vector)
-    close = {i: 0.99 * arguments.example[i] + 0.01 * far[i] for i in moving}
+    close = {i: (1 - _CLOSE) * arguments.example[i] + _CLOSE * far[i] for i in moving}
     if not evidence.comparison.holds([Sample(with_leaves(arguments.example, close), "near")]):
         return None
     subject = evidence.problem.subject

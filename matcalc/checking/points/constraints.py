@@ -22,6 +22,12 @@ from matcalc.checking.subjects.subject import Subject
 _CHOLESKY = frozenset({"cholesky", "cho_factor", "cholesky_ex", "multivariate_normal"})
 _EIGEN = frozenset({"eigh", "eigvalsh", "ldl", "pinvh"})
 _STEP = 1e-3  # A relative change that stays within most domains.
+_SYMMETRY_STEPS = (_STEP, 1e-7, 1e-11)  # A nearly singular matrix has little room to move.
+_SHORT_STEP, _LONG_STEP = 1e-4, 0.1  # Neither takes an integer to another one.
+_SMOOTH = 10 * _SHORT_STEP / _LONG_STEP  # Ten times the ratio of a linear f's changes over them.
+_TINY = 1e-6  # A relative change that is far above rounding and far below the effect of _STEP.
+_SWAMPING = 1e3  # A multiple of a matrix that outweighs any jitter which f adds to it.
+_SKEW = 100  # Enlarges a skew change, so that a dependence of second order shows too.
 
 
 def with_symmetric(arguments: Arguments, leaves: frozenset[int]) -> Arguments:
@@ -57,9 +63,11 @@ def real_valued_integers(
     centre = subject.value(point)
 
     def is_smooth(i: int) -> bool:
-        moved = [with_leaves(point, {i: point[i] + t}) for t in (1e-4, -1e-4, 0.1)]
+        moved = [
+            with_leaves(point, {i: point[i] + t}) for t in (_SHORT_STEP, -_SHORT_STEP, _LONG_STEP)
+        ]
         near, behind, far = (np.abs(subject.value(p) - centre).max() for p in moved)
-        return bool(np.maximum(near, behind) < 0.01 * far) and accepts(moved[-1])
+        return bool(np.maximum(near, behind) < _SMOOTH * far) and accepts(moved[-1])
 
     return list(filter(is_smooth, candidates))
 
@@ -124,15 +132,15 @@ class _Probe:
         if not value.any() or not (value == np.round(value)).all():
             return False
         change = self._mild_change(i)
-        jumps = [np.abs(self._value({i: t * change}) - self._centre).max() for t in (1e-6, -1e-6)]
+        jumps = [np.abs(self._value({i: t * change}) - self._centre).max() for t in (_TINY, -_TINY)]
         drift = np.abs(self._value({i: change}) - self._value({i: change / 2})).max()
-        return bool(max(jumps) > drift + 1e-6 * np.abs(self._centre).max())
+        return bool(max(jumps) > drift + _TINY * np.abs(self._centre).max())
 
     def ignores_empty_triangle(self, i: int) -> bool:
         value = self._example[i]
         if not is_square(value) or is_symmetric(value):
             return False
-        change = self._change(i, 0.1)
+        change = self._change(i, _LONG_STEP)
         return any(
             not part(value, k).any() and self._is_centre(self._value({i: part(change, k)}))
             for part, k in ((np.triu, 1), (np.tril, -1))
@@ -140,7 +148,7 @@ class _Probe:
 
     def needs_symmetry(self, i: int) -> bool:
         """Whether f refuses other matrices, reads one triangle, or factorises this one."""
-        for size in (_STEP, 1e-7, 1e-11):  # A nearly singular matrix has little room to move.
+        for size in _SYMMETRY_STEPS:
             upper = np.triu(self._change(i, size), 1)
             if np.isfinite(both := self._value({i: upper + adjoint(upper)})).all():
                 break
@@ -151,9 +159,9 @@ class _Probe:
         # code must name a factorisation, and f must need definiteness or ignore the skew part.
         subject = self._subject
         is_cholesky = subject.reach.names & _CHOLESKY or subject.uses("cholesky")
-        if is_cholesky and not np.isfinite(self._value({i: -1e3 * self._example[i]})).all():
+        if is_cholesky and not np.isfinite(self._value({i: -_SWAMPING * self._example[i]})).all():
             return True
         if not (subject.reach.names & _EIGEN or subject.uses("eigh")):
             return False
-        skewed = self._value({i: 100 * (upper - adjoint(upper))})
-        return bool(np.abs(skewed - self._centre).max() < 1e-6 * np.abs(both - self._centre).max())
+        skewed = self._value({i: _SKEW * (upper - adjoint(upper))})
+        return bool(np.abs(skewed - self._centre).max() < _TINY * np.abs(both - self._centre).max())

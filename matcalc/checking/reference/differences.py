@@ -22,6 +22,20 @@ _GROWTH = 4.0  # Of the roughness over two steps. Noise makes it grow by _RATIOÂ
 _NOISE_SPACINGS = 1e-12 * 30.0 ** np.arange(8)
 _NOISE_OFFSETS = np.array([-3.41, -2.63, -1.57, -0.49, 0.61, 1.39, 2.53, 3.67])
 
+# Margins that tell noise from structure. They are heuristic, and held by tests/checking's cases.
+_CHANGING = 0.4  # The share of neighbours that must differ for a spacing to show any rounding.
+_ERRATIC = 1 / 3  # Of the scatter. Noise moves most neighbours by more, and a jump moves one pair.
+_RIPPLE = 0.1  # The share of the scatter that known curvature must explain to mark a ripple.
+_LEVEL = 6  # Growth of the scatter from one spacing to the next. For a kink it is 30.
+_SLIGHT = 0.05  # Of the whole variation: scatter that is too small to be a jump.
+_CURVED = 30  # The ratio of a quadratic term to the scatter at which it is real curvature.
+_NOISE_ROOM = 4  # On a level of noise that rests on three misfits.
+_OVERRULING = 4  # Error bars by which a finer estimate must differ to replace a tighter one.
+_AGREEING = 2  # Error bars within which a wider estimate must lie.
+_STAYING = 0.5  # The share of its roughness that a kink keeps over three steps. In theory it is 1.
+_UNRESOLVED = 0.1  # The share of that roughness that remains in a kink's error bar.
+_ABOVE_NOISE = 10  # The ratio of roughness to noise from which a kink can be judged.
+
 
 class Descent(NamedTuple):
     """A slope, and what its steps showed of the curve.
@@ -52,20 +66,20 @@ def noise_level(curve: Curve, elsewhere: np.ndarray | float) -> np.ndarray:
     coefficients = fit @ values
     scatter = np.sqrt(((values - powers @ coefficients) ** 2).sum(axis=1) / 3)
     bend = np.abs(coefficients[:, 2])
-    changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= 0.4
+    changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= _CHANGING
     first_changing = np.take_along_axis(scatter, changing.argmax(axis=0)[None], 0)[0]
     spread = np.fmax.reduce(np.ptp(values, axis=1))
     # An output that never moves may have lost a small part in a sum such as log(1 + xÂ²), or be one
     # step of a staircase, such as a bisection's, which showed as noise `elsewhere`.
     level = np.fmax(np.fmax(rounding, first_changing), np.fmax(EPS, elsewhere) * (spread == 0))
     # A misfit as large as the whole variation is a jump, unless most neighbours differ by as much.
-    erratic = (np.abs(np.diff(values, axis=1)) > scatter[:, None] / 3).mean(axis=1) > 0.5
+    erratic = (np.abs(np.diff(values, axis=1)) > _ERRATIC * scatter[:, None]).mean(axis=1) > 0.5
     curvature = np.zeros_like(level)
     for k, (below, above) in enumerate(pairwise(scatter)):
-        ripple = curvature * (_NOISE_OFFSETS[-1] * _NOISE_SPACINGS[k]) ** 2 > 0.1 * below
-        level_off = (above < 6 * below) & ((below < 0.05 * spread) | erratic[k]) & ~ripple
+        ripple = curvature * (_NOISE_OFFSETS[-1] * _NOISE_SPACINGS[k]) ** 2 > _RIPPLE * below
+        level_off = (above < _LEVEL * below) & ((below < _SLIGHT * spread) | erratic[k]) & ~ripple
         level = np.where(level_off, np.fmax(level, np.fmax(below, above)), level)
-        smooth = bend[k] > 30 * np.fmax(below, level)
+        smooth = bend[k] > _CURVED * np.fmax(below, level)
         curvature = np.where(smooth, bend[k] / _NOISE_SPACINGS[k] ** 2, curvature)
     return level
 
@@ -134,7 +148,7 @@ class _Ladder:
         """The noise that explains the roughness of the last three of these rungs, with room."""
         rungs = list(enumerate(estimates))[-3:]
         misfits = [found.roughness * self.step(k) ** self._order for k, found in rungs]
-        return np.fmax(self.noise, 4 * np.max(misfits, axis=0) / self._gain)
+        return np.fmax(self.noise, _NOISE_ROOM * np.max(misfits, axis=0) / self._gain)
 
     def coarse(self, rung: int) -> tuple[np.ndarray, np.ndarray]:
         """A value and its error from the two longer steps, which amplify noise less."""
@@ -168,13 +182,14 @@ def slope(
                 descent = [ladder.estimate(0)]
     value, error = descent[0].value, descent[0].error
     for finer in descent[1:]:
-        better = (finer.error < error) | (np.abs(finer.value - value) > 4 * (finer.error + error))
+        overrules = np.abs(finer.value - value) > _OVERRULING * (finer.error + error)
+        better = (finer.error < error) | overrules
         value, error = np.where(better, finer.value, value), np.where(better, finer.error, error)
     rung = -1
     growing = descent[0].converged & (error > _GOOD_ENOUGH * np.abs(value).max())
     while growing.any() and ladder.step(rung) < reach:
         wider = ladder.estimate(rung)
-        growing &= (wider.error < error) & (np.abs(wider.value - value) <= 2 * error)
+        growing &= (wider.error < error) & (np.abs(wider.value - value) <= _AGREEING * error)
         value, error = np.where(growing, wider.value, value), np.where(growing, wider.error, error)
         growing &= wider.converged & (error > _GOOD_ENOUGH * np.abs(value).max())
         rung -= 1
@@ -192,6 +207,10 @@ def _kinked(descent: list[_Estimate], error: np.ndarray) -> np.ndarray:
     """Whether roughness stayed as the step shrank, until noise or the shortest step hid it."""
     kinked = np.zeros(error.shape, bool)
     for coarse, fine in zip(descent, descent[3:], strict=False):
-        stays = (fine.roughness > 0.5 * coarse.roughness) & (error > 0.1 * coarse.roughness)
-        kinked = np.where(fine.roughness > 10 * fine.noise, stays & ~fine.converged, kinked)
+        stays = (fine.roughness > _STAYING * coarse.roughness) & (
+            error > _UNRESOLVED * coarse.roughness
+        )
+        kinked = np.where(
+            fine.roughness > _ABOVE_NOISE * fine.noise, stays & ~fine.converged, kinked
+        )
     return kinked

@@ -20,6 +20,9 @@ _LARGEST_FORWARD = 2_000  # Entries of a variable that forward mode may take one
 _MISLEADING = ("stop_gradient", "while", "round", "floor", "ceil", "custom_jvp_call")
 _INVISIBLE = 1e-13  # The largest residue that autodiff of a constant may leave.
 _MOST_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
+_NUDGE = 1e-13  # A relative step of some hundred roundings, which leaves a special case.
+_JUMP = 1e-3  # Of the derivative's size. Over that step it takes a condition number of 1e10.
+_LEAST_ROUNDINGS = 4  # In f's value: a few operations, each with one.
 
 
 class Reference:
@@ -134,14 +137,14 @@ class Reference:
         """Whether autodiff has no way to be wrong here, so that the differences were misled."""
         if self.subject.uses(*_MISLEADING):
             return False
-        step = arguments.symmetrised(near.random_direction()) * 1e-13
+        step = arguments.symmetrised(near.random_direction()) * _NUDGE
         beside = self.exact(arguments, arguments.with_flat(point, arguments.flat(point) + step))
-        return bool(np.abs(beside[0] - matrix).max() <= 1e-3 * np.abs(matrix).max())
+        return bool(np.abs(beside[0] - matrix).max() <= _JUMP * np.abs(matrix).max())
 
 
 def _residue(near: Neighbourhood, shape: tuple[int, ...]) -> np.ndarray:
     """A slope that changes f by no more than its rounding, for each entry if that can be told."""
-    noise = np.maximum(near.noise, 4 * near.rounding)
+    noise = np.maximum(near.noise, _LEAST_ROUNDINGS * near.rounding)
     if shape == (len(noise), len(near.scales)):
         return noise[:, None] / near.scales
     return noise.max() / near.scales.min()

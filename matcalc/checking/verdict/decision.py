@@ -16,6 +16,8 @@ RANDOM_ADVICE = "Fix the seed within it, or pass the random draw as an argument.
 F_IS_RANDOM = f"f is random: repeated calls at the example give different values. {RANDOM_ADVICE}"
 
 _BANDED_POINTS = 2
+_NUDGE = 64 * EPS  # A relative move that crosses a kink only if that is within rounding.
+_JUMP = 1e-9  # Of the claim's size. A smooth claim moves less, up to a condition number of 7e4.
 _REPEATS = 24  # Calls that look for a rare random event, once f has proved noisy.
 
 
@@ -165,6 +167,6 @@ def reason_not_compared(comparison: Comparison, found: Survey) -> str | None:
 def _claim_jumps(comparison: Comparison, trial: Trial) -> bool:
     """Whether a kink is at the point itself. Differences cannot tell that from one very near."""
     problem = comparison.problem
-    points = nudges(problem.arguments, trial.sample.point, 64 * EPS, comparison.rng)
-    allowed = 1e-9 * np.abs(trial.claim).max()
+    points = nudges(problem.arguments, trial.sample.point, _NUDGE, comparison.rng)
+    allowed = _JUMP * np.abs(trial.claim).max()
     return not all(np.abs(problem.claimed(p).matrix - trial.claim).max() <= allowed for p in points)
