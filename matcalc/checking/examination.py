@@ -17,6 +17,7 @@ from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.points.sampling import Sample
 from matcalc.checking.problem import Problem
+from matcalc.checking.reference.measurement import autodiff_text
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import OutOfCalls
 from matcalc.checking.verdict.comparison import Comparison, Trial
@@ -70,7 +71,8 @@ def _resolution(trials: list[Trial]) -> float:
 
 def _agreement(problem: Problem, trials: list[Trial]) -> str:
     kind = problem.kind
-    subject = f"The claim is the {kind.noun}" if kind.order else "The two sides agree"
+    nouns = " and the ".join(each.noun for each in (kind, *problem.further_kinds))
+    subject = f"The claim is the {nouns}" if kind.order else "The two sides agree"
     if (resolution := _resolution(trials)) <= _COARSE:
         return f"{subject} at every point tried."
     return (
@@ -105,7 +107,9 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
 
 def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     arguments = problem.arguments
-    methods = dict.fromkeys(trial.measured.method for trial in trials)
+    measurements = [trial.measured for trial in trials]
+    modes = dict.fromkeys(measured.mode for measured in measurements if measured.mode)
+    methods = dict.fromkeys(autodiff_text(*modes) if m.mode else m.method for m in measurements)
     points = {id(trial.sample): trial.sample.point for trial in trials if trial.known.any()}
     # A leaf can also stay where it is because f was not finite once it had moved.
     unmoved = {
@@ -116,7 +120,7 @@ def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     }
     return replace(
         report,
-        reference=report.reference or " and ".join(methods).replace(") and autodiff (", " and "),
+        reference=report.reference or " and ".join(methods),
         points_tried=len(points) or 1,
         pinned=(*arguments.named(arguments.pinned | unmoved), *arguments.held_attributes),
         symmetric=arguments.named(arguments.symmetric),

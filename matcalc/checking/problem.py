@@ -44,7 +44,8 @@ class Problem:
     arguments into the report's fields for a point. `sizes` names a formula's sizes, and is None
     where there is an example. `reach` is what the claim's code refers to. With a small budget a
     problem `is_frugal`, and takes one direction at each point. A claim that is a formula is also
-    at hand as it was `written`.
+    at hand as it was `written`. A right report also speaks for the `further_kinds`, which the
+    caller checks next.
     """
 
     reference: Reference
@@ -56,6 +57,7 @@ class Problem:
     reach: Reach = field(default_factory=Reach)
     is_frugal: bool = False
     written: Written | None = None
+    further_kinds: tuple[Kind, ...] = ()
 
     @property
     def subject(self) -> Subject:

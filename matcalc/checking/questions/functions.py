@@ -79,12 +79,13 @@ def _run(
     problems: list[Problem], skipped: list[str], call: Call, calls: Calls, seed: int
 ) -> Report:
     """The first report that is not right, or else one for all the problems."""
-    first, reports, rng = problems[0], [], np.random.default_rng(seed)
+    first = replace(problems[0], further_kinds=tuple(other.kind for other in problems[1:]))
+    reports, rng = [], np.random.default_rng(seed)
     try:
         if reason := _obstacle(first):
             return Report("undecided", reason)
         inferred = infer_constraints(first.subject, first.subject.arguments, rng)
-        for problem in problems:
+        for problem in (first, *problems[1:]):
             reports.append(report := _under_constraints(problem, inferred, rng))
             if not report:
                 return report
@@ -93,11 +94,9 @@ def _run(
             calls.budget = calls.count + 1
             with suppress(Exception):
                 first.claimed(first.arguments.example)
-    nouns = " and the ".join(problem.kind.noun for problem in problems)
     unchecked = _unchecked(first) if call.claim is None else ()
     notes = dict.fromkeys(chain(*(report.notes for report in reports), skipped, unchecked))
-    message = reports[0].message.replace(first.kind.noun, nouns)
-    return replace(reports[0], message=message, notes=tuple(notes))
+    return replace(reports[0], notes=tuple(notes))
 
 
 def _unchecked(problem: Problem) -> Iterator[str]:

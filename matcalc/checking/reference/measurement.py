@@ -14,6 +14,10 @@ _BAND = 1e4  # The ratio of the largest to the smallest of the terms that share 
 _MOST_BANDS = 4
 
 
+def autodiff_text(*modes: str) -> str:
+    return f"autodiff ({' and '.join(modes)})"
+
+
 class Directions(NamedTuple):
     """Sparse directions. Direction k has `weights` at `indices` from `starts[k]`."""
 
@@ -66,7 +70,7 @@ class Measurement:
     """The derivative's matrix times `columns`, and times `rows` on the left. None means all of it.
 
     A value is NaN where the reference has none. `kinked` says that no derivative exists here, and
-    `rough` that f showed noise which was not measured in full.
+    `rough` that f showed noise which was not measured in full. `mode` is that of autodiff.
     """
 
     value: np.ndarray
@@ -76,6 +80,7 @@ class Measurement:
     rows: Directions | None = None
     kinked: bool = False
     rough: bool = False
+    mode: str = ""
 
     @property
     def is_entrywise(self) -> bool:

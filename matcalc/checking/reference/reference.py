@@ -9,7 +9,7 @@ import numpy as np
 from matcalc.checking.arguments import Arguments, Point
 from matcalc.checking.kinds import Kind
 from matcalc.checking.libraries import EPS
-from matcalc.checking.reference.measurement import Directions, Measurement
+from matcalc.checking.reference.measurement import Directions, Measurement, autodiff_text
 from matcalc.checking.reference.neighbourhood import Neighbourhood, NoiseRecord
 from matcalc.checking.subjects.program import Program, operands
 from matcalc.checking.subjects.subject import Subject
@@ -101,7 +101,7 @@ class Reference:
             if agrees or kinked or self._is_plain(matrices[0], near, arguments, point):
                 error = np.minimum(_residue(near, matrices[0].shape), _INVISIBLE)
                 return [
-                    Measurement(matrix, error, f"autodiff ({mode})", kinked=kinked)
+                    Measurement(matrix, error, autodiff_text(mode), kinked=kinked, mode=mode)
                     for mode, matrix in zip(self._modes, matrices, strict=True)
                 ]
         sides = self.directions(groups, near, rng)
