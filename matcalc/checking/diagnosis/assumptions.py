@@ -94,10 +94,9 @@ def assumed(evidence: Evidence, along: bool = True) -> str | None:
     is_right_at_example = example is None or not example.is_wrong
     for i, assumption in _candidates(evidence):
         name, change = arguments.leaves[i].name, partial(_projected, assumption, i)
-        is_open = assumption is _POSITIVE
         if is_right_at_example and evidence.holds_at(change):
             advice = _pin_advice(evidence, [i])
-            return f"It is right {'only ' * is_open}if {name} {assumption.words}.{advice}"
+            return f"It is right if {name} {assumption.words}.{advice}"
         if along and _holds_along(evidence, assumption, i):
             return (
                 f"It is right along {assumption.place}: for changes after which {name} "
