@@ -126,6 +126,8 @@ def small_gap(evidence: Evidence) -> str | None:
     """Words for a small gap that nothing in the code explains."""
     if not 0 < (gap := _gap(evidence)) <= _SMALL or not evidence.problem.has_example:
         return None
+    if _entry_gaps(evidence)[1].max() > _ENTRY_ALLOWANCE * _SMALL:
+        return None
     return (
         f"It agrees to {rough_text(gap)}, but rounding does not explain the rest. Either a small "
         "term is wrong, or one side is approximate, through a solver's tolerance or an epsilon."

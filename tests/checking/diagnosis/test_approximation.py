@@ -144,6 +144,7 @@ def test_a_small_entry_that_is_wholly_wrong_is_not_excused(term, slope):
     report = mc.check(f, lambda p: np.array([2e6 * (p[0] - 3), slope(p[1])]), np.array([1.0, 0.5]))
     assert report.verdict == "wrong"
     assert report.mask.tolist() == [False, True]
+    assert "agrees" not in report.message
 
 
 def test_only_a_constant_that_the_code_reads_is_a_guard():
