@@ -17,10 +17,11 @@ from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.points.sampling import Sample
 from matcalc.checking.problem import Problem
+from matcalc.checking.reference.measurement import autodiff_text
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import OutOfCalls
 from matcalc.checking.verdict.comparison import Comparison, Trial
-from matcalc.checking.verdict.decision import Survey, reason_to_abstain, survey
+from matcalc.checking.verdict.decision import Survey, reason_not_compared, reason_to_abstain, survey
 
 _COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not just in a note.
 
@@ -43,9 +44,10 @@ def examine(
         report = Report("wrong", message, "value", **_at(problem, sample.point))
     elif found.witness:
         report = _diagnosed(Evidence(comparison, found.trials, found.witness))
+        if report and (reason := reason_not_compared(comparison, found)):
+            report = _undecided(problem, found, reason, notes=(report.message,))
     elif reason := reason_to_abstain(comparison, found):
-        point = _at(problem, found.raised[0][0].point) if found.raised else {}
-        report = Report("undecided", reason, **point)
+        report = _undecided(problem, found, reason)
     else:
         report = Report("right", _agreement(problem, found.trials))
     if report.verdict != "wrong":
@@ -57,14 +59,20 @@ def _at(problem: Problem, point: Point) -> dict[str, Any]:
     return problem.present(problem.arguments.rebuild(point, "numpy"))
 
 
+def _undecided(problem: Problem, found: Survey, reason: str, notes: tuple[str, ...] = ()) -> Report:
+    point = _at(problem, found.doubtful.point) if found.doubtful else {}
+    return Report("undecided", reason, notes=notes, **point)
+
+
 def _resolution(trials: list[Trial]) -> float:
     """The smallest error in one entry that any trial would have shown, or 0 if none is known."""
-    return min((t.resolution for t in trials if t.confirms and t.sharpness > 1), default=0.0)
+    return min((t.resolution for t in trials if t.confirms and t.signal_to_noise > 1), default=0.0)
 
 
 def _agreement(problem: Problem, trials: list[Trial]) -> str:
     kind = problem.kind
-    subject = f"The claim is the {kind.noun}" if kind.order else "The two sides agree"
+    nouns = " and the ".join(each.noun for each in (kind, *problem.further_kinds))
+    subject = f"The claim is the {nouns}" if kind.order else "The two sides agree"
     if (resolution := _resolution(trials)) <= _COARSE:
         return f"{subject} at every point tried."
     return (
@@ -99,7 +107,9 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
 
 def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     arguments = problem.arguments
-    methods = dict.fromkeys(trial.measured.method for trial in trials)
+    measurements = [trial.measured for trial in trials]
+    modes = dict.fromkeys(measured.mode for measured in measurements if measured.mode)
+    methods = dict.fromkeys(autodiff_text(*modes) if m.mode else m.method for m in measurements)
     points = {id(trial.sample): trial.sample.point for trial in trials if trial.known.any()}
     # A leaf can also stay where it is because f was not finite once it had moved.
     unmoved = {
@@ -110,9 +120,9 @@ def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     }
     return replace(
         report,
-        reference=report.reference or " and ".join(methods).replace(") and autodiff (", " and "),
+        reference=report.reference or " and ".join(methods),
         points_tried=len(points) or 1,
-        pinned=arguments.named(arguments.pinned | unmoved),
+        pinned=(*arguments.named(arguments.pinned | unmoved), *arguments.held_attributes),
         symmetric=arguments.named(arguments.symmetric),
     )
 
@@ -127,8 +137,8 @@ def _diagnosed(evidence: Evidence) -> Report:
     if problem.has_example and witness.sample.origin != "example" and found.mistake:
         notes.append("The example hides this mistake. report.point holds values that show it.")
     expected = measured.scatter(measured.value, witness.claim.shape, np.nan)
-    if found.repair and not measured.is_entrywise:
-        expected = found.repair(witness)
+    if found.correction and not measured.is_entrywise:
+        expected = found.correction(witness)
         mask = expected != witness.claim
         notes.append(
             "The expected entries are those of the mended claim, which was sampled along random "
@@ -147,7 +157,7 @@ def _diagnosed(evidence: Evidence) -> Report:
         expected=problem.shown(block, expected, point),
         mask=block.of(mask).copy() if mask.any() else None,
         factor=found.factor,
-        repair=found.mended,
+        repair=found.repair,
         condition=found.condition,
         notes=tuple(notes),
         **_at(problem, point),
@@ -185,7 +195,7 @@ def _mended(comparison: Comparison, samples: Iterable[Sample], report: Report) -
         for sample in samples if problem.written else ():
             trials += comparison.trials(sample, np.zeros(problem.layout.shape))
     if slip := single_slip(problem, trials):
-        report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.mended)
+        report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.repair)
     return _summary(problem, trials, report)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from matcalc.checking.arguments import Selection
+from matcalc.checking.arguments import Selection, items
 from matcalc.checking.drafts import Written, draft_of
 from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
@@ -43,8 +43,8 @@ def check(
     """Check a derivative, and name the mistake if it is wrong. There is no tolerance to tune.
 
     The comparison runs in float64, at the example and at generic points around it, within error
-    bars that are measured. It changes neither the arguments nor any setting, and its last call of
-    `f` is at the example.
+    bars that are measured. The functions get copies of arrays, and other objects as they are.
+    No setting is changed, and the last call of `f` is at the example.
 
     Args:
         f: A function in NumPy, JAX or PyTorch, or a formula, or a formula's text.
@@ -160,7 +160,7 @@ def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[
         [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
     )
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
-    return function, replace(options, symmetric=options.symmetric or declared)
+    return function, replace(options, symmetric=[*items(options.symmetric), *declared])
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:

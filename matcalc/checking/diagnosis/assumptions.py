@@ -94,10 +94,9 @@ def assumed(evidence: Evidence, along: bool = True) -> str | None:
     is_right_at_example = example is None or not example.is_wrong
     for i, assumption in _candidates(evidence):
         name, change = arguments.leaves[i].name, partial(_projected, assumption, i)
-        is_open = assumption is _POSITIVE
         if is_right_at_example and evidence.holds_at(change):
             advice = _pin_advice(evidence, [i])
-            return f"It is right {'only ' * is_open}if {name} {assumption.words}.{advice}"
+            return f"It is right if {name} {assumption.words}.{advice}"
         if along and _holds_along(evidence, assumption, i):
             return (
                 f"It is right along {assumption.place}: for changes after which {name} "
@@ -158,7 +157,7 @@ def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:
         trial = comparison.judge(sample, claim, near.measure(kind, along, None))
         if trial.is_wrong:
             return False
-        confirmed |= trial.confirms and trial.sharpness > 1
+        confirmed |= trial.confirms and trial.signal_to_noise > 1
     # Any weight decay vanishes along a sphere, and a formula has no example that hints at one.
     is_round = assumption.place != _SIMPLEX
     return confirmed and not (is_round and not problem.has_example and familiar_gap(evidence))
@@ -187,7 +186,7 @@ def assumed_symmetry(evidence: Evidence) -> str | None:
             is_complex = np.iscomplexobj(arguments.example[min(group)])
             word = "hermitian" if is_complex else "symmetric"
             sentence = (
-                f"It is right only if {' and '.join(names)} {'are' if names[1:] else 'is'} "
+                f"It is right if {' and '.join(names)} {'are' if names[1:] else 'is'} "
                 f"{word.capitalize() if is_complex else word}."
             )
             if not kept:

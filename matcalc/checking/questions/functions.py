@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from matcalc.checking.arguments import Arguments, is_symmetric
+from matcalc.checking.arguments import Arguments, is_symmetric, with_leaves
 from matcalc.checking.examination import examine
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.points.constraints import infer_constraints, with_symmetric
@@ -22,7 +22,8 @@ from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import Calls, OutOfCalls
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import varies
-from matcalc.checking.subjects.scope import checking_scope
+from matcalc.checking.subjects.scope import checking_scope, sparing_modules
+from matcalc.checking.trees import unflatten
 from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
 from matcalc.errors import InputError
 
@@ -40,7 +41,8 @@ def check_functions(
     if not args:
         raise InputError("check needs example arguments, as in check(f, claimed, x).")
     call = read_call(f, claimed, args, keywords, options)
-    with Calls(options.budget - _LAST_CALLS, options.progress) as calls:
+    spared = sparing_modules(call.values, claimed, f)
+    with spared, Calls(options.budget - _LAST_CALLS, options.progress) as calls:
         preparation = Preparation(call, options, calls)
         try:
             report = _at_best_precision(call, preparation, calls)
@@ -77,12 +79,13 @@ def _run(
     problems: list[Problem], skipped: list[str], call: Call, calls: Calls, seed: int
 ) -> Report:
     """The first report that is not right, or else one for all the problems."""
-    first, reports, rng = problems[0], [], np.random.default_rng(seed)
+    first = replace(problems[0], further_kinds=tuple(other.kind for other in problems[1:]))
+    reports, rng = [], np.random.default_rng(seed)
     try:
         if reason := _obstacle(first):
             return Report("undecided", reason)
         inferred = infer_constraints(first.subject, first.subject.arguments, rng)
-        for problem in problems:
+        for problem in (first, *problems[1:]):
             reports.append(report := _under_constraints(problem, inferred, rng))
             if not report:
                 return report
@@ -91,11 +94,9 @@ def _run(
             calls.budget = calls.count + 1
             with suppress(Exception):
                 first.claimed(first.arguments.example)
-    nouns = " and the ".join(problem.kind.noun for problem in problems)
     unchecked = _unchecked(first) if call.claim is None else ()
     notes = dict.fromkeys(chain(*(report.notes for report in reports), skipped, unchecked))
-    message = reports[0].message.replace(first.kind.noun, nouns)
-    return replace(reports[0], message=message, notes=tuple(notes))
+    return replace(reports[0], notes=tuple(notes))
 
 
 def _unchecked(problem: Problem) -> Iterator[str]:
@@ -141,6 +142,11 @@ def _under_constraints(problem: Problem, inferred: Arguments, rng: np.random.Gen
 
 
 def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Generator) -> Report:
+    if problem.kind.vector == "inputs" and arguments.symmetric != problem.arguments.symmetric:
+        # The example's tangent dates from before this symmetry was inferred.
+        tangent = arguments.symmetrised(arguments.flat(arguments.example, arguments.vector))
+        arrays = dict(zip(arguments.vector, unflatten(tangent, arguments.parts), strict=True))
+        arguments = replace(arguments, example=with_leaves(arguments.example, arrays))
     # Outside its domain an iteration may never end, and a compiled one cannot be interrupted.
     moves = planned_moves(arguments, wary=problem.subject.uses("while"))
     others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)

@@ -12,7 +12,7 @@ from matcalc.checking.arguments import Arguments, Point, Selection, is_symmetric
 from matcalc.checking.kinds import KINDS, Kind
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.libraries import SINGLE_EPS, Library, library_of, precision, to_numpy
-from matcalc.checking.points.constraints import real_valued_integers, with_symmetric
+from matcalc.checking.points.constraints import holds_labels, real_valued_integers, with_symmetric
 from matcalc.checking.points.sampling import drawn_vector
 from matcalc.checking.problem import Problem, side_of
 from matcalc.checking.questions import readings, variables
@@ -39,6 +39,7 @@ class Preparation:
         self._library: Library | None = None  # That of the arrays that f needs, if not those given.
         self._narrow = self._loops = False
         self._first: Any = None  # The value of f at the example.
+        self._left_out: tuple[str, ...] = ()  # The leaves for which the claim gives None.
 
     def problems(
         self, *, narrow: bool, rounds_constants: bool = False
@@ -62,7 +63,10 @@ class Preparation:
         if not problems:
             raise next(iter(errors.values()))
         reasons = {noun: " ".join(str(error).split())[:100] for noun, error in errors.items()}
-        return problems, [f"The {noun} was skipped: {reason}" for noun, reason in reasons.items()]
+        notes = [f"The {noun} was skipped: {reason}" for noun, reason in reasons.items()]
+        if names := ", ".join(self._left_out):
+            notes.append(f"The derivatives by {names} were not checked: the claim gives None.")
+        return problems, notes
 
     def return_to_example(self) -> None:
         """Call f with the caller's values and settings, so that a model is left as it was."""
@@ -128,12 +132,15 @@ class Preparation:
         example = self._example
         pinned = example.select(self.options.pin, "pin")
         leaves, doubtful = variables.differentiable(example, pinned)
+        # A loss may have a gradient by its labels, which lie on the edge of its domain.
+        labels = [x for x in doubtful if holds_labels(example.example[example.leaves.index(x)])]
+        leaves, doubtful = ([x for x in found if x not in labels] for found in (leaves, doubtful))
         with suppress(Exception):  # A static argument cannot be differentiated by.
             if doubtful:
                 subject = self._subject(variables.selection_of(leaves, example), lambda _: False)
                 arguments = self._with_vector(subject, KINDS["vjp"])
                 vector = [arguments.example[i] for i in arguments.vector]
-                found = subject.own_product("vjp", arguments.example, vector).derivative
+                found = subject.own_product(KINDS["vjp"], arguments.example, vector).derivative
                 pairs = zip(arguments.variable, found, strict=True)
                 given = arguments.named(i for i, gradient in pairs if to_numpy(gradient).any())
                 doubtful = [leaf for leaf in doubtful if leaf.name not in given]
@@ -149,7 +156,9 @@ class Preparation:
         has_gradients = plain.outputs.width == 1 if kind is None else kind.rows is None
         if wrt is None:
             may_show = has_gradients and not (kind and kind.vector == "inputs")
-            wrt = (may_show and variables.shown_by(result, self._example)) or self._call.default_wrt
+            shown = may_show and variables.shown_by(result, self._example)
+            self._left_out = variables.left_out(result, self._example) if shown else ()
+            wrt = shown or self._call.default_wrt
 
         def accepts(point: Point) -> bool:
             with suppress(Exception):

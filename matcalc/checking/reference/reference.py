@@ -9,7 +9,7 @@ import numpy as np
 from matcalc.checking.arguments import Arguments, Point
 from matcalc.checking.kinds import Kind
 from matcalc.checking.libraries import EPS
-from matcalc.checking.reference.measurement import Directions, Measurement
+from matcalc.checking.reference.measurement import Directions, Measurement, autodiff_text
 from matcalc.checking.reference.neighbourhood import Neighbourhood, NoiseRecord
 from matcalc.checking.subjects.program import Program, operands
 from matcalc.checking.subjects.subject import Subject
@@ -19,7 +19,10 @@ SAFETY = 8.0  # An error estimate is multiplied by this before it is relied on.
 _LARGEST_FORWARD = 2_000  # Entries of a variable that forward mode may take one at a time.
 _MISLEADING = ("stop_gradient", "while", "round", "floor", "ceil", "custom_jvp_call")
 _INVISIBLE = 1e-13  # The largest residue that autodiff of a constant may leave.
-_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
+_MOST_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
+_NUDGE = 1e-13  # A relative step of some hundred roundings, which leaves a special case.
+_JUMP = 1e-3  # Of the derivative's size. Over that step it takes a condition number of 1e10.
+_LEAST_ROUNDINGS = 4  # In f's value: a few operations, each with one.
 
 
 class Reference:
@@ -98,12 +101,12 @@ class Reference:
             if agrees or kinked or self._is_plain(matrices[0], near, arguments, point):
                 error = np.minimum(_residue(near, matrices[0].shape), _INVISIBLE)
                 return [
-                    Measurement(matrix, error, f"autodiff ({mode})", kinked=kinked)
+                    Measurement(matrix, error, autodiff_text(mode), kinked=kinked, mode=mode)
                     for mode, matrix in zip(self._modes, matrices, strict=True)
                 ]
         sides = self.directions(groups, near, rng)
         measured = near.measure(self.kind, *sides)
-        is_noisy = near.noise.max() > _ROUNDINGS * near.rounding.max()
+        is_noisy = near.noise.max() > _MOST_ROUNDINGS * near.rounding.max()
         if measured.rough and is_noisy and not self._noise:
             near.measure_noise()
             measured = near.measure(self.kind, *sides)
@@ -118,7 +121,7 @@ class Reference:
         `where(x == 0, ...)`, or through a loop that happens to start at its solution.
         """
         sides = self.directions([np.arange(len(near.scales))], near, rng)
-        rounding = max(_ROUNDINGS * EPS, SAFETY * self.subject.eps)
+        rounding = max(_MOST_ROUNDINGS * EPS, SAFETY * self.subject.eps)
         for _ in range(2):
             found = near.measure(self.kind, *sides)
             allowed = SAFETY * found.error + rounding * found.project(abs(matrix), np.hypot)
@@ -134,14 +137,14 @@ class Reference:
         """Whether autodiff has no way to be wrong here, so that the differences were misled."""
         if self.subject.uses(*_MISLEADING):
             return False
-        step = arguments.symmetrised(near.random_direction()) * 1e-13
+        step = arguments.symmetrised(near.random_direction()) * _NUDGE
         beside = self.exact(arguments, arguments.with_flat(point, arguments.flat(point) + step))
-        return bool(np.abs(beside[0] - matrix).max() <= 1e-3 * np.abs(matrix).max())
+        return bool(np.abs(beside[0] - matrix).max() <= _JUMP * np.abs(matrix).max())
 
 
 def _residue(near: Neighbourhood, shape: tuple[int, ...]) -> np.ndarray:
     """A slope that changes f by no more than its rounding, for each entry if that can be told."""
-    noise = np.maximum(near.noise, 4 * near.rounding)
+    noise = np.maximum(near.noise, _LEAST_ROUNDINGS * near.rounding)
     if shape == (len(noise), len(near.scales)):
         return noise[:, None] / near.scales
     return noise.max() / near.scales.min()

@@ -1,6 +1,7 @@
-"""A function that returns PyTorch tensors. This file is imported only when there is one."""
+"""A function that returns PyTorch tensors. This file is imported only if PyTorch is."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 from matcalc.checking.arguments import Point
+from matcalc.checking.kinds import Kind
 from matcalc.checking.libraries import from_numpy
 from matcalc.checking.subjects.python_code import PythonSubject, output_leaves
 from matcalc.checking.subjects.subject import Stated
@@ -27,10 +29,11 @@ class TorchSubject(PythonSubject):
         output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)), limited=False)
         return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
 
-    def own_product(self, kind: str, point: Point, vector: list[np.ndarray]) -> Stated:
+    @torch.inference_mode(False)
+    def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
         variable = self.arguments.variable
         tensors = [self._tensor(i, point[i]) for i in variable]
-        if kind == "jvp":
+        if kind.order == 1 and kind.vector == "inputs":
             with forward_ad.dual_level():
                 tangents = map(self._tensor, variable, vector)
                 duals = list(map(forward_ad.make_dual, tensors, tangents))
@@ -39,7 +42,7 @@ class TorchSubject(PythonSubject):
                 return Stated(changes, [y for y, _ in pairs])
         with torch.enable_grad():
             outputs = values = self._outputs(point, [t.requires_grad_() for t in tensors])
-            if kind == "hvp":
+            if kind.order == 2:
                 outputs = _backward(values, [np.ones(values[0].shape)], tensors, again=True)
             return Stated(_backward(outputs, vector, tensors), values)
 
@@ -57,6 +60,28 @@ def _backward(
     seeds = [torch.tensor(g).to(y) for y, g in pairs]
     options = {"create_graph": again, "allow_unused": True, "materialize_grads": True}
     return list(torch.autograd.grad([y for y, _ in pairs], inputs, seeds, **options))
+
+
+@contextmanager
+def restoring_buffers(objects: Iterable[Any]) -> Iterator[None]:
+    """Put back the buffers, such as running statistics, of the modules among these objects."""
+    roots = (value for value in objects if isinstance(value, torch.nn.Module))
+    modules = {id(module): module for root in roots for module in root.modules()}
+    saved = [
+        (module, name, buffer, buffer.detach().clone())
+        for module in modules.values()
+        for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
+        if not torch.nn.parameter.is_lazy(buffer)
+    ]
+    try:
+        yield
+    finally:
+        for module, name, buffer, before in saved:
+            setattr(module, name, buffer)
+            if buffer.shape != before.shape or buffer.layout != torch.strided:
+                buffer.data = before
+            elif not torch.allclose(buffer, before, rtol=0, atol=0, equal_nan=True):
+                buffer.data.copy_(before)
 
 
 def with_parameters(f: Callable, keywords: Mapping[str, Any]) -> tuple[Callable, Mapping[str, Any]]:

@@ -16,6 +16,8 @@ RANDOM_ADVICE = "Fix the seed within it, or pass the random draw as an argument.
 F_IS_RANDOM = f"f is random: repeated calls at the example give different values. {RANDOM_ADVICE}"
 
 _BANDED_POINTS = 2
+_NUDGE = 64 * EPS  # A relative move that crosses a kink only if that is within rounding.
+_JUMP = 1e-9  # Of the claim's size. A smooth claim moves less, up to a condition number of 7e4.
 _REPEATS = 24  # Calls that look for a rare random event, once f has proved noisy.
 
 
@@ -23,17 +25,26 @@ _REPEATS = 24  # Calls that look for a rare random event, once f has proved nois
 class Survey:
     """What was seen at the points.
 
-    `witness` is a mismatch that a closer look confirmed. `other_value` is a point where the claim
-    gives a wrong value of f, with both values. `raised` and `excused` are the points where the
-    claim failed within f's domain, and those where its failure says nothing.
+    `witness` is a mismatch that a closer look confirmed, and `unconfirmed` is one whose closer look
+    the budget cut short. `other_value` is a point where the claim gives a wrong value of f, with
+    both values. `raised` and `excused` are the points where the claim failed within f's domain,
+    and those where its failure says nothing.
     """
 
     trials: list[Trial] = field(default_factory=list)
     witness: Trial | None = None
+    unconfirmed: Trial | None = None
     other_value: tuple[Sample, float, float] | None = None
     raised: list[tuple[Sample, Exception]] = field(default_factory=list)
     excused: int = 0
     out_of_calls: bool = False
+
+    @property
+    def doubtful(self) -> Sample | None:
+        """The point to report if the verdict is undecided."""
+        if self.unconfirmed:
+            return self.unconfirmed.sample
+        return self.raised[0][0] if self.raised else None
 
 
 def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
@@ -44,7 +55,9 @@ def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
             banded = number < _BANDED_POINTS and not (found.witness or comparison.problem.is_frugal)
             for trial in comparison.trials(sample, outcome.matrix, banded):
                 if trial.is_wrong and found.witness is None:
+                    found.unconfirmed = trial
                     trial = comparison.confirmed(trial)
+                    found.unconfirmed = None
                     found.witness = trial if trial.is_wrong else None
                 found.trials.append(trial)
     except OutOfCalls:
@@ -103,9 +116,33 @@ def _other_value(
 def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
     """Why a survey that found no mismatch does not show that the claim is right."""
     problem, noun = comparison.problem, comparison.problem.kind.noun
+    if found.unconfirmed:
+        return (
+            f"The claim seems to differ from the {noun} at report.point, but the budget of calls "
+            "ran out before that was confirmed. Raise the budget."
+        )
     confirming = {id(trial.sample) for trial in found.trials if trial.confirms}
     if found.out_of_calls and len(confirming) < 2:
         raise OutOfCalls
+    if reason := reason_not_compared(comparison, found):
+        return reason
+    if not found.trials:
+        return "No point was found at which both sides are finite."
+    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
+    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
+    if any(trial.confirms for trial in telling):
+        return None
+    if problem.subject.is_random(_REPEATS):
+        return F_IS_RANDOM
+    return (
+        f"f is too noisy, or too ill-conditioned, for its {noun} to be measured. Compute it in "
+        "float64, tighten any solver's tolerance within it, and drop large constants."
+    )
+
+
+def reason_not_compared(comparison: Comparison, found: Survey) -> str | None:
+    """Why a point that matters went without a comparison, whatever the other points showed."""
+    noun = comparison.problem.kind.noun
     if found.raised:
         error, count = found.raised[0][1], len(found.raised)
         return (
@@ -124,23 +161,12 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
                 f"f has no finite {noun} to compare at the example, which lies on the edge of its "
                 "domain. Move the example inside."
             )
-    if not found.trials:
-        return "No point was found at which both sides are finite."
-    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
-    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
-    if any(trial.confirms for trial in telling):
-        return None
-    if problem.subject.is_random(_REPEATS):
-        return F_IS_RANDOM
-    return (
-        f"f is too noisy, or too ill-conditioned, for its {noun} to be measured. Compute it in "
-        "float64, tighten any solver's tolerance within it, and drop large constants."
-    )
+    return None
 
 
 def _claim_jumps(comparison: Comparison, trial: Trial) -> bool:
     """Whether a kink is at the point itself. Differences cannot tell that from one very near."""
     problem = comparison.problem
-    points = nudges(problem.arguments, trial.sample.point, 64 * EPS, comparison.rng)
-    allowed = 1e-9 * np.abs(trial.claim).max()
+    points = nudges(problem.arguments, trial.sample.point, _NUDGE, comparison.rng)
+    allowed = _JUMP * np.abs(trial.claim).max()
     return not all(np.abs(problem.claimed(p).matrix - trial.claim).max() <= allowed for p in points)

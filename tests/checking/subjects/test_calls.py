@@ -1,10 +1,16 @@
 """The number of calls of f, their budget, and calls that never end."""
 
+import subprocess
+import sys
+import threading
+import time
+
 import jax
 import numpy as np
 import pytest
 
 import matcalc as mc
+from matcalc.checking.subjects import calls
 from tests.checking.examples import counted, x
 
 
@@ -60,3 +66,61 @@ def test_iterations_that_never_end_outside_their_domain():
 
     for root in (on_host, compiled):
         assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 2.0)  # Float32 cannot reach this root.
+
+
+def test_a_mismatch_that_the_budget_leaves_unconfirmed_is_not_right():
+    def report_for(budget):
+        start = np.array([1.0, 2, 3])
+        return mc.check(lambda x: np.sum(np.abs(x) ** 3), lambda x: 3 * x**2, start, budget=budget)
+
+    reports = [report_for(budget) for budget in (70, 100, 200)]
+    assert [report.verdict for report in reports] == ["undecided", "undecided", "wrong"]
+    assert "budget" in reports[0].message
+    assert reports[0].point[0].min() < 0
+
+
+@pytest.mark.slow
+def test_progress_leaves_no_thread_and_no_start_method():
+    script = """
+import multiprocessing, threading
+import numpy as np
+import matcalc as mc
+
+threads = threading.enumerate()
+assert mc.check(np.sum, np.ones_like, np.ones(3), progress=True)
+assert threading.enumerate() == threads
+assert multiprocessing.get_start_method(allow_none=True) is None
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(calls, "_LEAST_PATIENCE", 0.05)
+    monkeypatch.setattr(calls, "_PATIENCE_RATIO", 0)
+    monkeypatch.setattr(calls, "_POLL_SECONDS", 0.01)
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+@pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="no clock for one thread")
+def test_the_work_of_other_threads_is_not_charged_to_a_call(impatient):
+    other = threading.Thread(target=spin, args=(0.3,))
+    with calls.Calls() as watched, watched.timed(limited=True):
+        other.start()
+        other.join()
+
+
+def test_a_function_claim_about_a_formula_has_a_time_limit(impatient):
+    seen = []
+
+    def claim(x):
+        seen.append(x)
+        spin(5 * (len(seen) == 3))
+        return 2 * x
+
+    assert "TimeoutError" in mc.check("x'x", claim, wrt="x").message

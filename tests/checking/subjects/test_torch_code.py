@@ -3,7 +3,7 @@
 import pytest
 
 import matcalc as mc
-from tests.checking.examples import W, X, v, x
+from tests.checking.examples import S, W, X, v, x
 
 pytestmark = pytest.mark.slow
 
@@ -101,3 +101,40 @@ def test_the_complex_convention_is_that_of_pytorch(torch):
 
 def test_second_derivatives(torch):
     assert mc.check(lambda x: x.sin().prod(), None, torch.tensor(x), kind="hessian")
+
+
+@pytest.mark.parametrize("route", ["wrt", "closure", "argument", "claim"])
+def test_buffers_are_left_as_they_were_on_every_route(torch, route):
+    norm, start = torch.nn.BatchNorm1d(3), torch.tensor(X, dtype=torch.float32)
+    before = {name: value.clone() for name, value in norm.state_dict().items()}
+    args = {
+        "wrt": (norm, None, start),
+        "closure": (lambda X: norm(X), None, start),
+        "argument": (lambda X, layer: layer(X), None, start, norm),
+        "claim": (lambda X: X.sum(), lambda X: 1 + 0 * norm(X), start),
+    }
+    assert mc.check(*args[route], wrt=0)
+    torch.testing.assert_close(norm.state_dict(), before, rtol=0, atol=0)
+
+
+def test_the_tangent_of_a_factorised_matrix_is_symmetric(torch):
+    assert mc.check(torch.linalg.cholesky, None, torch.tensor(S, requires_grad=True))
+
+
+@pytest.mark.parametrize("mode", ["inference_mode", "no_grad"])
+def test_a_caller_may_have_autograd_off(torch, mode):
+    with getattr(torch, mode)():
+        assert mc.check(torch.sin, None, torch.tensor(x))
+
+
+def test_indices_are_not_the_variable(torch):
+    report = mc.check(torch.nn.Embedding(5, 2), None, torch.tensor([1, 2, 1]))
+    assert (report.verdict, report.pinned) == ("right", ("args[0]",))
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_labels_are_not_variables(torch, marked):
+    p, y = torch.tensor([0.2, 0.7, 0.4], requires_grad=marked), torch.tensor([0.0, 1.0, 1.0])
+    report = mc.check(torch.nn.BCELoss(), None, p, y)
+    assert report
+    assert "derivatives by args[1] were not checked" in str(report)
