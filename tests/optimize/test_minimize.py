@@ -178,6 +178,7 @@ def test_a_column_of_years(method, convert, first, rtol):
 
 
 @pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("newton", 7), ("gd", 150)])
+@pytest.mark.slow
 def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
     M = np.random.default_rng(1).normal(size=(rows, 5))
     start = {"U": np.ones((rows, 2)), "V": np.ones((5, 2))}
@@ -186,6 +187,7 @@ def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
     assert_allclose(result.value, np.sum(np.linalg.svd(M)[1][2:] ** 2))
 
 
+@pytest.mark.slow
 def test_many_variables_in_uneven_units():
     units, b = np.geomspace(1e-4, 1e4, 600), np.sin(np.arange(600))
     result = mc.minimize("norm(d.*x - b)^2 + sum(d.*x)^2", "x", x=0 * b, d=units, b=b)

@@ -4,6 +4,7 @@ import os
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, assume, given, note, settings, strategies as st
 
 import matcalc as mc
@@ -74,6 +75,7 @@ def test_values_derivatives_and_text_agree_with_autodiff(random):
     assert_right(mc.jacobian(derivative, wrt), values, second)
 
 
+@pytest.mark.slow
 @random_cases
 @given(st.randoms(use_true_random=True))
 def test_jitted_kernels_agree_with_autodiff(random):

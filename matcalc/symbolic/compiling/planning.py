@@ -9,6 +9,7 @@ from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.contraction import MAX_WORK_RATIO
 from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
+from matcalc.symbolic.compiling.symmetry import positive_definite_parts, symmetric_parts
 from matcalc.symbolic.compiling.work import work
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
@@ -83,16 +84,17 @@ class _Planner:
     def __init__(self, algebra: Algebra, formed: Container[Node]) -> None:
         self.algebra, self._formed = algebra, formed
         self._sums: dict[Node, Sum] = {}
+        self._symmetric: set[Node] = set()
         self._positive_definite: set[Node] = set()
 
     def steps(self, nodes: list[Node]) -> Node:
+        self._symmetric = symmetric_parts(nodes)
+        self._positive_definite = positive_definite_parts(nodes)
         for node in nodes:
             terms = self._structure(node)
             self._sums[node] = (
                 self.algebra.formed(terms, node.shape) if node in self._formed else terms
             )
-            if self._is_positive_definite(node):
-                self._positive_definite.add(node)
         return self._array(nodes[-1])
 
     def _array(self, node: Node) -> Node:
@@ -165,19 +167,10 @@ class _Planner:
         node = self._array(matrix)
         is_transposed = node.op == "transpose"
         is_definite = matrix in self._positive_definite
-        symmetric = is_definite or self.algebra.value(self._sums[matrix], matrix.shape).symmetric
+        symmetric = matrix in self._symmetric
         source = node.args[0] if is_transposed else node
         return (
             step("cholesky" if is_definite else "lu", source, shape=node.shape),
             is_transposed,
             symmetric,
         )
-
-    def _is_positive_definite(self, node: Node) -> bool:
-        """Whether declarations guarantee it: a positive sum of SPD symbols and the identity."""
-        known = [arg in self._positive_definite for arg in node.args]
-        if node.op == "mul":
-            return any(known) and any((arg.value or 0) > 0 for arg in node.args)
-        if node.op in ("add", "transpose"):
-            return all(known)
-        return node.op == "eye" or (node.op == "symbol" and node.detail.kind == "spd")

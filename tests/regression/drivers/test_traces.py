@@ -92,6 +92,7 @@ def test_no_product_allows_tf32(function):
     assert products and all("HIGHEST, HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_left_inverse():
     def total(inverse):
         return jax.grad(lambda X: (inverse(X) ** 3).sum())(jnp.asarray(X))

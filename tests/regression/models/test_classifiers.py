@@ -217,6 +217,7 @@ def test_lda_refuses_a_singular_covariance_that_separates():
     ("convert", "size", "rtol"),
     [(np.asarray, 1e11, 1e-8), (np.asarray, 1e18, 1e-8), (jnp.float32, 999_999, 1e-3)],
 )
+@pytest.mark.slow
 def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alpha):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))

@@ -60,7 +60,7 @@ def accurate_results(autodiff, values):
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(k, marks=[pytest.mark.slow] * (k >= 8)) for k in range(EXAMPLES)]
+    "seed", [pytest.param(k, marks=[pytest.mark.slow] * (k >= 4)) for k in range(EXAMPLES)]
 )
 def test_random_formulas_at_hard_values(seed):
     choices = random.Random(seed)
@@ -168,7 +168,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("text", "function", "values"), CASES, ids=[case[0] for case in CASES])
 def test_forms_that_algebra_would_spoil(text, function, values, dtype):
     values = {name: np.asarray(value, dtype) for name, value in values.items()}
@@ -201,6 +201,7 @@ def test_a_guard_survives_as_a_constant_in_the_callers_jit():
 
 
 @pytest.mark.parametrize("rank", [2, 3, 4, 5])
+@pytest.mark.slow
 def test_three_derivatives_of_det_match_its_expansion_at_any_rank(rank):
     rng = np.random.default_rng(rank)
     A, E = rng.normal(size=(5, rank)) @ rng.normal(size=(rank, 5)), rng.normal(size=(5, 5))

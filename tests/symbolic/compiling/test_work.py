@@ -107,6 +107,10 @@ def test_a_hessian_product_of_det_needs_no_array_beyond_matrices():
     assert compiled.memory_analysis().temp_size_in_bytes < 30 * 4 * 200**2
 
 
+def test_a_congruence_is_known_to_be_symmetric():
+    assert mc.hessian("logdet(A'*diag(s)*A)", "s").code().count("solve(") == 1
+
+
 def test_low_rank_terms_are_summed_in_one_product():
     A, B = np.random.default_rng(0).normal(size=(2, 100, 2))
     gradient = mc.grad("tr(A'*S*B)", "S", S="symmetric(100)", A="matrix(100,2)", B="matrix(100,2)")
