@@ -15,8 +15,8 @@ import numpy as np
 from matcalc.arrays import Array, epsilon, full_precision, is_jax, is_traced, namespace
 from matcalc.optimize.control import Flag, loop, select, when
 from matcalc.optimize.newton import value_rounding
-from matcalc.optimize.progress import Progress
 from matcalc.optimize.result import Run, record
+from matcalc.progress import Progress
 
 _CHUNK = 1024  # The most iterations in one compiled run, and the history kept under a trace.
 _CHUNK_SECONDS = 0.2  # Runs stay about this short, so that Ctrl-C is heard.

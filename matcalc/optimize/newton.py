@@ -7,8 +7,8 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_traced, namespace
 from matcalc.optimize.control import Flag, loop, select, when
-from matcalc.optimize.progress import Progress
 from matcalc.optimize.result import record
+from matcalc.progress import Progress
 
 # Wolfe's conditions, with the constants of Nocedal and Wright's Numerical Optimization, §3.1.
 _SUFFICIENT_DECREASE = 1e-4

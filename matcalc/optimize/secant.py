@@ -7,7 +7,7 @@ import numpy as np
 from matcalc.arrays import Array
 from matcalc.optimize.dense import peak
 from matcalc.optimize.newton import Point, value_rounding
-from matcalc.optimize.progress import Progress
+from matcalc.progress import Progress
 
 _MOST_STEPS = 40
 _TOLERANCE = 2e-9  # Newton's method then usually needs one Hessian, to confirm it.

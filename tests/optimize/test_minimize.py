@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import matcalc as mc
+from matcalc import progress
 from matcalc.errors import ConvergenceWarning, MatcalcError
-from matcalc.optimize import progress
 
 both_methods = pytest.mark.parametrize("method", ["gd", "newton"])
 RNG = np.random.default_rng(0)

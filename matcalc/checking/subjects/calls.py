@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
+from matcalc.progress import new_bar
+
 _QUIET_SECONDS = 5.0  # A shorter check shows no progress, unless it is asked to.
 _LEAST_PATIENCE = 2.0  # Seconds of processor time for one call at a trial point,
 _PATIENCE_RATIO = 100  # and this many times the longest call so far.
@@ -58,7 +60,8 @@ class Calls:
         if self._bar is not None:
             self._bar.update()
         elif time.monotonic() >= self._show_at:
-            self._bar = _progress_bar(self.count, None if math.isinf(self._total) else self._total)
+            total = None if math.isinf(self._total) else self._total
+            self._bar = new_bar(desc="Checking", total=total, unit=" calls", initial=self.count)
 
     @contextmanager
     def timed(self, limited: bool) -> Iterator[None]:
@@ -81,17 +84,6 @@ class Calls:
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(
                         ctypes.c_ulong(thread), ctypes.py_object(TimeoutError)
                     )
-
-
-def _progress_bar(count: int, total: float | None) -> Any:
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # tqdm's monitor is a thread that outlives its bars.
-
-    Bar.set_lock(threading.RLock())  # tqdm's own lock fixes multiprocessing's start method.
-    # With no monitor to refresh a bar that slows down, it reads the clock at every call.
-    return Bar(desc="Checking", total=total, leave=False, unit=" calls", initial=count, miniters=1)
 
 
 def _thread_clock() -> Callable[[], float]:

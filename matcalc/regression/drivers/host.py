@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
-from matcalc.optimize.progress import Progress
+from matcalc.progress import Progress
 from matcalc.regression.drivers.rows import FEWEST_BLOCK_ROWS, Block, Rows, Summary, add, block_rows
 
 _FEW_ENTRIES = 2**18  # Up to here the rows are one block, and not worth sending to an accelerator.

@@ -13,7 +13,7 @@ import numpy as np
 from matcalc.arrays import Array, epsilon, is_traced, namespace
 from matcalc.optimize.control import Flag, loop, when
 from matcalc.optimize.dense import cholesky, cholesky_solve, scatter, triangularise
-from matcalc.optimize.progress import Progress
+from matcalc.progress import Progress
 from matcalc.regression.numerics import kernels
 
 _FEWEST_ADMITTED = 8

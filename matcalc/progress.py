@@ -1,5 +1,6 @@
 """A progress bar that appears only once the work has proved long."""
 
+import threading
 import time
 from typing import Any, Self
 
@@ -23,9 +24,7 @@ class Progress:
         if self._bar is not None:
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
-            from tqdm import tqdm
-
-            self._bar = tqdm(initial=self._done, leave=False, **self._options)
+            self._bar = new_bar(initial=self._done, **self._options)
 
     def __enter__(self) -> Self:
         return self
@@ -33,3 +32,15 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def new_bar(**options: Any) -> Any:
+    """A tqdm bar that leaves the process as it found it."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # tqdm's monitor is a thread that outlives its bars.
+
+    Bar.set_lock(threading.RLock())  # tqdm's own lock fixes multiprocessing's start method.
+    # With no monitor to refresh a bar that slows down, it reads the clock at every step.
+    return Bar(leave=False, miniters=1, **options)
