@@ -67,7 +67,7 @@ def run_in_numpy(text):
     try:
         with np.errstate(all="raise"):
             return np.asarray(eval(text, {"np": np, "scipy": scipy, **VALUES}), float)
-    except (ValueError, TypeError, IndexError, FloatingPointError, RuntimeWarning):
+    except (ValueError, TypeError, IndexError, FloatingPointError, Warning):
         return None
 
 
