@@ -37,6 +37,7 @@ def test_verify(identity):
 
 
 @pytest.mark.parametrize("identity", DERIVATIVES, ids=name_of)
+@pytest.mark.slow
 def test_the_engine_rederives(identity):
     derive = mc.hessian if identity.kind == "hessian" else mc.jacobian
     derived, symbols = derive(identity.formula, identity.wrt), identity.formula.symbols

@@ -102,6 +102,7 @@ def mutants(kind):
 
 
 @pytest.mark.parametrize("kind", MUTATIONS)
+@pytest.mark.slow
 def test_mutants_are_caught_and_named(kind):
     chosen = list(islice(mutants(kind), 3))
     assert len(chosen) == 3

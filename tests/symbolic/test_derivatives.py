@@ -186,6 +186,7 @@ def test_a_deep_network_keeps_its_shared_parts():
     assert_close(gradient(**values), expected)
 
 
+@pytest.mark.slow
 def test_output_does_not_depend_on_the_hash_seed():
     program = (
         """import matcalc as mc; print(mc.hessian("(x'*A*x)/(x'*B*x) + logsumexp(C*x)", "x"))"""

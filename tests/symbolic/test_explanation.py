@@ -34,6 +34,7 @@ def left_side(step, wrt, values, change):
         ("tr(A)", "x", {"x": "vector(n)"}),
     ],
 )
+@pytest.mark.slow
 def test_every_step_is_a_true_equation(text, wrt, options):
     explanation = mc.explain(text, wrt, **options)
     formula, dx = explanation.steps[0].subject, explanation.increment

@@ -15,6 +15,8 @@ EXAMPLES = int(os.environ.get("MATCALC_EXAMPLES", 40))
 SHAPES = [(), (), (), ("n",), ("m",), ("m", "n"), ("n", "n")]
 TOLERANCE = 1e-7
 
+pytestmark = pytest.mark.slow
+
 random_cases = settings(
     max_examples=EXAMPLES,
     derandomize=True,
@@ -75,7 +77,6 @@ def test_values_derivatives_and_text_agree_with_autodiff(random):
     assert_right(mc.jacobian(derivative, wrt), values, second)
 
 
-@pytest.mark.slow
 @random_cases
 @given(st.randoms(use_true_random=True))
 def test_jitted_kernels_agree_with_autodiff(random):

@@ -58,6 +58,7 @@ def by_position(kernel, names):
 
 
 @pytest.mark.parametrize(("text", "function", "shapes"), PROBLEMS, ids=[p[0] for p in PROBLEMS])
+@pytest.mark.slow
 def test_gradients_and_hessian_products_cost_no_more_than_autodiff(text, function, shapes):
     wrt, sizes = next(iter(shapes)), [*shapes.values()]
     formula = mc.parse(text, **{x: f"matrix{s}" for x, s in shapes.items() if "kron" in text})
@@ -133,6 +134,7 @@ def test_named_squarings_stay_shared():
 
 
 @pytest.mark.parametrize("term", ["norm(A{0}*x - b{0})^2", "np.sum(np.tanh(A{0} @ x))"])
+@pytest.mark.slow
 def test_the_calls_made_grow_in_proportion_to_the_text(term):
     def calls(terms):
         with cProfile.Profile() as profile:
