@@ -41,11 +41,17 @@ def _on_host(function: Callable[..., Array], dof: Array, x: Array | float) -> Ar
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _called_back(function: Callable[..., Array], dof: Array, x: Array) -> Array:
-    def run(*arguments: Array) -> Array:
-        return np.asarray(function(*(np.asarray(v, float) for v in arguments)), x.dtype)
+    """The arrays travel as bytes: the callback's thread may lack x64, and would narrow them."""
+    dtype = x.dtype
 
-    result = jax.ShapeDtypeStruct(x.shape, x.dtype)
-    return jax.pure_callback(run, result, dof, x, vmap_method="broadcast_all")
+    def run(*arguments: Array) -> Array:
+        numbers = (np.array(v, order="C").view(dtype).astype(float) for v in arguments)
+        return np.asarray(function(*numbers), dtype).view(np.uint8)
+
+    packed = [jax.lax.bitcast_convert_type(v.astype(dtype), np.uint8) for v in (dof, x)]
+    result = jax.ShapeDtypeStruct(packed[1].shape, np.uint8)
+    answer = jax.pure_callback(run, result, *packed, vmap_method="broadcast_all")
+    return jax.lax.bitcast_convert_type(answer, dtype)
 
 
 @_called_back.defjvp

@@ -129,7 +129,8 @@ def _diagonal_form(M):
 
     def largest(M, axis):
         sizes = {xp}.amax({xp}.abs(M), axis)
-        return {xp}.where(sizes > 0, sizes, 1)
+        sizes = {xp}.where(sizes > 0, sizes, 1)
+        return sizes / {xp}.exp({xp}.mean({xp}.log(sizes)))  # Their product must not overflow.
 
     def by_svd(M):
         rows = largest(M, 1)  # Unless they are scaled alike, the SVD loses the small rows.
