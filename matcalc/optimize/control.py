@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import Array, is_jax, is_traced, namespace
+from matcalc.arrays import Array, is_jax, is_traced
 
 State = TypeVar("State")
 Flag: TypeAlias = Array | np.bool_ | bool
@@ -20,7 +20,7 @@ Flag: TypeAlias = Array | np.bool_ | bool
 def each(function: Callable[..., State], *matrices: Array) -> State:
     """`function` of each column of the matrices, with the results stacked along a last axis."""
     if matrices[0].shape[-1] == 1:  # XLA multiplies by a vector faster than by one column.
-        results = function(*(matrix[..., 0] for matrix in matrices))
+        results = function(*[matrix[..., 0] for matrix in matrices])
         return jax.tree.map(lambda result: result[..., None], results)
     if is_jax(*matrices):
         return jax.vmap(function, -1, -1)(*matrices)
@@ -61,7 +61,9 @@ def when(needed: Flag, compute: Callable[[], State], otherwise: State) -> State:
         return compute() if needed else otherwise
     otherwise = varying_alike(otherwise, needed)
     return jax.lax.cond(
-        _any_in_batch(needed), lambda: select(needed, compute(), otherwise), lambda: otherwise
+        _any_in_batch(needed),
+        lambda: select(_in_this_member(needed), compute(), otherwise),
+        lambda: otherwise,
     )
 
 
@@ -95,9 +97,13 @@ def _over_batch(_size: int, _batched: list[bool], flags: Array) -> tuple[Array, 
     return _any_in_batch(flags.any()), False
 
 
-def negated(flag: Flag) -> Array:
-    """`not flag`, whether it is traced or not."""
-    return namespace(flag).logical_not(flag)
+@jax.custom_batching.custom_vmap
+def _in_this_member(flag: Array) -> Array:
+    """A flag that holds somewhere in the batch. With no batch, the compiler sees that it holds."""
+    return jnp.ones_like(flag)
+
+
+_in_this_member.def_vmap(lambda _size, _batched, flags: (flags, True))
 
 
 def select(condition: Flag, chosen: State, otherwise: State) -> State:
@@ -109,7 +115,7 @@ def select(condition: Flag, chosen: State, otherwise: State) -> State:
 
 def known_true(flag: Flag) -> bool:
     """Whether `flag` is concrete and true. Nothing is known of a traced one."""
-    if is_jax(flag):
+    if type(flag) is not np.bool_ and is_jax(flag):
         return not is_traced(flag) and bool(jax.device_get(flag))
     return bool(flag)
 

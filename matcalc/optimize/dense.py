@@ -51,7 +51,7 @@ def invert_triangle(triangle: Array) -> Array:
     if is_jax(triangle):
         identity = jnp.eye(len(triangle), dtype=triangle.dtype)
         return jax.scipy.linalg.solve_triangular(triangle, identity)
-    if not (np.abs(triangle.diagonal()) > 0).all():
+    if not abs(triangle.diagonal()).min(initial=1) > 0:
         return np.full_like(triangle, np.nan)
     if (half := len(triangle) // 2) < _SMALLEST_HALF:
         return np.linalg.inv(triangle)  # Nothing lies below a pivot, so this is back substitution.
@@ -121,10 +121,11 @@ def scatter(indices: Array, values: Array, size: int) -> Array:
 
 def peak(array: Array, axis: int | None = None) -> Array:
     """The largest magnitude among the entries, or along an axis."""
-    return namespace(array).abs(array).max(axis=axis)
+    return abs(array).max(axis=axis)
 
 
 def norms(matrix: Array, axis: int = 0) -> Array:
     """The Euclidean norm of each column, or with `axis=1` of each row."""
-    xp = namespace(matrix)
-    return xp.sqrt(xp.einsum("ij,ij->" + "ji"[axis], matrix, matrix))
+    if is_jax(matrix):  # XLA fuses this form with its neighbours.
+        return jnp.sqrt((matrix * matrix).sum(axis))
+    return np.sqrt(np.einsum("ij,ij->" + "ji"[axis], matrix, matrix))

@@ -1,50 +1,58 @@
-"""A start for Newton's method from gradients alone, by limited-memory BFGS."""
+"""A start for Newton's method from gradients alone, by the method of BFGS."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from matcalc.arrays import Array
-from matcalc.optimize.dense import peak
-from matcalc.optimize.newton import Point, value_rounding
 from matcalc.progress import Progress
 
-_MOST_STEPS = 40
-_TOLERANCE = 2e-9  # Newton's method then usually needs one Hessian, to confirm it.
+_FEWEST_STEPS = 24  # Newton's method costs about as many gradients, with its own overheads.
+_STEPS_PER_ENTRY = 1 / 8  # And its Hessians cost more as the entries grow in number.
+_SLOW_START = 16  # The factor by which the gradient may lag behind the pace that is needed.
 
 
-def approach(evaluate: Callable[[Array], Point], start: Array) -> Array:
-    """The minimum of a convex, well-scaled function; or `start`, if it is not soon found."""
-    here, fraction = evaluate(start), 1.0
-    pairs: list[tuple[Array, Array]] = []
+def approach(
+    gradient_at: Callable[[Array], Array],
+    x: Array,
+    inverse: Array | None,
+    tolerance: float,
+    max_iter: int,
+) -> tuple[Array, int]:
+    """The minimum of a convex function whose natural unit is 1, and the steps that it took.
+
+    `inverse` approximates the inverse Hessian, if anything is known of it. As soon as it is clear
+    that Newton's method would be quicker, the answer is the start, and no steps.
+    """
+    start, gradient, last = x, gradient_at(x), 0.0
+    budget = min(_FEWEST_STEPS + int(_STEPS_PER_ENTRY * len(x)), max_iter)
+    allowed = _SLOW_START**2 * (gradient @ gradient)
     with Progress("first approach", "steps") as progress:
-        for _ in range(_MOST_STEPS):
-            step = -_inverse_hessian_times(here.gradient, pairs)
-            if not np.isfinite(step).all():
+        for count in range(1, budget + 1):
+            if inverse is None:
+                step = gradient / -((gradient @ gradient) ** 0.5)
+            else:
+                step = -(inverse @ gradient)
+            # The error after a step is about its length times the rate of convergence.
+            length = (step @ step) ** 0.5
+            if length * min(1, length / last) <= tolerance * max(abs(x).max(), 1):
+                return x + step, count
+            trial = gradient_at(x + step)
+            change, allowed = trial - gradient, allowed * tolerance ** (2 / budget)
+            if not (0 < step @ change < np.inf and gradient @ gradient <= allowed):
                 break
-            if pairs and peak(step) <= _TOLERANCE * np.maximum(peak(here.x), 1):
-                return here.x + step
-            trial = evaluate(here.x + fraction * step)
+            inverse = _updated(inverse, step, change)
+            if trial @ step < -(gradient @ step):  # Otherwise it has climbed the other side.
+                x, gradient, last = x + step, trial, length
             progress.advance()
-            if not trial.value <= here.value + value_rounding(here.magnitude):
-                fraction /= 4
-                continue
-            pairs.append((trial.x - here.x, trial.gradient - here.gradient))
-            if not np.dot(*pairs[-1]) > 0:
-                break
-            here, fraction = trial, 1.0
-    return start
+    return start, 0
 
 
-def _inverse_hessian_times(vector: Array, pairs: list) -> Array:
-    """Nocedal's two loops, over the moves and the changes of the gradient that they made."""
-    shares = []
-    for move, change in reversed(pairs):
-        shares.append(move @ vector / (move @ change))
-        vector = vector - shares[-1] * change
-    if pairs:
-        move, change = pairs[-1]
-        vector = vector * (move @ change / (change @ change))
-    for (move, change), share in zip(pairs, reversed(shares), strict=True):
-        vector = vector + (share - change @ vector / (move @ change)) * move
-    return vector
+def _updated(inverse: Array | None, step: Array, change: Array) -> Array:
+    """The inverse Hessian that takes this `change` of the gradient to its `step`."""
+    bend = step @ change
+    if inverse is None:
+        inverse = np.eye(len(step)) * (bend / (change @ change))
+    image, along = inverse @ change, step / bend
+    pair = np.array([along, along * ((bend + change @ image) / 2) - image])
+    return inverse + pair.T @ pair[::-1].copy()

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from matcalc.arrays import is_jax
+from matcalc.optimize.dense import norms
 from matcalc.regression.data.gate import Schema
 from matcalc.regression.models.lasso import LassoFit, LassoPath
 from matcalc.regression.models.lda import DiscriminantFit
@@ -19,7 +20,7 @@ from matcalc.regression.models.least_squares import LinearFit
 from matcalc.regression.models.logistic import LogisticFit
 from matcalc.regression.models.ridge_path import RidgePath
 from matcalc.regression.models.running import RunningLeastSquares, Seen
-from matcalc.regression.numerics.moments import merge_moments
+from matcalc.regression.numerics.moments import Moments, merge_moments
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle
 from matcalc.regression.results.inference import Geometry
@@ -38,23 +39,42 @@ def _linear_fit(old: State) -> State:
     geometry = Geometry(
         scaling, old.pop("_theta"), inverse, curvature, deviation, scaling.weight, loss
     )
+    del old["stderr"], old["intercept_stderr"]
     return old | {"geometry": geometry, "centred": np.full(batch, old["has_intercept"])}
 
 
+def _logistic_fit(old: State) -> State:
+    errors = old.pop("stderr"), old.pop("intercept_stderr")
+    return old | {"geometry": None, "errors": errors}
+
+
 def _discriminant_fit(old: State) -> State:
-    return old | {"centre": np.einsum("...k,...kp->...p", old["priors"], old["means"])}
+    centre = np.einsum("...k,...kp->...p", old["priors"], old["means"])
+    return old | {"centre": centre, "projected": np.zeros_like(old["explained_variance_ratio"])}
+
+
+def _moments(triangle: Triangle) -> Moments:
+    """Those that a triangle holds. Without an intercept they are taken about zero."""
+    scaling, targets = triangle.scaling, triangle.factor[:, triangle.scaling.parameters :]
+    deviation = norms(targets[scaling.leading :]) / scaling.mass**0.5 * scaling.y_unit
+    x_mean = np.zeros(0 if scaling.leading else scaling.features)
+    mean = targets[0] / triangle.factor[0, 0] * scaling.y_unit if scaling.leading else 0
+    return Moments(scaling.weight, x_mean, mean + scaling.centre[scaling.features :], deviation)
 
 
 def _running(old: State) -> State:
     seen, triangles = old["_seen"], list(old["_triangles"])
     if seen is not None:
-        moments = [part.moments() for part in triangles if not old["intercept"]]
+        zeros = np.zeros(seen.targets)
+        nothing = Moments(
+            np.float64(0), np.zeros(0 if old["intercept"] else seen.features), zeros, zeros
+        )
         seen = Seen(
             Schema(seen.features, seen.targets, seen.names),
             seen.dtype.name,
             seen.on_host,
             seen.resolution,
-            reduce(merge_moments, moments) if moments else None,
+            reduce(merge_moments, map(_moments, triangles), nothing),
             triangles,
             [],
         )
@@ -63,7 +83,7 @@ def _running(old: State) -> State:
 
 _MIGRATIONS: dict[str, Callable[[State], State]] = {
     "LinearFit": _linear_fit,
-    "LogisticFit": lambda old: old | {"geometry": None},
+    "LogisticFit": _logistic_fit,
     "DiscriminantFit": _discriminant_fit,
 }
 

@@ -1,23 +1,54 @@
 """References in rational arithmetic, and data that several tests share."""
 
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 
 
-def exact_fit(X, y, intercept=True, weights=None, alpha=0.0):
-    """The ridge solution of these very floats, intercept first, rounded once."""
-    rows = [[Fraction(1)] * intercept + [Fraction(float(x)) for x in row] for row in X]
-    rows = np.array([[*row, Fraction(float(t))] for row, t in zip(rows, y, strict=True)])
-    weights = np.ones(len(X)) if weights is None else weights
-    system = (rows[:, :-1].T * [Fraction(float(w)) for w in weights]) @ rows
-    for j in range(intercept, len(system)):
-        system[j, j] += Fraction(alpha)
+def rational(array):
+    return np.vectorize(Fraction, otypes=[object])(np.asarray(array, float))
+
+
+def solved(matrix, vector):
+    """By Gauss and Jordan's elimination, of a positive definite matrix."""
+    system = np.column_stack([matrix, vector])
     for j in range(len(system)):
         pivot = system[j] / system[j, j]
         system = system - np.outer(system[:, j], pivot)
         system[j] = pivot
-    return system[:, -1].astype(float)
+    return system[:, -1]
+
+
+def exact_fit(X, y, intercept=True, weights=None, alpha=0.0):
+    """The ridge solution of these very floats, intercept first, rounded once."""
+    design = rational(with_ones(X) if intercept else X)
+    weighted = design.T if weights is None else design.T * rational(weights)
+    penalty = np.diag([0] * intercept + [Fraction(alpha)] * (design.shape[1] - intercept))
+    return solved(weighted @ design + penalty, weighted @ rational(y)).astype(float)
+
+
+def exact_lasso(X, y, alpha):
+    """The best of the exact solutions for each pattern of signs, intercept first."""
+    X, y, alpha = rational(X), rational(y), Fraction(alpha)
+    centred = X - X.sum(0) / len(X)
+    gram, moments = centred.T @ centred / len(y), centred.T @ y / len(y)
+    candidates = []
+    for signs in map(np.array, product((-1, 0, 1), repeat=X.shape[1])):
+        if len(on := np.flatnonzero(signs)) < len(X):
+            candidates.append(np.zeros(len(signs), object))
+            candidates[-1][on] = solved(gram[on][:, on], moments[on] - alpha * signs[on])
+    best = min(candidates, key=lambda b: b @ (gram @ b / 2 - moments) + alpha * sum(abs(b)))
+    return np.r_[(y - X @ best).sum() / len(y), best].astype(float)
+
+
+def exact_lda(X, second):
+    """The intercept and the coefficients for two classes of equal priors."""
+    X = rational(X)
+    means = np.array([X[rows].sum(0) / int(rows.sum()) for rows in (~second, second)])
+    within = X - means[1 * second]
+    coef = solved(within.T @ within / len(X), means[1] - means[0])
+    return np.r_[-coef @ means.sum(0) / 2, coef].astype(float)
 
 
 def parameters(fit):

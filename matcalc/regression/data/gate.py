@@ -22,7 +22,7 @@ from matcalc.arrays import (
     namespace,
 )
 from matcalc.errors import InputError
-from matcalc.optimize.control import known_true
+from matcalc.optimize.control import known_false, known_true
 from matcalc.regression.data.tables import (
     Columns,
     Names,
@@ -65,16 +65,17 @@ class Data:
     def fit(self, solver: Callable[..., tuple], *parameters: Any) -> tuple:
         """`run` a solver that returns a fit and its status.
 
-        Solving for huge rows makes a program half as long again, so a device compiles that only
-        once it has met some. Inside a caller's trace it cannot, and the fit fails.
+        Huge rows and dependent columns make a program twice as long, so a device compiles their
+        part only once it has met some. Inside a caller's trace it cannot wait for that.
         """
-        fit, status = self.run(solver, *parameters)
-        if not self.on_host and known_true(status.swamped):
-            return self.run(solver, *parameters, rescues=True)
+        thorough = self.on_host or is_traced(*jax.tree.leaves((self.block, parameters)))
+        fit, status = self.run(solver, *parameters, thorough=thorough)
+        if not thorough and not known_false(status.unsolved):
+            return self.run(solver, *parameters)
         return fit, status
 
     def run(
-        self, solver: Callable[..., Summary], *parameters: Any, rescues: bool = False
+        self, solver: Callable[..., Summary], *parameters: Any, thorough: bool = True
     ) -> Summary:
         """`solver(rows, *parameters)`. A solver is hashable, since devices compile it."""
         resolution = _resolution(self.block.X)
@@ -85,7 +86,7 @@ class Data:
         coarsest = max(float(np.max(resolution)), float(np.finfo(self.dtype).eps))
         block, placement = self.converted(), placement_of(self.block)
         return run_on_device(
-            solver, self.dtype, coarsest, rescues, placement, block, self.origin, parameters
+            solver, self.dtype, coarsest, thorough, placement, block, self.origin, parameters
         )
 
     def converted(self) -> Block:
@@ -146,7 +147,7 @@ def _resolution(X: Array) -> Array | float:
     """The relative spacing of the numbers in X, for each column if they differ."""
     if isinstance(X, Columns):
         return np.array([_resolution(column) for column in X.columns])
-    return float(np.finfo(FLOAT32 if X.dtype.kind == "f" and X.dtype.itemsize < 8 else float).eps)
+    return 2.0**-23 if X.dtype.kind == "f" and X.dtype.itemsize < 8 else 2.0**-52
 
 
 def _median(values: Array, present: Array | None) -> np.ndarray:

@@ -22,11 +22,14 @@ class DeviceRows(Rows):
     """Rows inside a traced program. With `axes`, this shard's rows inside `shard_map`."""
 
     def __init__(
-        self, data: Block, resolution: Array | float, axes: tuple[str, ...], rescues: bool
+        self, data: Block, resolution: Array | float, axes: tuple[str, ...], thorough: bool
     ) -> None:
-        self.rescues = rescues
+        self.thorough = thorough
         self.data, self.resolution, self.axes, self.dtype = data, resolution, axes, data.X.dtype
-        self.count = len(data.X) * (jax.lax.axis_size(axes) if axes else 1)
+
+    @property
+    def count(self) -> int:
+        return len(self.data.X) * (jax.lax.axis_size(self.axes) if self.axes else 1)
 
     def fold(
         self,
@@ -74,7 +77,7 @@ class DeviceRows(Rows):
     ) -> Summary:
         # JAX may trace these functions after this trace has ended, so they hold none of its arrays.
         rows_of = partial(
-            DeviceRows, resolution=self.resolution, axes=self.axes, rescues=self.rescues
+            DeviceRows, resolution=self.resolution, axes=self.axes, thorough=self.thorough
         )
 
         def in_batch(arguments: tuple, fits: int) -> Summary:
@@ -122,7 +125,7 @@ def run_on_device(
     solver: Callable[..., Summary],
     dtype: np.dtype,
     resolution: float,
-    rescues: bool,
+    thorough: bool,
     placement: Placement | None,
     block: Block,
     origin: Array | None,
@@ -138,7 +141,7 @@ def run_on_device(
         X, targets, weights = (part.astype(dtype) for part in (block.X, block.targets, weights))
         data = varying_alike(jax.tree.map(cast, Block(X, targets, weights, *block[3:])), shared)
         data = data if block.weights is None else data.cleaned()
-        rows = DeviceRows(data, resolution, placement.axes if placement else (), rescues)
+        rows = DeviceRows(data, resolution, placement.axes if placement else (), thorough)
         rows.origin, parameters = jax.tree.map(cast, shared)
         return solver(rows, *parameters)
 

@@ -25,7 +25,6 @@ _CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
 _LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
-_NARROW = 12  # Columns. NumPy's inner loops are slow when short, so these are laid out by column.
 _THREADED = 48  # Columns. From here on BLAS spreads a product over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
 
@@ -39,9 +38,9 @@ class HostRows(Rows):
         self, data: Block, resolution: Array | float, check: Callable[[], None], mapped: bool
     ) -> None:
         self.data, self.resolution, self._check, self._mapped = data, resolution, check, mapped
-        self.count, self._columns = len(data.X), self.features + data.targets.shape[1]
-        few = self.count * self._columns <= _FEW_ENTRIES or self.count <= self._columns
-        self._whole = self._slice(0, self.count) if few else None
+        count, self._columns = len(data.X), data.X.shape[1] + data.targets.shape[1]
+        few = count * self._columns <= _FEW_ENTRIES or count <= self._columns
+        self._whole = _converted(data) if few else None
 
     def holding(self, data: Block) -> Self:
         return type(self)(data, self.resolution, self._check, False)
@@ -97,10 +96,6 @@ class HostRows(Rows):
                 yield jax.tree.map(np.array, pending.popleft())
         yield jax.tree.map(np.array, pending.popleft())
 
-    def map(self, function: Callable[[Block], Array]) -> Array:
-        length = block_rows(self._columns)
-        return np.concatenate([function(self._slice(at, length)) for at in self._starts(length)])
-
     def _starts(self, length: int) -> Iterator[int]:
         with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
             for start in range(0, self.count, length):
@@ -108,27 +103,18 @@ class HostRows(Rows):
                 progress.advance(min(length, self.count - start))
 
     def _slice(self, start: int, length: int) -> Block:
-        X, targets, weights, *others = _picked(self.data, slice(start, start + length))
-        # Changing the layout costs a copy, which pays sooner for the many passes of a small fit.
-        order: Any = "F" if self._columns <= _NARROW * (3 if self.small else 1) else "K"
-        block = Block(np.asarray(X, float, order), np.asarray(targets, float), weights, *others)
-        if weights is None:
-            return block._replace(weights=np.ones(len(targets)))
-        return block._replace(weights=np.asarray(weights, float)).cleaned()
-
-    def sample(self, count: int) -> Self:
-        # An odd stride does not fall into step with data that alternate.
-        stride = (self.count // count - 1) | 1
-        if stride < 3 or self._whole is not None:
-            return self
-        return self.holding(_picked(self.data, slice(None, None, stride)))
+        return _converted(self.data.picked(slice(start, start + length)))
 
     def require_finite(self) -> None:
         self._check()
 
 
-def _picked(block: Block, rows: slice) -> Block:
-    return Block._make(None if part is None else part[rows] for part in block)
+def _converted(block: Block) -> Block:
+    """The block in float64, with weights."""
+    X, targets = np.asarray(block.X, float), np.asarray(block.targets, float)
+    if block.weights is None:
+        return Block(X, targets, np.ones(len(X)), *block[3:])
+    return Block(X, targets, np.asarray(block.weights, float), *block[3:]).cleaned()
 
 
 @lru_cache(maxsize=64)

@@ -33,6 +33,10 @@ class Block(NamedTuple):
     offset: Any = None
     groups: Any = None
 
+    def picked(self, rows: slice) -> "Block":
+        """Some of the rows."""
+        return Block._make([None if part is None else part[rows] for part in self])
+
     def only(self, kept: Array) -> "Block":
         """This block, with the rows that are not `kept` made absent."""
         return self._replace(weights=namespace(kept).where(kept, self.weights, 0))
@@ -60,12 +64,15 @@ class Rows(ABC):
     """Data that can be summarised block by block."""
 
     data: Block
-    count: int
     dtype: np.dtype  # To compute in.
     resolution: Array | float  # The relative spacing of the numbers that X came in, by column.
     origin: Array | None = None  # What the gate has subtracted from each row of [X targets].
-    rescues = True  # Whether to solve for huge rows, or only to notice them.
+    thorough = True  # Whether to solve for huge rows and dependent columns, or only notice them.
     fits: int = 1  # In the `vmap` that this fit belongs to.
+
+    @property
+    def count(self) -> int:
+        return len(self.data.X)
 
     @property
     def features(self) -> int:
@@ -85,12 +92,8 @@ class Rows(ABC):
     ) -> Summary:
         """Merge `summarise(block, *parameters)` over all blocks. `summarise` is hashable."""
 
-    def map(self, function: Callable[[Block], Array]) -> Array:
-        """A function of a block with a result for each row, on all the rows of this shard."""
-        return function(self.data)
-
     def holding(self, data: Block) -> Self:
-        """Rows like these, with other columns."""
+        """Rows like these, with other data."""
         other = copy(self)
         other.data = data
         return other
@@ -101,7 +104,9 @@ class Rows(ABC):
 
     def sample(self, count: int) -> Self:
         """At least `count` evenly spaced rows, or all of them where that is as cheap."""
-        return self
+        # An odd stride does not fall into step with data that alternate.
+        stride = (len(self.data.X) // count - 1) | 1
+        return self if stride < 3 else self.holding(self.data.picked(slice(None, None, stride)))
 
     def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.
         """Refuse NaN and infinity in X."""

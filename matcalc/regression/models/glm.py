@@ -175,9 +175,7 @@ def _require_domain(data: Data, family: Family, constants: Constants) -> None:
     """Name a y at which the loss is not finite for any plain score."""
     y = np.asarray(data.block.response, float)[:, None]
     with np.errstate(all="ignore"):
-        values = family.loss.evaluate(
-            "value", np.hstack([y, 0 * y, 0 * y + 1, 0 * y - 1]), y, constants
-        )
+        values = family.loss.values(np.hstack([y, 0 * y, 0 * y + 1, 0 * y - 1]), y, constants)
     data.requiring(
         np.asarray(np.isfinite(values).any(axis=1)),
         lambda row: f"y is {y[row, 0]} at row {row}, where the loss is not finite.",
@@ -196,7 +194,7 @@ def receding_columns(status: Status, data: Data) -> str | None:
 def concluded(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
     """A fit by Newton's method as its caller gets it, after any warnings."""
     advice = _diagnosis(fit, status, data, max_iter) if known_false(fit.converged) else ""
-    fit = delivered(fit, data, status.swamped, advice)
+    fit = delivered(fit, data, status.unsolved, advice)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
@@ -234,7 +232,6 @@ def newton_members(
     geometry = Geometry(scaling, theta, inverse, meat, xp.sqrt(variance)[None], weight, totals.loss)
     return {
         **coefficients(parameters, scaling.leading, status.converged, origin),
-        **geometry.errors(loss, origin),
         "rank": status.rank,
         "rows": totals.rows,
         "alpha": xp.zeros((), theta.dtype) if alpha is None else alpha,

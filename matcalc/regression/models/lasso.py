@@ -142,4 +142,4 @@ def _fit(
     data = read_data(X, y, weights, alphas).centred(bool(solver.model.leading))
     fit, path = data.fit(solver, alphas)
     advice = "The lasso's optimality conditions do not hold yet. Raise max_iter or alpha."
-    return delivered(fit, data, path.swamped, advice)
+    return delivered(fit, data, path.unsolved, advice)

@@ -14,7 +14,7 @@ import numpy as np
 
 from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
 from matcalc.errors import InputError
-from matcalc.optimize.control import Flag, known_true, negated
+from matcalc.optimize.control import Flag, known_true, select, when
 from matcalc.optimize.dense import cholesky, invert_triangle, norms, thin_svd
 from matcalc.optimize.options import read_count, read_fraction
 from matcalc.regression.data.gate import read_data
@@ -46,7 +46,8 @@ class DiscriminantFit(ClassifierFit):
     scalings: Array
     explained_variance_ratio: Array
     rows: Array
-    _centre: Array  # The mean of the classes' means, relative to any origin.
+    _centre: Array  # An ordinary row, relative to any origin.
+    _projected: Array  # That row on the discriminant directions, from the mean of the means.
 
     def transform(self, X: ArrayLike, components: int | None = None) -> Array:
         """Project rows on the first discriminant directions. Within a class the variance is 1."""
@@ -54,7 +55,9 @@ class DiscriminantFit(ClassifierFit):
         count = available if components is None else read_count(components, "components")
         if count > available:
             raise InputError(f"components is {count}, but this fit has only {available}.")
-        return self._per_row(lambda fit, X: (X - fit._centre) @ fit.scalings[:, :count], X)
+        return self._per_row(
+            lambda fit, X: ((X - fit._centre) @ fit.scalings + fit._projected)[:, :count], X
+        )
 
     def summary(self) -> Summary:
         """The priors, and the coefficients of the classes' scores."""
@@ -98,7 +101,7 @@ def lda(
             f"The classes are separated perfectly by {columns}: a combination of those does not "
             f"vary within the classes, so the covariance is singular. {remedy}, or drop a column."
         )
-    fit = delivered(replace(fit, _classes=labels), data, status.swamped)
+    fit = delivered(replace(fit, _classes=labels), data, status.unsolved)
     if not shrinkage:
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
@@ -121,7 +124,7 @@ class _Status(NamedTuple):
     rank: Array
     dependent: Array
     perfect: Array  # For each column, whether the means differ where the classes do not vary.
-    swamped: Flag
+    unsolved: Flag
 
 
 class _Scores(NamedTuple):
@@ -129,6 +132,7 @@ class _Scores(NamedTuple):
 
     parameters: Array
     centre: Array
+    projected: Array
     means: Array
     priors: Array
     scalings: Array
@@ -155,21 +159,32 @@ class _Discriminant:
 
     def __call__(self, rows: Rows, priors: Array | None) -> tuple[DiscriminantFit, _Status]:
         found, status = rows.solve(self._solve, self._nearby, priors)
-        valid = negated(status.perfect.any() | status.swamped)
+        valid = ~(status.perfect.any() | status.unsolved)
+        means = when(status.scaling.sheared, lambda: self._means(rows), found.means)
         fit = DiscriminantFit(
             **coefficients(found.parameters, 1, valid, rows.origin),
-            means=found.means if rows.origin is None else found.means + rows.origin,
+            means=means if rows.origin is None else means + rows.origin,
             priors=found.priors,
             scalings=found.scalings,
             explained_variance_ratio=found.explained_variance_ratio,
             rows=status.scaling.count,
             _centre=found.centre,
+            _projected=found.projected,
         )
         return fit, status
 
+    def _means(self, rows: Rows) -> Array:
+        """From the rows themselves, since a huge one in one class rounds the others' away."""
+        sums, totals = rows.fold(self._class_sums)
+        return sums / totals[:, None]
+
+    def _class_sums(self, block: Block) -> tuple[Array, Array]:
+        members = (block.response == np.arange(self.classes)[:, None]) * block.weights
+        return members @ block.X, members.sum(axis=1)
+
     def _solve(self, rows: Rows, priors: Array | None) -> tuple[_Scores, _Status]:
         classes = self.classes
-        reduction = reduce_rows(rows, classes, graded=False)
+        reduction = reduce_rows(rows, classes, shears=not self.shrinkage)
         scaling, design = reduction.scaling, reduction.design
         inverse = reduction.inverse_factor[classes:, classes:]
         xp, roots = namespace(design), design.diagonal()[:classes]
@@ -187,9 +202,9 @@ class _Discriminant:
         floor = (
             epsilon(design) ** _VISIBLE_GAP * sizes + rows.resolution * xp.abs(scaling.offset) * 16
         )
-        perfect = (norms(unexplained) > floor) & ~reduction.swamped
+        perfect = (norms(unexplained) > floor) & ~reduction.unsolved
         rank = reduction.rank - classes + 1
-        status = _Status(scaling, rank, reduction.dependent, perfect, reduction.swamped)
+        status = _Status(scaling, rank, reduction.dependent, perfect, reduction.unsolved)
         return _scores(scaling, totals, means, whitening, priors), status
 
     def _shrunk(self, scaling: Scaling, deviations: Array) -> _Whitening:
@@ -229,17 +244,23 @@ def _scores(
     white = whitening.forward(means - centre)
     coef = whitening.back(white)
     intercept = xp.log(priors) - (white * white).sum(1) / 2 - coef @ (centre + scaling.offset)
-    parameters = xp.concatenate([intercept[None], (coef / scaling.x_unit).T])
+    parameters = xp.concatenate([intercept[None], scaling.slopes(scaling.padded(coef.T))])
 
     count = min(len(means) - 1, white.shape[1])
     _, values, vectors = thin_svd(white * xp.sqrt(priors)[:, None])
     vectors = vectors[:, :count] * xp.where(white[-1] @ vectors[:, :count] < 0, -1, 1)
+    directions, row = whitening.back(vectors.T).T, centre * scaling.x_unit + scaling.centre
+    projected = 0 * values[:count]
+    if (shear := scaling.shear) is not None:  # The mean of the means may be huge.
+        gap = (shear.linear(shear.centre[None])[0] - row) / scaling.x_unit
+        row, projected = select(shear.active, (shear.centre, gap @ directions), (row, projected))
     return _Scores(
         parameters[:, 1:] - parameters[:, :1] if len(means) == 2 else parameters,
-        centre * scaling.x_unit + scaling.centre,
+        row,
+        projected,
         means * scaling.x_unit + scaling.centre,
         priors,
-        (whitening.back(vectors.T) / scaling.x_unit).T,
+        scaling.slopes(scaling.padded(directions)),
         values[:count] ** 2 / (values @ values),
     )
 

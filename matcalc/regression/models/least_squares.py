@@ -8,18 +8,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from matcalc.arrays import Array, ArrayLike, is_traced, namespace, to_device
+from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace, to_device
 from matcalc.errors import InputError
 from matcalc.optimize.control import Flag, known_true
 from matcalc.optimize.options import read_choice, read_count, read_flag, read_fraction
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.data.gate import Data, read_data, relative
 from matcalc.regression.data.parameters import read_penalty
 from matcalc.regression.data.tables import map_rows
 from matcalc.regression.drivers.rows import Rows
-from matcalc.regression.numerics import huge_rows
 from matcalc.regression.numerics.losses import SQUARED, Constants
 from matcalc.regression.numerics.moments import Moments, moments_of
-from matcalc.regression.numerics.quadratic import Quadratic, spans_constant
+from matcalc.regression.numerics.quadratic import Quadratic
 from matcalc.regression.numerics.sandwich import Sandwich, is_high_leverage
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Solution, Status
@@ -34,6 +34,8 @@ from matcalc.regression.results.fit import (
     warn_of_dependence,
 )
 from matcalc.regression.results.inference import Geometry, SmoothFit, variances
+
+_GRAM_ERROR = 0.5  # A power of eps. A Gram matrix is used only while it keeps half the digits.
 
 
 @fit_class
@@ -70,7 +72,7 @@ class LinearFit(SmoothFit, RegressionFit):
 
         def of_one(fit: LinearFit) -> Array:
             xp, scaling = namespace(fit.coef), fit._fitted.scaling
-            inverse = fit._fitted.factor(SQUARED, fit._origin)[0] / scaling.parameter_units()
+            inverse = fit._fitted.factor(SQUARED, fit._origin)[0]
             values = xp.linalg.svd(xp.where(xp.isfinite(inverse), inverse, 0), compute_uv=False)
             return xp.where(fit.rank < scaling.parameters, np.inf, values[0] / values[-1])[()]
 
@@ -137,12 +139,12 @@ class LinearFit(SmoothFit, RegressionFit):
 
     def _left_out(self, data: Data, power: int) -> Array:
         """With δ the change that leaving a row out makes, the row adds (1 − h)^(2 − power) δ²."""
-        alpha, total = None if known_true(self.alpha == 0) else self.alpha, 0 * self._fitted.units()
+        alpha, total = None if known_true(self.alpha == 0) else self.alpha, np.zeros(())
         leading = int(self.has_intercept)
         solver = LeastSquares(Quadratic(SQUARED, leading))
         rows = doubtful_rows(data, self._fitted.scaling, self._fitted.inverse_factor)
         # Huge rows would cost the closed form half its digits.
-        if alpha is not None and self.rank >= self.rows and not data.run(huge_rows.occur):
+        if alpha is not None and self.rank >= self.rows and not self._fitted.scaling.sheared:
             return self._from_penalty(data, rows, power)
         for row in () if alpha is None and are_exact(data, rows, leading, self.rank) else rows:
             without = data.without([row]).fit(solver, alpha)[0]
@@ -152,7 +154,7 @@ class LinearFit(SmoothFit, RegressionFit):
             weight = 1.0 if data.block.weights is None else data.block.weights[row]
             one = data.holding(X=data.block.X[row : row + 1])
             one_minus_leverage = 1 / (1 + weight * without._variance(one, None)[0])
-            total = total + (change / self._fitted.units()) ** 2 * one_minus_leverage ** (2 - power)
+            total = np.hypot(total, change * one_minus_leverage ** (1 - power / 2))
         return total
 
     def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
@@ -169,12 +171,12 @@ class LinearFit(SmoothFit, RegressionFit):
         present = np.flatnonzero(weights)
         design = scaling.scaled(np.asarray(block.X)[present]) * weights[present, None] ** 0.5
         rotated, chosen = design @ inverse, np.isin(present, rows)
-        roots = scaling.penalty_roots(float(self.alpha))[:, None]
-        penalised, rotated, undone = roots * inverse, rotated[chosen], np.linalg.pinv(rotated)
-        dual = penalised @ undone[:, chosen]
+        penalised, pulls = (scaling.penalty_rows(float(self.alpha), v) for v in (inverse, theta))
+        dual, rotated = penalised @ np.linalg.pinv(rotated)[:, chosen], rotated[chosen]
         one_minus_leverage = (dual * (penalised @ rotated.T)).sum(axis=0)
-        squares = (dual.T @ (roots * theta)) ** 2 / one_minus_leverage[:, None] ** power
-        return squares.T @ (rotated @ geometry.factor(SQUARED, self._origin)[0].T) ** 2
+        residuals = dual.T @ pulls / one_minus_leverage[:, None] ** (power / 2)
+        meat = (residuals.T[:, None] ** 2 * rotated.T) @ rotated
+        return geometry.spreads(SQUARED, self._origin, meat)
 
     def _facts(self) -> tuple[str, dict[str, object]]:
         return "Ridge regression" if self.alpha else "Least squares", {
@@ -277,7 +279,7 @@ def fit_linear(
     if isinstance(fit.history, jax.Array) and not is_traced(fit.history):
         fit = replace(fit, history=fit.history[~namespace(fit.history).isnan(fit.history)])
     slow = "Raise max_iter, or use method='auto', which ill-conditioning does not slow."
-    return delivered(fit, data, status.swamped, slow if descent_steps else OVERFLOW), status
+    return delivered(fit, data, status.unsolved, slow if descent_steps else OVERFLOW), status
 
 
 @dataclass(frozen=True)
@@ -301,7 +303,7 @@ def linear_fit(
     dof = scaling.count - (status.rank if curvature is None else curvature.trace())
     deviation = xp.sqrt(squares / xp.where(dof > 0, dof, np.nan).astype(inverse.dtype))
     geometry = Geometry(scaling, theta, inverse, curvature, deviation, moments.weight, totals.loss)
-    centred = np.True_ if scaling.leading else spans_constant(solution, moments)
+    centred = np.True_ if scaling.leading else _spans_constant(solution, moments)
     total = (moments.deviation / scaling.y_unit) ** 2
     if not scaling.leading:
         total = total + xp.where(centred, 0, (moments.mean / scaling.y_unit) ** 2)
@@ -311,7 +313,6 @@ def linear_fit(
         **coefficients(
             parameters, scaling.leading, status.converged & (scaling.weight > 0), origin
         ),
-        **geometry.errors(SQUARED, origin),
         residual_std=residual_std if len(squares) > 1 else residual_std[0],
         r_squared=r_squared if len(squares) > 1 else r_squared[0],
         rank=status.rank,
@@ -322,3 +323,15 @@ def linear_fit(
         _geometry=geometry,
         _centred=centred,
     )
+
+
+def _spans_constant(solution: Solution, moments: Moments) -> Array:
+    """Whether the columns of a design without an intercept can make a constant."""
+    scaling, curvature = solution.scaling, solution.curvature
+    xp, eps = namespace(moments.x_mean), epsilon(moments.x_mean)
+    means = moments.x_mean / scaling.x_unit @ solution.inverse_factor
+    weighed = means
+    if curvature is not None:  # Undo the penalty's shrinking.
+        damping = ROUNDINGS * eps * curvature.diagonal() + (curvature.diagonal() == 0)
+        weighed = xp.linalg.solve(curvature + xp.diag(damping), means)
+    return abs(1 - means @ weighed * scaling.mass) <= eps**_GRAM_ERROR

@@ -18,11 +18,10 @@ from matcalc.regression.data.parameters import read_penalties
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.models.least_squares import are_exact, doubtful_rows
 from matcalc.regression.numerics import huge_rows, kernels
-from matcalc.regression.numerics.factorisation import Reduction
+from matcalc.regression.numerics.factorisation import Reduction, Spectrum
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.sandwich import is_high_leverage, is_rounding
 from matcalc.regression.numerics.scaling import STIFFEST, Scaling
-from matcalc.regression.numerics.spectrum import Spectrum, spectrum_of
 from matcalc.regression.results.fit import (
     PathFit,
     RegressionFit,
@@ -75,12 +74,12 @@ def ridge_path(
     path, found = data.fit(solver, penalties)
     # Where the fit interpolates, every leverage is 1 exactly.
     interpolates = path.converged & (found.rank == found.scaling.count)
-    if known_true((found.doubtful > 0) & ~interpolates & ~found.swamped):
+    if known_true((found.doubtful > 0) & ~interpolates & ~found.unsolved):
         rows = doubtful_rows(data, found.scaling, found.basis)
         if not (path.converged and are_exact(data, rows, solver.leading, found.rank)):
             squares = found.squares[0] + sum(_refitted(solver, data, found, row) for row in rows)
             path = _chosen(found, squares, data.origin)
-    return delivered(path, data, found.swamped)
+    return delivered(path, data, found.unsolved)
 
 
 class _Found(NamedTuple):
@@ -93,7 +92,7 @@ class _Found(NamedTuple):
     parameters: Array
     squares: Array  # That of the other rows, and then that of the rows of doubtful leverage.
     doubtful: Array
-    swamped: Flag
+    unsolved: Flag
 
 
 def _refitted(solver: "_Solver", data: Data, found: _Found, row: int) -> Array:
@@ -108,7 +107,7 @@ def _refitted(solver: "_Solver", data: Data, found: _Found, row: int) -> Array:
 def _chosen(found: _Found, squares: Array, origin: Array | None) -> RidgePath:
     xp, scaling, largest = namespace(squares), found.scaling, found.scaling.y_unit.max()
     relative = (scaling.y_unit / largest) ** 2 @ squares / len(squares)
-    converged, best = ~found.swamped & ~xp.isnan(relative).any(), xp.argmin(relative)
+    converged, best = ~found.unsolved & ~xp.isnan(relative).any(), xp.argmin(relative)
     whole = coefficients(found.parameters, scaling.leading, converged, origin)
     errors = relative * largest**2 / scaling.mass
     return RidgePath(
@@ -129,21 +128,28 @@ class _Solver:
 
     def _solve(self, rows: Rows, alphas: Array | None) -> _Found:
         reduction = reduce_rows(rows, self.leading)
-        scaling, spectrum = reduction.scaling, spectrum_of(reduction)
+        scaling, spectrum = reduction.scaling, reduction.spectrum()
         xp, values = namespace(spectrum.basis), spectrum.values / scaling.weight_unit**0.5
         alphas = _spanning(values) if alphas is None else alphas
         stiffness = xp.minimum(
             (xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -STIFFEST
         )
-        kept = 1 / (1 + stiffness)
-        arguments = scaling, spectrum, stiffness * kept, huge_rows.entry_limits(rows)
+        kept, targets = 1 / (1 + stiffness), spectrum.targets[:, None]
+        pushed = (kept * (alphas / scaling.weight_unit))[:, :, None] * spectrum.shift[:, None]
+        lost = (stiffness * kept)[:, :, None] * targets + pushed
+        arguments = scaling, spectrum, stiffness * kept, lost, huge_rows.entry_limits(rows)
         squares, doubtful = rows.fold(_leave_one_out, *arguments)
-        theta = xp.tensordot(spectrum.basis, kept[:, :, None] * spectrum.targets[:, None], 1)
-        theta = select(reduction.graded, theta, _mended(reduction, spectrum, alphas, kept, theta))
+        theta = _times(spectrum.basis, kept[:, :, None] * targets - pushed)
+        theta = select(scaling.sheared, theta, _mended(reduction, spectrum, alphas, kept, theta))
         parameters, rank = scaling.in_data_units(theta), reduction.rank
         return _Found(
-            scaling, spectrum.basis, rank, alphas, parameters, squares, doubtful, reduction.swamped
+            scaling, spectrum.basis, rank, alphas, parameters, squares, doubtful, reduction.unsolved
         )
+
+
+def _times(matrix: Array, stack: Array) -> Array:
+    """A matrix times the first axis of a stack."""
+    return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
 
 
 def _mended(
@@ -160,8 +166,8 @@ def _mended(
         return kernels.half_gradients(design, targets, columns).reshape(theta.shape)
 
     for _ in range(2):
-        rotated = xp.tensordot(basis.T, gradient(theta) + stiffness * theta, 1)
-        step = xp.tensordot(basis, kept[:, :, None] * rotated, 1)
+        rotated = _times(basis.T, gradient(theta) + stiffness * theta)
+        step = _times(basis, kept[:, :, None] * rotated)
         theta = theta - xp.where(xp.isfinite(step), step, 0)
     # Where the penalty dominates, the optimality condition gives a tiny entry with all its digits.
     return xp.where(dominant, -gradient(theta) / xp.where(dominant, stiffness, 1), theta)
@@ -182,9 +188,9 @@ def _spanning(values: Array) -> Array:
 
 
 def _leave_one_out(
-    block: Block, scaling: Scaling, spectrum: Spectrum, removed: Array, limits: Array
+    block: Block, scaling: Scaling, spectrum: Spectrum, removed: Array, lost: Array, limits: Array
 ) -> tuple[Array, Array]:
-    """Σ w (r/(1 − h))², given the share of each z that a penalty removes; and a count."""
+    """Σ w (r/(1 − h))², and a count. A penalty has `removed` a share of each z, which is `lost`."""
     xp, table, size = namespace(block.X), scaling.table(block), scaling.parameters
     rotated, targets = table[:, :size] @ spectrum.basis, table[:, size:]
     # Both are their least-squares value plus what the penalty adds, so neither cancels. A row
@@ -192,15 +198,18 @@ def _leave_one_out(
     squares = rotated * rotated
     one_minus_leverage = 1 - squares.sum(axis=1, keepdims=True)
     doubtful, exact = is_high_leverage(one_minus_leverage), is_rounding(one_minus_leverage)
-    one_minus_leverage = xp.where(exact, 0, one_minus_leverage) + squares @ removed
+    by_penalty = squares @ removed
+    by_penalty += xp.where(exact, 0, one_minus_leverage)
     residuals = xp.where(exact, 0, targets - rotated @ spectrum.targets)
 
-    def for_target(residual: Array, z: Array) -> Array:
-        ratios = (residual[:, None] + rotated @ (removed * z[:, None])) / one_minus_leverage
+    def for_target(residual: Array, lost: Array) -> Array:
+        ratios = rotated @ lost
+        ratios += residual[:, None]
+        ratios /= by_penalty
         if not known_false(doubtful.any()):
             unknown = xp.any(exact[:, 0] & huge_rows.is_huge(block, limits))
             rest = xp.where(unknown, np.nan, xp.where(doubtful, ratios**2, 0).sum(axis=0))
             return xp.stack([xp.where(doubtful, 0, ratios**2).sum(axis=0), rest])
         return xp.stack([xp.einsum("ij,ij->j", ratios, ratios), 0 * removed[0]])
 
-    return each(for_target, residuals, spectrum.targets).mT, doubtful.sum()
+    return each(for_target, residuals, lost).mT, doubtful.sum()

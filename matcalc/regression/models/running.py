@@ -8,27 +8,28 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from matcalc.arrays import Array, ArrayLike, device_of, is_jax, is_traced, to_device
+from matcalc.arrays import Array, ArrayLike, device_of, epsilon, is_jax, is_traced, to_device
 from matcalc.errors import InputError
 from matcalc.optimize.dense import norms
 from matcalc.optimize.options import read_flag
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.data.gate import Data, Schema, read_data
 from matcalc.regression.data.parameters import read_penalty
 from matcalc.regression.data.tables import entry_labels
+from matcalc.regression.drivers.host import HostRows
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.models.least_squares import LinearFit, linear_fit
 from matcalc.regression.numerics import huge_rows
-from matcalc.regression.numerics.factorisation import from_triangle
+from matcalc.regression.numerics.factorisation import Reduction, from_triangle
 from matcalc.regression.numerics.moments import Moments, merge_moments, moments_of
 from matcalc.regression.numerics.quadratic import solution_of
-from matcalc.regression.numerics.reduction import split
-from matcalc.regression.numerics.refinement import unrefined
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle, merge, triangle_of
 from matcalc.regression.results.fit import delivered, warn_of_dependence
 from matcalc.regression.results.storage import reduced
 
 _DEVICE_ROUNDING = 32  # Of a factorisation on a device, in units of its precision.
+_ILL_CONDITIONED = 0.5  # A power of 1/eps: a condition number that costs half the digits.
 
 
 class Seen(NamedTuple):
@@ -38,7 +39,7 @@ class Seen(NamedTuple):
     dtype: str
     on_host: bool
     resolution: Array | float
-    moments: Moments | None  # With an intercept, the triangles hold them.
+    moments: Moments
     triangles: list[Triangle]
     huge: list[Triangle]  # That of the rows that dwarf the others, if there are any.
 
@@ -78,10 +79,13 @@ class RunningLeastSquares:
         running = cls(state["intercept"])
         if (seen := state["seen"]) is not None:
             parts = {
-                name: [Triangle(Scaling(**part["scaling"]), part["factor"]) for part in seen[name]]
+                name: [
+                    Triangle(Scaling.restored(part["scaling"]), part["factor"])
+                    for part in seen[name]
+                ]
                 for name in ("triangles", "huge")
             }
-            moments = seen["moments"] and Moments(**seen["moments"])
+            moments = Moments(**seen["moments"])
             running._seen = Seen(
                 **seen | parts | {"schema": Schema(**seen["schema"]), "moments": moments}
             )
@@ -135,19 +139,19 @@ class RunningLeastSquares:
             for triangle in seen.triangles[-2::-1]:
                 *dwarfing, ordinary = _merged(triangle, ordinary)
                 huge = huge + dwarfing
-            whole = reduce(merge, huge, ordinary)
-            reduction = from_triangle(whole, penalty, seen.resolution)
-            if huge and huge_rows.is_ill_conditioned(reduction):
-                reduction = huge_rows.rescued(
-                    reduction, ordinary, reduce(merge, huge), penalty, True
-                )
-            solution = solution_of(reduction, unrefined(reduction))
-            fit = linear_fit(solution, seen.moments or whole.moments(), penalty, None)
+            found = from_triangle(reduce(merge, huge, ordinary), penalty, seen.resolution)
+            if huge and _may_be_swamped(found):
+                whole, blurred = _sheared(ordinary, reduce(merge, huge))
+                found = from_triangle(whole, penalty, seen.resolution)
+                found = found._replace(unsolved=found.unsolved | blurred)
+            parameters = found.scaling.in_data_units(found.theta)
+            solution = solution_of(found, found.theta, parameters, found.residual)
+            fit = linear_fit(solution, seen.moments, penalty, None)
             nothing = np.empty((0, seen.schema.features))
             data = Data(Block(nothing, nothing, None), seen.schema, np.dtype(seen.dtype), True)
-            fit = delivered(fit, data, reduction.swamped)
+            fit = delivered(fit, data, found.unsolved)
         if penalty is None:
-            warn_of_dependence(fit, reduction.rank, reduction.dependent)
+            warn_of_dependence(fit, found.rank, found.dependent)
         return fit if seen.on_host else to_device(fit, self._device)
 
 
@@ -168,17 +172,9 @@ def _refuse_new_columns(table: object, name: str, known: tuple | None) -> None:
 class _Factorise:
     leading: int
 
-    def __call__(self, rows: Rows) -> tuple:
-        moments = None if self.leading else moments_of(rows, 0)
-        return (
-            triangle_of(rows, self.leading),
-            huge_rows.entry_limits(rows),
-            moments,
-            rows.resolution,
-        )
-
-    def apart(self, rows: Rows, limits: Array) -> tuple[Triangle, Triangle]:
-        return split(rows, self.leading, limits)
+    def __call__(self, rows: Rows) -> tuple[Triangle, Moments, Array, Array | float]:
+        summaries = triangle_of(rows, self.leading), moments_of(rows, self.leading)
+        return *summaries, huge_rows.entry_limits(rows), rows.resolution
 
 
 def _summarised(data: Data, leading: int) -> Seen:
@@ -186,25 +182,29 @@ def _summarised(data: Data, leading: int) -> Seen:
     on_host = data.on_host
     if not is_jax(data.block.X):  # The summary is bound for the host, where X already is.
         data = replace(data, block=jax.device_get(data.block), on_host=True)
-    triangle, limits, moments, resolution = _widened(data.run(_Factorise(leading)), data)
+    triangle, moments, limits, resolution = _factorised(data, leading)
     if not np.isfinite(triangle.factor).all():
         data.require_finite()
         raise InputError("The chunk overflows its floating-point type. Scale it down.")
     parts, scaling = [triangle], triangle.scaling
-    with np.errstate(over="ignore"):  # No entry is larger than the norm of its column.
-        lengths = (
-            norms(triangle.factor)[leading:][: scaling.features] + 2 * abs(scaling.offset)
-        ) * scaling.x_unit
-        if (lengths * scaling.weight_unit**0.5 > limits).any():
-            apart = _widened(data.run(_Factorise(leading).apart, limits), data)
-            parts = list(apart) if apart[0].scaling.count else parts
+    with np.errstate(all="ignore"):  # No entry is larger than the norm of its column.
+        lengths = norms(triangle.factor)[leading : scaling.parameters] + 2 * abs(scaling.offset)
+        if (lengths * scaling.x_unit * scaling.weight_unit**0.5 > limits).any():
+            X, y, weights = data.block[:3]
+            weights = np.ones(len(X)) if weights is None else weights
+            huge = huge_rows.is_huge(Block(X if is_jax(X) else np.asarray(X), y, weights), limits)
+            apart = [
+                _factorised(data.holding(weights=weights * k), leading)[0] for k in (~huge, huge)
+            ]
+            parts = apart if apart[0].scaling.count else parts
     if not data.on_host:
         resolution = np.maximum(resolution, _DEVICE_ROUNDING * np.finfo(data.dtype).eps)
     parts = [part for part in parts if part.scaling.count]
     return Seen(data.schema, data.dtype.name, on_host, resolution, moments, parts[:1], parts[1:])
 
 
-def _widened(tree: Any, data: Data) -> Any:
+def _factorised(data: Data, leading: int) -> tuple:
+    tree = data.run(_Factorise(leading))
     if data.on_host:
         return tree
     return jax.tree.map(
@@ -223,7 +223,6 @@ def _joined(seen: Seen | None, other: Seen) -> Seen:
             f"{theirs.target_names or theirs.targets}, but earlier they were "
             f"{ours.names or ours.features} and {ours.target_names or ours.targets}."
         )
-    moments = [part for part in (seen.moments, other.moments) if part is not None]
     stack, huge = list(seen.triangles), seen.huge + other.huge
     for triangle in other.triangles:
         # Only factors of like size merge, so rounding grows with the logarithm of the chunks.
@@ -238,7 +237,7 @@ def _joined(seen: Seen | None, other: Seen) -> Seen:
         np.promote_types(seen.dtype, other.dtype).name,
         seen.on_host and other.on_host,
         np.maximum(seen.resolution, other.resolution),
-        reduce(merge_moments, moments) if moments else None,
+        merge_moments(seen.moments, other.moments),
         stack,
         [reduce(merge, huge)] if huge else [],
     )
@@ -246,9 +245,40 @@ def _joined(seen: Seen | None, other: Seen) -> Seen:
 
 def _merged(left: Triangle, right: Triangle) -> list[Triangle]:
     """The two as one; or if the one with fewer rows would swamp the other, it and the other."""
-    sizes = [(np.abs(s.centre) + s.spread)[: s.features] for s in (left.scaling, right.scaling)]
+    sizes = [_size(left.scaling), _size(right.scaling)]
     for few, many, (large, small) in ((left, right, sizes), (right, left, sizes[::-1])):
         dwarfs = ((large / huge_rows.huge_ratio(large) > small) & (small > 0)).sum() > 1
         if dwarfs and few.scaling.count <= many.scaling.count:
             return [few, many]
     return [merge(left, right)]
+
+
+def _size(scaling: Scaling) -> Array:
+    return abs(scaling.centre) + scaling.spread
+
+
+def _may_be_swamped(found: Reduction) -> Array:
+    ill_conditioned = ~(found.condition < epsilon(found.theta) ** -_ILL_CONDITIONED)
+    return ill_conditioned | (found.rank < found.scaling.parameters) | found.loses_residual()
+
+
+def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
+    """The two as one, after a shear; and whether the huge rows have rounded each other away."""
+    plain, far, split = ordinary.scaling, huge.scaling, huge.scaling.features
+    rounding = ROUNDINGS * epsilon(huge.factor) * norms(huge.factor)
+    huge = huge._replace(factor=np.where(abs(huge.factor) < rounding, 0, huge.factor))
+    root = (plain.weight / plain.count) ** 0.5
+    typical = np.where(_size(plain) > 0, _size(plain) * root, np.inf)
+    # A heavy row is huge in the intercept's column too, so it serves as the centre.
+    heavy = far.leading and (_size(far) / typical).max() * root < huge_rows.huge_ratio(typical)
+    centre, spreads = far.centre if heavy else plain.centre, huge.in_data_units()[1][far.leading :]
+    table = np.vstack([(far.centre - centre) * far.mass**0.5, spreads]) * far.weight_unit**0.5
+    rows = HostRows(Block(table[:, :split], table[:, split:], None), 0.0, lambda: None, False)
+    shear = huge_rows.eliminate(rows, typical, 0 * centre, np.True_)._replace(centre=centre)
+
+    # Huge rows that differ round each other. That is harmless while each gives a huge pivot.
+    noise = epsilon(table) * abs(table[1:, :split] / typical[:split]).max(initial=0)
+    needed = max(far.count - bool(heavy), np.count_nonzero(shear.sizes))
+    weakest = shear.sizes[:needed].min(initial=np.inf)
+    blurred = noise * huge_rows.huge_ratio(table) > max(weakest, 1)
+    return merge(ordinary.sheared(shear), huge.sheared(shear)), blurred

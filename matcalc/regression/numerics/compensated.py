@@ -1,10 +1,18 @@
 """Sums and products to twice the working precision, as pairs (high, low).
 
 Factors are split with integer operations so that each partial product is exact. A compiler that
-fuses a multiplication into an addition then changes nothing.
+fuses a multiplication into an addition then changes nothing. `Pairs` and `Slices` both hold a
+block's centred table, so that its products with vectors round far below the last digit.
 """
 
+import math
+
+import numpy as np
+
 from matcalc.arrays import Array, namespace
+from matcalc.regression.numerics.scaling import Scaling, layout
+
+_DIGITS = 53
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -27,10 +35,9 @@ def dot(matrix: Array, vector: Array, axis: int) -> tuple[Array, Array]:
     Adding and subtracting a bound on the sum rounds every term to one grid, on which they add
     exactly in any order (Rump, Ogita and Oishi). What is rounded off is summed separately.
     """
-    xp = namespace(matrix, vector)
     head, middle, tail = _partial_products(matrix, vector if axis else vector[:, None])
     product = head + middle
-    bound = 4 * xp.abs(product).sum(axis, keepdims=True)
+    bound = 4 * abs(product).sum(axis, keepdims=True)
     coarse = (bound + product) - bound
     return coarse.sum(axis), ((head - coarse) + middle + tail).sum(axis)
 
@@ -42,8 +49,75 @@ def _partial_products(a: Array, b: Array) -> tuple[Array, Array, Array]:
 
 def _split(value: Array) -> tuple[Array, Array]:
     """Two numbers of half the digits whose sum is `value`."""
-    bits = 8 * value.dtype.itemsize
-    dropped = {32: 12, 64: 27}[bits]
-    rounded = (value.view(f"int{bits}") + (1 << dropped - 1)) & -(1 << dropped)
-    high = rounded.view(value.dtype)
+    bits, dropped = ("int64", 27) if value.dtype.itemsize == 8 else ("int32", 12)
+    high = ((value.view(bits) + (1 << dropped - 1)) & -(1 << dropped)).view(value.dtype)
     return high, value - high
+
+
+class Pairs:
+    """Each entry as a sum of two numbers. This is elementwise work, which XLA fuses."""
+
+    def __init__(self, X: Array, y: Array, scaling: Scaling) -> None:
+        xp = namespace(X)
+        table = xp.concatenate([xp.ones((len(X), scaling.leading), X.dtype), X, y], axis=1)
+        gains = 1 / scaling.padded(scaling.unit, 1)
+        self._high, self._low = (v * gains for v in two_sum(table, -scaling.padded(scaling.centre)))
+
+    def times(self, high: Array, low: Array, axis: int) -> tuple[Array, Array]:
+        """The table's `dot` with the vector high + low."""
+        product, rest = dot(self._high, high, axis)
+        high, low = (high, low) if axis else (high[:, None], low[:, None])
+        return product, rest + (self._high * low + self._low * high).sum(axis)
+
+
+class Slices:
+    """A sum of scaled matrices of short integers, and a remainder (Ozaki, Ogita, Oishi and Rump).
+
+    BLAS multiplies such integers without rounding, so NumPy makes few passes. Slices are cut
+    until products have `extra` more bits than float64.
+    """
+
+    def __init__(self, X: Array, y: Array, scaling: Scaling, extra: int) -> None:
+        leading, size = scaling.leading, scaling.parameters
+        # The centre is cut as one more row, so that subtracting it rounds nothing.
+        table = np.empty((len(X) + 1, leading + len(scaling.unit)), order=layout(X))
+        table[:-1, :leading], table[:-1, leading:size], table[:-1, size:] = 1, X, y
+        table[-1, :leading], table[-1, leading:] = 0, scaling.centre
+        unit = scaling.padded(scaling.unit, 1)
+        self._bits = (_DIGITS - 1 - max(table.shape).bit_length()) // 2
+        self._count = -(-extra // self._bits)
+        self._step = self._grid((table.max(axis=0) - table.min(axis=0)) / unit)
+        table /= unit * self._step
+        self._parts = []
+        for level in range(self._count):
+            self._parts.append(self._rounded(table, level))
+            table -= self._parts[-1]
+        self._parts.append(table)
+        for part in self._parts:
+            part -= part[-1].copy()
+
+    def _grid(self, values: Array) -> float:
+        """The power of two that makes numbers up to the largest of these short integers."""
+        return math.ldexp(1.0, max(math.frexp(values.max())[1] - self._bits, -1000))
+
+    def _rounded(self, values: Array, level: int) -> Array:
+        grid = 2.0 ** (-level * self._bits)
+        return np.rint(values / grid) * grid if level else np.rint(values)
+
+    def times(self, high: Array, low: Array, axis: int) -> tuple[Array, Array]:
+        """The table's `dot` with the vector high + low. Only two fine parts round their product."""
+        step = self._grid(abs(high))
+        parts, tails, low = [], [high / step], low / step
+        for level in range(self._count):
+            parts.append(self._rounded(tails[-1], level))
+            tails.append(tails[-1] - parts[-1])
+        exact, rest = [], np.float64(0)
+        for level, part in enumerate(self._parts):
+            matrix, coarse = part[:-1].T if axis else part[:-1], self._count - level
+            exact += [vector @ matrix for vector in parts[:coarse]]
+            rest = rest + (tails[coarse] + low) @ matrix
+        total = exact[0]
+        for product in exact[1:]:
+            total, error = two_sum(total, product)
+            rest = rest + error
+        return total * (step * self._step), rest * (step * self._step)

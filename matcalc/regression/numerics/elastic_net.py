@@ -1,7 +1,8 @@
 """The lasso as a model: reduce the rows, then solve for each penalty and target."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
-from matcalc.optimize.control import Flag, each, scan
-from matcalc.optimize.dense import norms
+from matcalc.optimize.control import Flag, each, scan, when
+from matcalc.optimize.dense import norms, peak, triangularise
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved, solve_exactly
-from matcalc.regression.numerics.proximal import shrink_length, solve_by_descent
+from matcalc.regression.numerics.proximal import safe_steps, shrink_length, solve_by_descent
 from matcalc.regression.numerics.reduction import reduce_rows
-from matcalc.regression.numerics.scaling import STIFFEST, Scaling, finite_scaling
-from matcalc.regression.numerics.spectrum import spectrum_of
+from matcalc.regression.numerics.scaling import STIFFEST, Scaling, power_of_two
+from matcalc.regression.numerics.triangles import finite_scaling
 
 _DEFAULT_PENALTIES = 100
 _RUNGS = 12
@@ -31,8 +32,9 @@ class Path(NamedTuple):
     alphas: Array
     theta: Array
     converged: Flag
-    swamped: Flag  # Whether huge rows have rounded the others away.
+    unsolved: Flag  # As in `Reduction`.
     iterations: Array
+    gain: Array | float = 1.0  # Of the derivative: NaN where huge rows leave it unknown.
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,19 @@ class Lasso:
         return rows.solve(solver, self._newton_step, alphas)
 
     def _by_magnitudes(self, rows: Rows, alphas: Array | None) -> Path:
-        scaling, top, table, swamped = _centred(rows, self.leading)
+        sheared, top, reduced, unsolved = _centred(rows, self.leading)
+        scaling, table = replace(sheared, shear=None), reduced
+        if sheared.shear is not None:
+            scaling, table = when(
+                sheared.sheared, partial(_unsheared, sheared, reduced), (scaling, table)
+            )
         xp, size = namespace(table), scaling.features
         design, targets = table[:, :size], table[:, size:]
         if xp is np:
             design = np.asfortranarray(design)  # Steps gather its columns.
         sizes, gram = norms(design), kernels.gram(design) if len(design) >= size else None
+        # Huge rows would hold descent up, so with steps of zero it hands over at once.
+        steps = safe_steps(design) * ~sheared.sheared if self.method == "proximal" else sizes
         pulls = xp.abs(design.T @ targets) * scaling.x_unit[:, None] * scaling.y_unit
         largest = pulls.max() / scaling.mass / max(self.l1_ratio, _SMALLEST_SHARE)
         # Many fits interpolate wide data to rounding error. Following the path finds the right one.
@@ -66,7 +75,7 @@ class Lasso:
 
         def for_target(target: Array, y_unit: Array) -> Solved:
             exactly: Callable = Screened() if xp is np and gram is None else solve_exactly
-            solve = exactly if self.method == "auto" else solve_by_descent
+            solve = exactly if self.method == "auto" else partial(solve_by_descent, steps=steps)
 
             def at(alpha: Array, start: Array) -> Solved:
                 weights = self._weights(scaling, alpha, y_unit)
@@ -75,12 +84,19 @@ class Lasso:
                 )
 
             answers = _along(at, xp.concatenate([ladder, wanted]), xp.zeros(size, design.dtype))
-            return jax.tree.map(lambda part: part[rungs:], answers)
+            return Solved._make(part[rungs:] for part in answers)
 
         found = each(for_target, targets, scaling.y_unit)
         slopes = found.theta.transpose(1, 0, 2)
-        constants = top[:, None, size:] - xp.tensordot(top[:, :size], slopes, 1)
-        return _path(scaling, wanted, xp.concatenate([constants, slopes]), found, swamped)
+        flat, repeats = slopes.reshape(size, -1), len(wanted)
+        theta = xp.concatenate([xp.tile(top[:, size:], repeats) - top[:, :size] @ flat, flat])
+        if sheared.shear is not None:
+            theta = when(
+                sheared.sheared, partial(_mended, sheared, scaling, top, reduced, flat), theta
+            )
+        theta = theta.reshape(-1, *slopes.shape[1:])
+        path = _path(scaling, wanted, theta, found, unsolved)
+        return path._replace(gain=xp.where(sheared.sheared, np.nan, 1).astype(theta.dtype))
 
     def _weights(self, scaling: Scaling, alpha: Array, y_unit: Array) -> tuple[Array, Array | None]:
         """The weights of |θ| and of θ²/2. Neither exceeds what already holds θ at zero."""
@@ -93,7 +109,7 @@ class Lasso:
 
     def _by_length(self, rows: Rows, alphas: Array | None) -> Path:
         reduction = reduce_rows(rows, self.leading)
-        scaling, (basis, values, targets) = reduction.scaling, spectrum_of(reduction)
+        scaling, (basis, values, targets, shift) = reduction.scaling, reduction.spectrum()
         xp = namespace(basis)
         pulls = norms(targets / xp.where(values > 0, values, np.inf)[:, None]) * scaling.y_unit
         wanted = _descending(pulls.max() / scaling.mass) if alphas is None else alphas
@@ -106,7 +122,7 @@ class Lasso:
 
         found = each(for_target, targets, scaling.y_unit)
         theta = xp.tensordot(basis, found.theta, (1, 1))
-        return _path(scaling, wanted, theta, found, reduction.swamped)
+        return _path(scaling, wanted, theta, found, reduction.unsolved | shift.any())
 
     def _newton_step(self, rows: Rows, found: Path, alphas: Array | None) -> Path:
         """A step on the coefficients that are not zero, where the objective is smooth."""
@@ -120,7 +136,9 @@ class Lasso:
             def objective(theta: Array) -> Array:
                 slopes = theta[self.leading :]
                 if self.method == "length":
-                    lengths = jnp.where(free[self.leading :].any(), slopes / scaling.x_unit, 1)
+                    lengths = jnp.where(
+                        free[self.leading :].any(), scaling.slopes(theta[:, None]), 1
+                    )
                     penalty = alpha * scaling.mass / y_unit * jnp.linalg.norm(lengths)
                 else:
                     l1, l2 = self._weights(scaling, alpha, y_unit)
@@ -134,13 +152,13 @@ class Lasso:
         over_targets = jax.vmap(step, (None, 1, 1, 0), 1)
         over_penalties = jax.vmap(over_targets, (0, 1, None, None), 1)
         theta = over_penalties(alphas, found.theta, gram[:size, size:], scaling.y_unit)
-        return found._replace(alphas=alphas, theta=theta)
+        return found._replace(alphas=alphas, theta=theta * found.gain)
 
 
-def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, swamped: Flag) -> Path:
+def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, unsolved: Flag) -> Path:
     xp = namespace(theta)
-    converged = xp.all(found.converged) & ~swamped
-    return Path(scaling, alphas, theta, converged, swamped, xp.sum(found.iterations))
+    converged = xp.all(found.converged) & ~unsolved
+    return Path(scaling, alphas, theta, converged, unsolved, xp.sum(found.iterations))
 
 
 def _moments(block: Block, scaling: Scaling) -> tuple[Array, Array]:
@@ -149,22 +167,63 @@ def _moments(block: Block, scaling: Scaling) -> tuple[Array, Array]:
 
 
 def _centred(rows: Rows, leading: int) -> tuple[Scaling, Array, Array, Flag]:
-    """The scaling, the scaled means of [X y], a small table, and whether huge rows swamp it.
+    """The scaling, the scaled means of [X y], a small table, and whether it is `unsolved`.
 
     The table has the Gram matrix of the centred [X y]. It is a triangular factor for tall data,
     and the rows themselves for wide data.
     """
     if rows.count >= leading + rows.features:
-        found = reduce_rows(rows, leading, graded=False)
+        found = reduce_rows(rows, leading)
         factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)
         means = factor[:leading, leading:] / factor[0, 0]
-        return found.scaling, means, factor[leading:, leading:], found.swamped
-    scaling = finite_scaling(rows, leading)
+        return found.scaling, means, factor[leading:, leading:], found.unsolved
+    scaling = finite_scaling(
+        rows, leading, huge_rows.shear_of(rows, leading) if rows.thorough else None
+    )
     table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
-    # The active set has every row, and needs their digits only for its test of optimality.
-    sizes = norms(table[:, : rows.features]) / huge_rows.huge_ratio(table)
-    swamped = huge_rows.seem_to_swamp(rows, scaling, sizes)
-    return scaling, namespace(table).zeros_like(table[:leading]), table, swamped
+    unsolved = np.False_ if rows.thorough else huge_rows.occur(rows)
+    return scaling, namespace(table).zeros_like(table[:leading]), table, unsolved
+
+
+def _unsheared(scaling: Scaling, table: Array) -> tuple[Scaling, Array]:
+    """The problem in X's own columns, which the penalty needs, with the huge rows scaled down.
+
+    Once QR has set them apart, each only forces a combination of the coefficients to a value.
+    At a third of the digits above the others it still does, and leaves them two thirds.
+    """
+    xp, shear, split = namespace(table), scaling.shear, scaling.features
+    assert shear is not None
+    order = xp.argsort(-shear.at_pivots(shear.sizes, table.shape[1]), stable=True)
+    rows = shear.undone(triangularise(table[:, order])[:, xp.argsort(order)] * scaling.unit)
+    typical = shear.typical[:split] * (scaling.count / scaling.weight_unit) ** 0.5
+    excess = peak(rows[:, :split] / typical, axis=1) / huge_rows.huge_ratio(rows)
+    rows = xp.pad(rows / xp.maximum(excess, 1)[:, None], ((0, len(table) - len(rows)), (0, 0)))
+    unit = power_of_two(peak(rows, axis=0))
+    return replace(scaling, centre=0 * unit, unit=unit, shear=None), rows / unit
+
+
+def _mended(sheared: Scaling, plain: Scaling, top: Array, table: Array, slopes: Array) -> Array:
+    """The parameters, with the intercept and the pivots' slopes solved for in the sheared columns.
+
+    There the huge rows' own terms do not cancel.
+    """
+    xp, shear, split = namespace(table), sheared.shear, sheared.features
+    assert shear is not None
+    repeats, used = slopes.shape[1] // len(plain.y_unit), shear.sizes > 0
+    gains = xp.tile(plain.y_unit / sheared.y_unit, repeats)
+    is_pivot = shear.at_pivots(shear.sizes, split)[:, None] > 0
+    theta = xp.where(is_pivot, 0, slopes * (sheared.x_unit / plain.x_unit)[:, None] * gains)
+    columns, residual = (
+        table[:, shear.pivots] * used,
+        xp.tile(table[:, split:], repeats) - table[:, :split] @ theta,
+    )
+    theta += shear.at_pivots(
+        xp.linalg.solve(columns.T @ columns + xp.diag(~used), columns.T @ residual), split
+    )
+    theta = xp.concatenate([xp.tile(top[:, split:], repeats) - top[:, :split] @ theta, theta])
+    found = sheared.in_data_units(theta.reshape(len(theta), repeats, -1)) / plain.y_unit
+    found = found.reshape(theta.shape) * plain.padded(plain.x_unit, 1)[:, None]
+    return xp.where(plain.padded(is_pivot & (slopes != 0), True), found, plain.padded(slopes))
 
 
 def _table(block: Block, scaling: Scaling) -> Array:
@@ -190,4 +249,5 @@ def _along(solve: Callable[[Array, Array], Solved], alphas: Array, start: Array)
         answer = solve(alpha, start)
         return answer.theta, answer
 
-    return jax.tree.map(lambda part: part[xp.argsort(order)], scan(advance, start, alphas[order]))
+    places = xp.argsort(order)
+    return Solved._make(part[places] for part in scan(advance, start, alphas[order]))

@@ -6,14 +6,31 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, each, when
-from matcalc.optimize.dense import cholesky, invert_triangle, norms, triangularise
+from matcalc.optimize.dense import cholesky, graded_svd, invert_triangle, norms, triangularise
 from matcalc.regression.numerics import kernels
-from matcalc.regression.numerics.row_space import RowSpace, cut_off, row_space
+from matcalc.regression.numerics.row_space import cut_off, row_space
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle
 
 _MILD_PENALTY = 1e3  # Times a column's sum of squares. Subtracting it then costs three digits.
 _SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
+
+
+# A power of eps. A residual below this share of the targets' squares is lost in a Gram matrix, as
+# it is when a huge row has a huge target.
+_LOST_RESIDUAL = 0.75
+
+
+class Spectrum(NamedTuple):
+    """Coordinates z in which the design is orthonormal and a ridge penalty is diagonal.
+
+    The scaled parameters are basis @ z, and |b|² is |values z|² + 2 shift'z plus a constant.
+    """
+
+    basis: Array
+    values: Array  # Zero for the intercept, and beyond the rank.
+    targets: Array  # The least-squares z, with a column per target.
+    shift: Array  # Zero, unless a huge row has a huge target.
 
 
 class Reduction(NamedTuple):
@@ -36,77 +53,106 @@ class Reduction(NamedTuple):
     dependent: Array
     condition: Array  # Of the design with columns of unit norm, roughly.
     contraction: Array  # The factor by which a step of refinement shrinks the error, roughly.
-    graded: Flag = np.False_  # Whether huge rows were set apart. `design` is then no triangle.
-    swamped: Flag = np.False_  # Whether huge rows have rounded the others away.
+    unsolved: Flag = np.False_  # Whether huge rows or dependent columns are yet to be dealt with.
+
+    def loses_residual(self) -> Array:
+        """Whether the fit is perfect, or huge targets make it look so."""
+        explained = (self.targets**2).sum(axis=0)
+        return (self.residual < epsilon(explained) ** _LOST_RESIDUAL * explained).any()
+
+    def spectrum(self) -> Spectrum:
+        """Diagonalise the penalty, on the coefficients that have the minimum norm."""
+        scaling, inverse, z = self.scaling, self.inverse_factor, self.coordinates
+        xp, leading = namespace(inverse), scaling.leading
+        columns, targets = inverse[:, leading:], z[leading:]
+        if not is_jax(columns) and (kept := columns.any(axis=0)).any():
+            columns, targets = columns[:, kept], targets[kept]
+        values, rotation = graded_svd(scaling.slopes(columns))
+        basis = xp.concatenate([inverse[:, :leading], columns @ rotation], axis=1)
+        targets = rotation.T @ (targets * xp.any(columns, axis=0)[:, None])
+        shift = scaling.slopes(basis).T @ -scaling.penalty_targets(scaling.weight_unit)
+        return Spectrum(
+            basis, scaling.padded(values), xp.concatenate([z[:leading], targets]), shift
+        )
 
 
-def _newton_step(design: Array, targets: Array, inverse: Array, theta: Array, pull: Any) -> Array:
-    """Newton's step on the reduced rows, whose gradient is that of all the rows."""
+def gradient_of(design: Array, targets: Array, theta: Array) -> Array:
+    """Of half the sum of squares of the reduced rows, which is that of all the rows."""
     if not theta.size:  # Other losses reduce the design alone.
         return theta
-    gradient = each(lambda y, beta: kernels.half_gradient(design, y, beta), targets, theta)
-    return theta - inverse @ (inverse.T @ (gradient + pull))
+    return each(lambda y, beta: kernels.half_gradient(design, y, beta), targets, theta)
 
 
 def from_gram(
-    gram: Array, scaling: Scaling, alpha: Array | None, resolution: Array | float, dtype: np.dtype
+    gram: Array, scaling: Scaling, alpha: Array | None, resolution: Array | float, eps: float
 ) -> Reduction:
-    """Cholesky's factorisation of a Gram matrix formed in `dtype`.
+    """Cholesky's factorisation of a Gram matrix that was formed at the precision `eps`.
 
     Its `condition` is infinite or NaN if it cannot be trusted.
     """
-    xp, size = namespace(gram), scaling.parameters
-    normal = gram[:size, :size]
-    design = cholesky(normal if alpha is None else normal + xp.diag(scaling.penalties(alpha)))
+    xp, size, leading = namespace(gram), scaling.parameters, scaling.leading
+    normal, curvature = gram[:size, :size], None
+    penalties = None if alpha is None else scaling.penalties(alpha)
+    penalised = normal if penalties is None else normal + xp.diag(penalties)
+    design, sizes = cholesky(penalised), xp.sqrt(penalised.diagonal())
     inverse = invert_triangle(design)
     targets = inverse.T @ gram[:size, size:]
-
-    sizes, limits = norms(design), np.finfo(dtype)
-    condition = largest_singular_value(inverse, sizes)
-    noise = _noise(scaling, sizes, resolution) / sizes[scaling.leading :]
-    # A sample chose the units, so other rows may have overflowed or underflowed in them.
-    in_range = (sizes.min() > float(limits.tiny) ** 0.25) & xp.isfinite(gram.trace())
+    theta = -inverse @ (inverse.T @ gradient_of(design, targets, 0 * targets))
+    residual = gram.diagonal()[size:] - (targets * targets).sum(axis=0)
+    if penalties is not None:
+        residual, curvature = (
+            residual - penalties @ theta**2,
+            _curvature(normal, inverse, penalties),
+        )
+    condition = _condition(inverse, sizes)
+    noise = (scaling.noise(sizes[leading:], resolution) / sizes[leading:]).max()
     return Reduction(
         scaling,
         design,
         targets,
         inverse,
         targets,
-        _newton_step(design, targets, inverse, xp.zeros_like(targets), 0),
-        xp.maximum(gram.diagonal()[size:] - (targets * targets).sum(axis=0), 0),
-        None if alpha is None else _curvature(normal, inverse, scaling.penalty_roots(alpha)),
+        theta,
+        xp.maximum(residual, 0),
+        curvature,
         xp.int32(size),
         xp.zeros(scaling.features, bool),
-        xp.where(in_range & (noise.max() * condition < _SAFE_NOISE), condition, np.inf),
-        4 * float(limits.eps) * condition**2,
+        condition / (noise * condition < _SAFE_NOISE),
+        4 * eps * condition**2,
     )
 
 
-def _curvature(normal: Array, inverse: Array, penalty_roots: Array) -> Array:
+def _curvature(normal: Array, inverse: Array, penalties: Array) -> Array:
     """S'A'AS. It is also I − S'ΛS, which costs a quarter but cancels under a heavy penalty."""
-    if not is_jax(inverse) and (penalty_roots**2 <= _MILD_PENALTY * normal.diagonal()).all():
-        return np.eye(len(inverse)) - kernels.gram(penalty_roots[:, None] * inverse)
+    if not is_jax(inverse) and (penalties <= _MILD_PENALTY * normal.diagonal()).all():
+        return np.eye(len(inverse)) - kernels.gram(penalties[:, None] ** 0.5 * inverse)
     return inverse.T @ normal @ inverse
 
 
-def largest_singular_value(inverse: Array, sizes: Array) -> Array:
-    """Of diag(sizes) inverse, by power iteration from its largest row."""
-    xp, matrix = namespace(inverse), sizes[:, None] * inverse
-    vector = matrix[xp.argmax(norms(matrix, axis=1))]
-    for _ in range(3):
-        vector = (matrix @ (vector / xp.sqrt(vector @ vector))) @ matrix
-    return xp.sqrt(xp.sqrt(vector @ vector))
+def _condition(inverse: Array, sizes: Array) -> Array:
+    """The norm of diag(sizes) inverse, by a step of power iteration from its longest row."""
+    matrix = sizes[:, None] * inverse
+    lengths = norms(matrix, axis=1)
+    image = matrix @ matrix[lengths.argmax()] / lengths.max()
+    return (image @ image) ** 0.5
 
 
-def _noise(scaling: Scaling, sizes: Array, resolution: Array | float) -> Array:
-    """The norm of the error in each feature's column from the rounding of the data itself."""
-    xp, constants = namespace(sizes), sizes[: scaling.leading]
-    uncentred = sizes[scaling.leading :] + xp.abs(scaling.offset) * xp.sqrt(constants @ constants)
-    return resolution / 2 * uncentred
+class _Solved(NamedTuple):
+    """The problem solved: the parameters are inverse @ coordinates."""
+
+    inverse: Array
+    coordinates: Array
+    rank: Array
+    dependent: Array
 
 
-def from_triangle(triangle: Triangle, alpha: Array | None, resolution: Array | float) -> Reduction:
-    """Solve from a QR factorisation, deciding the rank after centring and scaling."""
+def from_triangle(
+    triangle: Triangle, alpha: Array | None, resolution: Array | float, thorough: bool = True
+) -> Reduction:
+    """Solve from a QR factorisation, deciding the rank after centring and scaling.
+
+    Unless it is `thorough`, a tall design whose rank is in doubt is left `unsolved`.
+    """
     scaling = triangle.scaling.penalised(alpha)
     factor = triangle.factor if alpha is None else triangle.rescaled(scaling)
     xp, size, leading = namespace(factor), scaling.parameters, scaling.leading
@@ -114,83 +160,58 @@ def from_triangle(triangle: Triangle, alpha: Array | None, resolution: Array | f
         factor = xp.pad(factor, ((0, leading + 1 - len(factor)), (0, 0)))
     design, targets = factor[:size, :size], factor[:size, size:]
     sizes = norms(design)
-    noise = _noise(scaling, sizes, resolution)
-    penalty = None if alpha is None else scaling.penalty_roots(alpha)[leading:]
-    centred, centred_targets = design[leading:, leading:], targets[leading:]
+    noise = scaling.noise(sizes[leading:], resolution)
 
-    def on_row_space() -> _Slopes:
-        space = row_space(centred, sizes[leading:], noise, scaling.x_unit)
-        return _slopes_within(space, centred, centred_targets, penalty)
+    def within(basis: Array, rows: list[Array]) -> tuple[Array, Array]:
+        """The inverse factor and its coordinates in a basis, with more `rows` of zero target."""
+        rows = [xp.pad(part, ((0, 0), (0, targets.shape[1]))) for part in rows]
+        if alpha is not None:  # These come first, so that a heavy one rounds no target away.
+            penalty = [scaling.penalty_rows(alpha, basis), scaling.penalty_targets(alpha)]
+            rows.insert(0, scaling.padded(xp.concatenate(penalty, axis=1)))
+        table, width = xp.concatenate([design @ basis, targets], axis=1), basis.shape[1]
+        table = triangularise(xp.concatenate([*rows, table]))
+        return invert_triangle(table[:width, :width]), table[:width, width:]
 
-    if len(centred) < scaling.features:
-        slopes = on_row_space()
+    def on_row_space() -> _Solved:
+        basis, kept, dependent = row_space(design, sizes, noise, scaling)
+        # A unit row for each column beyond the rank keeps the factor invertible.
+        inverse, coordinates = within(basis, [xp.diag(~kept).astype(design.dtype)])
+        return _Solved(basis @ inverse * kept, coordinates, kept.sum(dtype="int32"), dependent)
+
+    if len(design) < size:
+        found, doubtful = on_row_space(), np.False_
     else:
-        slopes = _full_rank_slopes(centred, centred_targets, penalty)
+        full = (
+            (invert_triangle(design), targets)
+            if alpha is None
+            else within(xp.eye(size, dtype=design.dtype), [])
+        )
+        found = _Solved(*full, xp.int32(size), xp.zeros(scaling.features, bool))
         floor = noise + cut_off(factor) * scaling.features**0.5 * sizes[leading:]
-        doubt = floor * norms(slopes.inverse, axis=1)
-        slopes = when(~(doubt @ doubt < 1), on_row_space, slopes)
+        doubtful = ~(((floor[:, None] * found.inverse[leading:]) ** 2).sum() < 1)
+        if thorough:
+            found, doubtful = when(doubtful, on_row_space, found), np.False_
 
-    # The leading columns are orthogonal to each other, so their block of R is diagonal.
-    constants = xp.diag(1 / design.diagonal()[:leading])
-    top = xp.concatenate([constants, -constants @ design[:leading, leading:] @ slopes.inverse], 1)
-    inverse = xp.concatenate([top, xp.pad(slopes.inverse, ((0, 0), (leading, 0)))])
-    coordinates = xp.concatenate([targets[:leading], slopes.targets])
-    # A product with an explicit inverse leaves a residual that the first step removes.
-    theta = inverse @ coordinates
-    pull = 0 if alpha is None else scaling.penalties(alpha)[:, None] * theta
-    theta = _newton_step(design, targets, inverse, theta, pull)
-    condition = largest_singular_value(inverse, sizes)
+    # A product with an explicit inverse leaves a residual that Newton's first step removes.
+    inverse, theta = found.inverse, found.inverse @ found.coordinates
+    rotated = inverse.T @ gradient_of(design, targets, theta)
+    if alpha is not None:
+        excess = scaling.penalty_rows(alpha, theta) - scaling.penalty_targets(alpha)
+        rotated += scaling.penalty_rows(alpha, inverse).T @ excess
+    theta, condition = theta - inverse @ rotated, _condition(inverse, sizes)
     return Reduction(
         scaling,
         design,
         targets,
         inverse,
-        coordinates,
+        found.coordinates,
         theta,
-        norms(targets - design @ theta) ** 2 + norms(factor[size:, size:]) ** 2,
+        ((targets - design @ theta) ** 2).sum(axis=0) + (factor[size:, size:] ** 2).sum(axis=0),
         None if alpha is None else kernels.gram(design @ inverse),
-        (leading + slopes.rank).astype("int32"),
-        slopes.dependent,
+        found.rank,
+        found.dependent,
         condition,
         4 * epsilon(factor) * condition,
+        # The minimum norm is found for the parameters, so it would miss a `base`.
+        doubtful | ((found.rank < size) & xp.any(scaling.base != 0)),
     )
-
-
-class _Slopes(NamedTuple):
-    """The centred problem solved: the slopes are inverse @ targets."""
-
-    inverse: Array
-    targets: Array
-    rank: Array
-    dependent: Array
-
-
-def _full_rank_slopes(design: Array, targets: Array, penalty: Array | None) -> _Slopes:
-    xp, size = namespace(design), len(design)
-    if penalty is not None:
-        design, targets = _with_rows(xp.diag(penalty), design, targets)
-    return _Slopes(invert_triangle(design), targets, xp.int32(size), xp.zeros(size, bool))
-
-
-def _slopes_within(
-    space: RowSpace, design: Array, targets: Array, penalty: Array | None
-) -> _Slopes:
-    xp = namespace(design)
-    # A unit row for each column beyond the rank keeps the factor invertible.
-    rows = xp.diag(~space.kept).astype(design.dtype)
-    if penalty is not None:
-        rows = xp.concatenate([penalty[:, None] * space.basis, rows])
-    design, targets = _with_rows(rows, design @ space.basis, targets)
-    inverse = space.basis @ invert_triangle(design) * space.kept
-    return _Slopes(inverse, targets, space.kept.sum(dtype="int32"), space.dependent)
-
-
-def _with_rows(rows: Array, design: Array, targets: Array) -> tuple[Array, Array]:
-    """The factors after adding rows whose targets are zero, as a ridge penalty does.
-
-    Those rows come first, so that a heavy penalty does not round the targets away.
-    """
-    xp, size = namespace(design), design.shape[1]
-    padded = xp.pad(rows, ((0, 0), (0, targets.shape[1])))
-    factor = triangularise(xp.concatenate([padded, xp.concatenate([design, targets], axis=1)]))
-    return factor[:size, :size], factor[:size, size:]

@@ -1,183 +1,227 @@
-"""Least squares where a few rows dwarf the others, as a fill value makes them.
+"""Rows that dwarf the others, as fill values and heavy weights make them.
 
-Centring such data rounds the ordinary rows away, and the columns then look dependent. So the two
-kinds of rows are factorised apart, and joined by a QR factorisation that pivots on rows and
-columns, which keeps each row's own digits (Powell and Reid).
+One huge entry is harmless: its column gets a huge unit. Several in one row make their columns look
+parallel, since centring rounds the ordinary rows away. So a multiple of one such column is
+subtracted from the others, as in Gaussian elimination, until each huge row has one huge entry.
+Every model then solves an ordinary problem in those columns.
 """
 
-from dataclasses import replace
+import math
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from matcalc.arrays import Array, epsilon, namespace
-from matcalc.optimize.control import Flag, loop, select, when
-from matcalc.optimize.dense import invert_triangle, norms
+from matcalc.arrays import Array, epsilon, is_jax, namespace
+from matcalc.optimize.control import Flag, known_false, loop, select, when
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics import kernels
-from matcalc.regression.numerics.factorisation import Reduction
-from matcalc.regression.numerics.scaling import Scaling
-from matcalc.regression.numerics.triangles import Triangle
 
 _ROWS_SAMPLED = 128
 _LARGEST_SHARE = 0.25  # Of the rows. More than that are not outliers, but the data's own range.
 
-# Shares of the digits, and so powers of eps.
-_HUGE = 1 / 3  # That a huge entry takes from the others of its column, when they are centred.
-_TRUSTED = 0.5  # That a pivot must keep, since one step of refinement then restores the rest.
+# The share of the digits that an entry takes from the others of its column: a power of 1/eps.
+_HUGE = 1 / 3  # From here on, a leverage rounds badly.
+_SWAMPING = 1 / 2  # From here on, a row is eliminated. Below it, refinement restores the digits.
 
 
 def huge_ratio(array: Array) -> float:
-    """The multiple of a typical entry from which one is huge: it takes a third of the digits."""
+    """The multiple of a typical entry from which one is huge."""
     return epsilon(array) ** -_HUGE
+
+
+class Shear(NamedTuple):
+    """The column operations [X y] − X[:, pivots] @ multipliers. Pickles hold its field names.
+
+    It has a fixed number of steps. Those that were not needed are zero.
+    """
+
+    active: Flag  # Whether there are huge rows. If not, it changes nothing.
+    centre: Array  # An ordinary row, which a huge one is made to equal but for its pivot.
+    typical: Array  # The size of a weighted entry, in each column.
+    pivots: Array
+    sizes: Array  # Of each pivot, as a multiple of the typical entry.
+    multipliers: Array
+    inverse: Array  # The multipliers that undo it, when they are added.
+
+    def applied(self, table: Array) -> Array:
+        """Rows of X or of [X y] in the new columns. What has cancelled to rounding is dropped."""
+        centre = self.centre[None, : table.shape[1]]
+
+        def eliminated() -> Array:
+            return self.deviations(table - centre) + self.linear(centre)
+
+        return when(self.active, eliminated, table)
+
+    def linear(self, table: Array) -> Array:
+        """The operations alone."""
+        return table - table[:, self.pivots] @ self.multipliers[:, : table.shape[1]]
+
+    def deviations(self, table: Array) -> Array:
+        """`applied`, for differences between rows."""
+        eps, pivots = epsilon(table), table[:, self.pivots]
+        multipliers = self.multipliers[:, : table.shape[1]]
+        rounding = ROUNDINGS * eps * (abs(pivots) @ abs(multipliers))
+        rest = table - _flushed(pivots @ multipliers, rounding)
+        return _flushed(rest, namespace(rest).minimum(rounding, eps**_SWAMPING * abs(table)))
+
+    def undone(self, table: Array) -> Array:
+        """The inverse of `linear`."""
+        return table + table[:, self.pivots] @ self.inverse[:, : table.shape[1]]
+
+    def at_pivots(self, values: Array, features: int) -> Array:
+        """A row for each feature, from one for each step: zeros, but for the pivots'."""
+        return (np.arange(features)[:, None] == self.pivots).astype(values.dtype) @ values
+
+    def slopes(self, sheared: Array) -> Array:
+        """The coefficients of the columns of X, from those of the new columns."""
+        features = len(sheared)
+        return sheared - self.at_pivots(self.multipliers[:, :features] @ sheared, features)
+
+    def shortening(self, slopes: Array, row_space: Array, dependent: Array) -> Array:
+        """What to add to `slopes` so that their norm is least in X's columns, not the new ones.
+
+        It lies outside the orthonormal `row_space`, and comes from Woodbury's identity.
+        """
+        xp, features = namespace(slopes), len(slopes)
+        movable = dependent & (self.at_pivots(self.sizes, features) == 0)
+        pulls = self.multipliers[:, :features]
+        pulls = (pulls - pulls @ row_space @ row_space.T) * movable
+        system = xp.eye(len(pulls), dtype=pulls.dtype) + pulls @ pulls.T
+        return pulls.T @ xp.linalg.solve(system, self.slopes(slopes)[self.pivots])
+
+
+def _flushed(values: Array, rounding: Array) -> Array:
+    """Zero for the values that are below their rounding error. Derivatives are left alone."""
+    noise = namespace(values).where(abs(values) < rounding, values, 0)
+    return values - (jax.lax.stop_gradient(noise) if is_jax(noise) else noise)
+
+
+def no_shear(rows: Rows) -> Shear:
+    """A shear that changes nothing."""
+    xp, columns = namespace(rows.data.X), rows.features + rows.data.targets.shape[1]
+    steps = xp.zeros((min(rows.features, rows.count), columns), rows.dtype)
+    return Shear(
+        np.False_, steps[0], steps[0], xp.zeros(len(steps), "int32"), steps[:, 0], steps, steps
+    )
+
+
+def shear_of(rows: Rows, leading: int) -> Shear | None:
+    """The shear for the huge rows among these. With a `leading` constant, offsets are ignored."""
+    typical = _typical_entries(rows)
+    survey = rows.fold(_survey, typical, merge=_merge_surveys)
+    if known_false(active := survey.finds_outliers()):
+        return None
+    return eliminate(rows, typical, survey.ordinary.entries * bool(leading), active)
+
+
+def eliminate(rows: Rows, typical: Array, centre: Array, active: Flag) -> Shear:
+    """Gaussian elimination of the rows less `centre`, for as long as the largest entry swamps."""
+    xp, features = namespace(typical), rows.features
+    first = no_shear(rows)._replace(active=active, centre=centre, typical=typical)
+    columns, steps = np.arange(len(typical)), np.arange(len(first.pivots))
+
+    def step(state: tuple[Shear, Flag]) -> tuple[Shear, Flag]:
+        shear = state[0]
+        free = shear.at_pivots(xp.sign(shear.sizes), len(typical)) == 0
+        gains = (free / typical)[:features]
+        size, row = rows.fold(_largest_row, shear, gains, merge=_larger)
+        relative = abs(row) / typical
+        pivot = xp.argmax(relative[:features] * free[:features]).astype("int32")
+        # An ordinary target stays as it is, so that the coefficients have no constant part.
+        wanted = (columns < features) | (size * relative > huge_ratio(row) * relative[pivot])
+        ratios = xp.where(wanted & free & (columns != pivot), row / row[pivot], 0)
+        now = steps == (shear.sizes > 0).sum()
+        extended = shear._replace(
+            pivots=xp.where(now, pivot, shear.pivots),
+            sizes=xp.where(now, size, shear.sizes),
+            multipliers=shear.multipliers + xp.outer(now - shear.multipliers[:, pivot], ratios),
+            inverse=shear.inverse + xp.outer(now, ratios),
+        )
+        swamps = (size > epsilon(row) ** -_SWAMPING) & xp.isfinite(row).all() & now.any()
+        return select(swamps, extended, shear), swamps
+
+    return loop(lambda state: state[1], step, (first, active))[0]
+
+
+def occur(rows: Rows) -> Array:
+    """Whether a few rows swamp the others."""
+    return rows.fold(_survey, _typical_entries(rows), merge=_merge_surveys).finds_outliers()
 
 
 def entry_limits(rows: Rows) -> Array:
     """For each column of X, the size from which a weighted entry is huge."""
-    logarithms, counts = rows.sample(_ROWS_SAMPLED).fold(_log_sizes)
-    xp = namespace(logarithms)
-    typical = xp.exp(logarithms / xp.maximum(counts, 1))  # The geometric mean.
-    return xp.where(counts > 0, huge_ratio(typical) * typical, np.inf)
-
-
-def _sizes(X: Array, weights: Array) -> Array:
-    return namespace(X).abs(X) * weights[:, None] ** 0.5
-
-
-def _log_sizes(block: Block) -> tuple[Array, Array]:
-    xp, stride = namespace(block.X), max(len(block.X) // _ROWS_SAMPLED, 1) | 1
-    sizes = _sizes(block.X[::stride], block.weights[::stride])
-    return xp.log(xp.where(sizes > 0, sizes, 1)).sum(axis=0), (sizes > 0).sum(0, dtype=sizes.dtype)
+    typical = _typical_entries(rows)[: rows.features]
+    return huge_ratio(typical) * typical
 
 
 def is_huge(block: Block, limits: Array) -> Array:
     """For each row, whether it has a huge entry."""
-    return namespace(limits).any(_sizes(block.X, block.weights) > limits, axis=1)
+    return (abs(block.X) / limits).max(axis=1) * block.weights**0.5 > 1
 
 
-def _count_huge(block: Block, limits: Array) -> Array:
-    return is_huge(block, limits).sum()
+def _typical_entries(rows: Rows) -> Array:
+    """The geometric mean of the weighted entries of [X y]. It is infinite for a column of zeros."""
+    logarithms, counts = rows.sample(_ROWS_SAMPLED).fold(_log_sizes)
+    xp = namespace(logarithms)
+    return xp.where(counts > 0, xp.exp(logarithms / xp.maximum(counts, 1)), np.inf)
 
 
-def has_huge_rows(rows: Rows, limits: Array, count: Array) -> Array:
-    """Whether some, but few, of the `count` rows that are present are huge."""
-    huge = rows.fold(_count_huge, limits)
-    return (huge > 0) & (huge <= namespace(huge).maximum(_LARGEST_SHARE * count, 1))
+def _table(block: Block) -> Array:
+    return namespace(block.X).concatenate([block.X, block.targets], axis=1)
 
 
-def occur(rows: Rows) -> Array:
-    """`has_huge_rows`, for a caller that has neither the limits nor the count."""
-    return has_huge_rows(rows, entry_limits(rows), rows.fold(_count_present))
+def _log_sizes(block: Block) -> tuple[Array, Array]:
+    """Their sum and their count, without those that are far above the mean of all."""
+    xp, sizes = namespace(block.X), abs(_table(block)) * block.weights[:, None] ** 0.5
+    kept = sizes > 0
+    logarithms = xp.log(xp.where(kept, sizes, 1))
+    mean = logarithms.sum(axis=0) / xp.maximum(kept.sum(axis=0, dtype=sizes.dtype), 1)
+    kept &= logarithms <= mean + math.log(huge_ratio(sizes))
+    return xp.where(kept, logarithms, 0).sum(axis=0), kept.sum(axis=0, dtype=sizes.dtype)
 
 
-def _count_present(block: Block) -> Array:
-    return (block.weights > 0).sum()
+class _Row(NamedTuple):
+    """The row with the highest score."""
+
+    score: Array
+    entries: Array
 
 
-def seem_to_swamp(rows: Rows, scaling: Scaling, sizes: Array) -> Array:
-    """Whether a few huge rows make up nearly all of several scaled columns, of these norms."""
-    limits = entry_limits(rows)
-    typical_entry = sizes * scaling.x_unit * (scaling.weight_unit / scaling.count) ** 0.5
-    lopsided = (typical_entry > limits).sum() > 1
-    return when(lopsided, lambda: has_huge_rows(rows, limits, scaling.count), lopsided)
+def _best_row(scores: Array, table: Array) -> _Row:
+    return _Row(scores.max(), table[scores.argmax()])
 
 
-def is_blurred(plain: Reduction) -> Array:
-    """Whether under a third of the digits are left."""
-    return ~(plain.condition * epsilon(plain.theta) < 1 / huge_ratio(plain.theta))
+def _larger(left: _Row, right: _Row) -> _Row:
+    return select(left.score >= right.score, left, right)
 
 
-def is_ill_conditioned(plain: Reduction) -> Array:
-    """Whether a reduction has lost half its digits or a direction, as huge rows would make it."""
-    ill_conditioned = ~(plain.condition < epsilon(plain.theta) ** -_TRUSTED)
-    return ill_conditioned | (plain.rank < plain.scaling.parameters)
-
-
-def rescued(
-    plain: Reduction, ordinary: Triangle, huge: Triangle, alpha: Array | None, graded: bool
-) -> Reduction:
-    """The reduction from the two triangles if a `graded` one will do, and can be trusted.
-
-    Otherwise it is the `plain` one of all the rows, marked if the huge ones have swamped it.
-    """
-    size, eps = plain.scaling.parameters, epsilon(plain.theta)
-    design = ordinary.factor[:size, :size]
-    seen = (abs(design.diagonal()) > eps**_TRUSTED * norms(design)[: len(design)]).sum()
-    # The ordinary rows by themselves have more directions, or far more digits in them.
-    blurred = is_blurred(plain) & (seen >= plain.rank)
-    plain = plain._replace(swamped=(seen > plain.rank) | blurred)
-    if not graded or len(design) < size:
-        return plain
-    joined, trusted = _joined(plain, ordinary, huge, alpha)
-    return select(trusted & (seen == size), joined, plain)
-
-
-def _joined(
-    plain: Reduction, ordinary: Triangle, huge: Triangle, alpha: Array | None
-) -> tuple[Reduction, Flag]:
-    """The reduction of both triangles, and whether the huge rows' own rounding leaves it right."""
-    scaling = ordinary.scaling.penalised(alpha)
-    xp, size, leading = namespace(scaling.unit), scaling.parameters, scaling.leading
-    top, roots = huge.rescaled(scaling), scaling.penalty_roots(0.0 if alpha is None else alpha)
-    penalty = xp.pad(xp.diag(roots), ((0, 0), (0, top.shape[1] - size)))
-    rest, factor, order = _pivoted(xp.concatenate([top, penalty, ordinary.rescaled(scaling)]), size)
-    inverse = invert_triangle(factor[:, order])[xp.argsort(order)]
-    coordinates = factor[:, size:]
-    theta = inverse @ coordinates
-    if leading:  # Turn the columns so that the first moves only the intercept.
-        turn = xp.linalg.qr(inverse[leading:].T, mode="complete")[0][:, ::-1]
-        inverse, coordinates = inverse @ turn, turn.T @ coordinates
-
-    # Huge rows that differ round each other. That is harmless while each gives a huge pivot.
-    noise = epsilon(top) * xp.abs(top[leading:, :size]).max(initial=0)
-    pivots = xp.abs(factor[:, order].diagonal())
-    weakest = pivots[xp.minimum(huge.scaling.count, size) - 1]
-    joined = plain._replace(
-        scaling=replace(scaling, count=plain.scaling.count, weight=plain.scaling.weight),
-        design=factor[:, :size],
-        targets=factor[:, size:],
-        inverse_factor=inverse,
-        coordinates=coordinates,
-        theta=theta,
-        residual=xp.maximum(norms(rest[:, size:]) ** 2 - norms(roots[:, None] * theta) ** 2, 0),
-        curvature=None
-        if alpha is None
-        else _identity(inverse) - kernels.gram(roots[:, None] * inverse),
-        rank=xp.int32(size),
-        dependent=xp.zeros_like(plain.dependent),
-        graded=np.True_,
-        swamped=np.False_,
+def _largest_row(block: Block, shear: Shear, gains: Array) -> _Row:
+    table = shear.deviations(_table(block) - shear.centre)
+    sizes = (abs(table[:, : len(gains)]) * gains).max(axis=1)
+    return _best_row(
+        namespace(sizes).where(block.weights > 0, sizes * block.weights**0.5, 0), table
     )
-    return joined, (noise * huge_ratio(top) < weakest) & xp.isfinite(theta).all()
 
 
-def _identity(matrix: Array) -> Array:
-    return namespace(matrix).eye(len(matrix), dtype=matrix.dtype)
+class _Survey(NamedTuple):
+    swamping: Array  # A count of rows, as `present` is.
+    present: Array
+    ordinary: _Row  # Of the heaviest rows, the one with the smallest entries.
+
+    def finds_outliers(self) -> Array:
+        few = (self.swamping <= _LARGEST_SHARE * self.present) | (self.swamping == 1)
+        return (self.swamping > 0) & few
 
 
-class _Elimination(NamedTuple):
-    rest: Array  # The rows and columns still to be eliminated, with zeros for the others.
-    factor: Array
-    order: Array  # The pivot column of each row of the factor.
+def _survey(block: Block, typical: Array) -> _Survey:
+    xp, roots = namespace(block.X), block.weights**0.5
+    sizes = (abs(block.X) / typical[: block.X.shape[1]]).max(axis=1)
+    swamping = (sizes * roots > epsilon(sizes) ** -_SWAMPING).sum()
+    ordinary = _best_row(xp.where(sizes > 0, roots / sizes, 0), _table(block))
+    return _Survey(swamping, (roots > 0).sum(), ordinary)
 
 
-def _pivoted(table: Array, size: int) -> _Elimination:
-    """Householder's QR of the first `size` columns, each pivot being the largest entry left."""
-    xp = namespace(table)
-    rows, columns, steps = (xp.arange(count, dtype="int32") for count in (*table.shape, size))
-
-    def eliminate(state: _Elimination) -> _Elimination:
-        row, column = divmod(xp.abs(state.rest[:, :size]).argmax().astype("int32"), size)
-        mirror = state.rest[:, column] / state.rest[row, column]
-        length = xp.sqrt(mirror @ mirror)
-        mirror += length * (rows == row)
-        rest = state.rest - xp.outer(mirror, mirror @ state.rest / (length * (1 + length)))
-        now = steps == (state.order >= 0).sum()
-        return _Elimination(
-            xp.where((rows == row)[:, None] | (columns == column), 0, rest),
-            xp.where(now[:, None], rest[row], state.factor),
-            xp.where(now, column, state.order),
-        )
-
-    first = _Elimination(table, xp.zeros_like(table[:size]), 0 * steps - 1)
-    return loop(lambda state: state.order[-1] < 0, eliminate, first)
+def _merge_surveys(left: _Survey, right: _Survey) -> _Survey:
+    counts = left.swamping + right.swamping, left.present + right.present
+    return _Survey(*counts, _larger(left.ordinary, right.ordinary))

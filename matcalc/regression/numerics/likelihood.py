@@ -6,6 +6,7 @@ is flat. Where it turns flat, either there is no minimum or a new basis restores
 such run of Newton's method is a round.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,17 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
-from matcalc.optimize.control import Flag, known_true, loop, negated, varying_alike, when
-from matcalc.optimize.dense import cholesky, invert_triangle, norms
+from matcalc.optimize.control import Flag, known_true, loop, select, varying_alike, when
+from matcalc.optimize.dense import cholesky, invert_triangle, norms, peak
 from matcalc.optimize.newton import Move, Point, Previous, Search, newton
 from matcalc.optimize.secant import approach
 from matcalc.optimize.steps import ROUNDINGS, dense_step
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.losses import (
     Constants,
     Derivatives,
+    RoughGradient,
     RowLoss,
     Totals,
     scores,
@@ -35,11 +36,13 @@ from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 
-_MOST_ROUNDS = 50
+_MOST_ROUNDS = 200
+_STEADY = 0.5  # Of the curvature. Each step along an exponential tail leaves 1/e of it.
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
-_COSTLY_HESSIAN = 200  # Parameters. From here on, one Hessian costs as much as many gradients.
 _SAMPLE_SHARE = 16
 _SAMPLED_PER_PARAMETER = 20
+_FEWEST_SAMPLED = 2**13  # Entries. A fit of fewer costs only its overheads.
+_MARGIN = 4  # By which a first approach aims below the step at which Newton's method stops.
 
 # Tolerances, as powers of eps. The last step leaves its square as the error of the coefficients,
 # and its length as that of the standard errors.
@@ -54,9 +57,10 @@ _WHITENING_FLOOR = 0.75  # A curvature below this has too few digits to set a un
 
 
 class _Round(NamedTuple):
-    """The state after a run of Newton's method. The parameters are S @ turn @ z."""
+    """The state after a run of Newton's method. The parameters are basis @ z."""
 
-    turn: Array
+    turn: Array  # The basis is S @ turn. Kept apart, its rounding is mended by later rounds.
+    basis: Array
     z: Array
     hessian: Array  # By z.
     totals: Totals
@@ -77,13 +81,18 @@ class Likelihood(Smooth):
     def minimise(self, rows: Rows, alpha: Array | None, constants: Constants) -> Solution:
         """Tall data start from the fit of a sample, which saves most passes over them."""
         parameters = (self.leading + rows.features) * self.loss.width
-        wanted = max(rows.count // _SAMPLE_SHARE, _SAMPLED_PER_PARAMETER * parameters)
-        if (sample := rows.sample(wanted)) is not rows:
-            weaker = None if alpha is None else alpha * sample.count / rows.count
+        fewest = max(_SAMPLED_PER_PARAMETER * parameters, _FEWEST_SAMPLED // rows.features)
+        wanted = max(rows.count // _SAMPLE_SHARE, fewest)
+        if not is_jax(rows.data.X) and (sample := rows.sample(wanted)) is not rows:
+            share = sample.count / rows.count
+            weaker = None if alpha is None else alpha * share
             part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
             if part.determines_all() and (rough := part.run(part.start())).converged:
                 whole = replace(part, rows=rows, alpha=alpha)
-                if (found := whole.run(rough.turn @ rough.z)).converged:
+                inverse = part.inverse_factor(rough, rough.turn)
+                if (
+                    found := whole.run(rough.turn @ rough.z, share * inverse @ inverse.T)
+                ).converged:
                     return whole.solution(found)
         whole = _Problem(self, rows, alpha, constants, self._reduce(rows, alpha))
         return whole.solution(whole.run(whole.start()))
@@ -98,7 +107,7 @@ class Likelihood(Smooth):
         if not self.leading:
             return reduction
         xp = namespace(inverse)
-        shift = xp.where(xp.abs(scaling.centre) <= scaling.spread, scaling.centre, 0)
+        shift = scaling.centre * (abs(scaling.centre) <= scaling.spread)
         inverse = xp.concatenate([inverse[:1] - shift / scaling.unit @ inverse[1:], inverse[1:]])
         scaling = replace(scaling, centre=scaling.centre - shift)
         return reduction._replace(scaling=scaling, inverse_factor=inverse)
@@ -117,7 +126,8 @@ class _Problem:
     def determines_all(self) -> bool:
         """Whether the rows, rather than the penalty, determine every direction."""
         seen = self.alpha is None or self.reduction.curvature.diagonal().min() > 0.5
-        return bool(seen and self.reduction.rank == self.reduction.scaling.parameters)
+        scaling = self.reduction.scaling
+        return bool(seen and self.reduction.rank == scaling.parameters and not scaling.sheared)
 
     def start(self) -> Array:
         """The z of the best constant score among those that the usual links give the mean of y."""
@@ -139,19 +149,36 @@ class _Problem:
         values = rows.fold(_Values(self.model.loss), scaling, candidates, self.constants)
         return ones[:, None] * levels[xp.where(xp.isfinite(values), values, np.inf).argmin()]
 
-    def run(self, z: Array) -> _Round:
-        """Rounds of Newton's method from z, until one ends in a verdict."""
-        xp, (size, width) = namespace(z), z.shape
+    @property
+    def short(self) -> float:
+        """The relative length of a step that ends the search."""
+        return epsilon(self.reduction.design) ** (
+            _SHORT_STEP if self.rows.small else _SHORT_STEP_LARGE
+        )
+
+    def run(self, z: Array, inverse_hessian: Array | None = None) -> _Round:
+        """Rounds of Newton's method from z, until one ends in a verdict.
+
+        On the host, gradients alone usually get so near that one Hessian confirms the minimum.
+        """
+        xp, (size, width), steps = namespace(z), z.shape, 0
+        turn, basis = xp.eye(size, dtype=z.dtype), self.reduction.inverse_factor
+        objective = _Objective(self, turn, basis, first=not is_jax(z))
+        if objective.rotates_sums and not self.reduction.scaling.sheared:
+            limits = self.short / _MARGIN, self.model.max_iter - 1
+            x, steps = approach(objective.rough_gradient(), z.ravel(), inverse_hessian, *limits)
+            z = x.reshape(z.shape)
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
         first = _Round(
-            turn=xp.eye(size, dtype=z.dtype),
+            turn=turn,
+            basis=basis,
             z=z,
             hessian=xp.eye(size * width, dtype=z.dtype),
             totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing),
             converged=np.False_,
             hopeful=np.True_,
-            receding=xp.zeros((len(self.reduction.inverse_factor), width), z.dtype),
-            iterations=zero,
+            receding=xp.zeros((len(basis), width), z.dtype),
+            iterations=zero + steps,
             rounds=zero,
         )
 
@@ -163,15 +190,22 @@ class _Problem:
 
     def _round(self, state: _Round) -> _Round:
         later = state.rounds > 0
-        undo, z = when(later, partial(_whitened, state), (state.turn, state.z))
-        objective = _Objective(self, state.turn @ undo, plain=not is_jax(z) and not later)
-        xp, eps = namespace(z), epsilon(z)
-        first = objective.evaluate(objective.approached(z.ravel()))
+        xp, eps = namespace(state.z), epsilon(state.z)
+        unturned = xp.eye(len(state.z), dtype=state.z.dtype), state.z
+        undo, z = when(later, partial(_whitened, state), unturned)
+        plain = not is_jax(z) and not later
+        turn, basis = (
+            (state.turn, state.basis) if plain else (state.turn @ undo, state.basis @ undo)
+        )
+        objective = _Objective(self, turn, basis, plain)
+        first = objective.evaluate(z.ravel())
         # The curvature below which the loss has turned flat, by the z of the last round.
         typical = eps**_FIRST_COLLAPSE * first.extra.curvature / first.extra.weight
-        floor = xp.where(later, eps**_LATER_COLLAPSE, typical) * state.hessian
+        floor = select(later, eps**_LATER_COLLAPSE, typical) * state.hessian
         steps = self.model.max_iter - state.iterations
-        search = newton(objective.evaluate, partial(objective.examine, undo, floor), first, steps)
+        search = newton(
+            objective.evaluate, partial(objective.examine, undo, floor, later), first, steps
+        )
 
         point, move = search[:2]
         # One long step can make the slope and the curvature both underflow, as on exp(−eta). That
@@ -183,7 +217,8 @@ class _Problem:
             state.receding,
         )
         return _Round(
-            turn=objective.turn,
+            turn=turn,
+            basis=basis,
             z=xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
             hessian=point.hessian,
             totals=point.extra,
@@ -196,64 +231,75 @@ class _Problem:
             rounds=state.rounds + 1,
         )
 
-    def solution(self, found: _Round) -> Solution:
-        scaling, reduction = self.reduction.scaling, self.reduction
-        basis, size = reduction.inverse_factor @ found.turn, len(found.hessian)
+    def inverse_factor(self, found: _Round, basis: Array) -> Array:
+        """A root of the inverse Hessian, in the coordinates basis @ z."""
         inverse = invert_triangle(cholesky(found.hessian)).reshape(basis.shape[1], -1)
-        theta, converged = basis @ found.z, found.converged & negated(reduction.swamped)
-        status = Status(converged, reduction.rank, reduction.dependent, reduction.swamped)
-        status = status._replace(
-            iterations=found.iterations, receding=norms(found.receding, axis=1)
+        return (basis @ inverse).reshape(-1, len(found.hessian))
+
+    def solution(self, found: _Round) -> Solution:
+        reduction, theta = self.reduction, found.basis @ found.z
+        converged, receding = found.converged & ~reduction.unsolved, norms(found.receding, axis=1)
+        status = Status(
+            converged,
+            reduction.rank,
+            reduction.dependent,
+            reduction.unsolved,
+            found.iterations,
+            None,
+            receding,
         )
-        inverse = (basis @ inverse).reshape(-1, size)
-        return Solution(
-            scaling, theta, scaling.in_data_units(theta), inverse, None, found.totals, status
-        )
+        scaling, inverse = reduction.scaling, self.inverse_factor(found, found.basis)
+        parameters = scaling.in_data_units(theta)
+        return Solution(scaling, theta, parameters, inverse, None, found.totals, status)
 
 
 class _Objective:
-    """The penalised loss as a function of z, for the parameters S @ turn @ z."""
+    """The penalised loss as a function of z, for the parameters basis @ z."""
 
-    def __init__(self, problem: _Problem, turn: Array, plain: bool) -> None:
-        scaling, inverse = problem.reduction.scaling, problem.reduction.inverse_factor
-        xp, width = namespace(inverse), problem.model.loss.width
-        self.problem, self.turn, self.shape = problem, turn, (len(turn), width)
-        self.basis = inverse @ turn
+    def __init__(self, problem: _Problem, turn: Array, basis: Array, first: bool) -> None:
+        reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(turn)
+        self.problem, self.turn, self.basis, self.shape = problem, turn, basis, (len(turn), width)
         # A unit penalty holds the coordinates beyond the rank at zero.
-        penalty = kernels.gram(turn * ~xp.any(inverse, axis=0)[:, None])
+        roots = turn * ~reduction.inverse_factor.any(axis=0)[:, None]
         if problem.alpha is not None:
-            penalty += kernels.gram(scaling.penalty_roots(problem.alpha)[:, None] * self.basis)
+            roots = xp.concatenate([roots, reduction.scaling.penalty_rows(problem.alpha, basis)])
+        penalty = roots.T @ roots
         self.penalty = penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=turn.dtype))
         # Rotating the sums is cheaper than rotating each row, but squares the condition number.
-        mild = plain and known_true(problem.reduction.condition <= _WELL_CONDITIONED)
-        self.rotates_sums = mild and len(inverse) == len(turn)
-        self.unscaled, factors = scaling.unscaled(weighted=False)
-        self.axes = factors * self.basis
+        mild = first and known_true(reduction.condition <= _WELL_CONDITIONED)
+        self.rotates_sums = mild and len(basis) == len(turn)
 
-    def evaluate(self, x: Array, curved: bool = True) -> Point:
-        problem, axes, z = self.problem, self.axes, x.reshape(self.shape)
-        where = (None, axes @ z) if self.rotates_sums else (axes, z)
-        summarise = Derivatives(problem.model.loss, curved)
+    def rough_gradient(self) -> Callable[[Array], Array]:
+        """The gradient as a function of z, with the rounding of `RoughGradient`."""
+        problem, scaling = self.problem, self.problem.reduction.scaling
+        summarise, axes = RoughGradient(problem.model.loss), scaling.unscaled(self.basis)
+        level, coef = axes[: scaling.leading].sum(axis=0), axes[scaling.leading :]
+
+        def gradient_at(x: Array) -> Array:
+            z = x.reshape(self.shape)
+            total, pulls = problem.rows.fold(summarise, level @ z, coef @ z, problem.constants)
+            gradient = (level[:, None] * total + coef.T @ pulls).ravel()
+            return gradient / scaling.weight_unit + self.penalty @ x
+
+        return gradient_at
+
+    def evaluate(self, x: Array) -> Point:
+        problem, basis, z = self.problem, self.basis, x.reshape(self.shape)
+        where = (None, basis @ z) if self.rotates_sums else (basis, z)
         gradient, hessian, totals = problem.rows.fold(
-            summarise, self.unscaled, *where, problem.constants
+            Derivatives(problem.model.loss), problem.reduction.scaling, *where, problem.constants
         )
         if self.rotates_sums:
-            gradient = axes.T @ gradient
-            if hessian is not None:
-                blocks = hessian.reshape(self.shape * 2).transpose(1, 3, 0, 2)
-                hessian = (axes.T @ blocks @ axes).transpose(2, 0, 3, 1).reshape(len(x), -1)
+            blocks = hessian.reshape(self.shape * 2).transpose(1, 3, 0, 2)
+            hessian = (basis.T @ blocks @ basis).transpose(2, 0, 3, 1).reshape(len(x), -1)
+            gradient = basis.T @ gradient
         pull = self.penalty @ x
         value, magnitude = totals.loss[0] + x @ pull / 2, totals.magnitude + x @ pull / 2
-        hessian = None if hessian is None else hessian + self.penalty
-        return Point(x, value, magnitude, gradient.ravel() + pull, hessian, totals)
+        return Point(x, value, magnitude, gradient.ravel() + pull, hessian + self.penalty, totals)
 
-    def approached(self, x: Array) -> Array:
-        """A better start from gradients alone, where Hessians are costly."""
-        if not self.rotates_sums or len(x) < _COSTLY_HESSIAN:
-            return x
-        return approach(lambda x: self.evaluate(x, curved=False), x)
-
-    def examine(self, undo: Array, floor: Array, point: Point, previous: Previous) -> Move:
+    def examine(
+        self, undo: Array, floor: Array, later: Flag, point: Point, previous: Previous
+    ) -> Move:
         """Newton's step, and whether to stop: at the minimum, or because the loss has turned flat.
 
         `floor` is the least curvature that is not flat, in the basis that `undo` leads to.
@@ -261,7 +307,7 @@ class _Objective:
         xp, eps, totals = namespace(point.x), epsilon(point.x), point.extra
         found = dense_step(point, xp.abs(point.x), 0 * point.x)
         step, decrement = found.direction.reshape(self.shape), -point.gradient @ found.direction
-        short = eps ** (_SHORT_STEP if self.problem.rows.small else _SHORT_STEP_LARGE)
+        short = self.problem.short
         rounding = (ROUNDINGS * eps * (_WELL_CONDITIONED if self.rotates_sums else 4)) ** 2
         settled = (
             decrement <= short**2 * point.magnitude + rounding * found.energy
@@ -270,20 +316,22 @@ class _Objective:
 
         # On a tail such as exp(−eta)'s the decrement vanishes, but the step in eta stays long.
         scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
-        size = xp.fmax(xp.abs(self.turn @ point.x.reshape(self.shape)).max(), scatter)
-        is_short = (
-            xp.abs(self.turn @ step).max() <= xp.where(stalled, eps**_NOISY_STEP, short) * size
-        )
+        size = xp.fmax(peak(self.turn @ point.x.reshape(self.shape)), scatter)
+        # A whitened Hessian that a step has halved is on such a tail, whatever rounding allows.
+        summed = point.hessian.diagonal().reshape(self.shape).sum(axis=1)
+        noisy = stalled & later & (summed.min() > _STEADY)
+        is_short = peak(self.turn @ step) <= select(noisy, eps**_NOISY_STEP, short) * size
 
         before = (undo @ step).ravel()
         collapsed = found.definite & (decrement < before @ floor @ before)
         certified = settled & is_short & found.definite & ~collapsed
         finished = certified | collapsed | stalled | (settled & ~found.definite)
-        return Move(found.direction, settled & is_short, finished, certified)
+        return Move(found.direction, settled, finished, certified)
 
     def recession(self, search: Search) -> Array:
         problem, scaling = self.problem, self.problem.reduction.scaling
-        free = scaling.penalties(0.0 if problem.alpha is None else problem.alpha) == 0
+        free = np.arange(scaling.parameters) < scaling.leading
+        free = free | (True if problem.alpha is None else problem.alpha == 0)
         arguments = problem.rows, problem.model.loss, problem.constants, scaling
         return receding_direction(*arguments, self.basis, free, search)
 
@@ -298,7 +346,7 @@ class _Values:
         self, block: Block, scaling: Scaling, thetas: Array, constants: Constants
     ) -> Array:
         _, eta, y = scores(block, scaling, thetas)
-        values = self.loss.evaluate("value", eta, y, constants)
+        values = self.loss.values(eta, y, constants)
         return weighted(block.weights / scaling.weight_unit, values).sum(axis=0)
 
 

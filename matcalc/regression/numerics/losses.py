@@ -7,7 +7,7 @@ differentiation and the sandwich, for every smooth model.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -37,8 +37,12 @@ class Loss(ABC):
     width = 1
 
     @abstractmethod
-    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
-        """Each row's loss, and its slope by eta."""
+    def values(self, eta: Array, y: Array, constants: Constants) -> Array:
+        """Each row's loss."""
+
+    @abstractmethod
+    def slopes(self, eta: Array, y: Array, constants: Constants) -> Array:
+        """Each row's slope by eta."""
 
     @abstractmethod
     def hessian(
@@ -69,26 +73,30 @@ class RowLoss(Loss):
         """One of the `kernels`, at each entry of eta."""
         kernel = self.kernels[which]
         if not is_jax(eta):
-            return np.broadcast_to(kernel(eta=eta, y=y, **constants), eta.shape)
+            found = kernel(eta=eta, y=y, **constants)
+            return found if found.shape == eta.shape else np.broadcast_to(found, eta.shape)
         entries = eta.ravel(), namespace(eta).broadcast_to(y, eta.shape).ravel()
         return jax.vmap(lambda e, y: kernel(eta=e, y=y, **constants))(*entries).reshape(eta.shape)
 
-    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
-        return self.evaluate("value", eta, y, constants), self.evaluate("slope", eta, y, constants)
+    def values(self, eta: Array, y: Array, constants: Constants) -> Array:
+        return self.evaluate("value", eta, y, constants)
+
+    def slopes(self, eta: Array, y: Array, constants: Constants) -> Array:
+        return self.evaluate("slope", eta, y, constants)
 
     def hessian(
         self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
     ) -> tuple[Array, Array]:
         curvatures = weighted(weights, self.evaluate("curvature", eta, y, constants))[:, 0]
-        return kernels.weighted_gram(design, curvatures), namespace(eta).abs(curvatures).sum()
+        return kernels.weighted_gram(design, curvatures), abs(curvatures).sum()
 
     def rises(
         self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
     ) -> Array:
-        xp, here = namespace(eta), self.evaluate("value", eta, y, constants)
+        xp, here = namespace(eta), self.values(eta, y, constants)
         size = 1 + xp.abs(eta) + xp.abs(y)
         ahead = eta + xp.sign(change) * size * xp.asarray(_HORIZONS, eta.dtype)
-        rise = self.evaluate("value", ahead, y, constants) - here
+        rise = self.values(ahead, y, constants) - here
         visible = np.finfo(eta.dtype).eps ** _VISIBLE_RISE * size
         # A NaN nearby is the edge of the loss's domain. One far off is only an overflow.
         risen = (rise > visible).any(axis=1) | xp.isnan(rise[:, 0])
@@ -108,7 +116,7 @@ class CrossEntropy(Loss):
     def width(self) -> int:  # type: ignore[override]
         return self.classes - 1
 
-    @property
+    @cached_property
     def contrasts(self) -> np.ndarray:
         """The scores that each column of eta gives the classes: Helmert's rows."""
         sizes, classes = np.arange(1, self.classes)[:, None], np.arange(self.classes)
@@ -123,12 +131,15 @@ class CrossEntropy(Loss):
         scores, own = self._scores(eta), (np.arange(self.classes)[:, None] == y.T).T
         return scores - (scores * own).sum(axis=1, keepdims=True), own
 
-    def terms(self, eta: Array, y: Array, constants: Constants) -> tuple[Array, Array]:
+    def values(self, eta: Array, y: Array, constants: Constants) -> Array:
+        return cross_entropies(M=self._margins(eta, y)[0])[:, None]
+
+    def slopes(self, eta: Array, y: Array, constants: Constants) -> Array:
         # By the chain rule the own class gets minus the others' sum, so p − 1 never cancels.
         margins, own = self._margins(eta, y)
         others = probabilities(M=margins) * ~own
         slopes = others - own * others.sum(axis=1, keepdims=True)
-        return cross_entropies(M=margins)[:, None], slopes @ self.contrasts.T.astype(eta.dtype)
+        return slopes @ self.contrasts.T.astype(eta.dtype)
 
     def hessian(
         self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
@@ -155,9 +166,10 @@ probabilities = Kernel(losses.d_cross_entropy.result)
 
 def weighted(weights: Array, terms: Array) -> Array:
     """Each row's terms times its weight. An absent row gives zero even if its terms overflow."""
-    xp, column = namespace(terms), weights[:, None]
+    column = weights[:, None]
     if known_true(weights.all()):
         return column * terms
+    xp = namespace(terms)
     return column * xp.where((column != 0) | xp.isfinite(terms), terms, 0)
 
 
@@ -165,10 +177,10 @@ def scores(
     block: Block, scaling: Scaling, theta: Array, basis: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """A block's design, in a `basis` if one is given; its scores; and the y of its loss."""
-    design = scaling.scaled(block.X)
-    design = design if basis is None else design @ basis
+    table, size = scaling.scaled(block.X, block.targets), scaling.parameters
+    design = table[:, :size] if basis is None else table[:, :size] @ basis
     eta = design @ theta if block.offset is None else design @ theta + block.offset[:, None]
-    y = scaling.scaled_targets(block.targets) if block.response is None else block.response[:, None]
+    y = table[:, size:] if block.response is None else block.response[:, None]
     return design, eta, y.astype(eta.dtype, copy=False)
 
 
@@ -185,29 +197,36 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Derivatives:
-    """The block summary of a loss: its gradient, its Hessian if `curved`, and its `Totals`."""
+    """The block summary of a loss: its gradient, its Hessian and its `Totals`."""
 
     loss: Loss
-    curved: bool = True
 
     def __call__(
         self, block: Block, scaling: Scaling, basis: Array | None, z: Array, constants: Constants
-    ) -> tuple[Array, Any, Totals]:
+    ) -> tuple[Array, Array, Totals]:
         weights = block.weights / scaling.weight_unit
         design, eta, y = scores(block, scaling, z, basis)
-        values, slopes = self.loss.terms(eta, y, constants)
-        values, weighted_slopes = weighted(weights, values), weighted(weights, slopes)
-        curved, curvature = None, 0 * weights[0]
-        if self.curved:
-            curved, curvature = self.loss.hessian(design, weights, eta, y, constants)
-        squares = weighted(weights, slopes * slopes).sum()
-        count = (weights > 0).sum(dtype="int32")
-        totals = Totals(
-            count,
-            weights.sum(),
-            values.sum(0),
-            namespace(eta).abs(values).sum(),
-            squares,
-            curvature,
-        )
-        return design.T @ weighted_slopes, curved, totals
+        values = weighted(weights, self.loss.values(eta, y, constants))
+        slopes = self.loss.slopes(eta, y, constants)
+        hessian, curvature = self.loss.hessian(design, weights, eta, y, constants)
+        count, squares = (weights > 0).sum(dtype="int32"), weighted(weights, slopes**2).sum()
+        totals = Totals(count, weights.sum(), values.sum(0), abs(values).sum(), squares, curvature)
+        return design.T @ weighted(weights, slopes), hessian, totals
+
+
+@dataclass(frozen=True)
+class RoughGradient:
+    """The gradient by the intercept and by the coefficients, from X as it is.
+
+    It copies nothing, and so takes a fraction of the time. Large offsets cost it digits.
+    """
+
+    loss: Loss
+
+    def __call__(
+        self, block: Block, level: Array, coef: Array, constants: Constants
+    ) -> tuple[Array, Array]:
+        eta = block.X @ coef + (level if block.offset is None else level + block.offset[:, None])
+        y = block.response[:, None].astype(eta.dtype, copy=False)
+        slopes = weighted(block.weights, self.loss.slopes(eta, y, constants))
+        return slopes.sum(axis=0), block.X.T @ slopes

@@ -3,22 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import jax
 import numpy as np
 
 from matcalc.arrays import FLOAT32, FLOAT64, Array, is_jax, namespace
-from matcalc.optimize.control import each, when
-from matcalc.optimize.dense import cholesky, invert_triangle, norms
+from matcalc.optimize.control import when
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics import huge_rows, kernels
-from matcalc.regression.numerics.factorisation import (
-    Reduction,
-    from_gram,
-    from_triangle,
-    largest_singular_value,
-)
-from matcalc.regression.numerics.scaling import Scaling, scaling_of
-from matcalc.regression.numerics.triangles import Triangle, triangle_of
+from matcalc.regression.numerics.factorisation import Reduction, from_gram, from_triangle
+from matcalc.regression.numerics.scaling import Scaling, centred, scaling_of, weighed
+from matcalc.regression.numerics.triangles import triangle_of
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
 # eps |inv(G)|. These are the largest |inv(G)| at which it is used.
@@ -28,10 +21,11 @@ _LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float6
 _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
 _MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
-_TINY = 2**12  # Entries. Up to here a Gram matrix would save a device less than it costs to trace.
-_ROWS_SAMPLED = 1024
-_COLUMNS_PROBED = 64
-_FLOAT32_EXPONENTS = 64  # Half of its range, so that squares fit.
+_TINY = (
+    2**14
+)  # Entries. Up to here a Gram matrix would save a device less than it costs to compile.
+_ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
+_ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
 
 
 def reduce_rows(
@@ -40,102 +34,88 @@ def reduce_rows(
     alpha: Array | None = None,
     *,
     refined: bool = False,
-    graded: bool = True,
+    shears: bool = True,
 ) -> Reduction:
     """Factorise the design with `leading` constant columns and the ridge penalty `alpha`.
 
     A caller whose solution will be `refined` lets a float32 Gram matrix serve float64 data. One
-    that needs the triangle itself cannot use a `graded` factorisation.
+    that needs the columns as they are takes no `shears`, whatever huge rows then round away.
     """
 
     def by_qr() -> Reduction:
-        plain = from_triangle(triangle_of(rows, leading), alpha, rows.resolution)
-        if rows.rescues:
-            rescue = partial(_rescued, rows, plain, alpha, graded)
-            return when(huge_rows.is_ill_conditioned(plain), rescue, plain)
-        lost = huge_rows.is_blurred(plain) | (plain.rank < plain.scaling.parameters)
-        sizes = norms(plain.design)[leading:]
-        suspect = partial(huge_rows.seem_to_swamp, rows, plain.scaling, sizes)
-        return plain._replace(swamped=when(lost, suspect, lost))
+        shear = huge_rows.shear_of(rows, leading) if shears and rows.thorough else None
+        triangle = triangle_of(rows, leading, shear)
+        found = from_triangle(triangle, alpha, rows.resolution, rows.thorough)
+        if shears and not rows.thorough:
+            return found._replace(unsolved=found.unsolved | huge_rows.occur(rows))
+        return found
 
     tiny = is_jax(rows.data.X) and rows.fits == 1 and rows.count * rows.features <= _TINY
     if tiny or rows.count < leading + rows.features:
         return by_qr()
-    sample = rows.sample(_ROWS_SAMPLED)
-    scaling = scaling_of(sample, leading)
-    if sample is not rows and not scaling.spread[rows.features :].all():
-        scaling = scaling_of(rows, leading)  # The sample gave a rare target no unit.
-    scaling = scaling.penalised(alpha)
-    if refined and rows.features >= _MANY_COLUMNS and not rows.small and sample is not rows:
-        condition = _probe(sample, scaling, alpha)
-        exponents = abs(np.log2(scaling.unit)).max() + abs(np.log2(scaling.weight_unit))
-        if exponents < _FLOAT32_EXPONENTS and condition**2 <= 4 * _LIMIT_PRECONDITIONER:
-            reduction = _by_gram(rows, scaling, alpha, FLOAT32)
-            if (condition := reduction.condition) ** 2 <= _LIMIT_PRECONDITIONER:
-                return reduction
-            del reduction
-        if not condition**2 <= _LIMIT_LARGE:
+    centre = scaling_of(rows.sample(_ROWS_FOR_CENTRE + rows.features), leading).centre
+    if refined and rows.features >= _MANY_COLUMNS and not rows.small and not is_jax(centre):
+        if (condition := _probe(rows, leading, alpha)) ** 2 <= 4 * _LIMIT_PRECONDITIONER:
+            found = _by_gram(rows, centre, leading, alpha, FLOAT32)
+            if found.condition**2 <= _LIMIT_PRECONDITIONER and not found.loses_residual():
+                return found
+            del found
+        elif not condition**2 <= _LIMIT_LARGE:
             return by_qr()
-    reduction = _by_gram(rows, scaling, alpha, rows.dtype)
+    found = _by_gram(rows, centre, leading, alpha, rows.dtype)
     limit = _LIMIT_SMALL if rows.small else _LIMIT_LARGE
-    limit = limit if rows.dtype == FLOAT64 else _LIMIT_FLOAT32
-    return when(~(reduction.condition**2 <= limit), by_qr, reduction)
+    trusted = found.condition**2 <= (limit if rows.dtype == FLOAT64 else _LIMIT_FLOAT32)
+    if shears and found.theta.size:
+        lost = trusted & found.loses_residual()
+        trusted &= ~when(lost, partial(huge_rows.occur, rows), lost)
+    if shears and is_jax(trusted) and rows.thorough:  # Both branches must have one structure.
+        found = found._replace(scaling=replace(found.scaling, shear=huge_rows.no_shear(rows)))
+    return when(~trusted, by_qr, found)
 
 
-def _rescued(rows: Rows, plain: Reduction, alpha: Array | None, graded: bool) -> Reduction:
-    limits = huge_rows.entry_limits(rows)
-
-    def apart() -> Reduction:
-        return huge_rows.rescued(plain, *split(rows, plain.scaling.leading, limits), alpha, graded)
-
-    return when(huge_rows.has_huge_rows(rows, limits, plain.scaling.count), apart, plain)
-
-
-def split(rows: Rows, leading: int, limits: Array) -> tuple[Triangle, Triangle]:
-    """The triangles of the ordinary rows, and of those with an entry beyond its limit."""
-    huge = rows.map(lambda block: huge_rows.is_huge(block, limits))
-
-    def triangle(kept: Array) -> Triangle:
-        weights = kept if rows.data.weights is None else rows.data.weights * kept
-        return triangle_of(rows.holding(rows.data._replace(weights=weights)), leading)
-
-    both = each(triangle, namespace(huge).stack([~huge, huge], axis=1))
-    return jax.tree.map(lambda leaf: leaf[..., 0], both), jax.tree.map(
-        lambda leaf: leaf[..., 1], both
-    )
-
-
-def _probe(sample: Rows, scaling: Scaling, alpha: Array | None) -> Array | float:
+def _probe(rows: Rows, leading: int, alpha: Array | None) -> Array | float:
     """The condition of a few rows and columns. That of the whole design is seldom smaller."""
-    columns = sample.fold(_first_columns, scaling)
-    if alpha is not None:
-        columns = columns + np.diag(scaling.penalties(alpha)[:_COLUMNS_PROBED])
-    if not (varies := columns.diagonal() > 0).any():
+    block = rows.sample(_ROWS_PROBED).data
+    X = np.asarray(block.X)
+    X = X[:, np.flatnonzero((X[0] != X).any(axis=0))[:_COLUMNS_PROBED]]
+    few = rows.holding(block._replace(X=X, targets=X[:, :0]))
+    few.resolution = 0.0
+    if not X.size:
         return 1.0
-    inverse = invert_triangle(cholesky(columns[varies][:, varies]))
-    return largest_singular_value(inverse, np.sqrt(columns.diagonal()[varies]))
-
-
-def _first_columns(block: Block, scaling: Scaling) -> Array:
-    return kernels.gram(scaling.table(block)[:, :_COLUMNS_PROBED])
+    return _by_gram(few, scaling_of(few, leading).centre, leading, alpha, FLOAT64).condition
 
 
 @dataclass(frozen=True)
 class _Gram:
-    """The Gram matrix of a block's table, its count of rows and their weight."""
+    """The Gram matrix of a block's centred table, its count of rows and their weight."""
 
+    leading: int
     dtype: np.dtype
 
-    def __call__(self, block: Block, scaling: Scaling) -> tuple[Array, Array, Array]:
-        gram = kernels.gram(scaling.table(block, self.dtype)).astype(block.X.dtype, copy=False)
-        return gram, (block.weights > 0).sum(), block.weights.sum()
+    def __call__(self, block: Block, centre: Array) -> tuple[Array, Array, Array]:
+        X, y, weights, labels = block[:4]
+        gram = kernels.gram(
+            weighed(centred(X, y, labels, centre, self.leading, self.dtype), weights)
+        )
+        return (
+            gram.astype(centre.dtype, copy=False),
+            namespace(X).count_nonzero(weights),
+            weights.sum(),
+        )
 
 
-def _by_gram(rows: Rows, scaling: Scaling, alpha: Array | None, dtype: np.dtype) -> Reduction:
-    plain, factors = (scaling, None) if rows.small else scaling.unscaled()
-    gram, count, weight = rows.fold(_Gram(dtype), plain)
-    if factors is not None:
-        gram *= factors
-        gram *= factors.T
-    scaling = replace(scaling, count=count, weight=weight)
-    return from_gram(gram, scaling, alpha, rows.resolution, dtype)
+def _by_gram(
+    rows: Rows, centre: Array, leading: int, alpha: Array | None, dtype: np.dtype
+) -> Reduction:
+    """The units are applied afterwards. Data whose squares leave the range are not trusted."""
+    gram, count, weight = rows.fold(_Gram(leading, dtype), centre)
+    limits, squares, split = np.finfo(dtype), gram.diagonal()[leading:], rows.features
+    spread = (squares / weight) ** 0.5
+    scaling = Scaling.of(count, weight, centre, spread, split, leading).penalised(alpha)
+    if alpha is not None:
+        squares = squares + alpha * (np.arange(len(squares)) < split)
+    in_range = (squares.min() > float(limits.tiny) ** 0.5) & (squares.sum() < np.inf)
+    gains = in_range / scaling.padded(scaling.unit, 1) / scaling.weight_unit**0.5
+    gram *= gains
+    gram *= gains[:, None]
+    return from_gram(gram, scaling, alpha, rows.resolution, float(limits.eps))

@@ -4,19 +4,19 @@ The factorisation stands in for the Hessian, and no line search is needed. Each 
 error by the factorisation's own relative error, down to the accuracy of the gradient.
 """
 
+import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from matcalc.arrays import Array, epsilon, namespace
+from matcalc.arrays import FLOAT64, Array, epsilon, namespace
 from matcalc.optimize.control import Flag, each, known_true, loop
-from matcalc.optimize.dense import norms
 from matcalc.regression.drivers.rows import SMALL, Block, Rows
 from matcalc.regression.numerics import kernels
-from matcalc.regression.numerics.compensated import two_product, two_sum
-from matcalc.regression.numerics.exact_design import Pairs, Slices
+from matcalc.regression.numerics.compensated import Pairs, Slices, dot, two_product, two_sum
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.scaling import Scaling
 
@@ -24,6 +24,9 @@ _MOST_PASSES = 12
 _SPARE_BITS = 10
 # A power of eps. With half as many digits again, even a small coefficient rounds correctly.
 _EXACT_GOAL = 1.5
+# A factorisation needs no pass if its error bound is at most so many eps and twice QR's, and if
+# the residual is a large enough share of the targets' squares to keep twelve digits.
+_HARMLESS_ERROR, _SMALLEST_RESIDUAL = 256, 1e-3
 
 
 class Refined(NamedTuple):
@@ -47,30 +50,29 @@ def _exact_gradient(
     xp = namespace(block.X)
     if xp is not np:  # XLA would reassociate the sums below if any operand were a constant.
         block, scaling = jax.lax.optimization_barrier((block, scaling))
-    weights, split = block.weights / scaling.weight_unit, scaling.features
-    X, y, x_centre, y_centre = *block[:2], scaling.centre[:split], scaling.centre[split:]
-    if not known_true(weights.all()):
+    (X, y), weights, split = block[:2], block.weights / scaling.weight_unit, scaling.features
+    is_even = known_true((block.weights == 1).all())  # Then the weights are a power of two.
+    if not is_even:
         present = weights[:, None] != 0
-        X, y = xp.where(present, X, x_centre), xp.where(present, y, y_centre)
-    columns = X, x_centre, scaling.x_unit, scaling.leading
-    design = Slices(*columns, _extra_bits(condition)) if xp is np else Pairs(*columns)
-    is_even = xp is np and (block.weights == 1).all()  # Then the weights are a power of two.
+        X, y = (
+            xp.where(present, X, scaling.centre[:split]),
+            xp.where(present, y, scaling.centre[split:]),
+        )
+    table = Slices(X, y, scaling, _extra_bits(condition)) if xp is np else Pairs(X, y, scaling)
 
-    def for_target(y: Array, y_low: Array, beta: Array, beta_low: Array) -> Refined:
-        fitted, fitted_low = design.times(beta, beta_low)
-        error, error_low = two_sum(fitted, -y)
-        error, error_low = two_sum(error, error_low + fitted_low - y_low)
+    def for_target(beta: Array, beta_low: Array, own: Array) -> Refined:
+        vectors = xp.concatenate([beta, -own]), xp.concatenate([beta_low, 0 * own])
+        error, error_low = two_sum(*table.times(*vectors, axis=1))
         weighted, weighted_low = (weights * error, 0) if is_even else two_product(weights, error)
-        gradient = design.transposed_times(weighted, weighted_low + weights * error_low)
-        return Refined(*gradient, weighted @ error)
+        gradient, rest = table.times(weighted, weighted_low + weights * error_low, axis=0)
+        return Refined(gradient[: len(beta)], rest[: len(beta)], weighted @ error)
 
-    targets = (part * (1 / scaling.y_unit) for part in two_sum(y, -y_centre))
-    return each(for_target, *targets, high, low)
+    return each(for_target, high, low, xp.eye(y.shape[1], dtype=high.dtype))
 
 
 def _extra_bits(condition: Array) -> int:
     """An error in the gradient reaches θ magnified by up to the square of the condition number."""
-    return int(np.fmin(_SPARE_BITS + 2 * np.log2(np.maximum(condition, 1)), 53))
+    return int(min(53, _SPARE_BITS + 2 * math.log2(max(float(condition), 1))))
 
 
 def _merge_exactly(left: Refined, right: Refined) -> Refined:
@@ -85,48 +87,68 @@ class _State(NamedTuple):
     finished: Flag
 
 
-def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> Refined:
-    """Refine the reduction's solution: to the last digit if the rows are few enough.
+def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array, Array, Array]:
+    """The refined solution, the same in the data's units, and the sum of squared residuals.
 
-    The fits of a large batch count as one large problem.
+    Least squares gets the last digit if the rows are few enough, counting all the fits of a batch.
+    Otherwise the rows are read again only if the factorisation's error bound calls for it.
     """
     exactly = rows.fits * rows.count * rows.features <= SMALL
-    scaling, inverse, theta = reduction.scaling, reduction.inverse_factor, reduction.theta
+    inverse, theta, condition = reduction.inverse_factor, reduction.theta, reduction.condition
+    scaling = (
+        reduction.scaling
+        if reduction.scaling.shear is None
+        else replace(reduction.scaling, shear=None)
+    )
     xp, eps = namespace(theta), epsilon(theta)
-    goal = eps**_EXACT_GOAL / reduction.condition if exactly else eps
-    size = xp.sqrt(norms(reduction.coordinates) ** 2 + reduction.residual)
-    size = xp.where(size > 0, size, 1)
+    goal = eps**_EXACT_GOAL / condition if exactly else eps
+    squares = (reduction.coordinates**2).sum(axis=0) + reduction.residual
+    squares += squares == 0
 
     def gradient_at(high: Array, low: Array) -> tuple[Array, Array]:
         if exactly:
-            arguments = scaling, reduction.condition, high, low
-            found = rows.fold(_exact_gradient, *arguments, merge=_merge_exactly)
+            found = rows.fold(_exact_gradient, scaling, condition, high, low, merge=_merge_exactly)
             return found.high + found.low, found.residual
-        plain, factors = scaling.unscaled()
-        half, gradient = rows.fold(_gradient, plain, high * factors[: len(high)])
-        return gradient * factors[: len(high)], 2 * half
+        half, gradient = rows.fold(_gradient, scaling, high)
+        return gradient, 2 * half
 
     def refine_once(state: _State) -> _State:
         high, low, _ = state.refined
         gradient, residual = gradient_at(high, low)
-        pull = 0 if alpha is None else scaling.penalties(alpha)[:, None] * high
-        rotated = inverse.T @ (gradient + pull)
-        step = -inverse @ rotated
-        bent = rotated if alpha is None else reduction.curvature @ rotated
-        residual = xp.maximum(residual + (2 * gradient * step).sum(0) + (rotated * bent).sum(0), 0)
-
-        change = (norms(rotated) / size).max()
+        pulled = gradient if alpha is None else gradient + scaling.penalties(alpha)[:, None] * high
+        rotated = inverse.T @ pulled
+        step, decrement = -(inverse @ rotated), (rotated * rotated).sum(axis=0)
+        gain = decrement
+        if alpha is not None:
+            gain = -(2 * gradient * step).sum(0) - (rotated * (reduction.curvature @ rotated)).sum(
+                0
+            )
+        change = (decrement / squares).max() ** 0.5
         remaining = change * xp.maximum(reduction.contraction, change / state.change)
         finished = ~(remaining > goal) | ((state.passes > 0) & (change > state.change / 2))
-        refined = Refined(*two_sum(high, low + step if exactly else step), residual)
-        return _State(refined, change, state.passes + 1, finished)
+        refined = Refined(
+            *two_sum(high, low + step if exactly else step), xp.maximum(residual - gain, 0)
+        )
+        return _State(refined, change, state.passes + 1, finished | (state.passes == _MOST_PASSES))
 
     # A huge row's residual is below the rounding of its own terms, so it has no gradient to give.
-    state = _State(unrefined(reduction), xp.ones((), theta.dtype), xp.int32(0), reduction.graded)
-    return loop(lambda s: ~s.finished & (s.passes < _MOST_PASSES), refine_once, state).refined
+    finished = reduction.scaling.sheared
+    if theta.dtype == FLOAT64 and (alpha is not None or not exactly):
+        share = (reduction.residual / squares).min()
+        bound = xp.minimum(8 * condition * (1 + condition * share**0.5), _HARMLESS_ERROR)
+        finished |= (reduction.contraction <= bound * eps) & (share >= _SMALLEST_RESIDUAL)
+    first = Refined(theta, 0 * theta, reduction.residual)
+    state = _State(first, xp.ones((), theta.dtype), xp.int32(0), finished)
+    (high, low, residual), *_ = loop(lambda state: ~state.finished, refine_once, state)
+    if known_true(finished) or not (exactly and scaling.leading):
+        return high, reduction.scaling.in_data_units(high), residual
+    slopes = reduction.scaling.slopes(high, scaling.y_unit) + reduction.scaling.base
+    return high, xp.concatenate([_intercept(scaling, high, low)[None], slopes]), residual
 
 
-def unrefined(reduction: Reduction) -> Refined:
-    """The solution from the factorisation alone, with no more passes."""
-    theta = reduction.theta
-    return Refined(theta, namespace(theta).zeros_like(theta), reduction.residual)
+def _intercept(scaling: Scaling, high: Array, low: Array) -> Array:
+    """The intercept, which large offsets in the data do not round."""
+    origin, y_unit = scaling.padded(-scaling.offset, 1), scaling.y_unit
+    level, rest = dot(high, origin, axis=0)
+    level, error = two_sum(level, scaling.centre[scaling.features :] / y_unit)
+    return (level + (error + rest + origin @ low)) * y_unit

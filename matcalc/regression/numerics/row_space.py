@@ -5,17 +5,18 @@ from typing import NamedTuple
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import loop
 from matcalc.optimize.dense import norms, thin_svd
+from matcalc.regression.numerics.scaling import Scaling
 
 _MOST_COLUMNS_GROUPED = 2048
 _LOOSEST_LINK = 1e-3  # An entry of the null space's projector above this is never rounding error.
 
 
 class RowSpace(NamedTuple):
-    """A basis of the minimum-norm coefficients. Its columns beyond the rank are zero."""
+    """A basis of the minimum-norm parameters. Its columns beyond the rank are zero."""
 
     basis: Array
     kept: Array  # For each column of the basis, whether it is within the rank.
-    dependent: Array  # For each column of the design, whether it is part of a dependency.
+    dependent: Array  # For each feature, whether it is part of a dependency.
 
 
 def cut_off(matrix: Array) -> float:
@@ -23,14 +24,14 @@ def cut_off(matrix: Array) -> float:
     return 128 * epsilon(matrix) if matrix.dtype.itemsize == 8 else 16 * epsilon(matrix)
 
 
-def row_space(triangle: Array, sizes: Array, noise: Array, unit: Array) -> RowSpace:
-    """The row space of a centred and scaled design, from its triangular factor.
+def row_space(design: Array, sizes: Array, noise: Array, scaling: Scaling) -> RowSpace:
+    """The row space of a scaled design, from its triangular factor and its columns' norms.
 
-    `sizes` are the columns' norms before centring, and `noise` the rounding error that each
-    carries from the data. The norm to minimise is that of the coefficients in the data's own
-    units, θ/`unit`.
+    `noise` is the rounding error that each feature carries from the data. The norm to minimise
+    is that of the coefficients in the data's own units.
     """
-    xp, eps = namespace(triangle), epsilon(triangle)
+    xp, eps, leading = namespace(design), epsilon(design), scaling.leading
+    triangle, sizes, unit = design[leading:, leading:], sizes[leading:], scaling.x_unit
     varies = norms(triangle) > noise + cut_off(triangle) * sizes
     gain = xp.where(varies, 1 / xp.where(varies, sizes, 1), 0)
     _, values, right = thin_svd(triangle * gain)
@@ -54,9 +55,13 @@ def row_space(triangle: Array, sizes: Array, noise: Array, unit: Array) -> RowSp
 
     # Householder QR keeps small rows accurate if the large ones come first.
     rows = xp.argsort(-scale)
-    orthonormal = xp.linalg.qr((scale[:, None] * right)[rows])[0][xp.argsort(rows)]
-    basis = (scale * gain)[:, None] * orthonormal * kept
-    return RowSpace(basis / xp.where(kept, norms(basis), 1), kept, dependent)
+    orthonormal = xp.linalg.qr((scale[:, None] * right)[rows])[0][xp.argsort(rows)] * kept
+    basis = (scale * gain)[:, None] * orthonormal
+    if (shear := scaling.shear) is not None:
+        basis += unit[:, None] * shear.shortening(basis / unit[:, None], orthonormal, dependent)
+    basis = scaling.padded(basis / xp.where(kept, norms(basis), 1))
+    constants = xp.eye(len(basis), leading, dtype=basis.dtype)
+    return RowSpace(xp.concatenate([constants, basis], 1), scaling.padded(kept, True), dependent)
 
 
 def _largest_in_group(scale: Array, linked: Array) -> Array:

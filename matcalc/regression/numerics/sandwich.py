@@ -76,7 +76,7 @@ class Sandwich:
     ) -> Scatter:
         xp, weights = namespace(block.X), block.weights / scaling.weight_unit
         design, eta, y = scores(block, scaling, theta)
-        values, slopes = self.loss.terms(eta, y, constants)
+        values, slopes = self.loss.values(eta, y, constants), self.loss.slopes(eta, y, constants)
         weighted_slopes, present = weighted(weights, slopes), weights > 0
         # An error e in eta moves a loss by |slope| e, and near a perfect fit by e² as well.
         terms = xp.abs(design) @ xp.abs(theta) + xp.abs(eta)

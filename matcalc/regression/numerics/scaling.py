@@ -5,25 +5,27 @@ near 1. So no solver sees the data's units, and nothing overflows when it is squ
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
-from matcalc.optimize.control import known_false
+from matcalc.optimize.control import Flag, known_true
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics.huge_rows import Shear
 
-_LARGEST_EXPONENT_DEFERRED = 40  # A block's sum of squares then fits even float32.
 # A power of 1/eps. A penalty this many times a column's sum of squares holds its coefficient at
 # zero to all digits, and a heavier one might overflow.
 STIFFEST = 4
+_NARROW = 48  # Columns. NumPy's inner loops are slow when short, so these are laid out by column.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Scaling:
-    """The centre and the unit of each column of [X y].
+    """The centre and the unit of each column of [X y], after any `shear` for huge rows.
 
     A scaled design starts with `leading` columns: none, the intercept's ones, or for
     discriminant analysis the indicator of each class. Pickles hold its field names.
@@ -37,6 +39,28 @@ class Scaling:
     unit: Array
     features: int = field(metadata={"static": True})
     leading: int = field(metadata={"static": True})
+    shear: Shear | None = None
+
+    @classmethod
+    def of(
+        cls,
+        count: Array,
+        weight: Array,
+        centre: Array,
+        spread: Array,
+        features: int,
+        leading: int,
+        shear: Shear | None = None,
+    ) -> Self:
+        """The scaling whose units suit this spread and this total weight."""
+        unit = power_of_two(namespace(centre).maximum(spread, epsilon(centre) * abs(centre)))
+        weight_unit = power_of_two(weight**0.5) ** 2  # Its root rounds nothing either.
+        return cls(count, weight, weight_unit, centre, spread, unit, features, leading, shear)
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        """The scaling from the plain values of a pickle."""
+        return cls(**stored | {"shear": stored["shear"] and Shear(**stored["shear"])})
 
     @property
     def parameters(self) -> int:
@@ -61,163 +85,179 @@ class Scaling:
         """The centre of each column of X, in its unit."""
         return self.centre[: self.features] / self.x_unit
 
+    @property
+    def sheared(self) -> Flag:
+        """Whether there are huge rows."""
+        return np.False_ if self.shear is None else self.shear.active
+
     def scaled(self, X: Array, y: Array | None = None, labels: Array | None = None) -> Array:
         """The scaled design, followed by the targets if `y` is given."""
-        return self._joined(X, y, labels, 1.0, self.unit.dtype)
+        table = centred(*_sheared(self.shear, X, y), labels, self.centre, self.leading)
+        table *= 1 / self.padded(self.unit, 1)[: table.shape[1]]
+        return table
 
-    def scaled_targets(self, y: Array) -> Array:
-        return (y - self.centre[self.features :]) / self.y_unit
-
-    def table(self, block: Block, dtype: np.dtype | None = None) -> Array:
+    def table(self, block: Block) -> Array:
         """The design and the targets of a block, each row times the root of its weight."""
-        X, y, weights, labels = block[:4]
-        dtype = dtype or X.dtype
-        if not is_jax(X) and (weights == 1).all():
-            return self._joined(X, y, labels, self.weight_unit**-0.5, dtype)
-        xp, present = namespace(X), (weights != 0)[:, None]
-        roots = xp.sqrt(xp.where(present, weights[:, None], 1) / self.weight_unit)
-        return xp.where(present, self.scaled(X, y, labels) * roots, 0).astype(dtype, copy=False)
+        table = self.scaled(block.X, block.targets, block.response)
+        return weighed(table, block.weights / self.weight_unit)
 
-    def _joined(self, X: Array, y: Array | None, labels: Any, gain: Any, dtype: np.dtype) -> Array:
-        xp, split = namespace(X, self.unit), self.features
-        constants = labels[:, None] == xp.arange(self.leading) if self.leading > 1 else True
-        parts = [(X, slice(split))] + ([] if y is None else [(y, slice(split, None))])
-        if xp is not np:
-            columns = [(values - self.centre[at]) * (gain / self.unit[at]) for values, at in parts]
-            leading = xp.full((len(X), self.leading), constants, dtype) * gain
-            return xp.concatenate([leading, *columns], axis=1)
-        # NumPy fuses nothing, so each part is written straight to its place.
-        width = self.parameters + (0 if y is None else y.shape[1])
-        order = layout(X)
-        joined = np.empty((len(X), width), dtype, order)
-        joined[:, : self.leading] = constants * gain
-        for values, at in parts:
-            target = joined[:, self.leading :][:, at]
-            np.subtract(values, self.centre[at], out=target, order=order)
-            if ((factors := gain / self.unit[at]) != 1).any():
-                target *= factors.astype(dtype)
-        return joined
+    def padded(self, values: Array, fill: float = 0) -> Array:
+        """An entry or a row for each leading column, and then the `values`."""
+        xp = namespace(values)
+        return xp.concatenate(
+            [xp.full((self.leading, *values.shape[1:]), fill, values.dtype), values]
+        )
 
-    def unscaled(self, weighted: bool = True) -> tuple["Scaling", Array]:
-        """A scaling whose table is cheaper, and the factors that turn its columns into ours.
+    def slopes(self, theta: Array, gain: Array | float = 1.0) -> Array:
+        """`gain` times the change in X's coefficients that each column of parameters makes."""
+        slopes = theta[self.leading :] * (gain / self.x_unit[:, None])
+        return slopes if self.shear is None else self.shear.slopes(slopes)
 
-        Powers of two round nothing, so where nothing can overflow they may be applied afterwards.
-        `weighted` says that the scaling will serve `table`, and not `scaled`.
-        """
-        unit = self.unit
-        if not is_jax(unit):
-            gain = self.weight_unit**-0.5 if weighted else 1.0
-            if abs(np.log2(self.x_unit / gain)).max() <= _LARGEST_EXPONENT_DEFERRED:
-                unit = np.concatenate([np.full(self.features, gain), self.y_unit])
-        xp = namespace(unit)
-        factors = xp.concatenate([xp.ones(self.leading, unit.dtype), unit / self.unit])
-        return replace(self, unit=unit), factors[:, None]
+    @property
+    def base(self) -> Array | float:
+        """The coefficients where the parameters are zero. Only a huge target gives any."""
+        if self.shear is None or not len(self.y_unit):
+            return 0.0
+        return self.shear.at_pivots(self.shear.multipliers[:, self.features :], self.features)
 
-    def penalty_roots(self, alpha: Array | float) -> Array:
-        """The d for which the penalty alpha |b|² is |d θ|², entry by entry."""
-        return self.padded(namespace(self.unit).sqrt(alpha / self.weight_unit) / self.x_unit)
-
-    def penalties(self, alpha: Array | float) -> Array:
-        """The squares of `penalty_roots`, differentiable at alpha = 0."""
-        return self.padded(alpha / self.weight_unit / self.x_unit / self.x_unit)
-
-    def padded(self, slopes: Array) -> Array:
-        """A vector with an entry per feature, after a zero for each leading column."""
-        xp = namespace(slopes)
-        return xp.concatenate([xp.zeros(self.leading, slopes.dtype), slopes])
-
-    def uncentred(self, theta: Array, origin: Array | None = None) -> Array:
-        """Each column of parameters, for the scaled columns before centring and any `origin`."""
-        if not self.leading:
-            return theta
-        offset = self.offset + (0 if origin is None else origin[: self.features] / self.x_unit)
-        return namespace(theta).concatenate([theta[:1] - offset @ theta[1:], theta[1:]])
+    def unscaled(self, theta: Array, gain: Array | float = 1.0) -> Array:
+        """`slopes`, after the change in any intercept."""
+        level = (theta[: self.leading] - self.offset @ theta[self.leading :]) * gain
+        return namespace(theta).concatenate([level, self.slopes(theta, gain)])
 
     def in_data_units(self, theta: Array) -> Array:
         """Scaled parameters, along the first axis, for any targets along the last."""
-        flat = self.uncentred(theta.reshape(len(theta), -1)) / self.parameter_units()
-        parameters = flat.reshape(theta.shape)
         if not len(self.y_unit):
-            return parameters
-        parameters = parameters * self.y_unit
-        intercept = parameters[: self.leading] + self.centre[self.features :]
-        return namespace(theta).concatenate([intercept, parameters[self.leading :]])
+            return self.unscaled(theta)
+        xp, flat = namespace(theta), theta.reshape(len(theta), -1)
+        y_unit = self.y_unit if theta.ndim == 2 else xp.tile(self.y_unit, theta.shape[1])
+        found = self.unscaled(flat, y_unit).reshape(theta.shape)
+        level, slopes = found[: self.leading], found[self.leading :].swapaxes(0, -2) + self.base
+        return xp.concatenate([level + self.centre[self.features :], slopes.swapaxes(0, -2)])
 
-    def parameter_units(self) -> Array:
-        """The unit of each column of the design, as a column."""
-        xp = namespace(self.unit)
-        return xp.concatenate([xp.ones(self.leading, self.unit.dtype), self.x_unit])[:, None]
+    def penalty_rows(self, alpha: Array | float, theta: Array) -> Array:
+        """The rows Dθ, for which the penalty alpha |b|² is |Dθ − `penalty_targets`|²."""
+        return self.slopes(theta, (alpha / self.weight_unit) ** 0.5)
 
-    def penalised(self, alpha: Array | None) -> "Scaling":
+    def penalty_targets(self, alpha: Array | float) -> Array:
+        zeros = namespace(self.unit).zeros((self.features, len(self.y_unit)), self.unit.dtype)
+        return zeros - (alpha / self.weight_unit) ** 0.5 * self.base / self.y_unit
+
+    def penalties(self, alpha: Array | float) -> Array:
+        """The diagonal of D'D, which without a shear is all of it."""
+        return self.padded(alpha / self.weight_unit / self.x_unit / self.x_unit)
+
+    def penalised(self, alpha: Array | None) -> Self:
         """This scaling with units large enough that the penalty does not overflow."""
         if alpha is None:
             return self
         xp = namespace(self.unit, alpha)
-        least = xp.sqrt(alpha / self.weight_unit) * epsilon(self.unit) ** (STIFFEST // 2)
-        x_unit = _power_of_two(xp.maximum(self.x_unit, least))
+        least = (alpha / self.weight_unit) ** 0.5 * epsilon(alpha) ** (STIFFEST // 2)
+        if known_true(least <= self.x_unit.min()):
+            return self
+        x_unit = power_of_two(xp.maximum(self.x_unit, least))
         return replace(self, unit=xp.concatenate([x_unit, self.y_unit]))
+
+    def noise(self, sizes: Array, resolution: Array | float) -> Array:
+        """The error in each column of X, of these scaled norms, from the data's own rounding."""
+        terms = abs(self.offset) * self.mass**0.5
+        if (shear := self.shear) is not None:
+            xp, split = namespace(sizes), self.features
+            gain = (self.count / self.weight_unit) ** 0.5 / self.x_unit
+            removed = xp.nan_to_num(shear.typical[shear.pivots], posinf=0) @ abs(shear.multipliers)
+            # The rounding of a heavy row moves the centre, and so is no noise in the others.
+            ordinary = xp.minimum(terms, shear.typical[:split] * gain)
+            terms = xp.where(shear.active, ordinary + ROUNDINGS * removed[:split] * gain, terms)
+        return (resolution / 2 * (sizes + terms)).astype(sizes.dtype)
+
+
+def _sheared(shear: Shear | None, X: Array, y: Array | None) -> tuple[Array, Array | None]:
+    if shear is None:
+        return X, y
+    return shear.applied(X if y is None else namespace(X).concatenate([X, y], axis=1)), None
+
+
+def centred(
+    X: Array,
+    y: Array | None,
+    labels: Array | None,
+    centre: Array,
+    leading: int,
+    dtype: np.dtype | None = None,
+) -> Array:
+    """A new table of the `leading` columns, X and any y, less their centres."""
+    xp, split, dtype = namespace(X, centre), X.shape[1], dtype or centre.dtype
+    constants = True if labels is None or leading < 2 else labels[:, None] == np.arange(leading)
+    if xp is not np:
+        parts = [X - centre[:split]] + ([] if y is None else [y - centre[split:]])
+        return xp.concatenate(
+            [xp.full((len(X), leading), constants, dtype), *parts], 1, dtype=dtype
+        )
+    # NumPy fuses nothing, so each part is written straight to its place.
+    size, order = leading + split, layout(X)
+    table = np.empty((len(X), size + (0 if y is None else y.shape[1])), dtype, order)
+    table[:, :leading] = constants
+    np.subtract(X, centre[:split], out=table[:, leading:size], order=order)
+    if y is not None:
+        np.subtract(y, centre[split:], out=table[:, size:])
+    return table
+
+
+def weighed(table: Array, weights: Array) -> Array:
+    """Each row of a new table times the root of its weight. An absent row may have overflowed."""
+    if not is_jax(table) and weights[0] and (weights == weights[0]).all():
+        if weights[0] != 1:
+            table *= weights[0] ** 0.5
+        return table
+    roots = weights[:, None] ** 0.5
+    return namespace(table).where(roots != 0, table * roots.astype(table.dtype), 0)
 
 
 def layout(X: Any) -> Any:
-    """The order, "C" or "F", that is nearer to that of a NumPy matrix."""
-    return "F" if X.strides[0] < X.strides[1] else "C"
+    """The order, "C" or "F", for a table that is made from a NumPy matrix."""
+    return "F" if X.shape[1] < _NARROW or X.strides[0] < X.strides[1] else "C"
 
 
-def _power_of_two(size: Array) -> Array:
+def power_of_two(size: Array) -> Array:
     """The largest normal power of two that is at most `size`, or 1 if that is zero."""
-    xp, bits = namespace(size), 8 * size.dtype.itemsize
-    exponent_mask = {32: 0xFF << 23, 64: 0x7FF << 52}[bits]
-    power = (xp.asarray(size).view(f"int{bits}") & exponent_mask).view(size.dtype)
-    return xp.where(size > 0, xp.maximum(power, np.finfo(size.dtype).tiny), 1)
+    xp, double = namespace(size), size.dtype.itemsize == 8
+    bits, exponent, tiny = (
+        ("int64", 0x7FF << 52, 2.0**-1022) if double else ("int32", 0xFF << 23, 2.0**-126)
+    )
+    return (xp.maximum(size + (size == 0), tiny).view(bits) & exponent).view(size.dtype)
 
 
-def _scaling(
-    count: Array, weight: Array, centre: Array, spread: Array, features: int, leading: int
-) -> Scaling:
-    xp = namespace(centre)
-    unit = _power_of_two(xp.maximum(spread, epsilon(centre) * xp.abs(centre)))
-    weight_unit = _power_of_two(xp.sqrt(weight)) ** 2  # Its root rounds nothing either.
-    return Scaling(count, weight, weight_unit, centre, spread, unit, features, leading)
-
-
-def scaling_of(rows: Rows, leading: int) -> Scaling:
+def scaling_of(rows: Rows, leading: int, shear: Shear | None = None) -> Scaling:
     """The scaling of these rows."""
-    return rows.fold(Measure(leading), merge=merge_scalings)
-
-
-def finite_scaling(rows: Rows, leading: int) -> Scaling:
-    """`scaling_of`. NaN or infinity in X shows in it, and is then refused."""
-    scaling = scaling_of(rows, leading)
-    if known_false(namespace(scaling.spread).isfinite(scaling.spread).all()):
-        rows.require_finite()
-    return scaling
+    found = rows.fold(_Measure(leading), shear, merge=merge_scalings)
+    return found if shear is None else replace(found, shear=shear)
 
 
 @dataclass(frozen=True)
-class Measure:
+class _Measure:
     """The scaling of one block."""
 
     leading: int
 
-    def __call__(self, block: Block) -> Scaling:
-        xp, weight = namespace(block.X), block.weights.sum()
-        shares = block.weights / xp.where(weight > 0, weight, 1)
-        columns = xp.concatenate([block.X, block.targets], axis=1)
-        centre = xp.zeros_like(columns[0])
+    def __call__(self, block: Block, shear: Shear | None) -> Scaling:
+        weight, features = block.weights.sum(), block.X.shape[1]
+        shares = block.weights / (weight + (weight == 0))
+        centre = namespace(shares).zeros(features + block.targets.shape[1], shares.dtype)
+        columns = centred(*_sheared(shear, block.X, block.targets), None, centre, 0)
         if self.leading:
             centre = shares @ columns
             columns -= centre
             centre += shares @ columns  # The second pass centres a constant exactly.
-        count, spread = (block.weights > 0).sum(), shares @ xp.abs(columns)
-        return _scaling(count, weight, centre, spread, block.X.shape[1], self.leading)
+        count, spread = (block.weights > 0).sum(), shares @ abs(columns)
+        return Scaling.of(count, weight, centre, spread, features, self.leading)
 
 
 def merge_scalings(left: Scaling, right: Scaling) -> Scaling:
     """The scaling of two sets of rows together."""
     xp, weight = namespace(left.centre), left.weight + right.weight
-    share = right.weight / xp.where(weight > 0, weight, 1)
-    gap = right.centre - left.centre
+    share, gap = right.weight / (weight + (weight == 0)), right.centre - left.centre
     centre = xp.where(share > 0.5, right.centre - (1 - share) * gap, left.centre + share * gap)
-    spread = (1 - share) * (left.spread + xp.abs(left.centre - centre))
-    spread += share * (right.spread + xp.abs(right.centre - centre))
-    return _scaling(left.count + right.count, weight, centre, spread, left.features, left.leading)
+    spread = (1 - share) * (left.spread + abs(left.centre - centre))
+    spread += share * (right.spread + abs(right.centre - centre))
+    count = left.count + right.count
+    return Scaling.of(count, weight, centre, spread, left.features, left.leading, left.shear)

@@ -19,7 +19,7 @@ class Status(NamedTuple):
     converged: Flag
     rank: Array  # Of the design.
     dependent: Array  # For each feature, whether it is part of a linear dependency.
-    swamped: Flag  # Whether huge rows have rounded the others away.
+    unsolved: Flag  # As in `Reduction`.
     iterations: Any = None
     history: Any = None
     receding: Any = None  # For each parameter, its share of a direction with no minimum.
@@ -57,13 +57,18 @@ class Smooth(ABC):
     ) -> Solution:
         """The solution for nearby data, to first order."""
         scaling, shape, size = found.scaling, found.theta.shape, len(found.inverse_factor)
-        penalty = jnp.repeat(scaling.penalties(0.0 if alpha is None else alpha), self.loss.width)
+        width, identity = self.loss.width, jnp.eye(scaling.parameters, dtype=found.theta.dtype)
+        roots, strength = scaling.penalty_rows(1.0, identity), 0.0 if alpha is None else alpha
+        if alpha is None:  # The roots may have overflowed.
+            roots = jnp.zeros_like(roots)
+        penalty = jnp.kron(strength * roots.T @ roots, jnp.eye(width, dtype=roots.dtype))
+        pull = strength * roots.T @ scaling.penalty_targets(1.0) if len(scaling.y_unit) else 0
 
         def derivatives(theta: Array) -> tuple[Array, Array, Array, Totals]:
             arguments = scaling, None, theta.reshape(shape), constants
             gradient, hessian, totals = rows.fold(Derivatives(self.loss), *arguments)
-            gradient = gradient.reshape(size, -1) + penalty[:, None] * theta
-            return gradient, hessian, hessian + jnp.diag(penalty), totals
+            gradient = gradient.reshape(size, -1) + penalty @ theta - pull
+            return gradient, hessian, hessian + penalty, totals
 
         theta, inverse = found.theta.reshape(size, -1), found.inverse_factor
         gradient, loss_hessian, hessian, _ = derivatives(theta)
@@ -88,6 +93,8 @@ class Smooth(ABC):
         """
         scaling, inverse = found.scaling, found.inverse_factor
         deficient = found.status.rank < scaling.parameters
+        # With huge rows that metric is not diagonal, and the derivative is unknown.
+        loss_hessian = loss_hessian * jnp.where(deficient & scaling.sheared, jnp.nan, 1)
         unit = jnp.where(deficient, scaling.x_unit / scaling.x_unit.max(), 1)
         metric, inverse_metric = (
             jnp.repeat(scaling.padded(diagonal), self.loss.width)[:, None]

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from matcalc.arrays import Array, is_jax, namespace
-from matcalc.optimize.dense import merge_triangles, norms, triangularise
+from matcalc.optimize.control import known_false
+from matcalc.optimize.dense import merge_triangles, triangularise
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics.moments import Moments
-from matcalc.regression.numerics.scaling import Scaling, finite_scaling, merge_scalings
+from matcalc.regression.numerics.huge_rows import Shear
+from matcalc.regression.numerics.scaling import Scaling, merge_scalings, scaling_of
 
 
 class Triangle(NamedTuple):
@@ -24,24 +27,32 @@ class Triangle(NamedTuple):
         moved = xp.concatenate([constants, columns * (old.unit / new.unit) + shift], axis=1)
         return xp.where(old.weight == 0, 0, moved * xp.sqrt(old.weight_unit / new.weight_unit))
 
-    def moments(self) -> Moments:
-        """The targets' moments. Without an intercept they are taken about zero."""
-        scaling, targets = self.scaling, self.factor[:, self.scaling.parameters :]
-        mean = targets[: scaling.leading].sum(axis=0) * scaling.y_unit
-        mean = (
-            mean / self.factor[0, 0] + scaling.centre[scaling.features :]
-            if scaling.leading
-            else mean
-        )
-        deviation = norms(targets[scaling.leading :]) / scaling.mass**0.5 * scaling.y_unit
-        return Moments(
-            scaling.weight, 0 * scaling.x_unit[: 0 if scaling.leading else None], mean, deviation
-        )
+    def in_data_units(self) -> tuple[Array, Array]:
+        """The factor's leading columns, and the others as they would be with units of 1."""
+        leading = self.scaling.leading
+        return self.factor[:, :leading], self.factor[:, leading:] * self.scaling.unit
+
+    def sheared(self, shear: Shear) -> "Triangle":
+        """The triangle of the same rows after a shear."""
+        old, (constants, columns) = self.scaling, self.in_data_units()
+        centre, columns = shear.applied(old.centre[None])[0], shear.deviations(columns)
+        spread = abs(columns).sum(axis=0) / old.mass**0.5
+        new = Scaling.of(old.count, old.weight, centre, spread, old.features, old.leading, shear)
+        table = namespace(columns).concatenate([constants, columns / new.unit], axis=1)
+        return Triangle(new, triangularise(table))
 
 
-def triangle_of(rows: Rows, leading: int) -> Triangle:
+def finite_scaling(rows: Rows, leading: int, shear: Shear | None) -> Scaling:
+    """`scaling_of`. NaN or infinity in X shows in it, and is then refused."""
+    scaling = scaling_of(rows, leading, shear)
+    if known_false(scaling.spread.max() < np.inf):
+        rows.require_finite()
+    return scaling
+
+
+def triangle_of(rows: Rows, leading: int, shear: Shear | None = None) -> Triangle:
     """The triangular factor of the rows."""
-    scaling = finite_scaling(rows, leading)
+    scaling = finite_scaling(rows, leading, shear)
     factor = rows.fold(_factor, scaling, merge=merge_triangles)
     return Triangle(scaling, factor if is_jax(factor) else triangularise(factor))
 

@@ -218,18 +218,16 @@ def split_parameters(parameters: Array, leading: int) -> tuple[Array, Array]:
 
     The last axis is that of the targets or classes, and is dropped if there is one.
     """
-    xp = namespace(parameters)
     parameters = parameters[..., 0] if parameters.shape[-1] == 1 else parameters
     parameters = parameters.transpose(*range(1, parameters.ndim), 0)
-    return parameters[..., 0] if leading else xp.zeros_like(parameters[..., 0]), parameters[
-        ..., leading:
-    ]
+    first = parameters[..., 0]
+    return first if leading else namespace(first).zeros_like(first), parameters[..., leading:]
 
 
 Fitted = TypeVar("Fitted", bound=Fit)
 
 
-def delivered(fit: Fitted, data: Data, swamped: Flag, advice: str = OVERFLOW) -> Fitted:
+def delivered(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
     """A fit with the data's names and dtype, after a warning with `advice` if it failed."""
     _, _, names, target_names, column = data.schema
     members: dict[str, Any] = {"names": names, "_target_names": target_names, "_column": column}
@@ -241,7 +239,7 @@ def delivered(fit: Fitted, data: Data, swamped: Flag, advice: str = OVERFLOW) ->
                 members[name] = value.item()
     if known_false(fit.converged):
         data.require_finite()
-        warn(f"The fit did not converge. {SWAMPED if known_true(swamped) else advice}")
+        warn(f"The fit did not converge. {SWAMPED if known_true(unsolved) else advice}")
     return replace(fit, **members)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
 from matcalc.errors import InputError
 from matcalc.optimize.control import known_false, known_true
+from matcalc.optimize.dense import peak
 from matcalc.optimize.options import read_choice, read_fraction
 from matcalc.regression.data.gate import Data
 from matcalc.regression.data.labels import with_groups
@@ -40,24 +41,28 @@ class Geometry(NamedTuple):
     loss: Array  # Σ w loss, in scaled units.
 
     def factor(self, loss: Loss, origin: Array | None) -> Array:
-        """S for the columns before centring, indexed by class, parameter and coordinate."""
-        size, inverse = self.scaling.parameters, self.inverse_factor
-        flat = self.scaling.uncentred(inverse.reshape(size, -1), origin)
+        """S for the columns of X as they came, indexed by class, parameter and coordinate."""
+        scaling, size = self.scaling, self.scaling.parameters
+        flat = scaling.unscaled(self.inverse_factor.reshape(size, -1))
+        if origin is not None:
+            level = flat[:1] - origin[: scaling.features] @ flat[1:]
+            flat = namespace(level).concatenate([level, flat[1:]])
         by_score = flat.reshape(size, loss.width, -1)
         if isinstance(loss, CrossEntropy):
             by_score = loss.contrasts.T.astype(flat.dtype) @ by_score
         return by_score.swapaxes(0, 1)
 
-    def units(self) -> Array:
-        """What turns the scaled parameters into the data's units, with a row for each target."""
-        y_unit = self.scaling.y_unit[:, None] if len(self.scaling.y_unit) else 1
-        return y_unit / self.scaling.parameter_units().T
+    @property
+    def y_unit(self) -> Array | float:
+        """As a column. Other losses than least squares leave y as it is."""
+        return self.scaling.y_unit[:, None] if len(self.scaling.y_unit) else 1.0
 
-    def errors(self, loss: Loss, origin: Array | None) -> dict[str, Any]:
-        """The standard errors, as members of a fit."""
-        errors = variances(self.factor(loss, origin), self.meat) ** 0.5 * self.deviation[:, None]
-        intercept, slopes = split_parameters((errors * self.units()).T, self.scaling.leading)
-        return {"stderr": slopes, "intercept_stderr": intercept}
+    def spreads(self, loss: Loss, origin: Array | None, meat: Array | None) -> Array:
+        """The roots of the diagonal of S meat S', by target or class. No square overflows."""
+        factor = self.factor(loss, origin)
+        largest = peak(factor, axis=-1)
+        largest += largest == 0
+        return variances(factor / largest[..., None], meat) ** 0.5 * (largest * self.y_unit)
 
 
 def variances(rows: Array, meat: Array | None) -> Array:
@@ -87,17 +92,16 @@ def require_frequencies(weight: Array, rows: Array, parameters: Array) -> None:
 class SmoothFit(Fit):
     """A fit of a smooth loss. `rank` counts the intercept, and `rows` those of positive weight."""
 
-    stderr: Array
-    intercept_stderr: Array
     rank: Array
     rows: Array
     alpha: Array
     _geometry: Geometry | None
+    _errors: tuple[Array, Array] | None = None  # What release 0.1.0 kept instead of a geometry.
 
     @classmethod
     def _restored(cls, state: dict[str, Any]) -> Self:
         if (stored := state["members"]["geometry"]) is not None:
-            geometry = Geometry(**stored | {"scaling": Scaling(**stored["scaling"])})
+            geometry = Geometry(**stored | {"scaling": Scaling.restored(stored["scaling"])})
             state = state | {"members": state["members"] | {"geometry": geometry}}
         return super()._restored(state)
 
@@ -124,6 +128,28 @@ class SmoothFit(Fit):
         return self._geometry
 
     @property
+    def stderr(self) -> Array:
+        """The standard error of each coefficient."""
+        return self._each(SmoothFit._standard_errors)[0]
+
+    @property
+    def intercept_stderr(self) -> Array:
+        """The standard error of the intercept, or zero if there is none."""
+        return self._each(SmoothFit._standard_errors)[1]
+
+    def _standard_errors(self) -> tuple[Array, Array]:
+        if self._errors is not None:
+            return self._errors
+        geometry = self._fitted
+        spreads = geometry.spreads(self._sandwich()[0].loss, self._origin, geometry.meat)
+        return self._like_coef(spreads * geometry.deviation[:, None])
+
+    def _like_coef(self, errors: Array) -> tuple[Array, Array]:
+        """Those of `coef` and of `intercept`, from a row for each target or class."""
+        intercept, slopes = split_parameters(self._rounded(errors.T), self.has_intercept)
+        return slopes, intercept[()]
+
+    @property
     def covariance(self) -> Array:
         """The covariance that `stderr` comes from, with any intercept first.
 
@@ -133,7 +159,7 @@ class SmoothFit(Fit):
         def of_one(fit: SmoothFit) -> Array:
             geometry = fit._fitted
             factor = geometry.factor(fit._sandwich()[0].loss, fit._origin)
-            scaled = factor * (geometry.deviation[:, None] * geometry.units())[..., None]
+            scaled = factor * (geometry.deviation[:, None] * geometry.y_unit)[..., None]
             scaled = scaled if len(geometry.deviation) > 1 else scaled.reshape(-1, factor.shape[-1])
             left = scaled if geometry.meat is None else scaled @ geometry.meat
             return fit._rounded(left @ scaled.mT)
@@ -149,7 +175,7 @@ class SmoothFit(Fit):
     def confidence_interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and the upper ends of each coefficient's interval."""
         width = quantile(read_fraction(level, "level", ends=False), self._dof)
-        margin = (self.stderr * width).astype(self.stderr.dtype)
+        margin = (self.stderr * width).astype(self.coef.dtype)
         return self.coef - margin, self.coef + margin
 
     def robust_stderr(
@@ -198,9 +224,9 @@ class SmoothFit(Fit):
         xp, same = namespace(found.meat), self._require_fitted(found, epsilon(self.coef))
         if clusters and known_false(found.clusters > 1):
             raise InputError("groups has only one cluster, and needs at least two.")
-        spread = variances(geometry.factor(sandwich.loss, self._origin), found.meat)
+        errors = geometry.spreads(sandwich.loss, self._origin, found.meat)
         if refit is not None and found.doubtful:
-            spread = spread + refit(data, _POWERS[kind])
+            errors = xp.hypot(errors, refit(data, _POWERS[kind]))
         if kind == "HC1":
             count = geometry.weight if sandwich.frequencies else self.rows * 1.0
             free = (
@@ -214,13 +240,11 @@ class SmoothFit(Fit):
                     f'beside {parameters} parameters. Use kind="HC0".'
                 )
             share = found.clusters / (found.clusters - 1) * (count - 1) if clusters else count
-            spread = spread * share / free
-        errors = xp.where(same, xp.sqrt(spread), np.nan) * geometry.units()
-        intercept, slopes = split_parameters(self._rounded(errors.T), self.has_intercept)
-        return slopes, intercept
+            errors = errors * (share / free) ** 0.5
+        return self._like_coef(xp.where(same, errors, np.nan))
 
     def _refit(self) -> Callable[[Data, int], Array] | None:
-        """How to find what the rows of doubtful leverage add to the scaled variances, if at all."""
+        """How to find what rows of doubtful leverage add to the errors in quadrature, if at all."""
         return None
 
     def _require_fitted(self, found: Scatter, eps: float) -> Array:

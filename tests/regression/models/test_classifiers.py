@@ -1,5 +1,8 @@
 """Logistic regression and LDA against statsmodels, scikit-learn and linear programming."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -231,19 +234,16 @@ def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alp
 def test_a_failed_classifier_predicts_nothing(array):
     X, labels = labelled(80, 3, 2)
     with pytest.warns(ConvergenceWarning):
-        fits = [
-            mc.logistic(array(X), labels, max_iter=1),
-            mc.lda(array(np.r_[np.full((1, 3), 1e30), X[1:]]), labels),
-        ]
-    for fit in fits:
-        with pytest.raises(InputError, match="failed"):
-            fit.predict(X)
-        assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
+        fit = jax.tree.map(array, mc.logistic(X, labels, max_iter=1))
+    with pytest.raises(InputError, match="failed"):
+        fit.predict(X)
+    assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
 
 
-def test_a_failed_estimator_predicts_nothing():
+def test_a_failed_estimator_predicts_nothing(monkeypatch):
     X, labels = labelled(80, 3, 2)
+    monkeypatch.setattr(estimators, "logistic", partial(mc.logistic, max_iter=1))
     with pytest.warns(ConvergenceWarning):
-        estimator = estimators.LinearDiscriminantAnalysis().fit(np.r_[[[1e30] * 3], X[1:]], labels)
+        estimator = estimators.LogisticRegression().fit(X, labels)
     with pytest.raises(InputError, match="failed"):
         estimator.predict(X)

@@ -1,8 +1,5 @@
 """The lasso against scikit-learn and its own optimality conditions."""
 
-from fractions import Fraction
-from itertools import product
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +9,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, lasso_path
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning
-from tests.regression.exact import conditioned, correlated
+from tests.regression.exact import conditioned, correlated, exact_lasso
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -121,28 +118,6 @@ def test_too_few_steps_warn():
         assert not mc.lasso(*DIABETES, 0.1, max_iter=1).converged
 
 
-def exact_lasso(X, y, alpha):
-    """The best of the exact solutions for each pattern of signs, in rational arithmetic."""
-    rational = np.vectorize(Fraction, otypes=[object])
-    X, y, alpha = rational(np.asarray(X, float)), rational(y), Fraction(alpha)
-    X, y = X - X.sum(0) / len(X), y - y.sum() / len(y)
-    gram, moments = X.T @ X, X.T @ y
-    candidates = []
-    for signs in map(np.array, product((-1, 0, 1), repeat=X.shape[1])):
-        on = np.flatnonzero(signs)
-        rows = np.column_stack([gram[on][:, on], moments[on] - len(y) * alpha * signs[on]])
-        for k in range(len(on)):
-            pivot = rows[k] / rows[k, k]
-            rows = rows - np.outer(rows[:, k], pivot)
-            rows[k] = pivot
-        candidates.append(np.zeros(len(signs), object))
-        candidates[-1][on] = rows[:, -1]
-    best = min(
-        candidates, key=lambda b: b @ (gram @ b / 2 - moments) / len(y) + alpha * sum(abs(b))
-    )
-    return best.astype(float)
-
-
 @pytest.mark.parametrize(
     ("convert", "size", "rtol"),
     [(np.asarray, 1e4, 1e-9), (np.asarray, 1e9, 1e-5), (jnp.float32, 1e3, 5e-3)],
@@ -157,4 +132,4 @@ def test_nearly_dependent_columns_do_not_stop_it_early(kind, convert, size, rtol
     else:
         X[7] = 10 * size
     fit = mc.lasso(convert(X), y, 0.01)
-    assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01), rtol=rtol)
+    assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01)[1:], rtol=rtol)

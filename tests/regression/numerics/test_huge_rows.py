@@ -1,14 +1,31 @@
 """Rows that dwarf the others are solved, or the fit says that they are not."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, RankWarning
-from tests.regression.exact import correlated, exact_fit, labelled, parameters
+from tests.regression.exact import (
+    correlated,
+    exact_fit,
+    exact_lasso,
+    exact_lda,
+    labelled,
+    parameters,
+    with_ones,
+)
+
+each_fill = pytest.mark.parametrize("value", [1e9, 1e13, 1e15, -9.97e36, 1e250])
+each_pattern = pytest.mark.parametrize(
+    ("rows", "columns"), [([5], [0, 1, 2]), ([0], [1, 2]), ([2, 9, 29], [0, 2])]
+)
 
 
 def filled(value, rows=(5,), columns=(0, 1, 2), count=30):
@@ -17,17 +34,86 @@ def filled(value, rows=(5,), columns=(0, 1, 2), count=30):
     return X, y
 
 
-@pytest.mark.parametrize("value", [1e9, 1e13, 1e15, -9.97e36, 1e250])
-@pytest.mark.parametrize(
-    ("rows", "columns"), [([5], [0, 1, 2]), ([0], [1, 2]), ([2, 9, 29], [0, 2])]
-)
-def test_fill_values(value, rows, columns):
+def streamed(X, y, weights=None):
+    return mc.RunningLeastSquares().update(X, y, weights).fit()
+
+
+@each_fill
+@each_pattern
+@pytest.mark.parametrize("in_y", [False, True])
+def test_least_squares_and_ridge(value, rows, columns, in_y):
     X, y = filled(value, rows, columns)
+    y[rows] = value if in_y else y[rows]
     for alpha, intercept in ((0, True), (0, False), (3.0, True)):
-        if len(rows) > 1 and not intercept:
-            continue  # Only centring cancels equal rows exactly.
         fit = mc.ridge(X, y, alpha, intercept)
         assert_allclose(parameters(fit), exact_fit(X, y, intercept, alpha=alpha), rtol=1e-9)
+    for fit in (mc.least_squares(X, y, method="gd"), streamed(X, y)):
+        assert_allclose(parameters(fit), exact_fit(X, y), rtol=1e-9)
+    if abs(value) < 1e100:  # Beyond that, the leave-one-out error overflows.
+        path = mc.ridge_path(X, y, [3.0])
+        assert_allclose(parameters(path), exact_fit(X, y, alpha=3.0), rtol=1e-7)
+
+
+@each_fill
+@each_pattern
+@pytest.mark.parametrize("in_y", [False, True])
+def test_lasso(value, rows, columns, in_y):
+    X, y = filled(value, rows, columns)
+    y[rows] = value if in_y else y[rows]
+    for alpha, method in ((0.01, "auto"), (0.4, "auto"), (0.01, "proximal")):
+        fit = mc.lasso(X, y, alpha, method=method)
+        assert_allclose(parameters(fit), exact_lasso(X, y, alpha), rtol=1e-7, atol=1e-10)
+
+
+def test_a_wide_lasso():
+    X, y = correlated(4, 5)
+    X[1] = 1e18
+    assert_allclose(parameters(mc.lasso(X, y, 0.01)), exact_lasso(X, y, 0.01), rtol=1e-7)
+
+
+@each_fill
+@each_pattern
+def test_lda(value, rows, columns):
+    X, y = filled(value, rows, columns)
+    second = y > np.median(y)
+    fit = mc.lda(X, second, [0.5, 0.5])
+    assert_allclose(parameters(fit), exact_lda(X, second), rtol=1e-8)
+    assert_allclose(fit.means, [X[~second].mean(0), X[second].mean(0)])
+    # Halfway between the means, both the projection and the log-odds are zero.
+    ratios = np.delete(fit.transform(X)[:, 0] / fit.decision_function(X), rows)
+    assert_allclose(ratios, ratios[0], rtol=1e-6)
+
+
+def test_rows_of_several_sizes_and_patterns():
+    X, y = correlated(40, 5)
+    X[3, :3], X[7, 1:4], X[20, 1:4] = [1e30, -3e30, 7e29], [2e12, 1e12, 5e12], [2e12, 1e12, 5e12]
+    assert_allclose(parameters(mc.least_squares(X, y)), exact_fit(X, y), rtol=1e-9)
+    with pytest.warns(ConvergenceWarning, match="fill values"):
+        assert not streamed(X, y).converged  # One triangle holds all its huge rows.
+
+
+def test_beside_offsets_and_a_dummy():
+    X, y = filled(1e20, columns=[0, 1])
+    X[:, 1:] += [1e6, 1.7e9]
+    assert_allclose(parameters(mc.least_squares(X, y)), exact_fit(X, y), rtol=1e-6)
+    X = np.c_[filled(1e20, columns=[0])[0], np.arange(30) == 5]
+    assert_allclose(parameters(mc.least_squares(X, y)), exact_fit(X, y), rtol=1e-9)
+
+
+def test_in_the_only_column_and_the_target():
+    X, y = correlated(30, 1)
+    X[4], y[4] = 1e36, 3e36
+    assert_allclose(parameters(mc.least_squares(X, y)), exact_fit(X, y), rtol=1e-9)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_dependent_columns_still_get_the_minimum_norm(wide):
+    X, y = filled(2.0**60)
+    X = X.round(1) * 10
+    X, y = (np.c_[X, X[::-1] ** 2][3:7], y[3:7]) if wide else (np.c_[X, 3 * X[:, 0]], y)
+    with pytest.warns(RankWarning):
+        assert_allclose(parameters(mc.least_squares(X, y)), exact_fit(X, y, alpha=1e-30), 1e-9)
+    assert_allclose(parameters(mc.ridge(X, y, 2.0)), exact_fit(X, y, alpha=2.0), rtol=1e-9)
 
 
 @pytest.mark.parametrize("chunks", [[10, 20], [1], 30])
@@ -48,11 +134,12 @@ def test_among_many_blocks_it_acts_as_a_constraint():
     assert_allclose([fit.coef[:2], fit.stderr[:2]], [constrained.coef, constrained.stderr])
 
 
-def test_a_huge_weight():
+@pytest.mark.parametrize("rows", [[4], [4, 11]])
+def test_huge_weights(rows):
     X, y = correlated(30, 3)
-    weights = np.where(np.arange(30) == 4, 1e50, 1)
-    fit = mc.least_squares(X, y, weights=weights)
-    assert_allclose(parameters(fit), exact_fit(X, y, weights=weights), rtol=1e-9)
+    weights = np.where(np.isin(np.arange(30), rows), 1e50, 1)
+    for fit in (mc.least_squares(X, y, weights=weights), streamed(X, y, weights)):
+        assert_allclose(parameters(fit), exact_fit(X, y, weights=weights), rtol=1e-9)
 
 
 @pytest.mark.parametrize("value", [1e6, 1e9, 1e18])
@@ -69,27 +156,41 @@ def test_leave_one_out_and_the_jackknife(value, columns):
     assert_allclose(np.r_[intercept, slopes], np.linalg.norm(changes, axis=0), rtol=1e-6)
 
 
-def test_logistic_regression_ignores_one_on_the_right_side():
+@pytest.mark.parametrize("value", [1e15, 1e25, 9.97e36, 1e60])
+@pytest.mark.parametrize("pattern", [[1, 0, 0], [1, 1, 1], [0, 1, 1]])
+def test_logistic_regression(value, pattern):
+    """On its own side a huge row changes nothing, and on the other it is a constraint."""
     X, y = labelled(200, 3)
-    plain = mc.logistic(X, y)
-    fit = mc.logistic(np.r_[X, np.full((1, 3), 1e15)], np.r_[y, plain.coef.sum() > 0])
-    assert_allclose(fit.coef, plain.coef, rtol=1e-7)
+    free, row = sm.Logit(y, with_ones(X)).fit(disp=0).params, value * np.array([pattern])
+    side = free[1:] @ pattern > 0
+    assert_allclose(parameters(mc.logistic(np.r_[X, row], np.r_[y, side])), free, rtol=1e-7)
+    held = constrained(sm.Logit, X, y, pattern)
+    fit = mc.logistic(np.r_[X, row], np.r_[y, not side])
+    assert_allclose(parameters(fit), held, rtol=1e-7, atol=1e-11)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        lambda X, y: mc.lasso(X, y, 0.01),
-        mc.lasso_path,
-        lambda X, y: mc.lasso(X[3:8].repeat(3, 1) + np.eye(5, 9), y[3:8], 0.01),
-        lambda X, y: mc.least_squares(np.r_[X, X[5:6], X[5:6]], np.r_[y, 1, 2], intercept=False),
-        lambda X, y: mc.lda(X, y > np.median(y)),
-        lambda X, y: mc.least_squares(np.c_[X, X[:, 0]], y),
-    ],
-)
-def test_what_cannot_be_solved_fails_visibly(model):
-    with pytest.warns(ConvergenceWarning, match="fill values"):
-        assert not model(*filled(1e18)).converged
+def constrained(model, X, y, pattern):
+    """The parameters of a fit whose coefficients are orthogonal to `pattern`."""
+    space = null_space(np.r_[0, pattern][None])
+    return space @ model(y, with_ones(X) @ space).fit(disp=0, tol=1e-13).params
+
+
+@pytest.mark.parametrize("value", [1e15, 9.97e36])
+def test_poisson_regression(value):
+    X, y = labelled(200, 3, 4)
+    fit = mc.glm(np.r_[X, [[value] * 3]], np.r_[y, 2], "poisson")
+    assert_allclose(parameters(fit), constrained(sm.Poisson, X, y, [1, 1, 1]), rtol=1e-7)
+
+
+def test_what_cannot_be_solved_fails_visibly():
+    X, y = filled(1e18)
+    y[5] = 1e18
+    for fit in (
+        lambda: mc.least_squares(np.c_[X, X[:, 0]], y),
+        lambda: mc.lasso(X, y, 0.1, penalty="l2"),
+    ):
+        with pytest.warns(ConvergenceWarning, match="fill values"):
+            assert not fit().converged
 
 
 def test_a_wide_range_is_not_taken_for_huge_rows():
@@ -99,20 +200,34 @@ def test_a_wide_range_is_not_taken_for_huge_rows():
         assert mc.least_squares(bumps / bumps.sum(axis=1, keepdims=True), np.sin(x)).converged
 
 
+def test_under_jit_in_float32():
+    fit = jax.jit(mc.least_squares)
+    for value in (99_999_999, 9.97e36):
+        X, y = (part.astype(np.float32) for part in filled(value))
+        assert_allclose(parameters(fit(X, y)), exact_fit(X, y), rtol=1e-4)
+
+
 @pytest.mark.slow
-def test_on_a_device():
-    X, y = (part.astype(np.float32) for part in filled(99_999_999))
-    assert_allclose(parameters(mc.least_squares(jnp.asarray(X), y)), exact_fit(X, y), rtol=1e-4)
-    fit = jax.jit(mc.least_squares)(X, y)
-    assert not fit.converged and np.isnan(fit.coef).all()
+def test_other_models_on_a_device():
+    X, y = (part.astype(np.float32) for part in filled(1e12))
+    second = y > np.median(y)
+    assert_allclose(
+        parameters(mc.lda(jnp.asarray(X), second, [0.5, 0.5])), exact_lda(X, second), 1e-4
+    )
+    lasso = jax.jit(lambda X: mc.lasso(X, y, 0.01))(X)
+    assert_allclose(parameters(lasso), exact_lasso(X, y, 0.01), rtol=2e-3)
+    logistic, (X, y) = jax.jit(partial(mc.logistic, classes=(0, 1))), labelled(200, 3)
+    free = sm.Logit(y, with_ones(X)).fit(disp=0).params
+    for value in (1e12, 1e20, 1e30):
+        fit = logistic(np.r_[X, [[value] * 3]], np.r_[y, free[1:].sum() > 0])
+        assert_allclose(parameters(fit), free, rtol=2e-3)
 
 
-@pytest.mark.parametrize("value", [1e20, 1e25, 1e30, 9.97e36])
-def test_logistic_regression_solves_a_fill_value_or_names_it(value, recwarn):
-    X, y = labelled(200, 3)
-    plain = mc.logistic(X, y)
-    fit = mc.logistic(np.r_[X, [[value, 0, 0]]], np.r_[y, plain.coef[0] > 0])
-    if fit.converged:
-        assert_allclose(fit.coef, plain.coef, rtol=1e-7)
-    else:
-        assert value > 1e20 and "fill values" in str(recwarn.pop(ConvergenceWarning).message)
+@pytest.mark.slow
+def test_a_derivative():
+    X, y = filled(1e20)
+    y[5] = 2e20
+    with jax.enable_x64(True):
+        slope = jax.jit(jax.jacfwd(lambda alpha: mc.ridge(X, y, alpha).coef))(2.0)
+    ahead, behind = (exact_fit(X, y, alpha=2 + step)[1:] for step in (1e-4, -1e-4))
+    assert_allclose(slope, (ahead - behind) / 2e-4, rtol=1e-6)
