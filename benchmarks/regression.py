@@ -21,7 +21,15 @@ from benchmarks.peers import in_float64, least_squares_peers, optional
 from benchmarks.timing import duration, print_table, race, relative_error, seconds
 
 SHAPES = [(1_000_000, 20), (200_000, 100), (20_000, 1_000)]
+SMALL_SHAPES = [(100, 3), (700, 8), (2_500, 16), (10_000, 30)]
+LINEAR, SOLVERS = "sklearn.linear_model", ["newton-cholesky", "lbfgs"]
+TIGHT = {"tol": 1e-8, "max_iter": 1000}
 FLOOR = "one X'X"
+JITTED: dict[str, Callable[..., Any]] = {
+    "lstsq": lambda X, y: jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:],
+    "least_squares": lambda X, y: mc.least_squares(X, y).coef,
+    "ridge": lambda X, y: mc.ridge(X, y, 1.0).coef,
+}
 
 
 class Contest(NamedTuple):
@@ -35,7 +43,7 @@ class Contest(NamedTuple):
 
 
 def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
-    """Print a row for each contest, and the geometric mean of the gains on the fastest peers."""
+    """Print a row for each contest, and sum up the gains on the fastest peers that agree."""
     gains = []
 
     def row(contest: Contest) -> list[str]:
@@ -44,9 +52,10 @@ def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
         times = race({"matcalc": ours, **peers, **floor}, rounds)
         mine = times["matcalc"]
         errors = {peer: relative_error(times[peer].result, mine.result) for peer in peers}
-        if wrong := {peer: error for peer, error in errors.items() if not error <= tolerance}:
-            raise SystemExit(f"{name}: the answers differ from matcalc's by {wrong}")
-        ranked = sorted(peers, key=lambda peer: times[peer].warm)
+        errors = {peer: error for peer, error in errors.items() if error <= tolerance}
+        if peers and not errors:
+            raise SystemExit(f"{name}: no peer's answer is within {tolerance} of matcalc's")
+        ranked = sorted(errors, key=lambda peer: times[peer].warm)
         gains.extend(times[peer].warm / mine.warm for peer in ranked[:1])
         return [
             name,
@@ -62,7 +71,9 @@ def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
     header = ["problem", "first call", "warm", "peers, warm", "gain", "difference", f"÷ {FLOOR}"]
     print_table(title, header, map(row, contests))
     if len(gains) > 1:
-        print(f"\nGeometric mean of the gains: {geometric_mean(gains):.1f}×")
+        print(
+            f"\nGeometric mean of the gains: {geometric_mean(gains):.1f}×, worst {min(gains):.1f}×"
+        )
 
 
 def _label(X: np.ndarray) -> str:
@@ -90,31 +101,47 @@ def ill_conditioned() -> None:
     report("Least squares, ill-conditioned (QR)", contests)
 
 
-def small() -> None:
-    report("One small fit", [_least_squares(problems.design(1000, 10), 1e-9, "scikit-learn")], 15)
-
-
-def _scikit_learn(X: np.ndarray, y: np.ndarray, path: str, **options: Any) -> dict[str, Callable]:
+def _estimators(
+    X: np.ndarray, y: np.ndarray, path: str, option: str, choices: Iterable[Any], **options: Any
+) -> dict[str, Callable]:
+    """A library's estimator with each of the `choices` for an option, such as its solver."""
     module, _, name = path.rpartition(".")
-    if not (models := optional(f"sklearn.{module}")):
+    if not (models := optional(module)):
         return {}
-    return {"scikit-learn": lambda: getattr(models, name)(**options).fit(X, y).coef_.squeeze()}
+
+    def fit(choice: Any) -> np.ndarray:
+        return getattr(models, name)(**{option: choice}, **options).fit(X, y).coef_.squeeze()
+
+    library = module.partition(".")[0].replace("sklearn", "scikit-learn")
+    return {f"{library} ({option}={choice})": partial(fit, choice) for choice in choices}
+
+
+def _penalised(X: np.ndarray, floor: np.ndarray | None) -> Iterator[Contest]:
+    y, classes = problems.target(X, max(X.shape[1] // 4, 1)), problems.labels(X)
+    ridge = _estimators(X, y, f"{LINEAR}.Ridge", "solver", ["cholesky"], alpha=1.0)
+    lasso = _estimators(X, y, f"{LINEAR}.Lasso", "precompute", [True, False], alpha=0.05, tol=1e-8)
+    logistic = _estimators(X, classes, f"{LINEAR}.LogisticRegression", "solver", SOLVERS, **TIGHT)
+    yield Contest(f"ridge, {_label(X)}", lambda: mc.ridge(X, y, 1.0).coef, ridge, 1e-9, floor)
+    yield Contest(f"lasso, {_label(X)}", lambda: mc.lasso(X, y, 0.05).coef, lasso, 1e-5, floor)
+    ours = partial(mc.logistic, X, classes, 1.0)
+    yield Contest(f"logistic, {_label(X)}", lambda: ours().coef, logistic, 1e-5, floor)
+
+
+def _small_models(X: np.ndarray) -> Iterator[Contest]:
+    plain = _least_squares(X, 1e-9, "scikit-learn")
+    yield plain._replace(name=f"least squares, {plain.name}", floor_of=None)
+    yield from _penalised(X, None)
+
+
+def small() -> None:
+    contests = (c for shape in SMALL_SHAPES for c in _small_models(problems.design(*shape)))
+    report("Small fits", contests, 7)
 
 
 def _tall_models(X: np.ndarray) -> Iterator[Contest]:
-    y, classes = problems.target(X, X.shape[1] // 4), problems.labels(X)
-    ridge = _scikit_learn(X, y, "linear_model.Ridge", alpha=1.0, solver="cholesky")
-    lasso = _scikit_learn(X, y, "linear_model.Lasso", alpha=0.05, precompute=True, tol=1e-8)
-    newton = {"solver": "newton-cholesky", "tol": 1e-8}
-    logistic = _scikit_learn(X, classes, "linear_model.LogisticRegression", **newton)
-    lda = _scikit_learn(
-        X, classes, "discriminant_analysis.LinearDiscriminantAnalysis", solver="lsqr"
-    )
-    yield Contest(f"ridge, {_label(X)}", lambda: mc.ridge(X, y, 1.0).coef, ridge, 1e-9, X)
-    yield Contest(f"lasso, {_label(X)}", lambda: mc.lasso(X, y, 0.05).coef, lasso, 1e-5, X)
-    yield Contest(
-        f"logistic, {_label(X)}", lambda: mc.logistic(X, classes, 1.0).coef, logistic, 1e-5, X
-    )
+    yield from _penalised(X, X)
+    classes, path = problems.labels(X), "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    lda = _estimators(X, classes, path, "solver", ["lsqr"])
     yield Contest(f"LDA, {_label(X)}", lambda: mc.lda(X, classes).coef, lda, 1e-9, X)
 
 
@@ -126,15 +153,21 @@ def models() -> None:
 def _families(X: np.ndarray) -> Iterator[Contest]:
     rng, scores = np.random.default_rng(2), problems.target(X)
     mean = np.exp((scores - scores.mean()) / (2 * scores.std()))
-    newton = {"alpha": 0.0, "solver": "newton-cholesky", "tol": 1e-8}
-    for name, y in (("poisson", rng.poisson(mean)), ("gamma", rng.gamma(2, mean))):
-        peer = _scikit_learn(X, y, f"linear_model.{name.title()}Regressor", **newton)
-        ours = partial(lambda y, name: mc.glm(X, y, name).coef, y, name)
-        yield Contest(f"{name}, {_label(X)}", ours, peer, 1e-5, X)
+    for name, typed, y in (
+        ("poisson", "exp(eta) - y*eta", rng.poisson(mean)),
+        ("gamma", "y*exp(-eta) + eta", rng.gamma(2, mean)),
+    ):
+        path, glum = f"{LINEAR}.{name.title()}Regressor", "glum.GeneralizedLinearRegressor"
+        peers = _estimators(X, y, path, "solver", SOLVERS, alpha=0.0, **TIGHT)
+        peers |= _estimators(X, y, glum, "solver", ["irls-ls"], family=name, gradient_tol=1e-8)
+        for label, family in ((name, name), (f"{name} typed", typed)):
+            ours = partial(lambda y, family: mc.glm(X, y, family).coef, y, family)
+            yield Contest(f"{label}, {_label(X)}", ours, peers, 1e-5, X)
 
 
 def families() -> None:
-    contests = (contest for shape in SHAPES for contest in _families(problems.design(*shape)))
+    shapes = [(500_000, 20), (100_000, 100)]
+    contests = (contest for shape in shapes for contest in _families(problems.design(*shape)))
     report("Poisson and gamma regression", contests)
 
 
@@ -168,12 +201,68 @@ def batched() -> None:
     X = problems.design(5000 * 50, 5)
     X, y = X.reshape(5000, 50, 5), problems.target(X).reshape(5000, 50)
 
-    def by_lstsq(X: Any, y: Any) -> Any:
-        return jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:]
-
-    ours = in_float64(jax.vmap(lambda X, y: mc.least_squares(X, y).coef))
-    peers = {"vmap of jnp.linalg.lstsq": partial(in_float64(jax.vmap(by_lstsq)), X, y)}
+    ours = in_float64(jax.vmap(JITTED["least_squares"]))
+    peers = {"vmap of jnp.linalg.lstsq": partial(in_float64(jax.vmap(JITTED["lstsq"])), X, y)}
     report("Many small fits", [Contest("5,000 of 50 × 5", partial(ours, X, y), peers, 1e-9)], 7)
+
+
+def warm_jit() -> None:
+    X = problems.design(1000, 10)
+    with jax.enable_x64(True):
+        arrays = jax.device_put((X, problems.target(X)))
+        ours, peer = (
+            partial(jax.jit(JITTED[name]), *arrays) for name in ("least_squares", "lstsq")
+        )
+        report("A warm jitted fit", [Contest(_label(X), ours, {"jnp.linalg.lstsq": peer}, 1e-9)], 9)
+
+
+def _in_new_process(call: str) -> list[float]:
+    code = f"from benchmarks import regression; regression.{call}"
+    return [float(word) for word in subprocess.check_output([sys.executable, "-c", code]).split()]
+
+
+def _first_jitted(name: str, jitted: bool) -> None:
+    """Print the seconds of a first fit on JAX arrays, with the import of matcalc's models."""
+    jax.config.update("jax_enable_x64", True)
+    X = problems.design(200, 5)
+    arrays = jax.device_put((X, problems.target(X)))
+    print(seconds(partial(jax.jit(JITTED[name]) if jitted else JITTED[name], *arrays))[0])
+
+
+def first_jit() -> None:
+    def least(name: str, jitted: bool) -> float:
+        return min(_in_new_process(f"_first_jitted({name!r}, {jitted})")[0] for _ in range(2))
+
+    def row(name: str, jitted: bool) -> list[str]:
+        time, call = least(name, jitted), "inside jax.jit" if jitted else "on JAX arrays"
+        return [f"{name}, {call}", duration(time), duration(peer), f"{time / peer:.1f}×"]
+
+    peer = least("lstsq", True)
+    rows = (row(name, jitted) for jitted in (True, False) for name in ("least_squares", "ridge"))
+    header = ["200 × 5", "matcalc", "jitted jnp.linalg.lstsq", "times as long"]
+    print_table("The first compiled fit in a new process", header, rows)
+
+
+def _minimisation(name: str, f: Callable[..., Any], start: np.ndarray, others: dict) -> Contest:
+    """L-BFGS-B runs until rounding stops it, and gets its arrays on the device for nothing."""
+    from scipy import optimize
+
+    evaluate, others = jax.jit(jax.value_and_grad(f)), jax.device_put(others)
+
+    def on_host(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = evaluate(x, **others)
+        return float(value), np.asarray(gradient)
+
+    def by_scipy() -> np.ndarray:
+        options = {"ftol": 0, "gtol": 0}
+        return optimize.minimize(on_host, start, jac=True, method="L-BFGS-B", options=options).x
+
+    return Contest(name, lambda: mc.minimize(f, start, **others).x, {"L-BFGS-B": by_scipy}, 1e-5)
+
+
+def minimize() -> None:
+    with jax.enable_x64(True):
+        report("minimize", (_minimisation(*problem) for problem in problems.objectives()), 5)
 
 
 def _descent(X: np.ndarray) -> Contest:
@@ -252,8 +341,7 @@ def _first_fit(model: str, rows: int) -> None:
 
 def first_calls() -> None:
     def cell(model: str, rows: int) -> str:
-        code = f"from benchmarks.regression import _first_fit; _first_fit({model!r}, {rows})"
-        first, warm = map(float, subprocess.check_output([sys.executable, "-c", code]).split())
+        first, warm = _in_new_process(f"_first_fit({model!r}, {rows})")
         return duration(first - warm)
 
     names = ["least_squares", "ridge", "lasso", "logistic", "lda"]
@@ -266,7 +354,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(least_squares, ill_conditioned, models, families, lasso_path, small, batched, descent),
-        *(memory, scaling, first_calls),
+        *(warm_jit, first_jit, minimize, memory, scaling, first_calls),
     )
 }
 

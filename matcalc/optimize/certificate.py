@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
-from matcalc.optimize.control import when
+from matcalc.optimize.control import known_false, when
 from matcalc.optimize.newton import Move, Point, Previous
 from matcalc.optimize.steps import ROUNDINGS, Step
 
@@ -20,21 +20,25 @@ from matcalc.optimize.steps import ROUNDINGS, Step
 _DISTANCES = np.outer([2.0**-10, 2.0**-5, 1.0], [1, -1]).ravel()
 _CLEAR = 2.0**10  # A rise this many times the rounding error is no accident.
 
+# Powers of eps.
+_ZERO = 0.5  # Of the start. It lends a size to an entry whose optimum is zero.
+_LAST_STEP = 0.6  # Of an entry. After so short a step its error is that squared: far below eps.
+
 
 def examine(
     find_step: Callable[[Point, Array, Array], Step],
-    values_at: Callable[[Array], Array],
+    values_at: Callable[[Point, Array], Array],
     start: Array,
-    piecewise: bool,
+    is_piecewise: Callable[[], bool],
     point: Point,
     previous: Previous,
 ) -> Move:
-    """Newton's step at `point`, and whether it is a minimum. `values_at` takes rows of points.
+    """Newton's step at `point`, and whether it is a minimum. `values_at` takes offsets from it.
 
-    Only a `piecewise` objective can end in a plateau. A smooth one has then underflowed.
+    Only an objective that `is_piecewise` can end in a plateau. A smooth one has then underflowed.
     """
     xp, eps, x = namespace(point.x), epsilon(point.x), point.x
-    size = xp.maximum(abs(x), eps**0.5 * abs(start))  # The start lends a size to a zero optimum.
+    size = xp.maximum(abs(x), eps**_ZERO * abs(start))
     reach = xp.maximum(abs(x), abs(start)).max()
     reach = xp.where(reach > 0, reach, 1)
     generic, distances = _generic(len(x), x.dtype), _DISTANCES.astype(x.dtype)
@@ -43,7 +47,8 @@ def examine(
     decrement = -point.gradient @ step.direction
     settled = (decrement <= ROUNDINGS * eps * (point.magnitude + step.energy)) & ~step.saddle
     moving = abs(step.direction) > ROUNDINGS * eps * size
-    stationary = settled & (~moving.any() | previous.stalled_at(point, decrement))
+    last = step.definite & (abs(step.direction) <= eps**_LAST_STEP * size).all()
+    stationary = settled & (~moving.any() | last | previous.stalled_at(point, decrement))
     # Far out on a tail such as exp(x)'s the slope underflows, and would then pass for zero.
     faint = (abs(point.gradient) < np.finfo(x.dtype).tiny / eps) & (point.gradient != 0)
     underflowing = (faint & moving).any()
@@ -51,13 +56,15 @@ def examine(
     def from_values() -> Move:
         """Look along the step, along its entries that still move, where it is flat, and onwards."""
         onwards = (x - start) * (point.gradient == 0)
-        directions = xp.stack([step.direction, step.direction * moving, step.flat, onwards])
+        directions = xp.stack(
+            [step.direction, step.direction * (moving & ~last), step.flat, onwards]
+        )
         lengths = xp.abs(directions).max(axis=1, keepdims=True)
         directions = directions / xp.where(lengths > 0, lengths, 1) * reach
         offsets = (directions[:, None] * distances[:, None]).reshape(-1, len(x))
         # What the value does as x moves by its own rounding measures the error in it.
         jitters = ROUNDINGS * eps * size * generic
-        rises = values_at(x + xp.concatenate([jitters, offsets])) - point.value
+        rises = values_at(point, xp.concatenate([jitters, offsets])) - point.value
         noise = ROUNDINGS * (eps * point.magnitude + xp.abs(rises[: len(jitters)]).max())
         rises = xp.where(xp.isnan(rises), np.inf, rises)[len(jitters) :].reshape(
             len(directions), -1
@@ -70,10 +77,13 @@ def examine(
         far = rises[:, -2:]
         one_sided = (far.min(axis=1) <= noise) & (far.max(axis=1) > _CLEAR * noise)
         sloping = abs(directions) @ (point.gradient != 0).astype(x.dtype) > 0
-        on_plateau = onwards.any() & (rises[3, distances > 0] <= noise).all() & (not piecewise)
+        on_plateau = onwards.any() & (rises[3, distances > 0] <= noise).all()
+        if not known_false(on_plateau) and is_piecewise():
+            on_plateau = np.False_
         ran_away = (one_sided & sloping)[1:].any() | on_plateau
         finished = (stationary & ~improves) | (underflowing & ran_away)
         better = xp.where(improves, offsets[lower.argmin()], step.direction)
+        better *= ~finished | last  # At the end, only a step that is not noise is still taken.
         certified = finished & ~ran_away & ~step.blurred & xp.isfinite(noise)
         return Move(better, settled | improves, finished, certified)
 

@@ -14,18 +14,26 @@ import numpy as np
 from matcalc.arrays import Array, is_jax, is_traced
 
 State = TypeVar("State")
-Flag: TypeAlias = Array | np.bool_ | bool
+Flag: TypeAlias = Array | np.bool_
+
+
+def map_arrays(function: Callable[..., Array], *trees: Any) -> Any:
+    """`jax.tree.map` for arrays in nested tuples, which takes a fraction of its time."""
+    if not isinstance(trees[0], tuple):
+        return None if trees[0] is None else function(*trees)
+    parts = [map_arrays(function, *part) for part in zip(*trees, strict=True)]
+    return tuple.__new__(type(trees[0]), parts)
 
 
 def each(function: Callable[..., State], *matrices: Array) -> State:
     """`function` of each column of the matrices, with the results stacked along a last axis."""
     if matrices[0].shape[-1] == 1:  # XLA multiplies by a vector faster than by one column.
         results = function(*[matrix[..., 0] for matrix in matrices])
-        return jax.tree.map(lambda result: result[..., None], results)
+        return map_arrays(lambda result: result[..., None], results)
     if is_jax(*matrices):
         return jax.vmap(function, -1, -1)(*matrices)
     columns = zip(*(np.moveaxis(np.asarray(matrix), -1, 0) for matrix in matrices), strict=True)
-    return jax.tree.map(lambda *parts: np.stack(parts, -1), *(function(*c) for c in columns))
+    return map_arrays(lambda *parts: np.stack(parts, -1), *(function(*c) for c in columns))
 
 
 def loop(
@@ -40,15 +48,15 @@ def loop(
     return jax.lax.while_loop(unfinished, lambda last: varying_alike(step(last), last), state)
 
 
-def scan(step: Callable[[State, Array], tuple[State, Any]], state: State, items: Array) -> Any:
+def scan(step: Callable[[Array, Array], tuple[Array, Any]], state: Array, items: Array) -> Any:
     """The stacked outputs of `step(state, item)`, which also returns the next state."""
-    if is_jax(items, *jax.tree.leaves(state)):
+    if is_jax(items, state):
         return jax.lax.scan(step, varying_alike(state, items), items)[1]
     outputs = []
     for item in items:
         state, output = step(state, item)
         outputs.append(output)
-    return jax.tree.map(lambda *parts: np.stack(parts), *outputs)
+    return map_arrays(lambda *parts: np.array(parts), *outputs)
 
 
 def when(needed: Flag, compute: Callable[[], State], otherwise: State) -> State:
@@ -113,13 +121,13 @@ def select(condition: Flag, chosen: State, otherwise: State) -> State:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
-def known_true(flag: Flag) -> bool:
+def known_true(flag: Flag | bool) -> bool:
     """Whether `flag` is concrete and true. Nothing is known of a traced one."""
     if type(flag) is not np.bool_ and is_jax(flag):
         return not is_traced(flag) and bool(jax.device_get(flag))
     return bool(flag)
 
 
-def known_false(flag: Flag) -> bool:
+def known_false(flag: Flag | bool) -> bool:
     """Whether `flag` is concrete and false."""
     return not is_traced(flag) and not known_true(flag)

@@ -1,11 +1,13 @@
 """Dense factorisations: LAPACK's for float64 NumPy arrays, XLA's for JAX arrays.
 
 None of them raises. A factorisation that fails returns NaN, as XLA's do. NumPy's LAPACK is
-preferred to SciPy's: each has its own threads, and those of one spin while the other works.
+preferred to SciPy's: each has its own threads, and those of one spin while the other works. Small
+matrices wake no threads, and there SciPy's wrappers take a quarter of the time.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +15,11 @@ import numpy as np
 
 from matcalc.arrays import Array, is_jax, namespace
 
-_SMALLEST_HALF = 32
+_SMALL = 64  # Columns.
 _GRADED = 1e-4  # Below this ratio of singular values, the ordinary SVD loses four of their digits.
+
+# Type checkers lose track of what the built-in returns for either kind of array.
+absolute = cast("Callable[[Array], Array]", abs)
 
 
 @cache
@@ -33,6 +38,9 @@ def cholesky(matrix: Array) -> Array:
     """The upper triangular R with R'R = matrix."""
     if is_jax(matrix):
         return jax.lax.linalg.cholesky(jnp.asarray(matrix), symmetrize_input=False).T
+    if len(matrix) < _SMALL:
+        triangle, failed = _lapack().dpotrf(matrix)
+        return triangle * np.nan if failed else triangle
     try:
         return np.linalg.cholesky(matrix.T).T
     except np.linalg.LinAlgError:
@@ -51,11 +59,10 @@ def invert_triangle(triangle: Array) -> Array:
     if is_jax(triangle):
         identity = jnp.eye(len(triangle), dtype=triangle.dtype)
         return jax.scipy.linalg.solve_triangular(triangle, identity)
-    if not abs(triangle.diagonal()).min(initial=1) > 0:
-        return np.full_like(triangle, np.nan)
-    if (half := len(triangle) // 2) < _SMALLEST_HALF:
-        return np.linalg.inv(triangle)  # Nothing lies below a pivot, so this is back substitution.
-    inverse = np.zeros(triangle.shape)
+    if len(triangle) < _SMALL:
+        inverse, failed = _lapack().dtrtri(triangle)
+        return np.full_like(inverse, np.nan) if failed else inverse
+    half, inverse = len(triangle) // 2, np.zeros(triangle.shape)
     inverse[:half, :half] = upper = invert_triangle(triangle[:half, :half])
     inverse[half:, half:] = lower = invert_triangle(triangle[half:, half:])
     inverse[:half, half:] = upper @ (triangle[:half, half:] @ -lower)
@@ -110,6 +117,15 @@ def graded_svd(matrix: Array) -> tuple[Array, Array]:
     return values * (scaling[0] / scaling[1]), right
 
 
+def plus_diagonal(matrix: Array, diagonal: Array) -> Array:
+    """A square matrix with a vector added to its diagonal."""
+    if is_jax(matrix, diagonal):
+        return matrix + jnp.eye(len(matrix), dtype=matrix.dtype) * diagonal
+    total = matrix.copy()
+    total.ravel()[:: len(total) + 1] += diagonal
+    return total
+
+
 def scatter(indices: Array, values: Array, size: int) -> Array:
     """A vector of zeros but for `values` at `indices`."""
     vector = namespace(values).zeros(size, values.dtype)
@@ -121,7 +137,7 @@ def scatter(indices: Array, values: Array, size: int) -> Array:
 
 def peak(array: Array, axis: int | None = None) -> Array:
     """The largest magnitude among the entries, or along an axis."""
-    return abs(array).max(axis=axis)
+    return absolute(array).max(axis=axis)
 
 
 def norms(matrix: Array, axis: int = 0) -> Array:

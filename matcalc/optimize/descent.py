@@ -1,170 +1,234 @@
-"""Accelerated proximal gradient descent that finds its own step.
+"""Compiled methods that need only gradients, and find their own step.
 
-This is FISTA with backtracking, whose momentum restarts whenever it points uphill.
+One is accelerated gradient descent: Nesterov's, with backtracking, whose momentum restarts whenever
+it points uphill. The other is limited-memory BFGS. Newton's method finishes what they begin.
 """
 
 import time
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import Array, epsilon, full_precision, is_jax, is_traced, namespace
-from matcalc.optimize.control import Flag, loop, select, when
-from matcalc.optimize.newton import value_rounding
+from matcalc.arrays import Array, epsilon, full_precision, is_traced
+from matcalc.optimize.control import loop, select
+from matcalc.optimize.newton import FLATTENED, SUFFICIENT_DECREASE, value_rounding
+from matcalc.optimize.problem import Problem, flattened
 from matcalc.optimize.result import Run, record
 from matcalc.progress import Progress
 
 _CHUNK = 1024  # The most iterations in one compiled run, and the history kept under a trace.
 _CHUNK_SECONDS = 0.2  # Runs stay about this short, so that Ctrl-C is heard.
-_TEST_EVERY = 4
 _MOST_REJECTIONS = 100
+_MOST_IDLE = 8  # Trials in a row that gain nothing. The gradient is then mere rounding.
 _FIRST_MOVE = 1 / 16  # Of the size of the start.
 _FIRST_GROWTH, _GROWTH = 4, 1.05  # Of the step, before and after one has proved too long.
-_LEAP = 0.5  # A power of eps. A rise in the leading half of a value's digits is no rounding.
+_SHORTEST_RETRY = 1 / 64  # Of a rejected step.
+_PAIRS = 10  # That BFGS remembers.
+
+# Powers of eps.
+_LEAP = 0.5  # A rise in the leading half of a value's digits is no rounding.
+# The fall in the gradient at which Newton's method takes over. It needs two steps after descent,
+# which is slow to find digits, and only one to confirm what BFGS has found.
+_HANDOVER = {"gd": 0.5, "auto": 0.8}
 
 
-class Objective(ABC):
-    """A smooth function plus an optional penalty. Subclasses are registered as pytrees."""
+class State(NamedTuple):
+    """Where a method is."""
 
-    @abstractmethod
-    def evaluate(self, x: Array) -> tuple[Array, Array]:
-        """The value and the gradient of the smooth part."""
-
-    @abstractmethod
-    def is_optimal(self, x: Array, gradient: Array) -> Array:
-        """Whether to stop at `x`. The test should not depend on units."""
-
-    def penalty(self, x: Array) -> Array | float:
-        """The value of the part that is not smooth."""
-        return 0.0
-
-    def shrink(self, x: Array, step: Array) -> Array:
-        """The z that minimises penalty(z) + |z − x|²/(2 step)."""
-        return x
-
-
-class _State(NamedTuple):
     x: Array
-    previous: Array
     value: Array
+    gradient: Array
     first_value: Array
-    step: Array
-    growth: Array
-    streak: Array  # Steps since the momentum restarted.
+    goal: Array  # The slope at which it ends.
+    step: Array  # The multiple of the gradient to move by.
     rejections: Array  # In a row.
     iterations: Array
-    converged: Flag
+    finished: Array
+    memory: Any
 
 
-def descend(objective: Objective, start: Array, max_iter: int) -> Run:
-    """Minimise `objective` from `start`. Concrete runs show progress and stop on Ctrl-C."""
-    if is_traced(*jax.tree.leaves((objective, start))):
-        first = _begin_compiled(objective, start)
-        state, log = _advance_compiled(objective, first, max_iter)
-        log = jnp.concatenate([record(start, first.value)[None], log])
-        return Run(state.x, state.value, log, jnp.asarray(state.converged), state.iterations)
-    begin, advance = (_begin_compiled, _advance_compiled) if is_jax(start) else (_begin, _advance)
-    state = begin(objective, start)
-    pieces, done, length = [record(*jax.device_get((start, state.value)))[None]], 0, _CHUNK // 8
-    with Progress("gradient descent", "steps") as progress:
+class _Momentum(NamedTuple):
+    previous: Array
+    growth: Array
+    streak: Array  # Steps since the momentum restarted.
+
+
+class _Pairs(NamedTuple):
+    """The last moves S and the changes Y of the gradient, in a ring, as Byrd, Nocedal and Schnabel
+    hold them: with the inverse of the part of SY' that pairs no move with an earlier change."""
+
+    moves: Array
+    changes: Array
+    bends: Array  # The diagonal of SY'.
+    inverse: Array
+    stored: Array  # How many have been, in all.
+    length: Array  # The multiple of the step to try.
+    least_slope: Array
+    idle: Array
+
+
+@partial(jax.jit, static_argnums=0)
+def begin(method: str, problem: Problem) -> State:
+    """The state at the problem's start."""
+    with full_precision():
+        x = flattened(problem.start)
+        value, gradient = problem.evaluate(x)
+    reach, slope, zero = jnp.abs(x).max(), jnp.abs(gradient).max(), jnp.int32(0)
+    step = _FIRST_MOVE * jnp.where(reach > 0, reach, 1) / jnp.where(slope > 0, slope, 1)
+    memory: _Momentum | _Pairs = _Momentum(x, jnp.full_like(step, _FIRST_GROWTH), zero)
+    if method == "auto":
+        rows, square = jnp.zeros((_PAIRS, len(x)), x.dtype), jnp.zeros((_PAIRS, _PAIRS), x.dtype)
+        memory = _Pairs(rows, rows, square[0], square, zero, jnp.ones_like(step), slope, zero)
+    goal = epsilon(x) ** _HANDOVER[method] * slope
+    return State(x, value, gradient, value, goal, step, zero, zero, slope == 0, memory)
+
+
+def descend(problem: Problem, state: State, max_iter: int) -> Run:
+    """Go on from the state at the start. Concrete runs show progress and stop on Ctrl-C."""
+    if is_traced(*jax.tree.leaves(state)):
+        last, log = _advance(problem, state, max_iter)
+        log = jnp.concatenate([record(state.x, state.value)[None], log])
+        return Run(last.x, last.value, log, last.finished, last.iterations)
+    pieces = [record(np.asarray(state.x), np.asarray(state.value))[None]]
+    done, length = 0, _CHUNK // 8
+    with Progress("descent", "steps") as progress:
         while True:
             began, goal = time.monotonic(), min(done + length, max_iter)
-            state, log = advance(objective, state, goal)
-            reached, converged, log = jax.device_get((state.iterations, state.converged, log))
-            pieces.append(log[: reached - done])
-            progress.advance(int(reached) - done)
-            done = int(reached)
-            if converged or done < goal or done == max_iter:
-                return Run(state.x, state.value, np.concatenate(pieces), converged, reached)
+            state, log = _advance(problem, state, goal)
+            reached = int(state.iterations)
+            pieces.append(np.asarray(log)[: reached - done])
+            progress.advance(reached - done)
+            done = reached
+            if done < goal or done == max_iter:
+                return Run(
+                    state.x,
+                    state.value,
+                    np.concatenate(pieces),
+                    np.False_,
+                    np.array(done, np.int32),
+                )
             affordable = length * _CHUNK_SECONDS / (time.monotonic() - began)
-            length = int(np.clip(affordable, 1, _CHUNK))
-
-
-def _begin(objective: Objective, x: Array) -> _State:
-    xp, (value, gradient) = namespace(x), objective.evaluate(x)
-    value += objective.penalty(x)
-    reach, slope, zero = xp.abs(x).max(), xp.abs(gradient).max(), xp.int32(0)
-    step = _FIRST_MOVE * xp.where(reach > 0, reach, 1) / xp.where(slope > 0, slope, 1)
-    growth = xp.full_like(step, _FIRST_GROWTH)
-    return _State(x, x, value, value, step, growth, zero, zero, zero, (slope == 0) & (reach == 0))
-
-
-def _unfinished(state: _State, goal: int) -> Array:
-    hopeful = (state.rejections < _MOST_REJECTIONS) & namespace(state.x).isfinite(state.value)
-    return (state.iterations < goal) & ~state.converged & hopeful
-
-
-def _advance(objective: Objective, state: _State, goal: int) -> tuple[_State, Array]:
-    """Iterate on NumPy arrays until `goal` steps are taken, and return the log of them."""
-    log = [record(state.x, state.value)]
-    while _unfinished(state, goal):
-        state = _attempt(objective, state)
-        if not state.rejections:
-            log.append(record(state.x, state.value))
-    return state, np.array(log)[1:]
+            length = int(min(max(affordable, 1), _CHUNK))
 
 
 @jax.jit
-def _begin_compiled(objective: Objective, x: Array) -> _State:
-    with full_precision():
-        return _begin(objective, x)
+def _advance(problem: Problem, state: State, goal: int) -> tuple[State, Array]:
+    """Iterate until `goal` steps are taken. The log of them has a fixed length."""
+    first, attempt = (
+        state.iterations,
+        _by_pairs if isinstance(state.memory, _Pairs) else _by_momentum,
+    )
 
+    def unfinished(carry: tuple[State, jax.Array]) -> Array:
+        state = carry[0]
+        hopeful = (state.rejections < _MOST_REJECTIONS) & jnp.isfinite(state.value)
+        return (state.iterations < goal) & ~state.finished & hopeful
 
-@jax.jit
-def _advance_compiled(objective: Objective, state: _State, goal: int) -> tuple[_State, Array]:
-    """`_advance` in one program, whose log has a fixed length."""
-    first = state.iterations
-
-    def iterate(carry: tuple[_State, jax.Array]) -> tuple[_State, jax.Array]:
+    def iterate(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
         state, log = carry
-        slot, state = jnp.minimum(state.iterations - first, _CHUNK - 1), _attempt(objective, state)
+        slot = jnp.minimum(state.iterations - first, _CHUNK - 1)
+        state = attempt(problem.evaluate, state)
         row = jnp.where(state.rejections == 0, record(state.x, state.value), jnp.nan)
         return state, log.at[slot].set(row)
 
     with full_precision():
         log = jnp.full((_CHUNK, len(record(state.x, state.value))), jnp.nan, state.value.dtype)
-        return loop(lambda carry: _unfinished(carry[0], goal), iterate, (state, log))
+        return loop(unfinished, iterate, (state, log))
 
 
-def _attempt(objective: Objective, state: _State) -> _State:
+def _tried(state: State, accepted: Array, x: Array, value: Array, gradient: Array) -> State:
+    """The state after a trial at x."""
+    x, value, gradient = select(accepted, (x, value, gradient), state[:3])
+    return state._replace(
+        x=x,
+        value=value,
+        gradient=gradient,
+        rejections=(state.rejections + 1) * ~accepted,
+        iterations=state.iterations + accepted,
+        finished=jnp.abs(gradient).max() <= state.goal,
+    )
+
+
+def _by_momentum(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
     """Take one step, or reject it and restart the momentum or shorten the step."""
-    xp, eps, streak = namespace(state.x), epsilon(state.x), state.streak.astype(state.x.dtype)
-    ahead = state.x + streak / (streak + 3) * (state.x - state.previous)
-    value_ahead, gradient_ahead = objective.evaluate(ahead)
-    x = objective.shrink(ahead - state.step * gradient_ahead, state.step)
-    smooth, gradient = objective.evaluate(x)
-    value, move = smooth + objective.penalty(x), x - ahead
+    (previous, growth, streak), eps = state.memory, epsilon(state.x)
+    ahead = state.x + (streak / (streak + 3)).astype(state.x.dtype) * (state.x - previous)
+    value_ahead, gradient_ahead = evaluate(ahead)
+    x = ahead - state.step * gradient_ahead
+    (value, gradient), move = evaluate(x), x - ahead
 
     # Near a minimum, rounding hides changes of the value but not those of the gradient. So the
     # gradient tests the step against the curvature, and the value only guards against a leap.
-    stiffness, slope = xp.vdot(move / state.step, move), xp.vdot(gradient_ahead, move)
-    magnitude = xp.abs(value_ahead)
-    leap = eps**_LEAP * magnitude + value_rounding(magnitude, xp.abs(state.first_value))
+    stiffness, slope, magnitude = (
+        move / state.step @ move,
+        gradient_ahead @ move,
+        jnp.abs(value_ahead),
+    )
+    leap = eps**_LEAP * magnitude + value_rounding(magnitude, jnp.abs(state.first_value))
     ceiling = value_ahead + slope + stiffness / 2 + leap
-    short_enough = (xp.vdot(gradient - gradient_ahead, move) <= stiffness) & (smooth <= ceiling)
-    rose = value > state.value + value_rounding(xp.abs(state.value))
-    overshot = (state.streak > 0) & (~xp.isfinite(value_ahead + slope) | (short_enough & rose))
+    short_enough = ((gradient - gradient_ahead) @ move <= stiffness) & (value <= ceiling)
+    rose = value > state.value + value_rounding(jnp.abs(state.value))
+    overshot = (streak > 0) & (~jnp.isfinite(value_ahead + slope) | (short_enough & rose))
     accepted = short_enough & ~overshot
 
-    due = accepted & (state.iterations % _TEST_EVERY == 0)
-    taken = state._replace(
-        x=x,
-        previous=state.x,
-        value=value,
-        step=state.step * state.growth,
-        streak=(state.streak + 1) * (xp.vdot(move, x - state.x) >= 0),
-        rejections=0 * state.rejections,
-        iterations=state.iterations + 1,
-        converged=when(due, partial(objective.is_optimal, x, gradient), state.converged),
+    taken = (
+        state.step * growth,
+        _Momentum(state.x, growth, (streak + 1) * (move @ (x - state.x) >= 0)),
     )
-    rejected = state._replace(
-        step=state.step / (1 + ~overshot * (1 + state.rejections)).astype(x.dtype),
-        growth=0 * state.growth + _GROWTH,
-        streak=state.streak * ~overshot,
-        rejections=state.rejections + 1,
+    shorter = state.step / (1 + ~overshot * (1 + state.rejections)).astype(x.dtype)
+    rejected = shorter, _Momentum(previous, jnp.full_like(growth, _GROWTH), streak * ~overshot)
+    step, memory = select(accepted, taken, rejected)
+    return _tried(state, accepted, x, value, gradient)._replace(step=step, memory=memory)
+
+
+def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
+    """Take one step of BFGS and remember it, or reject it and shorten it."""
+    pairs: _Pairs = state.memory
+    shares = pairs.inverse @ (pairs.moves @ state.gradient)
+    plain = state.step * (state.gradient - shares @ pairs.changes)
+    direction = plain + (pairs.bends * shares - pairs.changes @ plain) @ pairs.inverse @ pairs.moves
+    x = state.x - pairs.length * direction
+    (value, gradient), move = evaluate(x), x - state.x
+
+    before, after, rise = state.gradient @ move, gradient @ move, value - state.value
+    rounding = value_rounding(jnp.abs(state.value))
+    # Where rounding hides the decrease, a slope that has not turned steeply upwards shows it.
+    hidden = (rise <= rounding) & (after <= -FLATTENED * before)
+    accepted = ((rise < SUFFICIENT_DECREASE * before) | hidden) & jnp.isfinite(rise + after)
+    retry = jnp.clip(jnp.nan_to_num(before / (2 * (before - rise))), _SHORTEST_RETRY, 0.5)
+    slope, change, bend = jnp.abs(gradient).max(), gradient - state.gradient, after - before
+    step = bend / (change @ change)
+    curved = accepted & (step > 0) & jnp.isfinite(step + 1 / bend)
+
+    gained = (jnp.abs(rise) > rounding) | ~jnp.isfinite(rise) | (slope < pairs.least_slope)
+    pairs = _remembering(pairs, curved, move, change, bend)._replace(
+        length=jnp.where(curved, 1, pairs.length * jnp.where(accepted, _FIRST_GROWTH, retry)),
+        least_slope=jnp.fmin(slope, pairs.least_slope),
+        idle=(pairs.idle + 1) * ~gained,
     )
-    return select(accepted, taken, rejected)
+    state = _tried(state, accepted, x, value, gradient)
+    finished = state.finished | (pairs.idle >= _MOST_IDLE)
+    return state._replace(step=jnp.where(curved, step, state.step), finished=finished, memory=pairs)
+
+
+def _remembering(pairs: _Pairs, wanted: Array, move: Array, change: Array, bend: Array) -> _Pairs:
+    """The pairs with this one in place of the oldest, if it is `wanted`."""
+    slot = pairs.stored % _PAIRS
+    new = jnp.arange(_PAIRS) == slot
+    inverse = jnp.where(new | new[:, None], 0, pairs.inverse)
+    moves, changes = (
+        jnp.asarray(rows).at[slot].set(jnp.where(wanted, row, rows[slot]))
+        for rows, row in ((pairs.moves, move), (pairs.changes, change))
+    )
+    column = (new - inverse @ (moves @ change)) / bend
+    return pairs._replace(
+        moves=moves,
+        changes=changes,
+        bends=jnp.where(new & wanted, bend, pairs.bends),
+        inverse=jnp.where(wanted, jnp.where(new, column[:, None], inverse), pairs.inverse),
+        stored=pairs.stored + wanted,
+    )

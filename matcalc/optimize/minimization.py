@@ -1,7 +1,6 @@
 """Minimise a formula or a JAX function, and certify the minimum."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from matcalc.arrays import (
     Array,
     device_of,
-    epsilon,
     full_precision,
     host_precision,
     is_jax,
@@ -24,8 +22,8 @@ from matcalc.arrays import (
 )
 from matcalc.errors import InputError, warn
 from matcalc.optimize.certificate import examine
-from matcalc.optimize.control import known_false
-from matcalc.optimize.descent import descend
+from matcalc.optimize.control import known_false, map_arrays, select, when
+from matcalc.optimize.descent import begin, descend
 from matcalc.optimize.implicit import solve_implicitly
 from matcalc.optimize.newton import Point, newton
 from matcalc.optimize.options import read_choice, read_count
@@ -34,9 +32,9 @@ from matcalc.optimize.result import Result, Run
 from matcalc.optimize.steps import Step, conjugate_step, dense_step
 from matcalc.symbolic.formula import Formula
 
-_DEFAULT_STEPS = {"gd": 2000, "newton": 1000}
-_MOST_DESCENT_STEPS = 1000  # A problem that needs more is one for Newton's method.
-_MOST_ENTRIES_DENSE = 256  # Beyond this, "gd" never forms the Hessian.
+_DEFAULT_STEPS = {"auto": 30_000, "gd": 2000, "newton": 1000}
+_MOST_DESCENT_STEPS = 1000  # A problem that needs more is one for Newton's method, if it is small.
+_MOST_ENTRIES_DENSE = 256  # Beyond this, only "newton" forms the Hessian.
 
 
 def minimize(
@@ -44,7 +42,7 @@ def minimize(
     wrt: Formula | str | Sequence[Formula | str] | Any,
     /,
     *,
-    method: str = "gd",
+    method: str = "auto",
     max_iter: int | None = None,
     declarations: Mapping[str, Formula | str] | None = None,
     **values: Any,
@@ -56,11 +54,12 @@ def minimize(
     unless `declarations`, such as {"S": "spd"}, say more. A symmetric or SPD variable stays so.
     A function gets `values` by keyword; `minimize(f, start)` passes it any pytree by position.
 
-    `method="gd"` is accelerated gradient descent, which finds its own step, and hands over to
-    Newton's method for the last digits. `method="newton"` is that method throughout.
+    `method="auto"` is limited-memory BFGS, and `method="gd"` accelerated gradient descent. Both
+    find their own step, and hand over to Newton's method for the last digits. `method="newton"`
+    is that method throughout.
 
     `converged` certifies that Newton's step would gain no more than rounding, that the curvature
-    is not negative, and that x has not run away. Any other end warns. Both methods work under
+    is not negative, and that x has not run away. Any other end warns. All methods work under
     `jit`, `vmap` and `grad`, where a failed run has `converged` false and NaN in `x`.
 
     >>> minimize("norm(x - b)^2", "x", x=[0.0, 0.0], b=[1.0, 2.0]).x.round(9)
@@ -84,7 +83,7 @@ def find_minimum(
         run = _solve_on_device(solve, problem)
     else:
         with host_precision():
-            run = jax.tree.map(to_host, solve(problem))
+            run = map_arrays(to_host, solve(problem))
     iterates = present(problem.split(run.log[:, 1:])) if run.log.shape[1] > 1 else None
     x = jax.tree.map(lambda leaf: leaf[()], present(problem.variables(run.x)))
     result = Result(x, run.value, run.log[:, 0], run.converged, run.iterations, iterates)
@@ -127,46 +126,56 @@ def _newton_update(found: Run, problem: Problem) -> Run:
 
 
 def _solve(method: str, max_iter: int, problem: Problem) -> Run:
-    if not is_traced(*jax.tree.leaves(problem)):
-        problem.kernels.value(problem.start, problem.others)  # This checks the declarations.
-        problem = jax.device_put(problem, device_of(*jax.tree.leaves(problem)))
-    start, value, goal = _survey(problem)
-    if not is_traced(value) and not np.isfinite(value):
+    if not is_traced(*(leaves := jax.tree.leaves(problem))):
+        problem.kernels.check(problem.start, problem.others)
+        problem = jax.device_put(problem, device_of(*leaves))
+    if method == "newton":
+        start = flattened(problem.start)
+        return _by_newton(problem, start, start, max_iter, dense=True)
+    state = begin(method, problem)
+    _require_finite(state.value)
+    dense, share = len(state.x) <= _MOST_ENTRIES_DENSE, max_iter // 2 + 1
+    first = descend(problem, state, min(share, _MOST_DESCENT_STEPS) if dense else share)
+    left: Array | int = max_iter - first.iterations
+    if max_iter == _DEFAULT_STEPS["auto"]:  # That allowance is meant for cheap steps.
+        left = _DEFAULT_STEPS["newton"]
+    return _joined(first, _by_newton(problem, state.x, first.x, left, dense))
+
+
+def _require_finite(value: Array) -> None:
+    if not is_traced(value) and not np.isfinite(value := np.asarray(value)):
         raise InputError(
             f"The objective is {value} at the starting point. Start where it is finite, and check "
             "the other values for NaN."
         )
-    if method == "newton":
-        return _by_newton(problem, start, start, max_iter, dense=True)
-    first = descend(replace(problem, goal=goal), start, min(max_iter // 2 + 1, _MOST_DESCENT_STEPS))
-    dense = len(start) <= _MOST_ENTRIES_DENSE
-    return _joined(first, _by_newton(problem, start, first.x, max_iter - first.iterations, dense))
-
-
-@jax.jit
-def _survey(problem: Problem) -> tuple[Array, Array, Array]:
-    """The start, the value there, and the slope from which two Newton steps reach rounding."""
-    with full_precision():
-        start = flattened(problem.start)
-        value, gradient = problem.evaluate(start)
-    return start, value, epsilon(start) ** 0.5 * jnp.abs(gradient).max()
 
 
 def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, dense: bool) -> Run:
-    # Between calls of the kernels, a CPU works on NumPy arrays and so compiles nothing more.
-    eager = on_cpu() and not is_traced(x, *jax.tree.leaves(problem))
+    # Between calls of the kernels, the host works on NumPy arrays and so compiles nothing more.
+    suits_host = on_cpu() or len(x) <= _MOST_ENTRIES_DENSE
+    on_host = suits_host and not is_traced(x, *jax.tree.leaves(problem))
+    fetch: Callable[[Array], Array] = np.asarray if on_host else jnp.asarray
 
-    def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *xs: (jax.device_get if eager else lambda y: y)(function(problem, *xs))
+    def kernel(function: Callable[..., Any], *arguments: Any) -> Any:
+        return map_arrays(fetch, function(problem, *arguments))
 
-    start, x = jax.device_get((start, x)) if eager else (start, x)
-    find_step = dense_step if dense else kernel(_conjugate_step)
-    judge = partial(examine, find_step, kernel(_values_at), start, problem.kernels.piecewise)
+    def find_step(point: Point, size: Array, probe: Array) -> Step:
+        if dense:
+            return dense_step(point, size, probe, partial(kernel, _bend, point.x))
+        return kernel(_conjugate_step, point, size, probe)
+
+    def values_at(point: Point, offsets: Array) -> Array:
+        return kernel(_values_at, point.x, point.value, offsets)
+
+    judge = partial(examine, find_step, values_at, fetch(start), problem.is_piecewise)
     with full_precision(), np.errstate(all="ignore"):
-        evaluate = kernel(_evaluate if dense else _evaluate_slope)
-        found = newton(evaluate, judge, evaluate(x), max_iter, logged=True)
-    log = found.log if is_traced(found.iterations) else found.log[: int(found.iterations) + 1]
-    return Run(found.point.x, found.point.value, log, found.move.certified, found.iterations)
+        evaluate = partial(kernel, _evaluate if dense else _evaluate_slope)
+        first = evaluate(fetch(x))
+        if x is start:
+            _require_finite(first.value)
+        point, move, _, steps, _, log = newton(evaluate, judge, first, max_iter, logged=True)
+        x = select(move.certified, point.x + move.step, point.x)
+    return Run(x, point.value, namespace(x).asarray(log), move.certified, steps)
 
 
 @jax.jit
@@ -183,9 +192,20 @@ def _evaluate(problem: Problem, x: Array) -> Point:
 
 
 @jax.jit
-def _values_at(problem: Problem, points: Array) -> Array:
+def _bend(problem: Problem, x: Array, vectors: Array) -> Array:
     with full_precision():
-        return jax.lax.map(problem.value, points)
+        return jax.vmap(jax.linearize(problem.gradient, x)[1])(vectors)
+
+
+@jax.jit
+def _values_at(problem: Problem, x: Array, value: Array, offsets: Array) -> Array:
+    """Most offsets are zero at a regular minimum, and cost nothing."""
+
+    def at(offset: Array) -> Array:
+        return when(offset.any(), lambda: problem.value(x + offset), value)
+
+    with full_precision():
+        return jax.lax.map(at, offsets)
 
 
 @jax.jit

@@ -11,12 +11,15 @@ from matcalc.optimize.result import record
 from matcalc.progress import Progress
 
 # Wolfe's conditions, with the constants of Nocedal and Wright's Numerical Optimization, §3.1.
-_SUFFICIENT_DECREASE = 1e-4
-_FLATTENED = 0.9
+SUFFICIENT_DECREASE = 1e-4
+FLATTENED = 0.9
 _TIGHT_BRACKET = 1 + 2**-6  # A kink may leave no flat point to find, so settle for one this near.
 _MOST_TRIALS = 60  # Enough to find any exponent, and then to bisect it down to rounding.
 _STALLED = 0.9  # Even at a minimum as flat as x⁴, each step leaves a fifth of the decrement.
 _LONGEST_LOG = 1024
+_LEVEL = 4  # Roundings of a value, within which a step has not lowered it.
+_VALUE_ROUNDINGS = 64  # In each term of a value, and as many again in the sum of its terms.
+_LONGEST_STEP = 0.25  # A power of the largest number. Squaring a longer one twice would overflow.
 
 
 class Point(NamedTuple):
@@ -47,7 +50,7 @@ class Previous(NamedTuple):
 
     def stalled_at(self, point: Point, decrement: Array) -> Array:
         """Whether the last step improved neither, as happens once the gradient is mere noise."""
-        level = point.value >= self.value - 4 * epsilon(point.x) * point.magnitude
+        level = point.value >= self.value - _LEVEL * epsilon(point.x) * point.magnitude
         return level & (decrement >= _STALLED * self.decrement)
 
 
@@ -68,7 +71,7 @@ class Search(NamedTuple):
     bracket: _Bracket
     iterations: Array
     unbounded: Flag  # Whether the objective fell without end along a step.
-    log: Any  # A `record` of each point, if asked for.
+    log: Any  # A `record` of each point, if asked for. Under a trace its length is fixed.
 
 
 def newton(
@@ -80,14 +83,15 @@ def newton(
     logged: bool = False,
 ) -> Search:
     """Minimise from the point `first`. Concrete runs show progress and stop on Ctrl-C."""
-    xp, longest = namespace(first.value), float(np.finfo(first.x.dtype).max) ** 0.25
+    xp, longest = namespace(first.value), float(np.finfo(first.x.dtype).max) ** _LONGEST_STEP
     one = xp.ones_like(first.value)
     whole_step = _Bracket(one, 0 * one, np.inf * one, xp.int32(0))
-    slots = xp.arange(_LONGEST_LOG + 1)[:, None] if logged else None
 
     def arrive(point: Point, previous: Previous, steps: Array, log: Any) -> Search:
-        if slots is not None:
-            log = xp.where(slots == xp.minimum(steps, _LONGEST_LOG), record(*point[:2]), log)
+        if isinstance(log, list):
+            log.append(record(*point[:2]))
+        elif logged:
+            log = log.at[xp.minimum(steps, _LONGEST_LOG)].set(record(*point[:2]))
         return Search(point, examine(point, previous), whole_step, steps, np.False_, log)
 
     def unfinished(search: Search) -> Array:
@@ -111,7 +115,10 @@ def newton(
 
     nothing = Previous(np.inf * one, np.inf * one)
     with Progress("Newton's method", "steps") as progress:
-        search = arrive(first, nothing, xp.int32(0), np.nan if logged else None)
+        log: Any = [] if logged else None
+        if logged and is_traced(first.value):
+            log = xp.full((_LONGEST_LOG + 1, len(record(*first[:2]))), np.nan, one.dtype)
+        search = arrive(first, nothing, xp.int32(0), log)
         return loop(unfinished, attempt, search)
 
 
@@ -120,7 +127,7 @@ def value_rounding(magnitude: Array, at_start: Array | float = 0.0) -> Array:
 
     Terms that cancel near the minimum were still apart at the start, so that counts too.
     """
-    return 64 * epsilon(magnitude) * (64 * magnitude + at_start)
+    return _VALUE_ROUNDINGS * epsilon(magnitude) * (_VALUE_ROUNDINGS * magnitude + at_start)
 
 
 def _judge(search: Search, trial: Point, first_magnitude: Array) -> tuple[Array, Array]:
@@ -128,11 +135,11 @@ def _judge(search: Search, trial: Point, first_magnitude: Array) -> tuple[Array,
     here, move, bracket = search.point, search.move, search.bracket
     xp = namespace(trial.value)
     first_slope, slope = here.gradient @ move.step, trial.gradient @ move.step
-    fell = trial.value < here.value + _SUFFICIENT_DECREASE * bracket.length * first_slope
+    fell = trial.value < here.value + SUFFICIENT_DECREASE * bracket.length * first_slope
     # Where rounding hides the decrease, a slope that has flattened shows it.
     rounding = value_rounding(here.magnitude, first_magnitude)
     level = (trial.value <= here.value + rounding) & xp.isfinite(slope) & xp.isfinite(trial.value)
-    flattened = xp.abs(slope) <= -_FLATTENED * first_slope
+    flattened = xp.abs(slope) <= -FLATTENED * first_slope
     as_good = ((bracket.trials == 0) & (slope >= 0)) | (
         bracket.long < _TIGHT_BRACKET * bracket.short
     )

@@ -1,7 +1,7 @@
 """What `minimize` was given, as a function of one flat vector, with its derivatives."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -12,7 +12,6 @@ import numpy as np
 
 from matcalc.arrays import Array, as_real, float_dtype, is_jax
 from matcalc.errors import FormulaError, InputError
-from matcalc.optimize.descent import Objective
 from matcalc.symbolic.derivatives import grad, hessian
 from matcalc.symbolic.expression.nodes import walk
 from matcalc.symbolic.formula import Formula
@@ -26,6 +25,21 @@ Values: TypeAlias = dict[str, Any]
 _KINDS = ("scalar", "vector", "matrix")
 _POSITIONAL = ""  # The name of a start that was passed without one.
 
+# JAX's primitives that join pieces, and those whose slope fades to zero.
+_PIECES = {"abs", "clamp", "max", "min", "reduce_max", "reduce_min", "select_n", "sign"}
+_UNDERFLOWING = {
+    "atan",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "igamma",
+    "igammac",
+    "logistic",
+    "tanh",
+}
+
 
 @dataclass(frozen=True)
 class _FormulaKernels:
@@ -36,9 +50,12 @@ class _FormulaKernels:
     variables: tuple[str, ...]
     fixed: tuple[tuple[str, Hashable], ...]  # Sizes and functions, which are not traced.
 
-    @property
-    def piecewise(self) -> bool:
+    def is_piecewise(self, x: Values, others: Values) -> bool:
         return any(map(is_piecewise, walk(self.formula.program)))
+
+    def check(self, x: Values, others: Values) -> None:
+        """Refuse concrete values that are not what they were declared to be."""
+        self.formula(**x, **others, **dict(self.fixed))
 
     def constrained(self, x: Values) -> Values:
         symbols = self.formula.symbols
@@ -72,7 +89,13 @@ class _FunctionKernels:
     function: Callable[..., Array]
     fixed: tuple[tuple[str, Hashable], ...]
 
-    piecewise = False  # That is not known, so no plateau is certified.
+    def is_piecewise(self, x: Values, others: Values) -> bool:
+        """Smooth functions such as softplus use pieces too, so an exponential rules it out."""
+        used = set(_primitives(jax.make_jaxpr(self.value)(x, others)))
+        return bool(used & _PIECES) and not used & _UNDERFLOWING
+
+    def check(self, x: Values, others: Values) -> None:
+        """A function declares nothing."""
 
     def constrained(self, x: Values) -> Values:
         return x
@@ -91,14 +114,21 @@ class _FunctionKernels:
         return None
 
 
+def _primitives(program: object) -> Iterator[str]:
+    """The names of those in a jaxpr, at any depth."""
+    for equation in getattr(program, "eqns", ()):
+        yield equation.primitive.name
+        for inner in jax.tree.leaves(list(equation.params.values())):
+            yield from _primitives(inner)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Problem(Objective):
+class Problem:
     """The objective as a function of the entries of all its variables, in one vector."""
 
     start: Values
     others: Values
-    goal: Array  # The slope at which gradient descent hands over to Newton's method.
     kernels: _FormulaKernels | _FunctionKernels = field(metadata={"static": True})
 
     def split(self, x: Array) -> Values:
@@ -128,8 +158,9 @@ class Problem(Objective):
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         return self.value(x), self.gradient(x)
 
-    def is_optimal(self, x: Array, gradient: Array) -> Array:
-        return jnp.abs(gradient).max() <= self.goal
+    def is_piecewise(self) -> bool:
+        """Whether the objective can be exactly level, rather than by underflow."""
+        return self.kernels.is_piecewise(self.start, self.others)
 
 
 def flattened(values: Values) -> Array:
@@ -174,7 +205,7 @@ def read_problem(
         return leaf if indexes else cast(leaf)
 
     others = jax.tree.map(cast_unless_index, arrays)
-    problem = Problem(jax.tree.map(cast, start), others, np.zeros((), dtype), kernels)
+    problem = Problem(jax.tree.map(cast, start), others, kernels)
     return problem, lambda x: {name: x[name] for name in names} if listed else x[names[0]]
 
 

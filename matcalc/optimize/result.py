@@ -22,7 +22,7 @@ class Result(NamedTuple):
     x: Any
     value: Array
     history: Array
-    converged: Flag
+    converged: Flag | bool
     iterations: Array | int
     iterates: Any
 

@@ -24,10 +24,11 @@ def approach(
     `inverse` approximates the inverse Hessian, if anything is known of it. As soon as it is clear
     that Newton's method would be quicker, the answer is the start, and no steps.
     """
-    start, gradient, last = x, gradient_at(x), 0.0
+    start, gradient, last = x, gradient_at(x), np.zeros(())
     budget = min(_FEWEST_STEPS + int(_STEPS_PER_ENTRY * len(x)), max_iter)
     allowed = _SLOW_START**2 * (gradient @ gradient)
     with Progress("first approach", "steps") as progress:
+        step: Array
         for count in range(1, budget + 1):
             if inverse is None:
                 step = gradient / -((gradient @ gradient) ** 0.5)
@@ -35,7 +36,7 @@ def approach(
                 step = -(inverse @ gradient)
             # The error after a step is about its length times the rate of convergence.
             length = (step @ step) ** 0.5
-            if length * min(1, length / last) <= tolerance * max(abs(x).max(), 1):
+            if length * min(1, length / last) <= tolerance * max(np.abs(x).max(), 1):
                 return x + step, count
             trial = gradient_at(x + step)
             change, allowed = trial - gradient, allowed * tolerance ** (2 / budget)

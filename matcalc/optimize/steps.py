@@ -11,13 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
-from matcalc.optimize.control import Flag, loop, when
-from matcalc.optimize.dense import cholesky, cholesky_solve
+from matcalc.optimize.control import Flag, loop, select, when
+from matcalc.optimize.dense import cholesky, cholesky_solve, peak
 from matcalc.optimize.newton import Point
 
 ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of a scaled Hessian.
 _MOST_CONJUGATE_STEPS = 2000
 _GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed zero.
+
+# Powers of eps.
+# The curvature, as a share of the largest, whose sign is not to be trusted. Near a curved valley of
+# minima it is as large as the error in x, which can be √eps.
+_LEVEL = 0.5
+_SINGULAR = 0.25  # A larger share of a probe is flat in earnest, since a solve errs by its square.
+_RESOLVED = 0.5  # Of a whitened curvature. Products with the Hessian keep half its digits.
 
 
 class Step(NamedTuple):
@@ -31,8 +38,13 @@ class Step(NamedTuple):
     blurred: Flag = np.False_  # Whether rounding hides where the flat directions lie.
 
 
-def dense_step(point: Point, size: Array, probe: Array) -> Step:
-    """The step from the Hessian itself. `size` is that of each entry of x."""
+def dense_step(
+    point: Point, size: Array, probe: Array, bend: Callable[[Array], Array] | None = None
+) -> Step:
+    """The step from the Hessian itself. `size` is that of each entry of x.
+
+    Where rounding blurs the Hessian, its products `bend` with rows of vectors take a closer look.
+    """
     xp, eps = namespace(point.hessian), epsilon(point.hessian)
     diagonal = abs(point.hessian.diagonal())
     scale = xp.sqrt(xp.where(diagonal > 0, diagonal, 1))  # This makes the step free of units.
@@ -46,7 +58,7 @@ def dense_step(point: Point, size: Array, probe: Array) -> Step:
         values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
         largest, along = xp.maximum(abs(values).max(), 1), slope @ vectors
         floor = ROUNDINGS * eps * largest
-        flat = abs(values) < _level(eps) * largest
+        flat = abs(values) < eps**_LEVEL * largest
         # Where it is flat, a slope that is only rounding error would give a long, random step.
         noise = ROUNDINGS * eps * (response + (diagonal > 0) * xp.sqrt(point.magnitude))
         along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
@@ -57,7 +69,11 @@ def dense_step(point: Point, size: Array, probe: Array) -> Step:
         # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
         blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
         step = xp.where(finite, step / scale, np.nan)
-        return Step(step, np.False_, saddle, level, energy, blurred)
+        found = Step(step, np.False_, saddle, level, energy, blurred)
+        if bend is None:
+            return found
+        basis = vectors / scale[:, None] / xp.sqrt(xp.maximum(abs(values), floor))
+        return when(blurred & ~saddle, lambda: _resolved(point, found, basis, bend), found)
 
     triangle = cholesky(curvature)
     definite = triangle.diagonal().min() ** 2 > ROUNDINGS * eps * len(triangle) ** 0.5
@@ -65,12 +81,18 @@ def dense_step(point: Point, size: Array, probe: Array) -> Step:
     return when(~definite, from_eigenvalues, plain)
 
 
-def _level(eps: float) -> float:
-    """The curvature, as a share of the largest, whose sign is not to be trusted.
+def _resolved(point: Point, step: Step, basis: Array, bend: Callable[[Array], Array]) -> Step:
+    """The step from the Hessian in a `basis` that nearly whitens it, if it is definite there.
 
-    Near a curved valley of minima it is as large as the error in x, which can be √eps.
+    The Hessian of a sum of squares, as a matrix, squares the condition number of the design. Its
+    products with vectors do not.
     """
-    return eps**0.5
+    whitened = bend(basis.T) @ basis
+    triangle = cholesky((whitened + whitened.T) / 2)
+    error = epsilon(basis) ** _RESOLVED + ROUNDINGS * peak(whitened - whitened.T)
+    direction = -basis @ cholesky_solve(triangle, point.gradient @ basis)
+    resolved = step._replace(direction=direction, blurred=np.False_)
+    return select(triangle.diagonal().min() ** 2 > error, resolved, step)
 
 
 def _escape(point: Point, slope: Array) -> Array:
@@ -96,13 +118,13 @@ def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Arra
         return _conjugate_gradients(lambda v: bend(v / scale) / scale + shift * v, target)
 
     targets = jnp.stack([-point.gradient / scale, probe * scale])
-    shifts = jnp.array([ROUNDINGS * eps, _level(eps)], size.dtype)
+    shifts = jnp.array([ROUNDINGS * eps, eps**_LEVEL], size.dtype)
     found = jax.vmap(solve)(targets, shifts)
     saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
     step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
     step += jnp.where(saddle, _escape(point, -targets[0] @ downwards) * downwards, 0)
     flat = shifts[1] * found.solution[1] / scale
-    singular = jnp.linalg.norm(flat * scale) > eps**0.25 * jnp.linalg.norm(targets[1])
+    singular = jnp.linalg.norm(flat * scale) > eps**_SINGULAR * jnp.linalg.norm(targets[1])
     return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
 
 

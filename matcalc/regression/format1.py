@@ -67,7 +67,7 @@ def _running(old: State) -> State:
     if seen is not None:
         zeros = np.zeros(seen.targets)
         nothing = Moments(
-            np.float64(0), np.zeros(0 if old["intercept"] else seen.features), zeros, zeros
+            np.zeros(()), np.zeros(0 if old["intercept"] else seen.features), zeros, zeros
         )
         seen = Seen(
             Schema(seen.features, seen.targets, seen.names),

@@ -1,4 +1,4 @@
-"""Both loops, on formulas whose minima are known."""
+"""Each method, on formulas whose minima are known."""
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,13 @@ from numpy.testing import assert_allclose
 import matcalc as mc
 from matcalc import progress
 from matcalc.errors import ConvergenceWarning, MatcalcError
+from tests.regression.exact import exact_fit
 
-both_methods = pytest.mark.parametrize("method", ["gd", "newton"])
+each_method = pytest.mark.parametrize("method", ["auto", "gd", "newton"])
+# Descent hands the verdict over as the default method does, and takes as long again to compile.
+both_methods = pytest.mark.parametrize(
+    "method", ["auto", "newton", pytest.param("gd", marks=pytest.mark.slow)]
+)
 RNG = np.random.default_rng(0)
 DESIGN, TARGET = RNG.normal(size=(20, 3)), RNG.normal(size=20)
 SQUARES = "norm(y - X*b)^2"
@@ -29,7 +34,7 @@ def test_least_squares_in_any_units(method, x_units, y_unit):
     assert_allclose(result.x * x_units / y_unit, np.linalg.lstsq(DESIGN, TARGET)[0], rtol=1e-9)
 
 
-@both_methods
+@each_method
 def test_the_history_follows_the_iterates(method):
     result = mc.minimize(ROSENBROCK, "x", method=method, **VALLEY)
     assert_allclose(result.x, 1, rtol=1e-8)
@@ -151,10 +156,25 @@ def test_what_has_no_minimum_is_not_certified(method, text, start):
 @pytest.mark.filterwarnings("ignore::matcalc.errors.ConvergenceWarning")
 def test_a_minimum_out_of_reach_is_found_or_not_certified(method):
     bump = mc.minimize("1 - exp(-sum((x - 8).^2))", "x", method=method, x=np.zeros(2))
-    years = np.arange(1990.0, 2020.0)
-    X, y = np.vander(years, 4), (years - 2000) ** 3 / 100
-    cubic = mc.minimize(SQUARES, "b", method=method, b=np.zeros(4), X=X, y=y)
-    assert [result.value < 1e-6 or not result.converged for result in (bump, cubic)] == [True] * 2
+    assert bump.value < 1e-6 or not bump.converged
+
+
+@both_methods
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_cubic_in_years(method, noise):
+    years = np.arange(2000.0, 2020.0)
+    X, y = np.vander(years, 4), (years - 2005) ** 3 / 100 + noise * TARGET
+    result = mc.minimize(SQUARES, "b", method=method, b=np.zeros(4), X=X, y=y)
+    assert result.converged
+    assert_allclose(result.x, exact_fit(X, y, intercept=False), rtol=1e-5)
+
+
+def test_a_plateau_of_a_jax_function_is_a_minimum_unless_it_has_underflowed():
+    result = mc.minimize(lambda x: jnp.sum(jax.nn.relu(x - 1) ** 2), [3.0, -2.0])
+    assert result.converged and result.value < 1e-25
+    assert mc.minimize(lambda x: jnp.maximum(1 - x, 0).sum(), [-3.0, 0.5]).value == 0
+    with pytest.warns(ConvergenceWarning):
+        assert not mc.minimize(lambda x: jax.nn.softplus(x).sum(), [3.0, -2.0]).converged
 
 
 @both_methods
@@ -177,7 +197,7 @@ def test_a_column_of_years(method, convert, first, rtol):
     assert_allclose(result.x[1], np.polyfit(X[:, 1] - first, y, 1)[0], rtol=rtol)
 
 
-@pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("newton", 7), ("gd", 150)])
+@pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("newton", 7), ("auto", 150)])
 @pytest.mark.slow
 def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
     M = np.random.default_rng(1).normal(size=(rows, 5))

@@ -6,7 +6,7 @@ A concrete JAX value counts as a Python one, so it never moves float64 rows to f
 import jax
 import numpy as np
 
-from matcalc.arrays import Array, ArrayLike, as_real, is_traced
+from matcalc.arrays import Array, ArrayLike, as_real, is_jax, is_traced
 from matcalc.errors import InputError
 from matcalc.optimize.control import known_true
 
@@ -18,7 +18,7 @@ def read_parameter(value: ArrayLike, name: str, ndim: int, wanted: str) -> Array
         raise InputError(f"{name} has shape {array.shape}, and must be {wanted}.")
     if is_traced(array):
         return array * 1.0
-    array = np.array(jax.device_get(array), float)
+    array = np.array(jax.device_get(array) if is_jax(array) else array, float)
     if not np.isfinite(array).all():
         raise InputError(f"{name} is {array}, and must be finite.")
     return array[()]

@@ -45,7 +45,9 @@ def read_table(value: Any, name: str, wanted: Names = None) -> tuple[Array, Name
     Of a data frame, only the `wanted` columns are read, in their order. It comes as `Columns`,
     which stand in for an array until a block of rows is converted.
     """
-    if isinstance(value, np.ndarray | jax.Array) or not hasattr(type(value), "columns"):
+    if isinstance(value, np.ndarray | jax.Array):
+        return as_real(value, name), None
+    if not hasattr(type(value), "columns"):
         refuse_categories(value, name)
         return as_real(value, name), None
     import narwhals
@@ -166,6 +168,10 @@ def require_finite(
             return
         if not cast(jax.Array, values).is_fully_addressable:
             raise InputError(f"{name} has NaN or infinity in the rows of some process.")
+    elif (
+        type(values) is np.ndarray and values.size < _ENTRIES_AT_ONCE and np.isfinite(values).all()
+    ):
+        return
     for start, piece in _pieces(np.asarray(values) if is_jax(values) else values):
         if (finite := np.isfinite(piece)).all():
             continue

@@ -24,8 +24,9 @@ _FEW_ENTRIES = 2**18  # Up to here the rows are one block, and not worth sending
 _CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
 _LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
+_FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
-_THREADED = 48  # Columns. From here on BLAS spreads a product over the cores by itself.
+_THREADED = 36  # Columns. From here on BLAS spreads a product over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
 
 
@@ -39,7 +40,7 @@ class HostRows(Rows):
     ) -> None:
         self.data, self.resolution, self._check, self._mapped = data, resolution, check, mapped
         count, self._columns = len(data.X), data.X.shape[1] + data.targets.shape[1]
-        few = count * self._columns <= _FEW_ENTRIES or count <= self._columns
+        few = count * max(self._columns, 1) <= _FEW_ENTRIES or count <= self._columns
         self._whole = _converted(data) if few else None
 
     def holding(self, data: Block) -> Self:
@@ -69,7 +70,8 @@ class HostRows(Rows):
             length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
-        threads = min(_thread_count(), max(runs, 2)) if self._columns < _THREADED else 1
+        threaded = self._columns < _THREADED and self.count >= _FEWEST_THREADED * length
+        threads = min(_thread_count(), max(runs, 2)) if threaded else 1
 
         def summarise_run(start: int) -> Summary:
             starts = range(start, min(start + run, self.count), length)

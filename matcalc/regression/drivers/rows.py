@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from matcalc.arrays import Array, namespace, on_cpu
-from matcalc.optimize.control import known_true
+from matcalc.optimize.control import known_true, map_arrays
 
 Summary = TypeVar("Summary")
 
@@ -51,7 +51,7 @@ class Block(NamedTuple):
 
 def add(left: Summary, right: Summary) -> Summary:
     """The merge of summaries that are sums over rows. NumPy adds into `left`."""
-    return jax.tree.map(operator.iadd, left, right)
+    return map_arrays(operator.iadd, left, right)
 
 
 def block_rows(columns: int) -> int:

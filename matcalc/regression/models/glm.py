@@ -141,7 +141,7 @@ def glm(
             lambda row: f"y is {response[row]} at row {row}, and for {text} must {chosen.domain}.",
         )
     leading, steps = int(read_flag(intercept, "intercept")), read_count(max_iter, "max_iter")
-    solver = _GLM(Likelihood(chosen.loss, leading, steps), chosen, text)
+    solver = _GLM(Likelihood(chosen.loss, leading, steps, robust=chosen.mean is None), chosen, text)
     fit, status = data.centred(intercept).fit(solver, penalty, values)
     if known_false(namespace(fit.loss).isfinite(fit.loss)):
         data.require_finite()
@@ -221,10 +221,9 @@ def newton_members(
     alpha: Array | None,
     origin: Array | None,
     dispersion: Array | float = 1.0,
-    meat: Array | None = None,
 ) -> dict[str, Any]:
-    """What all fits by Newton's method have. `meat` is that of a sandwich, for its errors."""
-    scaling, theta, parameters, inverse, _, totals, status = solution
+    """What all fits by Newton's method have."""
+    scaling, theta, parameters, inverse, meat, totals, status = solution
     xp, weight = namespace(theta), totals.weight * scaling.weight_unit
     if isinstance(loss, CrossEntropy):
         parameters = parameters @ loss.contrasts.astype(theta.dtype)
@@ -252,12 +251,10 @@ class _GLM:
         self, rows: Rows, alpha: Array | None, constants: Constants
     ) -> tuple[GLMFit, Status]:
         solution = self.model.solve(rows, alpha, constants)
-        scaling, theta, _, inverse, _, totals, status = solution
+        scaling, theta, *_, totals, status = solution
         xp, loss = namespace(theta), totals.loss[0] * scaling.weight_unit
-        deviance = dispersion = meat = None
-        if self.family.saturated_loss is None:
-            meat = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).meat[0]
-        else:
+        deviance = dispersion = None
+        if self.family.saturated_loss is not None:
             deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
             spare = spare_weight(
                 totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
@@ -266,7 +263,7 @@ class _GLM:
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion
         fit = GLMFit(
-            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, meat),
+            **newton_members(solution, self.model.loss, alpha, rows.origin, scale),
             loss=loss,
             deviance=deviance,
             dispersion=dispersion,

@@ -159,7 +159,8 @@ def _mended(
     xp, design, basis = namespace(kept), reduction.design, spectrum.basis
     stiffness = reduction.scaling.penalties(1.0)[:, None, None] * alphas[:, None]
     dominant = stiffness > _DOMINANT * (norms(design) ** 2)[:, None, None]
-    targets = xp.tile(reduction.targets, len(alphas))
+    targets = xp.broadcast_to(reduction.targets[:, None], (len(design), *theta.shape[1:]))
+    targets = targets.reshape(len(design), -1)
 
     def gradient(theta: Array) -> Array:
         columns = theta.reshape(len(theta), -1)
@@ -184,7 +185,8 @@ def _spanning(values: Array) -> Array:
     smallest = xp.where(values > epsilon(values) * largest, values, largest).min()
     ends = xp.stack([_HEAVIEST / smallest**2, _LIGHTEST / largest**2])
     ends = xp.clip(ends, limits.tiny, limits.max / 4)
-    return xp.geomspace(*ends, _DEFAULT_PENALTIES, dtype=values.dtype)
+    shares = (np.arange(_DEFAULT_PENALTIES) / (_DEFAULT_PENALTIES - 1)).astype(values.dtype)
+    return ends[0] ** (1 - shares) * ends[1] ** shares
 
 
 def _leave_one_out(

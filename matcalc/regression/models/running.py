@@ -10,7 +10,7 @@ import numpy as np
 
 from matcalc.arrays import Array, ArrayLike, device_of, epsilon, is_jax, is_traced, to_device
 from matcalc.errors import InputError
-from matcalc.optimize.dense import norms
+from matcalc.optimize.dense import absolute, norms
 from matcalc.optimize.options import read_flag
 from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.data.gate import Data, Schema, read_data
@@ -188,7 +188,9 @@ def _summarised(data: Data, leading: int) -> Seen:
         raise InputError("The chunk overflows its floating-point type. Scale it down.")
     parts, scaling = [triangle], triangle.scaling
     with np.errstate(all="ignore"):  # No entry is larger than the norm of its column.
-        lengths = norms(triangle.factor)[leading : scaling.parameters] + 2 * abs(scaling.offset)
+        lengths = norms(triangle.factor)[leading : scaling.parameters] + 2 * absolute(
+            scaling.offset
+        )
         if (lengths * scaling.x_unit * scaling.weight_unit**0.5 > limits).any():
             X, y, weights = data.block[:3]
             weights = np.ones(len(X)) if weights is None else weights
@@ -254,7 +256,7 @@ def _merged(left: Triangle, right: Triangle) -> list[Triangle]:
 
 
 def _size(scaling: Scaling) -> Array:
-    return abs(scaling.centre) + scaling.spread
+    return absolute(scaling.centre) + scaling.spread
 
 
 def _may_be_swamped(found: Reduction) -> Array:
@@ -266,7 +268,7 @@ def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
     """The two as one, after a shear; and whether the huge rows have rounded each other away."""
     plain, far, split = ordinary.scaling, huge.scaling, huge.scaling.features
     rounding = ROUNDINGS * epsilon(huge.factor) * norms(huge.factor)
-    huge = huge._replace(factor=np.where(abs(huge.factor) < rounding, 0, huge.factor))
+    huge = huge._replace(factor=np.where(absolute(huge.factor) < rounding, 0, huge.factor))
     root = (plain.weight / plain.count) ** 0.5
     typical = np.where(_size(plain) > 0, _size(plain) * root, np.inf)
     # A heavy row is huge in the intercept's column too, so it serves as the centre.
@@ -277,7 +279,7 @@ def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
     shear = huge_rows.eliminate(rows, typical, 0 * centre, np.True_)._replace(centre=centre)
 
     # Huge rows that differ round each other. That is harmless while each gives a huge pivot.
-    noise = epsilon(table) * abs(table[1:, :split] / typical[:split]).max(initial=0)
+    noise = epsilon(table) * absolute(table[1:, :split] / typical[:split]).max(initial=0)
     needed = max(far.count - bool(heavy), np.count_nonzero(shear.sizes))
     weakest = shear.sizes[:needed].min(initial=np.inf)
     blurred = noise * huge_rows.huge_ratio(table) > max(weakest, 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_traced, namespace
 from matcalc.optimize.control import Flag, loop, when
-from matcalc.optimize.dense import cholesky, cholesky_solve, scatter, triangularise
+from matcalc.optimize.dense import cholesky, cholesky_solve, plus_diagonal, scatter, triangularise
 from matcalc.progress import Progress
 from matcalc.regression.numerics import kernels
 
@@ -49,9 +49,7 @@ class ElasticNet(NamedTuple):
     def violations(self, theta: Array, gradient: Array, reach: Array) -> Array:
         """How far each entry is from optimal, in units of the rounding of a residual this long."""
         xp = namespace(theta)
-        excess = xp.where(
-            theta == 0, xp.abs(gradient) - self.l1, xp.abs(gradient + xp.copysign(self.l1, theta))
-        )
+        excess = xp.abs(gradient + xp.sign(theta) * self.l1) - (theta == 0) * self.l1
         return excess / xp.where(excess > 0, _SLACK * epsilon(theta) * reach * self.sizes, 1)
 
     def newton_step(self, support: Array, slope: Array) -> Array:
@@ -64,15 +62,15 @@ class ElasticNet(NamedTuple):
         damping = (_SLACK * epsilon(slope) * self.sizes) ** 2
         diagonal = damping if self.l2 is None else damping + self.l2
         if xp is np:
-            chosen = np.flatnonzero(support)
+            chosen = support.nonzero()[0]
         elif self.gram is not None:
             chosen = xp.arange(size)
         else:  # Shapes are fixed on a device. The lasso's support is kept within this length.
             chosen = xp.argsort(~support)[: self.capacity]
         present = support[chosen]
-        pull, diagonal = xp.where(present, slope[chosen], 0), diagonal[chosen]
+        pull, diagonal = slope[chosen] * present, diagonal[chosen]
         if self.gram is not None:
-            hessian = self.gram[chosen][:, chosen]
+            hessian = self.gram.take(chosen, 0).take(chosen, 1)
         elif self.l2 is None or len(chosen) <= 2 * count:
             hessian = kernels.gram(self.design[:, chosen])
         else:  # Woodbury's identity solves with as many unknowns as rows.
@@ -83,7 +81,7 @@ class ElasticNet(NamedTuple):
             return scatter(chosen, gain * (dual @ scaled - gain * pull), size)
         if xp is not np:
             hessian = xp.where(present & present[:, None], hessian, 0)
-        diagonal = xp.where(present, diagonal, 1)
+            diagonal = xp.where(present, diagonal, 1)
         step = -_solve(hessian, lambda: self.design[:, chosen] * present, diagonal, pull)
         return scatter(chosen, step, size)
 
@@ -97,7 +95,7 @@ class ElasticNet(NamedTuple):
 def _solve(gram: Array, columns: Callable[[], Array], diagonal: Array, vector: Array) -> Array:
     """Solve (gram + diagonal) x = vector. QR of the `columns` sees what squaring rounds away."""
     xp = namespace(gram)
-    triangle = cholesky(gram + xp.diag(diagonal))
+    triangle = cholesky(plus_diagonal(gram, diagonal))
     trusted = (triangle.diagonal() ** 2 > epsilon(gram) ** _TRUSTED_PIVOT * gram.diagonal()).all()
 
     def by_qr() -> Array:
@@ -162,7 +160,7 @@ class Screened:
 
     def __call__(self, problem: ElasticNet, theta: Array, max_iter: int) -> Solved:
         design, target, l1, l2, sizes, _ = problem
-        last = self._last or _state(problem, theta, design @ theta - target, False, 0)
+        last = self._last or _state(problem, theta, design @ theta - target, np.False_, 0)
         steps, solved, optimal = 0, True, False
         while solved and not optimal:
             nearness = np.where(theta != 0, np.inf, (np.abs(last.gradient) - l1) / sizes)
@@ -172,19 +170,19 @@ class Screened:
             found = _last_state(part, theta[chosen], last.residual, max_iter - steps)
             theta = scatter(chosen, found.theta, len(theta))
             steps += max(int(found.iterations), 1)
-            self._last = last = _state(problem, theta, found.residual, False, steps)
+            self._last = last = _state(problem, theta, found.residual, np.False_, steps)
             optimal = np.delete(last.violations, chosen).max(initial=0) <= 1
             solved = bool(found.violations.max() <= 1)
             if steps >= max_iter:
                 break
-        return Solved(theta, solved and optimal, steps)
+        return Solved(theta, np.bool_(solved and optimal), steps)
 
 
 def _direction(problem: ElasticNet, state: _State) -> tuple[Array, Array]:
     """The signs to work with, and Newton's step for them."""
     xp, theta = namespace(state.theta), state.theta
     held = theta != 0
-    count, waiting = held.sum(), xp.where(held, 0, state.violations)
+    count, waiting = xp.count_nonzero(theta), xp.where(held, 0, state.violations)
     solved = state.settled | ~(xp.where(held, state.violations, 0).max() > 1)
     room = xp.minimum(xp.maximum(count, _FEWEST_ADMITTED), problem.capacity - count)
     if problem.l2 is None:
@@ -195,7 +193,7 @@ def _direction(problem: ElasticNet, state: _State) -> tuple[Array, Array]:
         places = scatter(xp.argsort(-waiting), xp.arange(len(theta)), len(theta))
         return admitted & (places < room)
 
-    admitted = when(admitted.sum() > room, worst, admitted)
+    admitted = when(xp.count_nonzero(admitted) > room, worst, admitted)
     signs = xp.where(admitted, -xp.sign(state.gradient), xp.sign(theta))
 
     def step_for(signs: Array) -> tuple[Array, Array]:
@@ -218,10 +216,10 @@ def _projected(problem: ElasticNet, state: _State, signs: Array, step: Array) ->
     """
     xp, theta = namespace(step), state.theta
     crossing = signs * (theta + step) < 0
-    fractions = xp.where(crossing, -theta / xp.where(crossing, step, 1), np.inf)
-    slope = state.gradient + problem.l1 * signs
 
     def best_of_several() -> Array:
+        fractions = xp.where(crossing, -theta / xp.where(crossing, step, 1), np.inf)
+        slope = state.gradient + problem.l1 * signs
         ordered = xp.sort(fractions)[(crossing.sum() - 1) // xp.array([len(theta), 8, 4, 2, 1])]
         lengths = xp.concatenate([ordered, xp.ones(1, step.dtype)])[:, None]
         moves = xp.where(fractions <= lengths, -theta, lengths * step)

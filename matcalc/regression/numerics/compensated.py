@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from matcalc.arrays import Array, namespace
+from matcalc.optimize.dense import absolute
 from matcalc.regression.numerics.scaling import Scaling, layout
 
 _DIGITS = 53
@@ -37,7 +38,7 @@ def dot(matrix: Array, vector: Array, axis: int) -> tuple[Array, Array]:
     """
     head, middle, tail = _partial_products(matrix, vector if axis else vector[:, None])
     product = head + middle
-    bound = 4 * abs(product).sum(axis, keepdims=True)
+    bound = 4 * absolute(product).sum(axis, keepdims=True)
     coarse = (bound + product) - bound
     return coarse.sum(axis), ((head - coarse) + middle + tail).sum(axis)
 
@@ -106,12 +107,12 @@ class Slices:
 
     def times(self, high: Array, low: Array, axis: int) -> tuple[Array, Array]:
         """The table's `dot` with the vector high + low. Only two fine parts round their product."""
-        step = self._grid(abs(high))
+        step = self._grid(absolute(high))
         parts, tails, low = [], [high / step], low / step
         for level in range(self._count):
             parts.append(self._rounded(tails[-1], level))
             tails.append(tails[-1] - parts[-1])
-        exact, rest = [], np.float64(0)
+        exact, rest = [], np.zeros(())
         for level, part in enumerate(self._parts):
             matrix, coarse = part[:-1].T if axis else part[:-1], self._count - level
             exact += [vector @ matrix for vector in parts[:coarse]]

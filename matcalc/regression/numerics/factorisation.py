@@ -6,7 +6,14 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, each, when
-from matcalc.optimize.dense import cholesky, graded_svd, invert_triangle, norms, triangularise
+from matcalc.optimize.dense import (
+    cholesky,
+    graded_svd,
+    invert_triangle,
+    norms,
+    plus_diagonal,
+    triangularise,
+)
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.row_space import cut_off, row_space
 from matcalc.regression.numerics.scaling import Scaling
@@ -93,7 +100,7 @@ def from_gram(
     xp, size, leading = namespace(gram), scaling.parameters, scaling.leading
     normal, curvature = gram[:size, :size], None
     penalties = None if alpha is None else scaling.penalties(alpha)
-    penalised = normal if penalties is None else normal + xp.diag(penalties)
+    penalised = normal if penalties is None else plus_diagonal(normal, penalties)
     design, sizes = cholesky(penalised), xp.sqrt(penalised.diagonal())
     inverse = invert_triangle(design)
     targets = inverse.T @ gram[:size, size:]

@@ -14,6 +14,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, known_false, loop, select, when
+from matcalc.optimize.dense import absolute, cholesky, cholesky_solve
 from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
 
@@ -61,9 +62,9 @@ class Shear(NamedTuple):
         """`applied`, for differences between rows."""
         eps, pivots = epsilon(table), table[:, self.pivots]
         multipliers = self.multipliers[:, : table.shape[1]]
-        rounding = ROUNDINGS * eps * (abs(pivots) @ abs(multipliers))
+        rounding = ROUNDINGS * eps * (absolute(pivots) @ absolute(multipliers))
         rest = table - _flushed(pivots @ multipliers, rounding)
-        return _flushed(rest, namespace(rest).minimum(rounding, eps**_SWAMPING * abs(table)))
+        return _flushed(rest, namespace(rest).minimum(rounding, eps**_SWAMPING * absolute(table)))
 
     def undone(self, table: Array) -> Array:
         """The inverse of `linear`."""
@@ -87,13 +88,13 @@ class Shear(NamedTuple):
         movable = dependent & (self.at_pivots(self.sizes, features) == 0)
         pulls = self.multipliers[:, :features]
         pulls = (pulls - pulls @ row_space @ row_space.T) * movable
-        system = xp.eye(len(pulls), dtype=pulls.dtype) + pulls @ pulls.T
-        return pulls.T @ xp.linalg.solve(system, self.slopes(slopes)[self.pivots])
+        triangle = cholesky(xp.eye(len(pulls), dtype=pulls.dtype) + pulls @ pulls.T)
+        return pulls.T @ cholesky_solve(triangle, self.slopes(slopes)[self.pivots])
 
 
 def _flushed(values: Array, rounding: Array) -> Array:
     """Zero for the values that are below their rounding error. Derivatives are left alone."""
-    noise = namespace(values).where(abs(values) < rounding, values, 0)
+    noise = namespace(values).where(absolute(values) < rounding, values, 0)
     return values - (jax.lax.stop_gradient(noise) if is_jax(noise) else noise)
 
 
@@ -126,7 +127,7 @@ def eliminate(rows: Rows, typical: Array, centre: Array, active: Flag) -> Shear:
         free = shear.at_pivots(xp.sign(shear.sizes), len(typical)) == 0
         gains = (free / typical)[:features]
         size, row = rows.fold(_largest_row, shear, gains, merge=_larger)
-        relative = abs(row) / typical
+        relative = absolute(row) / typical
         pivot = xp.argmax(relative[:features] * free[:features]).astype("int32")
         # An ordinary target stays as it is, so that the coefficients have no constant part.
         wanted = (columns < features) | (size * relative > huge_ratio(row) * relative[pivot])
@@ -157,7 +158,7 @@ def entry_limits(rows: Rows) -> Array:
 
 def is_huge(block: Block, limits: Array) -> Array:
     """For each row, whether it has a huge entry."""
-    return (abs(block.X) / limits).max(axis=1) * block.weights**0.5 > 1
+    return (absolute(block.X) / limits).max(axis=1) * block.weights**0.5 > 1
 
 
 def _typical_entries(rows: Rows) -> Array:
@@ -173,7 +174,7 @@ def _table(block: Block) -> Array:
 
 def _log_sizes(block: Block) -> tuple[Array, Array]:
     """Their sum and their count, without those that are far above the mean of all."""
-    xp, sizes = namespace(block.X), abs(_table(block)) * block.weights[:, None] ** 0.5
+    xp, sizes = namespace(block.X), absolute(_table(block)) * block.weights[:, None] ** 0.5
     kept = sizes > 0
     logarithms = xp.log(xp.where(kept, sizes, 1))
     mean = logarithms.sum(axis=0) / xp.maximum(kept.sum(axis=0, dtype=sizes.dtype), 1)
@@ -198,7 +199,7 @@ def _larger(left: _Row, right: _Row) -> _Row:
 
 def _largest_row(block: Block, shear: Shear, gains: Array) -> _Row:
     table = shear.deviations(_table(block) - shear.centre)
-    sizes = (abs(table[:, : len(gains)]) * gains).max(axis=1)
+    sizes = (absolute(table[:, : len(gains)]) * gains).max(axis=1)
     return _best_row(
         namespace(sizes).where(block.weights > 0, sizes * block.weights**0.5, 0), table
     )
@@ -216,7 +217,7 @@ class _Survey(NamedTuple):
 
 def _survey(block: Block, typical: Array) -> _Survey:
     xp, roots = namespace(block.X), block.weights**0.5
-    sizes = (abs(block.X) / typical[: block.X.shape[1]]).max(axis=1)
+    sizes = (absolute(block.X) / typical[: block.X.shape[1]]).max(axis=1)
     swamping = (sizes * roots > epsilon(sizes) ** -_SWAMPING).sum()
     ordinary = _best_row(xp.where(sizes > 0, roots / sizes, 0), _table(block))
     return _Survey(swamping, (roots > 0).sum(), ordinary)

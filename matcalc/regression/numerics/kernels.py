@@ -6,18 +6,12 @@ product in half of XLA's time, and a small fit then has nothing to compile.
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 from typing import Any
 
 from matcalc.arrays import Array, is_jax
 from matcalc.identities import losses
 from matcalc.symbolic.formula import Formula
-
-# OpenBLAS keeps a product of up to so many multiplications on the calling thread. A narrow one
-# gains nothing from more threads, and waits long for them on a busy machine.
-_UNTHREADED_PRODUCT = 230_000
-_SHORTEST_SLAB = 96
 
 
 class Kernel:
@@ -38,7 +32,9 @@ class Kernel:
         if is_jax(*arrays.values()):
             return self.formula(**arrays)
         function, needed = self._exported
-        return function(**{name: arrays[name] for name in needed})
+        return function(
+            **(arrays if len(arrays) == len(needed) else {k: arrays[k] for k in needed})
+        )
 
 
 mse, d_mse = Kernel(losses.d_mse.formula), Kernel(losses.d_mse.result)
@@ -48,10 +44,6 @@ d_squares, d_fitted = Kernel(losses.d_squares.result), Kernel(losses.d_fitted.re
 
 def gram(matrix: Array) -> Array:
     """The matrix's transpose times itself: n/2 times the Hessian of the mean squared error."""
-    columns = matrix.shape[1]
-    slab = _UNTHREADED_PRODUCT // (columns * (columns + 1) or 1)
-    if not is_jax(matrix) and _SHORTEST_SLAB <= slab < len(matrix):
-        return reduce(add, (gram(matrix[at : at + slab]) for at in range(0, len(matrix), slab)))
     product = d2_mse(X=matrix)
     product *= len(matrix) / 2
     return product

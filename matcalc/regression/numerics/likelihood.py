@@ -15,7 +15,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, known_true, loop, select, varying_alike, when
-from matcalc.optimize.dense import cholesky, invert_triangle, norms, peak
+from matcalc.optimize.dense import absolute, cholesky, invert_triangle, norms, peak
 from matcalc.optimize.newton import Move, Point, Previous, Search, newton
 from matcalc.optimize.secant import approach
 from matcalc.optimize.steps import ROUNDINGS, dense_step
@@ -40,8 +40,8 @@ _MOST_ROUNDS = 200
 _STEADY = 0.5  # Of the curvature. Each step along an exponential tail leaves 1/e of it.
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
 _SAMPLE_SHARE = 16
-_SAMPLED_PER_PARAMETER = 20
-_FEWEST_SAMPLED = 2**13  # Entries. A fit of fewer costs only its overheads.
+_SAMPLED_PER_PARAMETER = 40
+_FEWEST_SAMPLED = 2**16  # Entries. A fit of fewer costs only its overheads.
 _MARGIN = 4  # By which a first approach aims below the step at which Newton's method stops.
 
 # Tolerances, as powers of eps. The last step leaves its square as the error of the coefficients,
@@ -77,19 +77,21 @@ class Likelihood(Smooth):
 
     max_iter: int
     from_zero: bool = False
+    robust: bool = False  # Whether its errors are the sandwich's.
 
     def minimise(self, rows: Rows, alpha: Array | None, constants: Constants) -> Solution:
         """Tall data start from the fit of a sample, which saves most passes over them."""
         parameters = (self.leading + rows.features) * self.loss.width
         fewest = max(_SAMPLED_PER_PARAMETER * parameters, _FEWEST_SAMPLED // rows.features)
         wanted = max(rows.count // _SAMPLE_SHARE, fewest)
-        if not is_jax(rows.data.X) and (sample := rows.sample(wanted)) is not rows:
+        if not is_jax(rows.data.X) and rows.count >= _SAMPLE_SHARE // 2 * wanted:
+            sample = rows.sample(wanted)
             share = sample.count / rows.count
             weaker = None if alpha is None else alpha * share
             part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
             if part.determines_all() and (rough := part.run(part.start())).converged:
                 whole = replace(part, rows=rows, alpha=alpha)
-                inverse = part.inverse_factor(rough, rough.turn)
+                inverse = _turned(rough.turn, invert_triangle(cholesky(rough.hessian)))
                 if (
                     found := whole.run(rough.turn @ rough.z, share * inverse @ inverse.T)
                 ).converged:
@@ -107,7 +109,7 @@ class Likelihood(Smooth):
         if not self.leading:
             return reduction
         xp = namespace(inverse)
-        shift = scaling.centre * (abs(scaling.centre) <= scaling.spread)
+        shift = scaling.centre * (absolute(scaling.centre) <= scaling.spread)
         inverse = xp.concatenate([inverse[:1] - shift / scaling.unit @ inverse[1:], inverse[1:]])
         scaling = replace(scaling, centre=scaling.centre - shift)
         return reduction._replace(scaling=scaling, inverse_factor=inverse)
@@ -169,12 +171,13 @@ class _Problem:
             x, steps = approach(objective.rough_gradient(), z.ravel(), inverse_hessian, *limits)
             z = x.reshape(z.shape)
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
+        meat = 0 * turn if self.model.robust else None
         first = _Round(
             turn=turn,
             basis=basis,
             z=z,
             hessian=xp.eye(size * width, dtype=z.dtype),
-            totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing),
+            totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing, meat),
             converged=np.False_,
             hopeful=np.True_,
             receding=xp.zeros((len(basis), width), z.dtype),
@@ -231,26 +234,16 @@ class _Problem:
             rounds=state.rounds + 1,
         )
 
-    def inverse_factor(self, found: _Round, basis: Array) -> Array:
-        """A root of the inverse Hessian, in the coordinates basis @ z."""
-        inverse = invert_triangle(cholesky(found.hessian)).reshape(basis.shape[1], -1)
-        return (basis @ inverse).reshape(-1, len(found.hessian))
-
     def solution(self, found: _Round) -> Solution:
         reduction, theta = self.reduction, found.basis @ found.z
         converged, receding = found.converged & ~reduction.unsolved, norms(found.receding, axis=1)
-        status = Status(
-            converged,
-            reduction.rank,
-            reduction.dependent,
-            reduction.unsolved,
-            found.iterations,
-            None,
-            receding,
-        )
-        scaling, inverse = reduction.scaling, self.inverse_factor(found, found.basis)
+        status = Status(converged, reduction.rank, reduction.dependent, reduction.unsolved)
+        status = status._replace(iterations=found.iterations, receding=receding)
+        scaling, root = reduction.scaling, invert_triangle(cholesky(found.hessian))
+        meat = None if found.totals.meat is None else root.T @ found.totals.meat @ root
+        inverse = _turned(found.basis, root)
         parameters = scaling.in_data_units(theta)
-        return Solution(scaling, theta, parameters, inverse, None, found.totals, status)
+        return Solution(scaling, theta, parameters, inverse, meat, found.totals, status)
 
 
 class _Objective:
@@ -260,7 +253,7 @@ class _Objective:
         reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(turn)
         self.problem, self.turn, self.basis, self.shape = problem, turn, basis, (len(turn), width)
         # A unit penalty holds the coordinates beyond the rank at zero.
-        roots = turn * ~reduction.inverse_factor.any(axis=0)[:, None]
+        roots = turn * ~xp.any(reduction.inverse_factor, axis=0)[:, None]
         if problem.alpha is not None:
             roots = xp.concatenate([roots, reduction.scaling.penalty_rows(problem.alpha, basis)])
         penalty = roots.T @ roots
@@ -287,12 +280,17 @@ class _Objective:
         problem, basis, z = self.problem, self.basis, x.reshape(self.shape)
         where = (None, basis @ z) if self.rotates_sums else (basis, z)
         gradient, hessian, totals = problem.rows.fold(
-            Derivatives(problem.model.loss), problem.reduction.scaling, *where, problem.constants
+            Derivatives(problem.model.loss, problem.model.robust),
+            problem.reduction.scaling,
+            *where,
+            problem.constants,
         )
         if self.rotates_sums:
             blocks = hessian.reshape(self.shape * 2).transpose(1, 3, 0, 2)
             hessian = (basis.T @ blocks @ basis).transpose(2, 0, 3, 1).reshape(len(x), -1)
             gradient = basis.T @ gradient
+            if totals.meat is not None:
+                totals = totals._replace(meat=basis.T @ totals.meat @ basis)
         pull = self.penalty @ x
         value, magnitude = totals.loss[0] + x @ pull / 2, totals.magnitude + x @ pull / 2
         return Point(x, value, magnitude, gradient.ravel() + pull, hessian + self.penalty, totals)
@@ -348,6 +346,11 @@ class _Values:
         _, eta, y = scores(block, scaling, thetas)
         values = self.loss.values(eta, y, constants)
         return weighted(block.weights / scaling.weight_unit, values).sum(axis=0)
+
+
+def _turned(basis: Array, root: Array) -> Array:
+    """A root of the inverse Hessian by z, in the coordinates basis @ z."""
+    return (basis @ root.reshape(basis.shape[1], -1)).reshape(-1, len(root))
 
 
 def _whitened(state: _Round) -> tuple[Array, Array]:

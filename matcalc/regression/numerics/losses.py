@@ -4,10 +4,9 @@
 differentiation and the sandwich, for every smooth model.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from matcalc.arrays import Array, is_jax, namespace
 from matcalc.identities import losses
 from matcalc.optimize.control import known_true
+from matcalc.optimize.dense import absolute
 from matcalc.regression.drivers.rows import Block
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.kernels import Kernel
@@ -31,34 +31,10 @@ _HORIZONS = (1.0, 2.0**5, 2.0**30)
 _VISIBLE_RISE = 0.5
 
 
-class Loss(ABC):
-    """A loss of the scores eta, which have a row per observation and `width` columns."""
+class RowLoss:
+    """A scalar formula of `eta`, `y` and constants. Several columns are independent targets."""
 
     width = 1
-
-    @abstractmethod
-    def values(self, eta: Array, y: Array, constants: Constants) -> Array:
-        """Each row's loss."""
-
-    @abstractmethod
-    def slopes(self, eta: Array, y: Array, constants: Constants) -> Array:
-        """Each row's slope by eta."""
-
-    @abstractmethod
-    def hessian(
-        self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
-    ) -> tuple[Array, Array]:
-        """Of the weighted sum of the losses, by the parameters; and the rows' total curvature."""
-
-    @abstractmethod
-    def rises(
-        self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
-    ) -> Array:
-        """For each row, whether its loss ever rises as eta goes on in the direction `change`."""
-
-
-class RowLoss(Loss):
-    """A scalar formula of `eta`, `y` and constants. Several columns are independent targets."""
 
     def __init__(self, formula: Formula) -> None:
         self.formula = formula
@@ -79,20 +55,24 @@ class RowLoss(Loss):
         return jax.vmap(lambda e, y: kernel(eta=e, y=y, **constants))(*entries).reshape(eta.shape)
 
     def values(self, eta: Array, y: Array, constants: Constants) -> Array:
+        """Each row's loss."""
         return self.evaluate("value", eta, y, constants)
 
     def slopes(self, eta: Array, y: Array, constants: Constants) -> Array:
+        """Each row's slope by eta."""
         return self.evaluate("slope", eta, y, constants)
 
     def hessian(
         self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
     ) -> tuple[Array, Array]:
+        """Of the weighted sum of the losses, by the parameters; and the rows' total curvature."""
         curvatures = weighted(weights, self.evaluate("curvature", eta, y, constants))[:, 0]
-        return kernels.weighted_gram(design, curvatures), abs(curvatures).sum()
+        return kernels.weighted_gram(design, curvatures), absolute(curvatures).sum()
 
     def rises(
         self, eta: Array, y: Array, constants: Constants, change: Array, rounding: Array
     ) -> Array:
+        """For each row, whether its loss ever rises as eta goes on in the direction `change`."""
         xp, here = namespace(eta), self.values(eta, y, constants)
         size = 1 + xp.abs(eta) + xp.abs(y)
         ahead = eta + xp.sign(change) * size * xp.asarray(_HORIZONS, eta.dtype)
@@ -107,13 +87,13 @@ SQUARED = RowLoss(losses.squared_error)
 
 
 @dataclass(frozen=True)
-class CrossEntropy(Loss):
+class CrossEntropy:
     """The loss of softmax regression. eta holds orthonormal contrasts of the classes' scores."""
 
     classes: int
 
     @property
-    def width(self) -> int:  # type: ignore[override]
+    def width(self) -> int:
         return self.classes - 1
 
     @cached_property
@@ -160,6 +140,9 @@ class CrossEntropy(Loss):
         return namespace(eta).any(self._margins(change, y)[0] > rounding, axis=1)
 
 
+Loss: TypeAlias = RowLoss | CrossEntropy
+"""A loss of the scores eta, which have a row per observation and `width` columns."""
+
 cross_entropies = Kernel(losses.cross_entropies)
 probabilities = Kernel(losses.d_cross_entropy.result)
 
@@ -193,6 +176,7 @@ class Totals(NamedTuple):
     magnitude: Array  # Σ w |loss|
     slope_squares: Array  # Σ w slope²
     curvature: Array  # Σ w |curvature|
+    meat: Any = None  # Σ gg' over the rows' gradients g, for a fit with the sandwich's errors.
 
 
 @dataclass(frozen=True)
@@ -200,6 +184,7 @@ class Derivatives:
     """The block summary of a loss: its gradient, its Hessian and its `Totals`."""
 
     loss: Loss
+    robust: bool = False  # Whether to sum the `meat`.
 
     def __call__(
         self, block: Block, scaling: Scaling, basis: Array | None, z: Array, constants: Constants
@@ -209,9 +194,11 @@ class Derivatives:
         values = weighted(weights, self.loss.values(eta, y, constants))
         slopes = self.loss.slopes(eta, y, constants)
         hessian, curvature = self.loss.hessian(design, weights, eta, y, constants)
-        count, squares = (weights > 0).sum(dtype="int32"), weighted(weights, slopes**2).sum()
-        totals = Totals(count, weights.sum(), values.sum(0), abs(values).sum(), squares, curvature)
-        return design.T @ weighted(weights, slopes), hessian, totals
+        pulls, squares = weighted(weights, slopes), weighted(weights, slopes**2).sum()
+        meat = kernels.weighted_gram(design, pulls[:, 0] ** 2) if self.robust else None
+        count, magnitude = (weights > 0).sum(dtype="int32"), absolute(values).sum()
+        totals = Totals(count, weights.sum(), values.sum(0), magnitude, squares, curvature, meat)
+        return design.T @ pulls, hessian, totals
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from matcalc.arrays import Array, namespace
 from matcalc.optimize.dense import peak
 from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics.scaling import mean_of
 
 
 class Moments(NamedTuple):
@@ -27,8 +28,7 @@ def moments_of(rows: Rows, leading: int) -> Moments:
 def _measure(block: Block) -> Moments:
     weight = block.weights.sum()
     shares = block.weights / (weight + (weight == 0))
-    mean = shares @ block.targets
-    mean += shares @ (block.targets - mean)  # The second pass centres a constant exactly.
+    mean = mean_of(shares, block.targets)
     gaps = (block.targets - mean) * (shares[:, None] > 0)
     return Moments(weight, shares @ block.X, mean, _root_mean_square(shares, gaps))
 

@@ -10,7 +10,7 @@ from matcalc.optimize.control import when
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.factorisation import Reduction, from_gram, from_triangle
-from matcalc.regression.numerics.scaling import Scaling, centred, scaling_of, weighed
+from matcalc.regression.numerics.scaling import Scaling, centred, mean_of, weighed
 from matcalc.regression.numerics.triangles import triangle_of
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
@@ -53,7 +53,7 @@ def reduce_rows(
     tiny = is_jax(rows.data.X) and rows.fits == 1 and rows.count * rows.features <= _TINY
     if tiny or rows.count < leading + rows.features:
         return by_qr()
-    centre = scaling_of(rows.sample(_ROWS_FOR_CENTRE + rows.features), leading).centre
+    centre = _centre(rows, leading)
     if refined and rows.features >= _MANY_COLUMNS and not rows.small and not is_jax(centre):
         if (condition := _probe(rows, leading, alpha)) ** 2 <= 4 * _LIMIT_PRECONDITIONER:
             found = _by_gram(rows, centre, leading, alpha, FLOAT32)
@@ -73,6 +73,24 @@ def reduce_rows(
     return when(~trusted, by_qr, found)
 
 
+def _centre(rows: Rows, leading: int) -> Array:
+    """Near the mean of [X y], from a sample; or without a constant column, zero."""
+    if not leading:
+        columns = rows.features + rows.data.targets.shape[1]
+        return namespace(rows.data.X).zeros(columns, rows.dtype)
+    return rows.sample(_ROWS_FOR_CENTRE + rows.features).fold(_mean, merge=_merge_means)[1]
+
+
+def _mean(block: Block) -> tuple[Array, Array]:
+    weight, table = block.weights.sum(), namespace(block.X).concatenate(block[:2], axis=1)
+    return weight, mean_of(block.weights / (weight + (weight == 0)), table)
+
+
+def _merge_means(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+    weight = left[0] + right[0]
+    return weight, left[1] + (right[1] - left[1]) * (right[0] / (weight + (weight == 0)))
+
+
 def _probe(rows: Rows, leading: int, alpha: Array | None) -> Array | float:
     """The condition of a few rows and columns. That of the whole design is seldom smaller."""
     block = rows.sample(_ROWS_PROBED).data
@@ -82,7 +100,7 @@ def _probe(rows: Rows, leading: int, alpha: Array | None) -> Array | float:
     few.resolution = 0.0
     if not X.size:
         return 1.0
-    return _by_gram(few, scaling_of(few, leading).centre, leading, alpha, FLOAT64).condition
+    return _by_gram(few, _centre(few, leading), leading, alpha, FLOAT64).condition
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, known_true
+from matcalc.optimize.dense import absolute
 from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics.huge_rows import Shear
@@ -53,14 +54,14 @@ class Scaling:
         shear: Shear | None = None,
     ) -> Self:
         """The scaling whose units suit this spread and this total weight."""
-        unit = power_of_two(namespace(centre).maximum(spread, epsilon(centre) * abs(centre)))
+        unit = power_of_two(namespace(centre).maximum(spread, epsilon(centre) * absolute(centre)))
         weight_unit = power_of_two(weight**0.5) ** 2  # Its root rounds nothing either.
         return cls(count, weight, weight_unit, centre, spread, unit, features, leading, shear)
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         """The scaling from the plain values of a pickle."""
-        return cls(**stored | {"shear": stored["shear"] and Shear(**stored["shear"])})
+        return replace(cls(**stored), shear=stored["shear"] and Shear(**stored["shear"]))
 
     @property
     def parameters(self) -> int:
@@ -103,10 +104,12 @@ class Scaling:
 
     def padded(self, values: Array, fill: float = 0) -> Array:
         """An entry or a row for each leading column, and then the `values`."""
-        xp = namespace(values)
-        return xp.concatenate(
-            [xp.full((self.leading, *values.shape[1:]), fill, values.dtype), values]
-        )
+        if is_jax(values):
+            widths = [(self.leading, 0, 0)] + [(0, 0, 0)] * (values.ndim - 1)
+            return jax.lax.pad(values, values.dtype.type(fill), widths)
+        padded = np.empty((self.leading + len(values), *values.shape[1:]), values.dtype)
+        padded[: self.leading], padded[self.leading :] = fill, values
+        return padded
 
     def slopes(self, theta: Array, gain: Array | float = 1.0) -> Array:
         """`gain` times the change in X's coefficients that each column of parameters makes."""
@@ -160,11 +163,13 @@ class Scaling:
 
     def noise(self, sizes: Array, resolution: Array | float) -> Array:
         """The error in each column of X, of these scaled norms, from the data's own rounding."""
-        terms = abs(self.offset) * self.mass**0.5
+        terms = absolute(self.offset) * self.mass**0.5
         if (shear := self.shear) is not None:
             xp, split = namespace(sizes), self.features
             gain = (self.count / self.weight_unit) ** 0.5 / self.x_unit
-            removed = xp.nan_to_num(shear.typical[shear.pivots], posinf=0) @ abs(shear.multipliers)
+            removed = xp.nan_to_num(shear.typical[shear.pivots], posinf=0) @ absolute(
+                shear.multipliers
+            )
             # The rounding of a heavy row moves the centre, and so is no noise in the others.
             ordinary = xp.minimum(terms, shear.typical[:split] * gain)
             terms = xp.where(shear.active, ordinary + ROUNDINGS * removed[:split] * gain, terms)
@@ -242,14 +247,20 @@ class _Measure:
     def __call__(self, block: Block, shear: Shear | None) -> Scaling:
         weight, features = block.weights.sum(), block.X.shape[1]
         shares = block.weights / (weight + (weight == 0))
-        centre = namespace(shares).zeros(features + block.targets.shape[1], shares.dtype)
-        columns = centred(*_sheared(shear, block.X, block.targets), None, centre, 0)
-        if self.leading:
-            centre = shares @ columns
-            columns -= centre
-            centre += shares @ columns  # The second pass centres a constant exactly.
-        count, spread = (block.weights > 0).sum(), shares @ abs(columns)
+        parts = [part for part in _sheared(shear, *block[:2]) if part is not None]
+        columns = namespace(shares).concatenate(parts, axis=1)
+        centre = (
+            mean_of(shares, columns) if self.leading else namespace(shares).zeros_like(columns[0])
+        )
+        columns -= centre
+        count, spread = (block.weights > 0).sum(), shares @ absolute(columns)
         return Scaling.of(count, weight, centre, spread, features, self.leading)
+
+
+def mean_of(shares: Array, columns: Array) -> Array:
+    """The weighted mean of each column. Its second pass finds that of a constant exactly."""
+    mean = shares @ columns
+    return mean + shares @ (columns - mean)
 
 
 def merge_scalings(left: Scaling, right: Scaling) -> Scaling:
@@ -257,7 +268,7 @@ def merge_scalings(left: Scaling, right: Scaling) -> Scaling:
     xp, weight = namespace(left.centre), left.weight + right.weight
     share, gap = right.weight / (weight + (weight == 0)), right.centre - left.centre
     centre = xp.where(share > 0.5, right.centre - (1 - share) * gap, left.centre + share * gap)
-    spread = (1 - share) * (left.spread + abs(left.centre - centre))
-    spread += share * (right.spread + abs(right.centre - centre))
+    spread = (1 - share) * (left.spread + absolute(left.centre - centre))
+    spread += share * (right.spread + absolute(right.centre - centre))
     count = left.count + right.count
     return Scaling.of(count, weight, centre, spread, left.features, left.leading, left.shear)

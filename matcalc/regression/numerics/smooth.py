@@ -31,8 +31,8 @@ class Solution(NamedTuple):
     scaling: Scaling
     theta: Array
     parameters: Array  # The same, in the data's own units.
-    inverse_factor: Array  # S, with SS' = inv(H₀ + Λ) on the minimum-norm solutions.
-    curvature: Any  # S'H₀S if the model reports it, for the loss's Hessian H₀ and the penalty Λ.
+    inverse_factor: Array  # S, with SS' = inv(H₀ + penalty) on the minimum-norm solutions.
+    curvature: Any  # S'MS, for the sandwich's meat M, or for ridge's own Hessian H₀. Else None.
     totals: Totals
     status: Status
 
@@ -66,7 +66,9 @@ class Smooth(ABC):
 
         def derivatives(theta: Array) -> tuple[Array, Array, Array, Totals]:
             arguments = scaling, None, theta.reshape(shape), constants
-            gradient, hessian, totals = rows.fold(Derivatives(self.loss), *arguments)
+            gradient, hessian, totals = rows.fold(
+                Derivatives(self.loss, found.totals.meat is not None), *arguments
+            )
             gradient = gradient.reshape(size, -1) + penalty @ theta - pull
             return gradient, hessian, hessian + penalty, totals
 
@@ -77,11 +79,12 @@ class Smooth(ABC):
         _, loss_hessian, hessian, totals = derivatives(theta)
         # One step of Newton and Schulz's iteration restores S'HS = I.
         inverse = drift + (3 * inverse - inverse @ (inverse.T @ hessian @ inverse)) / 2
+        meat = loss_hessian if totals.meat is None else totals.meat
         return found._replace(
             theta=theta.reshape(shape),
             parameters=scaling.in_data_units(theta.reshape(shape)),
             inverse_factor=inverse,
-            curvature=None if found.curvature is None else inverse.T @ loss_hessian @ inverse,
+            curvature=None if found.curvature is None else inverse.T @ meat @ inverse,
             totals=totals,
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from matcalc.arrays import Array, is_jax, namespace
 from matcalc.optimize.control import known_false
-from matcalc.optimize.dense import merge_triangles, triangularise
+from matcalc.optimize.dense import absolute, merge_triangles, triangularise
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics.huge_rows import Shear
 from matcalc.regression.numerics.scaling import Scaling, merge_scalings, scaling_of
@@ -36,7 +36,7 @@ class Triangle(NamedTuple):
         """The triangle of the same rows after a shear."""
         old, (constants, columns) = self.scaling, self.in_data_units()
         centre, columns = shear.applied(old.centre[None])[0], shear.deviations(columns)
-        spread = abs(columns).sum(axis=0) / old.mass**0.5
+        spread = absolute(columns).sum(axis=0) / old.mass**0.5
         new = Scaling.of(old.count, old.weight, centre, spread, old.features, old.leading, shear)
         table = namespace(columns).concatenate([constants, columns / new.unit], axis=1)
         return Triangle(new, triangularise(table))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -36,6 +36,7 @@ from matcalc.regression.results.summary import Summary, Table
 Class = TypeVar("Class", bound=type)
 Answer = TypeVar("Answer")
 
+_NUMPY = (np.ndarray, np.generic)
 STATIC = {"static": True}
 OVERFLOW = "The data overflow their floating-point type."
 SWAMPED = (
@@ -228,19 +229,20 @@ Fitted = TypeVar("Fitted", bound=Fit)
 
 
 def delivered(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
-    """A fit with the data's names and dtype, after a warning with `advice` if it failed."""
+    """A new fit, given the data's names and dtype, after a warning with `advice` if it failed."""
     _, _, names, target_names, column = data.schema
-    members: dict[str, Any] = {"names": names, "_target_names": target_names, "_column": column}
-    for name, value in vars(fit).items() if data.on_host else ():
-        if not name.startswith("_") and isinstance(value, np.ndarray | np.generic):
+    members = vars(fit)
+    members.update(names=names, _target_names=target_names, _column=column)
+    for name, value in members.items() if data.on_host else ():
+        if isinstance(value, _NUMPY) and name[0] != "_":
             if value.dtype.kind == "f":
-                members[name] = np.asarray(value, data.dtype)[()]
+                members[name] = value.astype(data.dtype, copy=False)[()]
             elif not value.ndim:
                 members[name] = value.item()
     if known_false(fit.converged):
         data.require_finite()
         warn(f"The fit did not converge. {SWAMPED if known_true(unsolved) else advice}")
-    return replace(fit, **members)
+    return fit
 
 
 def warn_of_dependence(fit: Fit, rank: Array, dependent: Array) -> None:

@@ -1,0 +1,97 @@
+"""The small table on which the lasso is solved, and the way back from it to the parameters."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from matcalc.arrays import Array, namespace
+from matcalc.optimize.control import Flag, when
+from matcalc.optimize.dense import cholesky, cholesky_solve, peak, plus_diagonal, triangularise
+from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics.huge_rows import Shear, huge_ratio, occur, shear_of
+from matcalc.regression.numerics.reduction import reduce_rows
+from matcalc.regression.numerics.scaling import Scaling, power_of_two
+from matcalc.regression.numerics.triangles import finite_scaling
+
+
+class LassoTable(NamedTuple):
+    """A `table` with the Gram matrix of the centred and scaled [X y], and their `means`.
+
+    It is a triangular factor for tall data, and the rows themselves for wide data.
+    """
+
+    scaling: Scaling
+    means: Array
+    table: Array
+    unsolved: Flag
+
+    @staticmethod
+    def of(rows: Rows, leading: int) -> "LassoTable":
+        if rows.count >= leading + rows.features:
+            found = reduce_rows(rows, leading)
+            factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)
+            means = factor[:leading, leading:] / factor[0, 0]
+            return LassoTable(found.scaling, means, factor[leading:, leading:], found.unsolved)
+        scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
+        table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
+        unsolved = np.False_ if rows.thorough else occur(rows)
+        return LassoTable(scaling, 0 * table[:leading], table, unsolved)
+
+    def unsheared(self) -> tuple[Scaling, Array]:
+        """The scaling and the table in X's own columns, which the penalty needs."""
+        if (shear := self.scaling.shear) is None:
+            return self.scaling, self.table
+        plain = replace(self.scaling, shear=None), self.table
+        return when(shear.active, lambda: self._with_rows_scaled_down(shear), plain)
+
+    def parameters(self, plain: Scaling, slopes: Array) -> Array:
+        """Any intercept and then the `slopes`, which are indexed by feature, penalty and target."""
+        theta = self._with_intercept(slopes)
+        if (shear := self.scaling.shear) is None:
+            return theta
+        return when(shear.active, lambda: self._through_shear(shear, plain, slopes), theta)
+
+    def _with_intercept(self, slopes: Array) -> Array:
+        means, split = self.means, len(slopes)
+        fitted = (means[:, :split] @ slopes.reshape(split, -1)).reshape(-1, *slopes.shape[1:])
+        return namespace(slopes).concatenate([means[:, None, split:] - fitted, slopes])
+
+    def _with_rows_scaled_down(self, shear: Shear) -> tuple[Scaling, Array]:
+        """Once QR has set a huge row apart, it only forces a combination of slopes to a value.
+
+        At a third of the digits above the other rows it still does, and leaves them two thirds.
+        """
+        scaling, _, table, _ = self
+        xp, split = namespace(table), scaling.features
+        order = xp.argsort(-shear.at_pivots(shear.sizes, table.shape[1]), stable=True)
+        rows = shear.undone(triangularise(table[:, order])[:, xp.argsort(order)] * scaling.unit)
+        typical = shear.typical[:split] * (scaling.count / scaling.weight_unit) ** 0.5
+        excess = peak(rows[:, :split] / typical, axis=1) / huge_ratio(rows)
+        rows = xp.pad(rows / xp.maximum(excess, 1)[:, None], ((0, len(table) - len(rows)), (0, 0)))
+        unit = power_of_two(peak(rows, axis=0))
+        return replace(scaling, centre=0 * unit, unit=unit, shear=None), rows / unit
+
+    def _through_shear(self, shear: Shear, plain: Scaling, slopes: Array) -> Array:
+        """Solve for the intercept and the pivots' slopes where huge terms do not cancel."""
+        scaling, _, table, _ = self
+        xp, split, used = namespace(table), scaling.features, shear.sizes > 0
+        is_pivot = shear.at_pivots(shear.sizes, split)[:, None, None] > 0
+        gains = (scaling.x_unit / plain.x_unit)[:, None, None] * (plain.y_unit / scaling.y_unit)
+        theta = xp.where(is_pivot, 0, slopes * gains)
+        residual = table[:, None, split:] - xp.tensordot(table[:, :split], theta, 1)
+        columns = table[:, shear.pivots] * used
+        triangle = cholesky(plus_diagonal(columns.T @ columns, ~used))
+        pivots = cholesky_solve(triangle, columns.T @ residual.reshape(len(table), -1))
+        theta += shear.at_pivots(pivots, split).reshape(theta.shape)
+        found = scaling.in_data_units(self._with_intercept(theta)) / plain.y_unit
+        found *= plain.padded(plain.x_unit, 1)[:, None, None]
+        return xp.where(plain.padded(is_pivot & (slopes != 0), True), found, plain.padded(slopes))
+
+
+def _table(block: Block, scaling: Scaling) -> Array:
+    return scaling.table(block)
+
+
+def _stack(upper: Array, lower: Array) -> Array:
+    return namespace(upper).concatenate([upper, lower])
