@@ -158,6 +158,8 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
 def _call(node: Node, args: list[Printed]) -> Printed:
     texts = [arg.text for arg in args]
     template = FUNCTIONS[node.op].latex
+    if callable(template):
+        return template(node, args)
     if node.detail is not None:
         template = ""
     elif node.op == "norm" and node.args[0].ndim == 2:

@@ -107,6 +107,7 @@ class _Edge(NamedTuple):
     source: Node
     target: Node
     position: int
+    is_call: bool = False  # Whether the target's table entry carries the change.
 
     @property
     def is_subtracted(self) -> bool:
@@ -118,6 +119,10 @@ class _Edge(NamedTuple):
         extra = change.shape[start.ndim :]
         batch = tuple(range(_FIRST_BATCH_LABEL, _FIRST_BATCH_LABEL + len(extra)))
         node, shape = self.target, end.shape + extra
+        if self.is_call:
+            carry = FUNCTIONS[node.op].carry
+            assert carry
+            return carry(node, change, forwards)
         if node.op in ("merge", "split"):
             if (node.op == "merge") == forwards:
                 return merge_axes(change, node.detail)
@@ -160,7 +165,9 @@ class _LinearMap:
         for node in walk(root, self._seen):
             self._seen.add(node)
             moving = [k for k, arg in enumerate(node.args) if arg in self._edges]
-            if moving and node.op in FUNCTIONS:
+            if moving == [0] and node.op in FUNCTIONS and FUNCTIONS[node.op].carry:
+                self._edges.setdefault(node, [_Edge(node.args[0], node, 0, is_call=True)])
+            elif moving and node.op in FUNCTIONS:
                 definition = linear_definition(node)
                 self._add_edges(definition)
                 self._edges.setdefault(node, [_Edge(definition, node, 0)])

@@ -20,6 +20,11 @@ def for_kernel(root: Node) -> Node:
     return _with_rules(root, [*rules, {"matpow": _by_squaring}])
 
 
+def polished(root: Node) -> Node:
+    """A shortest form with the notation that people use, such as cross(a, b) for skew(a)*b."""
+    return _with_rules(root, (function.shown_as for function in FUNCTIONS.values()))
+
+
 def _with_rules(root: Node, groups: Iterable[Mapping[str, Rewrite]]) -> Node:
     rules: dict[str, list[Rewrite]] = defaultdict(list)
     for group in groups:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from matcalc.symbolic.expression.abbreviation import name_parts
 from matcalc.symbolic.expression.ambiguity import (
@@ -32,6 +32,12 @@ class Printed(NamedTuple):
 
     text: str
     level: int = ATOM
+
+
+Notation: TypeAlias = Callable[[Node, list[Printed]], Printed]
+"""Writes a call, given its written operands."""
+
+NOTATIONS: dict[str, Notation] = {}  # The function table fills this in.
 
 
 def to_text(root: Node, taken: Iterable[str] = ()) -> str:
@@ -113,6 +119,8 @@ def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed
             return Printed(f'einsum("{node.detail}", {", ".join(arg.text for arg in args)})')
         case op if op in COMPARISONS:
             return Printed(f"({args[0].text} {COMPARISONS[op]} {args[1].text})")
+        case op if op in NOTATIONS:
+            return NOTATIONS[op](node, args)
     name, operands = node.op, [arg.text for arg in args]
     if node.op == "where" and node.args[0].op in COMPARISONS:
         operands[0] = operands[0][1:-1]

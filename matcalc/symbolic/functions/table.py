@@ -10,6 +10,7 @@ from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import broadcast, describe, require_square
 from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.text import NOTATIONS, Notation
 
 Layout: TypeAlias = tuple[Shape, bool]  # A shape, and whether it is a row.
 Rewrite: TypeAlias = Callable[[Node], Node | None]
@@ -43,6 +44,14 @@ class Function:
 
     To dx it may apply only operators, and linear functions that have a `definition`.
     """
+    carry: Callable[[Node, Node, bool], Node] | None = None
+    """For a call y that is linear in its first operand, and that code computes directly.
+
+    `carry(y, change, forwards)` applies that map, or else its transpose, to the leading axes of
+    `change`. Any further axes are a batch.
+    """
+    domain: Callable[..., str | None] | None = None
+    """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
@@ -57,6 +66,8 @@ class Function:
     """Rules, by outermost operation, that find the function where it is spelled out."""
     kernel_rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
     """Such rules for kernels only. Each result is finite wherever the original is."""
+    shown_as: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Such rules for a shortest form, as it is about to be printed."""
     logarithm: Callable[[Node], Node] | None = None
     """The logarithm of a positive function, in a form that is finite where that underflows."""
 
@@ -69,13 +80,17 @@ class Function:
     takes_condition: bool = False
     """Whether code passes the first operand as booleans."""
 
-    latex: str = ""
-    """A template over the operands. By default the name is set upright."""
+    text: Notation | None = None
+    """How a call is printed, if not by its name and operands."""
+    latex: str | Notation = ""
+    """A template over the operands, or a notation. By default the name is set upright."""
     spellings: tuple[str, ...] = ()
     differs_in: Mapping[str, str] = field(default_factory=dict)
     """Advice for "matlab" or a Python library, where the same call on a matrix is another one."""
     runs_down_columns: bool = True
     """Whether MATLAB applies a reduction of this name to each column of a matrix."""
+    is_symmetric: Callable[[Node], bool] = lambda y: False
+    """Whether a call gives a matrix that is its own transpose."""
     has_matrix_form: bool = False
     """Whether a textbook also has a matrix function of this name, as it has for exp."""
 
@@ -113,6 +128,8 @@ def define(**fields: Any) -> None:
     function = FUNCTIONS[fields["name"]] = Function(**fields)
     if function.family == "reduction":
         REDUCTIONS[function.name] = function.runs_down_columns
+    if function.text:
+        NOTATIONS[function.name] = function.text
     if function.has_matrix_form:
         HAVE_MATRIX_FORMS.add(function.name)
 

@@ -74,7 +74,8 @@ class Lowering:
         if node.op in ("softmax", "logsumexp") and args[0].rank <= 2:
             factor = along_axis(node.op, args[0], node.detail)
             return product_of([factor], node.shape) if node.op == "softmax" else whole(factor.atom)
-        return whole(Atom(node.op, tuple(args), node.shape, node.detail))
+        symmetric = node.ndim == 2 and function.is_symmetric(node)
+        return whole(Atom(node.op, tuple(args), node.shape, node.detail, symmetric))
 
 
 def _broadcast(node: Node, args: list[Tensor]) -> list[Tensor]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
 
+from matcalc.symbolic.calculus.rewriting import polished
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, Node
 from matcalc.symbolic.expression.operators import flipped, power, sub
@@ -33,7 +34,7 @@ _TURNABLE = ("inv", "det", "logdet", "softmax", "logsumexp")
 def raised(tensor: Tensor, spellings: Mapping[Tensor, Node], row: bool = False) -> Node:
     """Write `tensor`, with the user's own `spellings` for the parts of it that have one."""
     node = _Writer(tensor, spellings).best(tensor)
-    return flipped(node) if row else node
+    return polished(flipped(node) if row else node)
 
 
 class _Writer:
@@ -122,12 +123,13 @@ class _Writer:
                 return complement
         is_entrywise = atom.op == "pow" or FUNCTIONS[atom.op].family == "entrywise"
         if not (is_entrywise or (atom.op in _TURNABLE and atom.args[0].rank <= 2)):
-            return piece_of(apply(atom.op, *map(self._node, atom.args), axis=atom.detail))
+            operands = tuple(map(self._node, atom.args))
+            return piece_of(Node(atom.op, operands, atom.shape, False, atom.detail), atom.symmetric)
         turned = self._is_plainer_transposed(max(atom.args, key=length))
         args = [transposed(arg) if turned else arg for arg in atom.args]
         if is_entrywise:
-            operands = self._broadcasting(args)
-            node = power(*operands) if atom.op == "pow" else apply(atom.op, *operands)
+            entries = self._broadcasting(args)
+            node = power(*entries) if atom.op == "pow" else apply(atom.op, *entries)
         else:
             axis = int(not turned) if atom.detail and args[0].rank == 2 else None
             node = apply(atom.op, self._node(args[0]), axis=axis)
