@@ -33,6 +33,11 @@ def matrix(name: str, rows: Size | str = "m", columns: Size | str = "n", /) -> F
     return declare(name, "matrix", rows, columns)
 
 
+def tensor(name: str, /, *sizes: Size | str) -> Formula:
+    """An array with three or more axes, such as a batch of matrices."""
+    return declare(name, nodes.kind_of(tuple(map(checked_size, sizes))), *sizes)
+
+
 def symmetric(name: str, size: Size | str = "n", /) -> Formula:
     """A symmetric matrix. A value that is not symmetric is refused."""
     return declare(name, "symmetric", size, size)
@@ -94,6 +99,6 @@ def _from_table(name: str) -> Callable[..., Formula]:
 
 def __getattr__(name: str) -> Callable[..., Formula]:
     """Each function of the table is a builder of the same name."""
-    if name not in FUNCTIONS or FUNCTIONS[name].is_internal:
+    if name not in FUNCTIONS or not FUNCTIONS[name].is_named:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _from_table(name)

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from itertools import chain, count
+from typing import overload
 
-from matcalc.errors import FormulaError, ShapeError
+from matcalc.errors import FormulaError, InputError, ShapeError
 from matcalc.symbolic.builders import declare
 from matcalc.symbolic.calculus import autodiff
+from matcalc.symbolic.calculus.rewriting import recognised
 from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import TWO, Node, Symbol
 from matcalc.symbolic.expression.operators import (
     add,
@@ -17,95 +20,141 @@ from matcalc.symbolic.expression.operators import (
     transpose,
 )
 from matcalc.symbolic.formula import Display, Formula, combine, merge_symbols
+from matcalc.symbolic.functions import inner
 from matcalc.symbolic.identifiers import checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
+from matcalc.symbolic.several import Gradients
+from matcalc.symbolic.variables import question
+
+Text = Formula | str
+Several = list[str] | list[Formula] | list[Text] | tuple[Text, ...]
 
 
-def grad(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+@overload
+def grad(f: Text, wrt: Text, /, **declarations: Text) -> Formula: ...
+@overload
+def grad(f: Text, wrt: Several, /, **declarations: Text) -> Gradients: ...
+def grad(f: Text, wrt: Text | Several, /, **declarations: Text) -> Formula | Gradients:
     """The gradient of a scalar formula, in the shape of the variable `wrt`.
 
     `f` may be text, with `declarations` as for `parse`. The gradient by a symmetric or SPD
-    variable is the symmetric one.
+    variable is the symmetric one. `wrt` may also be a part that the text names, a symbol's square
+    or its inverse. For a list of variables, the result has a gradient for each name.
     """
-    formula, variable = formula_and_variable(f, wrt, declarations)
-    return derivative(require_scalar("grad", formula), variable)
+    if isinstance(wrt, list | tuple):
+        return _gradients(_read_for(f, wrt, declarations), wrt, with_value=False)
+    asked = question(f, wrt, declarations)
+    return asked.answer(derivative(require_scalar("grad", asked.formula), asked.variable))
 
 
-def jacobian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+def value_and_grad(f: Text, wrt: Text | Several, /, **declarations: Text) -> Gradients:
+    """A scalar formula and its gradient. A call gives both, from one kernel.
+
+    For a list of variables, the gradient is a dict with an entry for each name.
+    """
+    return _gradients(_read_for(f, wrt, declarations), wrt, with_value=True)
+
+
+def vjp(
+    f: Text, wrt: Text | Several, cotangent: Text | None = None, /, **declarations: Text
+) -> Formula | Gradients:
+    """The backward pass of any formula: the gradient of `sum(cotangent .* f)`.
+
+    `cotangent` is a symbol or its name, and has the shape of `f`. By default it is a new symbol G.
+    """
+    formula = _read_for(f, wrt, declarations)
+    weights = _companion(formula, cotangent, "G", formula.program, "The cotangent")
+    total = combine(inner, Formula(nodes.symbol(weights), (weights,)), formula)
+    declared = merge_symbols(formula.declared, [weights])
+    return grad(replace(total, declared=declared, notes=formula.notes), wrt)
+
+
+def _read_for(f: Text, wrt: Text | Several, declarations: dict[str, Text]) -> Formula:
+    variables = wrt if isinstance(wrt, list | tuple) else [wrt]
+    if isinstance(f, str):
+        declarations = {str(x): x for x in variables if isinstance(x, Formula)} | declarations
+    return read(f, declarations, [x for x in variables if isinstance(x, str)])
+
+
+def _gradients(formula: Formula, wrt: Text | Several, with_value: bool) -> Gradients:
+    is_list = isinstance(wrt, list | tuple)
+    formula = require_scalar("grad", formula)
+    asked = [question(formula, x, {}) for x in (wrt if isinstance(wrt, list | tuple) else [wrt])]
+    if not asked or len({each.variable for each in asked}) < len(asked):
+        raise InputError("Name one or more variables, and each of them once.")
+    found = {each.variable.name: each.answer(derivative(*each[:2])) for each in asked}
+    symbols = [each.variable for each in asked if each.meaning is None]
+    for variable, program in zip(
+        symbols, autodiff.gradients(formula.program, symbols), strict=True
+    ):
+        found[variable.name] = replace(found[variable.name], program=program)
+    return Gradients(formula, found, with_value, is_list)
+
+
+def jacobian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
     """The derivative of any formula, with the formula's axes first and then the variable's."""
-    formula, variable = formula_and_variable(f, wrt, declarations)
+    formula, variable, _ = asked = question(f, wrt, declarations)
     name = f"vec({variable.name})" if len(variable.shape) == 2 else variable.name
     label = f"Jacobian of vec(f) by {name}" if len(formula.shape) == 2 else f"Jacobian by {name}"
-    return derivative(formula, variable, label)
+    return asked.answer(derivative(formula, variable, label))
 
 
-def hessian(f: Formula | str, wrt: Formula | str, /, **declarations: Formula | str) -> Formula:
+def hessian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
     """The second derivative of a scalar formula.
 
     By a matrix X it has four indices, laid out as `jax.hessian` does, and prints as the Hessian
     by vec(X) where `kron` can express that.
     """
-    formula, variable = formula_and_variable(f, wrt, declarations)
+    formula, variable, _ = asked = question(f, wrt, declarations)
     gradient = derivative(require_scalar("hessian", formula), variable)
-    return derivative(gradient, variable, f"Hessian by vec({variable.name})")
+    return asked.answer(derivative(gradient, variable, f"Hessian by vec({variable.name})"))
 
 
-def hvp(
-    f: Formula | str,
-    wrt: Formula | str,
-    v: Formula | str | None = None,
-    /,
-    **declarations: Formula | str,
-) -> Formula:
+def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> Formula:
     """The Hessian of a scalar formula times `v`, which has the variable's shape.
 
     `v` is a symbol or its name. By default it is a new symbol v, or v1 if the formula uses v.
     The Hessian itself is never formed.
     """
-    formula, variable = formula_and_variable(f, wrt, declarations)
+    formula, variable, _ = asked = question(f, wrt, declarations)
     gradient = derivative(require_scalar("hvp", formula), variable)
-    if v is None:
-        taken = {
-            variable.name,
-            *formula.sizes,
-            *(s.name for s in nodes.symbols_in(formula.program)),
-        }
-        taken |= {s.name for s in formula.declared if s.shape != variable.shape}
-        v = next(name for name in chain(["v"], map("v{}".format, count(1))) if name not in taken)
-    if isinstance(v, str) and checked_name(v) not in formula.symbols:
-        v = declare(v, "matrix" if variable.symmetric else variable.kind, *variable.shape)
-    given = formula.symbol(v)
+    given = _companion(formula, v, "v", nodes.symbol(variable), "The direction")
     direction = nodes.symbol(given)
-    if given.shape != variable.shape:
-        wanted = describe(nodes.symbol(variable))
-        raise ShapeError(
-            f"The direction needs the variable's shape: {wanted}, but {describe(direction)}."
-        )
     if variable.symmetric and not given.symmetric:
         direction = div(add(direction, transpose(direction)), TWO)
-    return Formula(
-        autodiff.directional(gradient.program, variable, nodes.symbol(given)),
-        merge_symbols(formula.declared, [variable, given]),
+    product = replace(
+        gradient,
+        program=autodiff.directional(gradient.program, variable, nodes.symbol(given)),
+        declared=merge_symbols(formula.declared, [variable, given]),
         display=Display(lambda: derivation.directional(gradient.node, variable, direction)),
     )
+    return asked.answer(product)
 
 
-def simplify(f: Formula | str, /, **declarations: Formula | str) -> Formula:
+def _companion(formula: Formula, given: Text | None, letter: str, like: Node, role: str) -> Symbol:
+    """The symbol for a direction or cotangent, with the shape of `like`. `letter` is its default."""
+    if given is None:
+        used = nodes.symbols_in(Node("results", (formula.program, like)))
+        taken = {*formula.sizes, *formula.names.values(), *(found.name for found in used)}
+        taken |= {s.name for s in formula.declared if s.shape != like.shape}
+        options = chain([letter], (f"{letter}{k}" for k in count(1)))
+        given = next(name for name in options if name not in taken)
+    if isinstance(given, str) and checked_name(given) not in formula.symbols:
+        if checked_name(given) in formula.names.values():
+            raise FormulaError(f"{role} needs a name of its own, and the formula defines {given}.")
+        given = declare(given, nodes.kind_of(like.shape), *like.shape)
+    found = formula.symbol(given)
+    if found.shape != like.shape or found.takes:
+        own = describe(nodes.symbol(found))
+        raise ShapeError(f"{role} needs the same shape: {describe(like)}, but {own}.")
+    return found
+
+
+def simplify(f: Text, /, **declarations: Text) -> Formula:
     """The shortest equal formula found: inverses cancelled, like terms collected, factors out."""
     formula = read(f, declarations)
-    return Formula(derivation.simplified(formula.node), formula.declared)
-
-
-def formula_and_variable(
-    f: Formula | str, wrt: Formula | str, declarations: dict[str, Formula | str]
-) -> tuple[Formula, Symbol]:
-    """Read the leading arguments that all derivatives share."""
-    if isinstance(f, str) and isinstance(wrt, Formula) and wrt.node.op == "symbol":
-        declarations = {wrt.node.detail.name: wrt, **declarations}
-    formula = read(f, declarations)
-    variable = formula.symbol(wrt)
-    return replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
+    return Formula(derivation.simplified(formula.node), formula.declared, notes=formula.notes)
 
 
 def require_scalar(what: str, formula: Formula) -> Formula:
@@ -142,4 +191,11 @@ def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
         return derivation.derive(inner.node if inner else root, variable, dx).result
 
     display = Display(shortest, label, root.ndim)
-    return Formula(autodiff.derivative(root, variable), formula.declared, display=display)
+    program = autodiff.derivative(root, variable)
+    return replace(formula, program=program, display=display, names=_in_stable_form(formula.names))
+
+
+def _in_stable_form(names: Names) -> Names:
+    """The names for their parts as a derivative has them, with softmax and the like recognised."""
+    stable = recognised(Node("results", tuple(names))).args if names else ()
+    return dict(zip(stable, names.values(), strict=True))

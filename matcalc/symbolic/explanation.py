@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
 from matcalc.errors import FormulaError, InputError
-from matcalc.symbolic.derivatives import derivative, formula_and_variable, increment, require_scalar
+from matcalc.symbolic.derivatives import derivative, increment, require_scalar
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, walk
 from matcalc.symbolic.expression.operators import column, einsum, matmul, mul
@@ -13,6 +13,7 @@ from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import inner
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.latex import name_latex, sentence_latex
+from matcalc.symbolic.variables import question
 
 Relation = Literal["value", "differential", "derivative"]
 MAX_PARTS = 300
@@ -77,7 +78,7 @@ def explain(
 
     `kind` defaults to the gradient of a scalar formula and the Jacobian of any other.
     """
-    formula, variable = formula_and_variable(f, wrt, declarations)
+    formula, variable, _ = question(f, wrt, declarations)
     kind = kind or ("jacobian" if formula.shape else "grad")
     if kind not in ("grad", "jacobian", "hessian"):
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, partial
@@ -10,17 +10,25 @@ from inspect import Parameter, Signature
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
-from matcalc.arrays import as_real, float_dtype, with_dtype
+import numpy as np
+
+from matcalc.arrays import as_real, float_dtype, is_traced, with_dtype
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic import literal
-from matcalc.symbolic.compiling.binding import bound_sizes, missing_value, refuse_unknown
+from matcalc.symbolic.compiling.binding import (
+    bound_sizes,
+    missing_value,
+    refuse_unknown,
+    require_in_range,
+)
 from matcalc.symbolic.compiling.export import exported
 from matcalc.symbolic.compiling.kernel import Kernel
 from matcalc.symbolic.expression import nodes, operators
+from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
-from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions import FUNCTIONS, apply
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened
 from matcalc.symbolic.latex import text_latex, to_latex
@@ -73,6 +81,8 @@ class Formula:
     program: Node  # What a call computes: the formula as typed, and the derivatives taken of it.
     declared: tuple[Symbol, ...] = ()
     display: Display | None = field(default=None, kw_only=True)
+    names: Names = field(default_factory=dict, kw_only=True)  # What the user called its parts.
+    notes: tuple[str, ...] = field(default=(), kw_only=True)  # How its indices were read.
 
     __array_ufunc__ = None  # NumPy then leaves `array @ formula` to the methods below.
 
@@ -99,7 +109,7 @@ class Formula:
     @cached_property
     def sizes(self) -> frozenset[str]:
         """The size names in the formula and its declarations. A call may give any of them."""
-        shapes = (found.shape for found in self.declared)
+        shapes = (shape for found in self.declared for shape in found.shapes)
         return frozenset(nodes.size_names_in(self.program) | nodes.names_in(*shapes))
 
     @property
@@ -129,7 +139,8 @@ class Formula:
 
     def reading(self) -> str:
         """How each symbol was read, such as "x: vector(n), A: matrix(n,n)"."""
-        return ", ".join(f"{found.name}: {found.declaration}" for found in self.declared)
+        symbols = ", ".join(f"{found.name}: {found.declaration}" for found in self.declared)
+        return "; ".join([symbols, *self.notes])
 
     @cached_property
     def _kernel(self) -> Kernel:
@@ -140,7 +151,29 @@ class Formula:
 
     def __call__(self, /, **values: Any) -> Any:
         """Evaluate on arrays. A size that no array determines is passed as an integer."""
-        return self._kernel(values)
+        result = self._kernel(values)
+        self.require_domain([result], values)
+        return result
+
+    @cached_property
+    def _restricted(self) -> list[Node]:
+        """The calls that have no value at some operands."""
+        calls = (node for node in nodes.walk(self.program) if node.op in FUNCTIONS)
+        return [call for call in calls if FUNCTIONS[call.op].domain]
+
+    def require_domain(self, results: Sequence[Any], values: Mapping[str, Any]) -> None:
+        """If results hold NaN since a function was called outside its domain, say so."""
+        if (
+            not self._restricted
+            or is_traced(*results)
+            or not any(np.isnan(x).any() for x in results)
+        ):
+            return
+        for call in self._restricted:
+            operands = [Formula(arg, self.declared)(**values) for arg in call.args]
+            domain = FUNCTIONS[call.op].domain
+            if domain and (objection := domain(*map(np.asarray, operands))):
+                raise InputError(f"{brief(call)} has no value here. {objection}")
 
     def literal(self, /, **values: Any) -> Any:
         """Evaluate in JAX exactly as printed, with no simplifying or compiling."""
@@ -148,16 +181,19 @@ class Formula:
         named = {canonical_name(name): value for name, value in values.items()}
         if error := missing_value(self.node, self.symbols, named, sizes):
             raise error
-        arrays = {name: as_real(named[name], name) for name in named if name in self.symbols}
-        floats = {name: with_dtype(array, float_dtype(array)) for name, array in arrays.items()}
-        return literal.evaluate(self.node, floats, sizes)
+        require_in_range(self.node, sizes)
+        for name in named:
+            if name in self.symbols and not self.symbols[name].takes:
+                array = as_real(named[name], name)
+                named[name] = with_dtype(array, float_dtype(array))
+        return literal.evaluate(self.node, named, sizes)
 
     def latex(self) -> str:
         """The formula as LaTeX, without delimiters."""
         if self.caption:
             label = text_latex(f"{self.caption.label}: ")
-            return label + to_latex(self.caption.node, self._names)
-        return to_latex(self.node, self._names)
+            return label + to_latex(self.caption.node, self.taken, self.names)
+        return to_latex(self.node, self.taken, self.names)
 
     def code(self, library: str = "numpy", /, name: str = "f") -> str:
         """The source of one stand-alone function, for "numpy", "jax" or "torch"."""
@@ -165,8 +201,8 @@ class Formula:
 
     def __str__(self) -> str:
         if self.caption:
-            return f"{self.caption.label}: {to_text(self.caption.node, self._names)}"
-        return to_text(self.node, self._names)
+            return f"{self.caption.label}: {to_text(self.caption.node, self.taken, self.names)}"
+        return to_text(self.node, self.taken, self.names)
 
     def __repr__(self) -> str:
         return f"{self}   [{self.reading()}]" if self.declared else str(self)
@@ -175,7 +211,8 @@ class Formula:
         return f"$\\displaystyle {self.latex()}$"
 
     @property
-    def _names(self) -> set[str]:
+    def taken(self) -> set[str]:
+        """The names that a new symbol may not have."""
         return {*self.symbols, *self.sizes}
 
     @property
@@ -194,7 +231,8 @@ class Formula:
         )
 
     def __reduce__(self) -> tuple:
-        return Formula, (self.program, self.declared), {"display": self.display}
+        shown = {"display": self.display, "names": self.names, "notes": self.notes}
+        return Formula, (self.program, self.declared), shown
 
     def __eq__(self, other: object) -> bool:
         """Whether both were built alike, and so compute alike. `equivalent` compares values."""
@@ -270,10 +308,13 @@ def combine(build: Callable[..., Node], *operands: object) -> Formula:
     formulas = [as_formula(operand) for operand in operands]
     declared = merge_symbols(*(formula.declared for formula in formulas))
     printed = build(*(formula.node for formula in formulas))
+    names = {node: name for formula in formulas for node, name in formula.names.items()}
+    if len({*names.values()} - {found.name for found in declared}) < len(names):
+        names = {}  # The operands use one name for two things.
     if not any(formula.display for formula in formulas):
-        return Formula(printed, declared)
+        return Formula(printed, declared, names=names)
     program = build(*(formula.program for formula in formulas))
-    return Formula(program, declared, display=Display(lambda: printed))
+    return Formula(program, declared, display=Display(lambda: printed), names=names)
 
 
 def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:
@@ -285,7 +326,9 @@ def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:
                 raise FormulaError(
                     f"{found.name} is declared both {earlier.declaration} and {found.declaration}."
                 )
-    for name in sorted(nodes.names_in(*{found.shape for found in merged.values()}) & set(merged)):
+    for name in sorted(
+        nodes.names_in(*{s for found in merged.values() for s in found.shapes}) & set(merged)
+    ):
         raise FormulaError(
             f"{name} names both a symbol and a size. A size is already a number in a formula, "
             "so drop the symbol's declaration or rename one of them."

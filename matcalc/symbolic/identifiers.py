@@ -5,27 +5,16 @@ import re
 import unicodedata
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic.expression.sizes import Size, named_size, size_product
+from matcalc.symbolic.expression.letters import GREEK
+from matcalc.symbolic.expression.sizes import Size, is_at_most, named_size, size_product
 from matcalc.symbolic.functions import FUNCTIONS
-
-_LOWER_GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψω",
-        "alpha beta gamma delta epsilon zeta eta theta iota kappa lam mu nu xi pi rho sigma tau"  # noqa: SIM905
-        " upsilon phi chi psi omega".split(),
-        strict=True,
-    )
-)
-GREEK = _LOWER_GREEK | {
-    letter: "Lambda" if letter == "Λ" else _LOWER_GREEK[letter.lower()].capitalize()
-    for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"
-}
-"""Each Greek letter and the ASCII name under which it is passed."""
 
 CALL_OPTIONS = ("wrt", "method", "kind")
 MODULES = ("np", "jnp", "jax", "torch")  # Exported code refers to these.
-_WORDS = ("eye", "ones", "einsum", "pi", "axis")
-RESERVED = frozenset({*FUNCTIONS, *_WORDS, *CALL_OPTIONS, *MODULES})
+_WORDS = ("eye", "ones", "einsum", "axis")
+RESERVED = frozenset(
+    {*(name for name, f in FUNCTIONS.items() if f.is_named), *_WORDS, *CALL_OPTIONS, *MODULES}
+)
 MAX_NAME_LENGTH = 64
 _MOST_SIZE_DIGITS = 18  # An array's length is an int64.
 
@@ -54,15 +43,24 @@ def checked_name(name: object, what: str = "symbol") -> str:
     return text
 
 
+def is_valid_name(name: str) -> bool:
+    try:
+        return checked_name(name) == name
+    except FormulaError:
+        return False
+
+
 def checked_size(size: object) -> Size:
-    """A positive integer, a name, or sums and products of these such as "m*n+1"."""
-    products = [[part.strip() for part in term.split("*")] for term in str(size).split("+")]
+    """A positive integer, a name, or arithmetic on these such as "m*n-1"."""
+    pieces = re.split("([-+])", f"+{size}")[1:]
+    products = [[part.strip() for part in term.split("*")] for term in pieces[1::2]]
     parts = [part for product in products for part in product]
-    if isinstance(size, bool | float) or any(re.fullmatch(r"0*|-.*", part) for part in parts):
-        raise FormulaError(f"A size is a name or a positive integer, not {size!r}.")
     total: Size = 0
-    for product in products:
-        total += size_product(*map(_size_factor, product))
+    if not isinstance(size, bool | float) and not any(re.fullmatch("0*", part) for part in parts):
+        for sign, product in zip(pieces[::2], products, strict=True):
+            total += size_product(int(f"{sign}1"), *map(_size_factor, product))
+    if is_at_most(total, 0):
+        raise FormulaError(f"A size is a name or a positive integer, not {size!r}.")
     return total
 
 

@@ -1,14 +1,15 @@
 """Typeset an expression as LaTeX, the way that a textbook would."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Sequence
 from fractions import Fraction
 from itertools import groupby
 
-from matcalc.symbolic.expression.abbreviation import name_parts
+from matcalc.symbolic.expression.abbreviation import NO_NAMES, Names, name_parts
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS
+from matcalc.symbolic.expression.indices import in_index_notation
+from matcalc.symbolic.expression.letters import name_latex, size_latex
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.sizes import Size, monomials
 from matcalc.symbolic.expression.text import (
     ATOM,
     NEGATION,
@@ -21,10 +22,9 @@ from matcalc.symbolic.expression.text import (
     printed,
 )
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.identifiers import GREEK
 
 _LONGEST_UNNAMED = 24
-_COMMANDS = {name: "\\" + name for name in GREEK.values()} | {"lam": r"\lambda", "eps": r"\epsilon"}
+_WIDEST_BESIDE_DEFINITIONS = 120  # Characters of LaTeX.
 _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\backslash ",
     "^": r"\wedge ",
@@ -34,21 +34,35 @@ _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
 }
 
 
-def to_latex(root: Node, taken: Iterable[str] = ()) -> str:
-    """Typeset `root`. The repeated parts of a long one get names that are not in `taken`."""
-    body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
-    if not definitions:
-        return flat_latex(body)
-    equations = [f"{flat_latex(name)} = {flat_latex(part)}" for name, part in definitions]
-    if len(equations) <= 2 and body.length <= _LONGEST_UNNAMED:
-        return flat_latex(body) + r",\quad\text{where } " + r",\; ".join(equations)
-    rows = [flat_latex(body) + ",", r"\text{where } " + r", \\ &\qquad ".join(equations)]
-    return r"\begin{aligned} &" + r" \\ &".join(rows) + r" \end{aligned}"
+def to_latex(root: Node, taken: Collection[str] = (), names: Names = NO_NAMES) -> str:
+    """Typeset `root`, with `names` for its parts. Other new names are not in `taken`."""
+    (body,), equations = latex_lines([root], taken, names)
+    if not equations:
+        return body
+    if len(equations) <= 2 and len(body) <= _WIDEST_BESIDE_DEFINITIONS:
+        return body + r",\quad\text{where } " + r",\; ".join(equations)
+    return aligned([body + ","], equations)
 
 
-def flat_latex(root: Node) -> str:
+def latex_lines(
+    roots: Sequence[Node], taken: Collection[str], names: Names
+) -> tuple[list[str], list[str]]:
+    """Each of `roots`, and the definitions of the parts that they name."""
+    bodies, definitions = name_parts(roots, _LONGEST_UNNAMED, taken, names)
+    taken = {*taken, *(name.detail.name for name, _ in definitions)}
+    equations = [f"{flat_latex(name)} = {flat_latex(part, taken)}" for name, part in definitions]
+    return [flat_latex(body, taken) for body in bodies], equations
+
+
+def aligned(rows: Sequence[str], definitions: Sequence[str]) -> str:
+    """Rows one below another, and then the definitions."""
+    where = [r"\text{where } " + r", \\ &\qquad ".join(definitions)] if definitions else []
+    return r"\begin{aligned} &" + r" \\ &".join([*rows, *where]) + r" \end{aligned}"
+
+
+def flat_latex(root: Node, taken: Collection[str] = ()) -> str:
     """Typeset `root` in full, naming no part."""
-    return printed(root, _typeset)
+    return printed(in_index_notation(root, taken), _typeset)
 
 
 def text_latex(text: str) -> str:
@@ -61,25 +75,6 @@ def sentence_latex(text: str, names: Container[str]) -> str:
     """`text_latex`, except that the words among `names` are set as symbols."""
     runs = groupby(re.split(r"(\w+)", text), names.__contains__)
     return "".join((name_latex if named else text_latex)("".join(run)) for named, run in runs)
-
-
-def name_latex(name: str) -> str:
-    """A symbol's name: beta is a Greek letter, and the 1 of W1 or the b of S_b a subscript."""
-    match = re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|_([A-Za-z0-9]+))", name)
-    if match:
-        return f"{name_latex(match[1])}_{{{match[2] or name_latex(match[3])}}}"
-    if name in _COMMANDS or len(name) == 1:
-        return _COMMANDS.get(name, name)
-    if name[0] == "d" and (len(name) == 2 or name[1:] in _COMMANDS):
-        return r"\mathrm{d}" + name_latex(name[1:])
-    return r"\mathit{" + name.replace("_", r"\_") + "}"
-
-
-def _size(size: Size) -> str:
-    return " + ".join(
-        " ".join([str(count)] * (count != 1 or not names) + [name_latex(n) for n in names])
-        for names, count in monomials(size)
-    )
 
 
 def _number(value: Fraction) -> Printed:
@@ -113,14 +108,14 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
         case "number":
             return _number(node.detail)
         case "size":
-            text = _size(node.detail)
-            return Printed(text, SUM if "+" in text else PRODUCT if " " in text else ATOM)
+            text = size_latex(node.detail)
+            return Printed(text, SUM if {*"+-"} & {*text} else PRODUCT if " " in text else ATOM)
         case "pi":
             return Printed(r"\pi")
         case "eye":
             return Printed("I")
         case "ones":
-            shape = r" \times ".join(map(_size, node.shape))
+            shape = r" \times ".join(map(size_latex, node.shape))
             return Printed(r"\mathbf{1}" + (f"_{{{shape}}}" if node.ndim > 1 else ""))
         case "add" | "sub":
             sign = "+" if node.op == "add" else "-"
@@ -150,8 +145,12 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
         case "kron":
             left, right = (_within(arg, POWER) for arg in args)
             return Printed(rf"{left} \otimes {right}", PRODUCT)
-        case "einsum":
-            return _index_notation(node, args)
+        case "index":
+            return Printed(name_latex(node.detail))
+        case "pick":
+            return _entry(node, args[0])
+        case "over":
+            return _over_indices(node, args[0])
     return _call(node, args)
 
 
@@ -224,15 +223,16 @@ def _fraction(above: Node, below: Printed, done: dict[Node, Printed]) -> Printed
     return Printed(rf"{sign}\frac{{{scale}}}{{{below.text}}} {body}", level)
 
 
-def _index_notation(node: Node, args: list[Printed]) -> Printed:
-    inputs, output = node.detail.split("->")
-    factors = []
-    for labels, operand, part in zip(inputs.split(","), node.args, args, strict=True):
-        bare = operand.op == "symbol" and "_" not in part.text
-        base = r"\delta" if operand.op == "eye" else part.text if bare else f"[{part.text}]"
-        factors.append(f"{base}_{{{labels}}}" if labels else _within(part, POWER))
-    summed = ",".join(sorted(set(inputs) - {",", *output}))
-    body = (rf"\sum_{{{summed}}} " if summed else "") + r"\, ".join(factors)
-    return Printed(
-        rf"\Bigl[{body}\Bigr]_{{{output}}}" if output else body, POWER if output else SUM
-    )
+def _entry(node: Node, array: Printed) -> Printed:
+    is_bare = node.args[0].op == "symbol" and "_" not in array.text
+    base = r"\delta" if node.args[0].op == "eye" else array.text if is_bare else f"[{array.text}]"
+    subscripts = [str(subscript or ":") for subscript in node.detail]
+    return Printed(f"{base}_{{{('' if max(map(len, subscripts)) == 1 else ',').join(subscripts)}}}")
+
+
+def _over_indices(node: Node, body: Printed) -> Printed:
+    """A sum, or an array given by its entries."""
+    names = node.detail.names
+    if node.detail.operation == "array":
+        return Printed(rf"\Bigl[{body.text}\Bigr]_{{{','.join(names)}}}")
+    return Printed(rf"\{node.detail.operation}_{{{','.join(names)}}} {_within(body, PRODUCT)}", SUM)

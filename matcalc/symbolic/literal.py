@@ -32,7 +32,7 @@ def evaluate(root: Node, values: Mapping[str, Any], sizes: Mapping[str, int]) ->
         for node in walk(root):
             args = [done[arg] for arg in node.args]
             value = values[node.detail.name] if node.op == "symbol" else value_of(node, args, sizes)
-            done[node] = jnp.asarray(value)
+            done[node] = value if callable(value) else jnp.asarray(value)
     return done[root]
 
 
@@ -64,6 +64,8 @@ def value_of(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
         return _OPERATORS[node.op](*args)
     function = FUNCTIONS[node.op]
     assert function.evaluate, f"{node.op} is internal"
+    if function.has_own_syntax:
+        return function.evaluate(node, args, sizes)
     for position, (operand, kind) in enumerate(zip(node.args, function.operands, strict=True)):
         if kind == "size":
             args[position] = int(operand.value or size_value(operand.detail, sizes))

@@ -1,7 +1,7 @@
 """Solve grad f = 0 for objectives that are quadratic in the variable."""
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic.derivatives import formula_and_variable, grad, jacobian, require_scalar
+from matcalc.symbolic.derivatives import grad, jacobian, require_scalar
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import substitute, symbols_in, walk
 from matcalc.symbolic.expression.text import brief
@@ -13,6 +13,7 @@ from matcalc.symbolic.index.lowering import Lowering
 from matcalc.symbolic.index.raising import raised
 from matcalc.symbolic.index.shortening import Shortener
 from matcalc.symbolic.index.tensors import is_outer_product, scaled
+from matcalc.symbolic.variables import question
 
 
 def stationary_point(
@@ -22,7 +23,7 @@ def stationary_point(
 
     For `norm(y - X*beta)^2` it is `inv(X'*X)*X'*y`. It exists where the Hessian is invertible.
     """
-    formula, variable = formula_and_variable(f, wrt, declarations)
+    formula, variable, _ = question(f, wrt, declarations)
     formula = require_scalar("stationary_point", formula)
     name = variable.name
     if len(variable.shape) > 1:

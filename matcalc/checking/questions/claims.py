@@ -41,7 +41,7 @@ def check_formula(
     if options.symmetric != ():
         raise InputError('For a formula, declare symmetry with the symbol, as in A="symmetric".')
     wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
-    formula, variable = derivatives.formula_and_variable(f, wrt, dict(declarations))
+    formula, variable, _ = derivatives.question(f, wrt, dict(declarations))
     kind = options.kind or KINDS["jacobian" if formula.shape else "gradient"]
     if options.kind is None and _is_entrywise_claim(formula, variable, claimed):
         kind = KINDS["entrywise"]

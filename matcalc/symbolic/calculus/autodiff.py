@@ -6,14 +6,14 @@ To get a whole Jacobian, the identity is carried, with its extra axes as a batch
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus.differential import differentials
 from matcalc.symbolic.calculus.rewriting import computable, for_kernel
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, walk
+from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, substitute, walk, zeros
 from matcalc.symbolic.expression.operators import add, div, transpose
 from matcalc.symbolic.expression.primitives import (
     Labels,
@@ -31,6 +31,7 @@ DERIVED = "derived"
 """The detail of a sum that differentiation made. Unlike a typed one, a plan may regroup it."""
 
 MAX_OPERATIONS = 100_000
+_DERIVATIVES = ("derivative", "gradients")
 _FIRST_BATCH_LABEL = 1000  # Beyond those of any contraction.
 
 
@@ -43,6 +44,17 @@ def derivative(root: Node, variable: Symbol) -> Node:
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     """The derivative as the variable moves along `direction`, to be expanded later."""
     return Node("derivative", (root, direction), root.shape, root.row, variable)
+
+
+def gradients(root: Node, variables: Sequence[Symbol]) -> list[Node]:
+    """The gradients of a scalar by several variables, which share one backward pass."""
+    shared = Node("gradients", (root,), detail=tuple(variables))
+    return [Node("result", (shared,), x.shape, detail=place) for place, x in enumerate(variables)]
+
+
+def at(root: Node, variable: Symbol, value: Node) -> Node:
+    """`root` with `value` for a variable, once the derivatives by that variable are taken."""
+    return Node("at", (root, value), root.shape, root.row, variable)
 
 
 def expanded(program: Node, sizes: Mapping[str, int]) -> Node:
@@ -58,27 +70,49 @@ def _for_higher_orders(node: Node) -> Node | None:
         rule = FUNCTIONS[part.op].for_higher_orders if part.op in FUNCTIONS else None
         return rule(part) if rule else None
 
-    if node.op != "derivative" or all(part.op != "derivative" for part in walk(node.args[0])):
+    if node.op not in _DERIVATIVES or all(x.op not in _DERIVATIVES for x in walk(node.args[0])):
         return None
     changed = rewritten(node, convention)
     return None if changed == node else changed
 
 
 def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
-    if node.op != "derivative":
-        return None
+    match node.op:
+        case "derivative":
+            return _derivative(node, sizes)
+        case "gradients":
+            linear_map, tangents = _linearised(node.args[0], node.detail)
+            adjoints = linear_map.backward(nodes.ONE) if linear_map else {}
+            return Node("results", tuple(adjoints.get(dx) or zeros(*dx.shape) for dx in tangents))
+        case "result":
+            return node.args[0].args[node.detail]
+        case "at":
+            return substitute(node.args[0], {nodes.symbol(node.detail): node.args[1]})
+    return None
+
+
+def _linearised(root: Node, variables: Sequence[Symbol]) -> tuple["_LinearMap | None", list[Node]]:
+    """The differential as a map from each variable's tangent, if there is one; and the tangents."""
+    tangents = [Node("tangent", shape=x.shape, detail=x.name) for x in variables]
+    moves = {
+        nodes.symbol(x): div(add(dx, transpose(dx)), TWO) if x.symmetric else dx
+        for x, dx in zip(variables, tangents, strict=True)
+    }
+    change = differentials(root, moves).get(root)
+    return (_LinearMap(change.node, tangents) if change else None), tangents
+
+
+def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
     (root, *direction), variable = node.args, node.detail
-    dx = Node("tangent", shape=variable.shape)
-    move = div(add(dx, transpose(dx)), TWO) if variable.symmetric else dx
-    change = differentials(root, nodes.symbol(variable), move).get(root)
-    if change is None:
-        result = nodes.zeros(*node.shape)
+    linear_map, (dx,) = _linearised(root, [variable])
+    if linear_map is None:
+        result = zeros(*node.shape)
     elif direction:
-        result = _LinearMap(change.node, dx).forward(direction[0])
+        result = linear_map.forward(dx, direction[0])
     elif _suits_forward_mode(root, variable, sizes):
-        result = _LinearMap(change.node, dx).forward(_identity(dx.shape))
+        result = linear_map.forward(dx, _identity(dx.shape))
     else:
-        result = _LinearMap(change.node, dx).backward(_identity(root.shape))
+        result = linear_map.backward(_identity(root.shape))[dx]
         order = (*range(root.ndim, node.ndim), *range(root.ndim))
         result = _relabelled(result, order, tuple(range(node.ndim)), node.shape)
     return transpose(result) if node.row else result
@@ -148,12 +182,12 @@ class _Edge(NamedTuple):
 
 
 class _LinearMap:
-    """The edges that lead from dx to the differential, by target, in the order of evaluation."""
+    """The edges that lead from the tangents to the differential, by target, in the order of evaluation."""
 
-    def __init__(self, differential: Node, dx: Node) -> None:
-        self._differential, self._dx = differential, dx
-        self._edges: dict[Node, list[_Edge]] = {dx: []}
-        self._seen = {dx}
+    def __init__(self, differential: Node, tangents: Collection[Node]) -> None:
+        self._differential = differential
+        self._edges: dict[Node, list[_Edge]] = {dx: [] for dx in tangents}
+        self._seen = set(tangents)
         self._add_edges(differential)
         if len(self._seen) > MAX_OPERATIONS:
             raise FormulaError(
@@ -174,20 +208,23 @@ class _LinearMap:
             elif moving:
                 self._edges.setdefault(node, [_Edge(node.args[k], node, k) for k in moving])
 
-    def forward(self, direction: Node) -> Node:
-        changes = {self._dx: direction}
+    def forward(self, dx: Node, direction: Node) -> Node:
+        """The change in the result, where `dx` is the only tangent."""
+        changes = {dx: direction}
         for node, edges in list(self._edges.items())[1:]:
             changes[node] = _total([(e, e.carry(changes[e.source], True)) for e in edges])
         return changes[self._differential]
 
-    def backward(self, adjoint: Node) -> Node:
+    def backward(self, adjoint: Node) -> dict[Node, Node]:
+        """The adjoint of each part of the differential, among them the tangents that it holds."""
+        adjoints = {self._differential: adjoint}
         arriving: dict[Node, list[tuple[_Edge, Node]]] = defaultdict(list)
         for node, edges in reversed(self._edges.items()):
-            if node != self._differential:
-                adjoint = _total(arriving.pop(node))
+            if node in arriving:
+                adjoints[node] = _total(arriving.pop(node))
             for edge in edges:
-                arriving[edge.source].append((edge, edge.carry(adjoint, False)))
-        return adjoint
+                arriving[edge.source].append((edge, edge.carry(adjoints[node], False)))
+        return adjoints
 
 
 def _total(parts: list[tuple[_Edge, Node]]) -> Node:

@@ -1,7 +1,9 @@
 """The differential of an expression: its first-order change when one symbol changes by dx."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from matcalc.symbolic.calculus.batching import Batch
 from matcalc.symbolic.expression.nodes import ONE, TWO, Node, number, walk
 from matcalc.symbolic.expression.operators import (
     add,
@@ -17,6 +19,7 @@ from matcalc.symbolic.expression.operators import (
 )
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.functions.table import multilinear
+from matcalc.symbolic.functions.unspecified import derivative_name, is_function
 
 
 class Change(NamedTuple):
@@ -26,10 +29,10 @@ class Change(NamedTuple):
     rule: str
 
 
-def differentials(root: Node, variable: Node, dx: Node) -> dict[Node, Change]:
-    """The differential of each subexpression that changes with `variable`, innermost first."""
-    changes = {variable: Change(dx, "definition")}
-    for node in walk(root):
+def differentials(root: Node, moves: Mapping[Node, Node]) -> dict[Node, Change]:
+    """The differential of each part that changes as each of `moves` does, innermost first."""
+    changes = {variable: Change(dx, "definition") for variable, dx in moves.items()}
+    for node in walk(root, moves):
         moving = {k: changes[arg].node for k, arg in enumerate(node.args) if arg in changes}
         match node:
             case Node("pow", [Node("norm", [inside], ()), two]) if two == TWO and moving:
@@ -55,8 +58,9 @@ def _differential_of(node: Node, moving: dict[int, Node]) -> Change | None:
 
 def _partial(node: Node, position: int, dx: Node) -> Node | None:
     """The change that one operand causes, without the minus sign of a − b or a/b."""
-    if node.op in FUNCTIONS:
-        return FUNCTIONS[node.op].differential(node, position, dx)
+    if function := FUNCTIONS.get(node.op):
+        is_stack = function.stacks and dx.ndim > 2
+        return _of_stack(node, dx) if is_stack else function.differential(node, position, dx)
     match node.op, node.args:
         case "add" | "sub", _:
             return dx
@@ -71,6 +75,13 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
             products = [_sandwich(base, before, dx, count - 1 - before) for before in range(count)]
             return chain(add, *products) if products else None
     return multilinear(node, position, dx)
+
+
+def _of_stack(node: Node, dx: Node) -> Node | None:
+    """The differential for one item of a stack of matrices, taken for each."""
+    item, change = (Node(name, shape=dx.shape[1:]) for name in ("item", "change"))
+    one = _partial(apply(node.op, item), 0, change)
+    return one and Batch(dx.shape[0], {item: node.args[0], change: dx}).stack(one)
 
 
 def _power_rule(base: Node, exponent: Node, dx: Node) -> Node | None:
@@ -92,7 +103,8 @@ def _rule(node: Node, moving: dict[int, Node]) -> str:
     """The name of the rule, for a derivation."""
     if (function := FUNCTIONS.get(node.op)) and not function.is_linear:
         chained = "" if node.args[min(moving)].op == "symbol" else "chain rule, "
-        return f"{chained}derivative of {node.op}"
+        name = derivative_name(node.args[0]) if is_function(node.args[0]) else node.op
+        return f"{chained}derivative of {name}"
     match node.op:
         case "add" | "sub":
             return "sum rule" if len(moving) > 1 else "a constant does not change"

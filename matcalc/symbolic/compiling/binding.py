@@ -6,15 +6,17 @@ from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import Array, rounding_allowance
 from matcalc.errors import InputError
 from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.identifiers import canonical_name
-
-_NEEDED = ("a number", "a 1-D array", "a 2-D array")
 
 
 def refuse_unknown(name: str, known: Collection[str]) -> InputError:
@@ -44,18 +46,47 @@ def bound_sizes(
     symbols: Mapping[str, Symbol], sizes: Collection[str], values: Mapping[str, Any]
 ) -> dict[str, int]:
     """The sizes that a call's values imply. Unknown or ill-shaped values are errors."""
-    given, shapes = {}, {}
+    given, shapes, functions = {}, {}, {}
     for spelling, value in values.items():
         name = canonical_name(spelling)
-        if name in given or name in shapes:
+        if name in given or name in shapes or name in functions:
             raise InputError(f"{name} is passed twice, once as {spelling}.")
         if name in sizes:
             given[name] = given_size(name, value)
+        elif name in symbols and symbols[name].takes:
+            functions[name] = value
         elif name in symbols:
             shapes[name] = np.shape(value)
         else:
             raise refuse_unknown(spelling, symbols)
-    return infer_sizes(symbols, shapes, given)
+    known = infer_sizes(symbols, shapes, given)
+    # The value of one function may give the size of the next one's argument.
+    while ready := [name for name in functions if names_in(*symbols[name].takes) <= {*known}]:
+        shapes |= {name: _value_shape(symbols[name], functions.pop(name), known) for name in ready}
+        known = infer_sizes(symbols, shapes, given)
+    return known
+
+
+def _value_shape(declared: Symbol, function: Any, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    name = declared.name
+    if not callable(function):
+        raise InputError(f"{name} is declared {declared.declaration}, so pass a function for it.")
+    shapes = [tuple(size_value(size, sizes) for size in shape) for shape in declared.takes]
+    try:
+        # Through the lambda, JAX keeps no trace of a function whose closure may change.
+        value = jax.eval_shape(lambda: jnp.asarray(function(*map(jnp.zeros, shapes))))
+    except jax.errors.JAXTypeError as error:
+        raise InputError(f"JAX cannot differentiate {name}. Write it with jax.numpy.") from error
+    return value.shape
+
+
+def require_in_range(root: Node, sizes: Mapping[str, int]) -> None:
+    """Refuse sizes at which a slice reaches beyond its array. JAX would cut it short."""
+    for low, high, node in open_limits(root):
+        names = sorted(names_in((low, high)))
+        if {*names} <= {*sizes} and size_value(low, sizes) > size_value(high, sizes):
+            values = " and ".join(f"{name} = {sizes[name]}" for name in names)
+            raise InputError(f"{brief(node)} is out of range, since {values}.")
 
 
 def missing_value(
@@ -88,7 +119,8 @@ def infer_sizes(
             flat = len(declared.shape) == 1 and len(shape) == 2 and 1 in shape
             raise InputError(
                 f"{name} is declared {declared.declaration} and needs "
-                f"{_NEEDED[len(declared.shape)]}, but has shape {shape}."
+                f"{f'a {len(declared.shape)}-D array' if declared.shape else 'a number'}, but "
+                f"{'returns' if declared.takes else 'has'} shape {shape}."
                 + (f" Pass {name}.ravel()." if flat else "")
             )
         if 0 in shape:
@@ -114,8 +146,11 @@ def infer_sizes(
 
 def _solved(size: Size, name: str, others: Mapping[str, int], length: int) -> int:
     """The least value of `name` at which `size` reaches `length`. Sizes grow with each name."""
-    values = range(1, length + 1)
-    return 1 + bisect_left(values, length, key=lambda n: size_value(size, {**others, name: n}))
+
+    def value(n: int) -> int:
+        return size_value(size, {**others, name: n})
+
+    return 1 + bisect_left(range(1, length + abs(value(0)) + 1), length, key=value)
 
 
 def require_declared_structure(declared: Symbol, value: Array) -> None:

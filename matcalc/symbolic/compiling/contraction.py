@@ -89,6 +89,9 @@ def _with_pair_taken(factors: Sequence[Labelled], pair: tuple[int, int]) -> list
 
 
 def _product(left: Labelled, right: Labelled, keep: set[int]) -> Labelled:
+    for slope, other in ((left, right), (right, left)):
+        if product := steps.through_derivative(slope, other, keep):
+            return product
     shared = {*left.labels} & {*right.labels}
     if len(shared) == 1 and not shared & keep and max(len(left.labels), len(right.labels)) <= 2:
         for matrix, other in ((left, right), (right, left)):

@@ -10,7 +10,18 @@ from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.libraries import LIBRARIES
 from matcalc.symbolic.compiling.planning import TYPICAL_SIZE, plan
 from matcalc.symbolic.compiling.source import Writer
-from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, symbols_in
+from matcalc.symbolic.expression.nodes import (
+    Node,
+    Symbol,
+    size_names_in,
+    substitute,
+    symbol,
+    symbols_in,
+    walk,
+)
+from matcalc.symbolic.expression.parts import open_limits
+from matcalc.symbolic.expression.sizes import named_size
+from matcalc.symbolic.functions.unspecified import derivative_name, origin
 from matcalc.symbolic.identifiers import MODULES
 
 _EXTREME_SIZES = (5, 5000)
@@ -26,18 +37,21 @@ def exported(
     if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
         raise InputError(f"name must be a Python identifier such as 'gradient', not {name!r}.")
     steps = _plan_for_any_sizes(program)
+    if library == "numpy":
+        steps, symbols = _with_derivatives_passed(steps, symbols)
     writer = Writer(LIBRARIES[library], {found.name for found in symbols} | size_names_in(program))
-    body = writer.body(steps)
+    body = [line for limit in open_limits(program) for line in writer.guard(limit)]
+    body += writer.body(steps)
     needed, free_sizes, setup = dict.fromkeys(symbols_in(steps)), [], []
     for size in sorted(writer.sizes):
-        carrier = next((found for found in (*needed, *symbols) if size in found.shape), None)
-        if carrier is None:
-            free_sizes.append(size)
+        if found := _carrier(size, (*needed, *symbols)):
+            needed[found[0]] = None
+            setup.append(f"{size} = {found[1]}")
         else:
-            needed[carrier] = None
-            setup.append(f"{size} = {carrier.name}.shape[{carrier.shape.index(size)}]")
+            free_sizes.append(size)
     arguments = [found.name for found in symbols if found in needed]
-    body = [*writer.conversions(arguments), *setup, *body]
+    arrays = [found.name for found in symbols if found in needed and not found.takes]
+    body = [*writer.conversions(arrays), *setup, *body]
     if library == "jax":  # A GPU would otherwise multiply float32 as TF32.
         body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]
     optional = [f"{found.name}=None" for found in symbols if found not in needed]
@@ -46,6 +60,26 @@ def exported(
     if name in MODULES or (name in called and (name.startswith("_") or hasattr(builtins, name))):
         raise InputError(f"The code itself uses {name}. Choose another identifier as its name.")
     return writer.module(name, [*arguments, *free_sizes, *optional], [docstring, *body])
+
+
+def _carrier(name: str, symbols: Sequence[Symbol]) -> tuple[Symbol, str] | None:
+    """An array from whose shape the size `name` follows, and the code that finds it."""
+    for array in (found for found in symbols if not found.takes):
+        for axis, size in enumerate(array.shape):
+            if isinstance(shift := named_size(name) - size, int):
+                return array, f"{array.name}.shape[{axis}]" + f" + {shift}" * (shift != 0)
+    return None
+
+
+def _with_derivatives_passed(steps: Node, symbols: Sequence[Symbol]) -> tuple[Node, list[Symbol]]:
+    """NumPy has no autodiff, so each derivative of a function symbol is one more argument."""
+    passed = {
+        node: origin(node)[0]._replace(name=derivative_name(node, identifier=True))
+        for node in walk(steps)
+        if node.op == "partial"
+    }
+    steps = substitute(steps, {node: symbol(found) for node, found in passed.items()})
+    return steps, [*symbols, *(found for found in passed.values() if found in symbols_in(steps))]
 
 
 def _plan_for_any_sizes(program: Node) -> Node:

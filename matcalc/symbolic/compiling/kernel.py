@@ -25,6 +25,7 @@ from matcalc.symbolic.compiling.binding import (
     given_size,
     missing_value,
     require_declared_structure,
+    require_in_range,
 )
 from matcalc.symbolic.compiling.planning import TYPICAL_SIZE, plan
 from matcalc.symbolic.compiling.source import kernel_source
@@ -65,6 +66,7 @@ class Kernel:
     ) -> None:
         self._program, self._printed = program, printed
         self._symbols, self._size_names = symbols, sizes
+        self._functions = {name for name, declared in symbols.items() if declared.takes}
         self._calls: dict[tuple, _Call] = {}
         self._shortcuts: dict[tuple, Callable[..., Any]] = {}
 
@@ -88,12 +90,17 @@ class Kernel:
         plain = {name for name, declared in self._symbols.items() if not declared.symmetric}
         return plain.issuperset(map(canonical_name, values))
 
+    def _is_function(self, name: str) -> bool:
+        return bool(self._functions) and canonical_name(name) in self._functions
+
     def _checked_call(self, values: Mapping[str, Any]) -> Any:
         arrays = []
         signature: list[tuple] = []
         for name, value in values.items():
             if name in self._size_names:
                 signature.append((name, given_size(name, value)))
+            elif self._is_function(name):
+                signature.append((name, object()))  # Its result's shape is checked at each call.
             elif type(value) in (float, int):
                 signature.append((name, type(value)))
                 value = as_float(value, name)
@@ -114,12 +121,14 @@ class Kernel:
         if not call.on_host:
             return call.program(*operands)
         with host_precision():
-            return to_host(call.program(*operands))
+            return jax.tree.map(to_host, call.program(*operands))
 
     def _prepare(self, values: dict[str, Any]) -> _Call:
         sizes = bound_sizes(self._symbols, self._size_names, values)
+        require_in_range(self._program, sizes)
         positions = {canonical_name(name): index for index, name in enumerate(values)}
-        data = [value for name, value in values.items() if name not in self._size_names]
+        arrays = (value for name, value in values.items() if name not in self._size_names)
+        data = [value for value in arrays if not callable(value)]
         dtype, known = float_dtype(*data), tuple(sorted(sizes.items()))
         compiled = _compiled(self._program, known, dtype)
         if missing_value(compiled.steps, self._symbols, positions, sizes):
@@ -156,6 +165,9 @@ def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype
 
     def kernel(*operands: Any) -> Any:
         with full_precision():
-            return module["kernel"]({"dtype": dtype}, *(jnp.asarray(x, dtype) for x in operands))
+            arrays = (x if callable(x) else jnp.asarray(x, dtype) for x in operands)
+            return module["kernel"]({"dtype": dtype}, *arrays)
 
-    return _Compiled(steps, jax.jit(kernel))
+    # Compiled, a user's function would keep the values that its closure had at the first call.
+    takes_functions = any(found.takes for found in symbols_in(steps))
+    return _Compiled(steps, kernel if takes_functions else jax.jit(kernel))

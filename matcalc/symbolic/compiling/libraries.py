@@ -4,10 +4,11 @@
 |---|---|
 | {xp} | The array module |
 | {0}, {1}, {args} | An operand, or all of them |
+| {others}, {rest} | The operands from {1}, or from {2} |
 | {atom} | The first operand, in brackets if it needs them |
 | {arrays} | All operands, with Python numbers made arrays |
 | {shape}, {size} | The result's shape, and its first size |
-| {detail} | The step's own datum, such as an axis |
+| {detail}, {detail_or_0} | The step's own datum, such as an axis |
 | {axis}, {axes} | An axis as an optional keyword, or with all axes spelled out for None |
 | {like} | Keywords that pass on the working dtype and device |
 """
@@ -37,6 +38,9 @@ _SHARED = {
     "concatenate": "{xp}.concatenate([{args}], {detail})",
     "broadcast": "({xp}.zeros({shape}{like}) + {0})",
     "lu_solve_transposed": "{xp}.linalg.solve({atom}.T, {1})",
+    "inv": "{xp}.linalg.inv({0})",
+    "forward": "{0}.forward({others})",
+    "backward": "{0}.backward({others})",
 }
 # Without a factorisation to keep, each call starts from the matrix.
 for _factors in ("lu", "cholesky"):
@@ -55,7 +59,12 @@ _NUMPY = Library(
 def _working_type(*values):
     arrays = [x if type(x) in (int, float) else np.asarray(x) for x in values]
     return {"dtype": np.result_type(*arrays, 1.0)}""",
-    _SHARED | {"einsum": 'np.einsum("{detail}", {args}, optimize=True)'},
+    _SHARED
+    | {
+        "einsum": 'np.einsum("{detail}", {args}, optimize=True)',
+        "forward": "np.tensordot({0}({rest}), {1}, np.ndim({1}))",
+        "backward": "np.tensordot({1}, {0}({rest}), np.ndim({1}))",
+    },
 )
 
 _JAX = Library(

@@ -148,9 +148,11 @@ class _Planner:
                 return Labelled(node, axes, node.detail.symmetric)
             case "size" | "pi":
                 return Labelled(node)
-            case "inv":
+            case "results":
+                return Labelled(step(node.op, *map(self._array, node.args), detail=node.detail))
+            case "inv" if node.ndim == 2:
                 return steps.inverse(*self._factorised(node.args[0]))
-            case "logdet":
+            case "logdet" if not node.ndim:
                 factors, _, _ = self._factorised(node.args[0])
                 return Labelled(step(f"{factors.op}_logdet", factors))
         if function and function.family != "entrywise":

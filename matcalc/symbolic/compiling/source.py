@@ -1,5 +1,6 @@
 """Print a plan as one Python function."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +11,18 @@ from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
 from matcalc.symbolic.expression.nodes import Node, symbols_in, walk
+from matcalc.symbolic.expression.parts import Limit, Part
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
-from matcalc.symbolic.expression.text import ATOM, NEGATION, POWER, PRODUCT, SUM, Printed, within
+from matcalc.symbolic.expression.text import (
+    ATOM,
+    NEGATION,
+    POWER,
+    PRODUCT,
+    SUM,
+    Printed,
+    brief,
+    within,
+)
 from matcalc.symbolic.functions import FUNCTIONS
 
 _LONGEST_INLINE = 56
@@ -69,15 +80,21 @@ class Writer:
             if (uses[node] > 1 and node.op not in _CHEAP) or len(printed.text) > _LONGEST_INLINE:
                 done[node] = Printed(next(names))
                 lines.append(f"{done[node].text} = {printed.text}")
+        results = root.args if root.op == "results" else [root]
         # A result must not be a view of the caller's array.
-        is_view = all(node.op in VIEWS for node in program)
-        return [*lines, f"return {'1.0 * ' * is_view}{done[root].text}"]
+        texts = ["1.0 * " * all(x.op in VIEWS for x in walk(y)) + done[y].text for y in results]
+        return [*lines, f"return {(root.detail if root.op == 'results' else '{}').format(*texts)}"]
+
+    def guard(self, limit: Limit) -> list[str]:
+        """Lines that refuse sizes at which a slice is out of range. Python would cut it short."""
+        test = f"if {self._size(limit.low)} > {self._size(limit.high)}:"
+        return [test, f"    raise ValueError({f'{brief(limit.node)} is out of range.'!r})"]
 
     def _size(self, size: Size) -> str:
         if self._known_sizes is not None:
             return str(size_value(size, self._known_sizes))
         self.sizes.update(size_names(size))
-        return str(size).replace("*", " * ").replace("+", " + ")
+        return re.sub(r"(?<=.)[-+*]", r" \g<0> ", str(size))
 
     def _print(self, node: Node, args: list[Printed]) -> Printed:
         match node.op:
@@ -90,6 +107,8 @@ class Writer:
                 if text.isdecimal():
                     return Printed(_number(Fraction(text)))
                 return Printed(text if text.isidentifier() else f"(1.0 * {text})")
+            case "results":
+                return Printed("")
             case "pi":
                 return Printed(f"{self._library.module}.pi")
             case "neg":
@@ -131,13 +150,17 @@ class Writer:
             self._as_array(text) if is_python_number(arg) else text
             for arg, text in zip(node.args, texts, strict=True)
         )
+        detail = node.detail
         all_axes = tuple(range(node.args[0].ndim)) if args else ()
         fields = {
             "xp": self._library.module,
             "args": ", ".join(texts),
             "arrays": ", ".join(arrays),
             "atom": within(args[0], ATOM) if args else "",
-            "detail": node.detail,
+            "others": ", ".join(texts[1:]),
+            "rest": ", ".join(texts[2:]),
+            "detail": detail.source(self._size) if isinstance(detail, Part) else detail,
+            "detail_or_0": detail or 0,
             "axis": "" if node.detail is None else f", axis={node.detail}",
             "axes": (all_axes if all_axes[1:] else 0) if node.detail is None else node.detail,
             "like": f", **{self.like}",

@@ -9,7 +9,7 @@ from matcalc.symbolic.expression.operators import INDEX_LETTERS
 from matcalc.symbolic.expression.primitives import Labels
 from matcalc.symbolic.expression.sizes import Shape, Size
 
-VIEWS = ("symbol", "transpose", "permute", "align", "diagonal", "reshape")
+VIEWS = ("symbol", "transpose", "permute", "align", "diagonal", "reshape", "slice", "flip")
 """Steps that compute nothing, and may share their operand's memory."""
 
 
@@ -179,3 +179,20 @@ def solved(inverse: Labelled, other: Labelled, shared: int) -> Labelled:
     op = f"{factors.op}_solve" + ("" if side or inverse.symmetric else "_transposed")
     node = step(op, factors, other.arranged((shared, *rest)), shape=shape)
     return Labelled(node, (inverse.labels[1 - side], *rest))
+
+
+def through_derivative(slope: Labelled, other: Labelled, keep: set[int]) -> Labelled | None:
+    """J*v or J'*v for the Jacobian J of a function symbol, by one pass of autodiff and without J."""
+    node, labels = slope.node, slope.labels
+    if node.op != "call" or node.detail or node.args[0].op != "partial" or keep & {*other.labels}:
+        return None
+    function, *arguments = node.args
+    split = len(labels) - arguments[function.detail].ndim
+    for op, own, rest in (
+        ("forward", labels[split:], labels[:split]),
+        ("backward", labels[:split], labels[split:]),
+    ):
+        if own and rest and {*own} == {*other.labels}:
+            shape = tuple(slope.sizes[label] for label in rest)
+            return Labelled(step(op, function, other.arranged(own), *arguments, shape=shape), rest)
+    return None

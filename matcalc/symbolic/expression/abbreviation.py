@@ -1,54 +1,80 @@
-"""Name the repeated parts of a long expression, so that it prints as "... where r = X*w - y"."""
+"""Name parts of an expression, so that it prints as "... where r = X*w - y"."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
+from types import MappingProxyType
+from typing import TypeAlias
 
-from matcalc.symbolic.expression.nodes import (
-    Kind,
-    Node,
-    Symbol,
-    size_names_in,
-    symbols_in,
-    walk,
-)
+from matcalc.symbolic.expression.nodes import Node, placeholder, size_names_in, symbols_in, walk
 
-_KINDS: tuple[Kind, ...] = ("scalar", "vector", "matrix")
+Names: TypeAlias = Mapping[Node, str]
+"""What the user called some parts of a formula."""
+
+NO_NAMES: Names = MappingProxyType({})
+
 _LETTERS = ("csqa", "uvzh", "MGHZ")  # For scalars, vectors and matrices.
+_ACTIVATIONS = {"softmax": "p", "sigmoid": "p", "tanh": "h"}
 _SHORTEST_PART = 5
+_LEAST_SAVING = 4  # In nodes. softmax(x) is named at its third use, and tanh(W*x) at its second.
 
 
 def name_parts(
-    root: Node, longest: int, taken: Iterable[str] = ()
-) -> tuple[Node, list[tuple[Node, Node]]]:
-    """Return the expression in terms of new symbols, and their definitions, innermost first.
+    roots: Sequence[Node], longest: int, taken: Iterable[str] = (), names: Names = NO_NAMES
+) -> tuple[tuple[Node, ...], list[tuple[Node, Node]]]:
+    """Return the expressions in terms of new symbols, and their definitions, innermost first.
 
-    An expression of at most `longest` nodes is left whole. No new name is in `taken`.
+    The parts in `names` are named, and so is a repeated activation. Other repeated parts are only
+    if the whole has more than `longest` nodes. No new name is in `taken`.
     """
-    if root.length <= longest:
-        return root, []
-    nodes = list(walk(root))
-    uses = Counter(arg for node in nodes for arg in node.args)
-    used_names = {*taken, *(found.name for found in symbols_in(root)), *size_names_in(root)}
+    top = Node("results", tuple(roots))
+    nodes = list(walk(top))[:-1]
+    longest = longest // 3 if any(node.op == "einsum" for node in nodes) else longest
+    if top.length <= longest and not any(x in names or _short_name(x) for x in nodes):
+        return top.args, []
+    uses = Counter(arg for node in (*nodes, top) for arg in node.args)
+    used_names = {*taken, *names.values(), *(s.name for s in symbols_in(top)), *size_names_in(top)}
+    numbered = [map(f"{letters[0]}{{}}".format, count(1)) for letters in _LETTERS]
+    is_long = _length_with_names(nodes, roots, names) > longest
     short: dict[Node, Node] = {}
     definitions = []
-    numbered = [map(f"{letters[0]}{{}}".format, count(1)) for letters in _LETTERS]
     for node in nodes:
         part = node.with_args(tuple(short[arg] for arg in node.args))
-        if uses[node] > 1 and part.length >= _SHORTEST_PART:
+        name = names.get(node) if node.args and top.args != (node,) else None
+        saving = (uses[node] - 1) * (part.length + 2 * (node.op == "slice"))
+        if (
+            not name
+            and saving
+            and (
+                (is_long and part.length >= _SHORTEST_PART)
+                or (_short_name(node) and saving >= _LEAST_SAVING)
+            )
+        ):
             rank = min(node.ndim, 2)
             candidates = chain(_usual_names(node), _LETTERS[rank], numbered[rank])
-            name = next(name for name in candidates if name not in used_names)
-            used_names.add(name)
-            named = Node("symbol", (), node.shape, node.row, Symbol(name, _KINDS[rank], node.shape))
-            definitions.append((named, part))
-            part = named
-        short[node] = part
-    return short[root], definitions
+            used_names.add(name := next(name for name in candidates if name not in used_names))
+        short[node] = placeholder(name, node) if name else part
+        definitions += [(short[node], part)] if name else []
+    return tuple(short[root] for root in roots), definitions
+
+
+def _length_with_names(nodes: Sequence[Node], roots: Sequence[Node], names: Names) -> int:
+    """The number of nodes that are printed if each of `names` is written out once."""
+    lengths: dict[Node, int] = {}
+    for node in nodes:
+        lengths[node] = 1 + sum(1 if arg in names else lengths[arg] for arg in node.args)
+    return sum(lengths[node] for node in nodes if node in names or node in roots)
+
+
+def _short_name(node: Node) -> str | None:
+    """The usual name of a part that is named even in a short formula."""
+    if node.op == "slice" and node.ndim == 1 and node.args[0].op == "eye":  # A unit vector.
+        position = node.detail.items[1]
+        return f"e{position + 1}" if isinstance(position, int) else "e0"
+    return _ACTIVATIONS.get(node.op)
 
 
 def _usual_names(node: Node) -> Iterator[str]:
-    if node.op == "sub" and node.ndim:
-        yield "r" if node.ndim == 1 else "R"
-    if node.op in ("sigmoid", "softmax") and node.ndim:
-        yield "p" if node.ndim == 1 else "P"
+    letter = "r" if node.op == "sub" and node.ndim else _short_name(node)
+    if letter:
+        yield letter if node.ndim < 2 else letter.upper()

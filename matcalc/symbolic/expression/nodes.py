@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from matcalc.symbolic.expression.sizes import Shape, Size, size_names
 
-Kind = Literal["scalar", "vector", "matrix", "symmetric", "spd"]
+Kind = Literal["scalar", "vector", "matrix", "tensor", "symmetric", "spd", "function"]
 Vertex = TypeVar("Vertex", bound=Hashable)
 
 _ARITHMETIC: dict[str, Callable[..., Fraction]] = {
@@ -24,11 +24,16 @@ _MOST_EXACT_BITS = 4096  # Room for any float64 as a fraction, and a bound on ex
 
 
 class Symbol(NamedTuple):
-    """A named argument and its declaration."""
+    """A named argument and its declaration. A function's `shape` is that of its value."""
 
     name: str
     kind: Kind
     shape: Shape
+    takes: tuple[Shape, ...] = ()  # The shapes of a function's arguments.
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return (self.shape, *self.takes)
 
     @property
     def symmetric(self) -> bool:
@@ -37,8 +42,17 @@ class Symbol(NamedTuple):
     @property
     def declaration(self) -> str:
         """The declaration as `parse` takes it, such as "matrix(m,n)"."""
+        if self.kind == "function":
+            value, *arguments = (Symbol("", kind_of(s), s).declaration for s in self.shapes)
+            return f"{', '.join(arguments)} -> {value}"
         sizes = self.shape[:1] if self.symmetric else self.shape
         return f"{self.kind}({','.join(map(str, sizes))})" if sizes else self.kind
+
+
+def kind_of(shape: Shape) -> Kind:
+    """The kind of an array with no special structure."""
+    kinds: tuple[Kind, ...] = ("scalar", "vector", "matrix", "tensor")
+    return kinds[min(len(shape), 3)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -179,12 +193,23 @@ def names_in(*shapes: Shape) -> set[str]:
 
 
 def size_names_in(root: Node) -> set[str]:
-    """The size names that occur in any shape or as a number."""
-    return names_in(*{(node.detail,) if node.op == "size" else node.shape for node in walk(root)})
+    """The size names that occur in any shape, in a slice's limits or as a number."""
+
+    def sizes(node: Node) -> Shape:
+        limits = getattr(node.detail, "sizes", ())
+        return (node.detail,) if node.op == "size" else node.shape + limits
+
+    return names_in(*set(map(sizes, walk(root))))
 
 
 def symbol(declared: Symbol) -> Node:
-    return Node("symbol", shape=declared.shape, detail=declared)
+    """A symbol as an operand. A function is a scalar one, and the first operand of its calls."""
+    return Node("symbol", shape=() if declared.takes else declared.shape, detail=declared)
+
+
+def placeholder(name: str, like: Node) -> Node:
+    """A symbol that stands for a part of a formula."""
+    return Node("symbol", (), like.shape, like.row, Symbol(name, kind_of(like.shape), like.shape))
 
 
 def number(value: int | Fraction) -> Node:
@@ -209,6 +234,10 @@ def ones(*shape: Size) -> Node:
 
 def zeros(*shape: Size) -> Node:
     return Node("mul", (ZERO, ones(*shape)), shape) if shape else ZERO
+
+
+def is_zeros(node: Node) -> bool:
+    return node == ZERO or (node.op == "mul" and node == zeros(*node.shape))
 
 
 ZERO, ONE, TWO, PI = number(0), number(1), number(2), Node("pi")

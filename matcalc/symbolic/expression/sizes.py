@@ -1,4 +1,4 @@
-"""The length of an axis: an integer, or a polynomial in named sizes such as n, m*n or n+m."""
+"""The length of an axis: an integer, or a polynomial in named sizes such as n, m*n or n-1."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ Monomial: TypeAlias = tuple[tuple[str, ...], int]  # Sorted names, and the integ
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class SymbolicSize:
-    """A size that holds a name. Sizes add and multiply, and equal ones have one spelling.
+    """A size that holds a name. Sizes have arithmetic, and equal ones have one spelling.
 
     A size compares equal to that spelling, so that `formula.shape == ("m", "n")` can be asked.
     """
@@ -21,10 +21,11 @@ class SymbolicSize:
 
     def __post_init__(self) -> None:
         products = (
-            "*".join([str(count)] * (count != 1 or not names) + list(names))
+            "+-"[count < 0]
+            + "*".join([str(abs(count))] * (abs(count) != 1 or not names) + [*names])
             for names, count in self.monomials
         )
-        object.__setattr__(self, "spelling", "+".join(products))
+        object.__setattr__(self, "spelling", "".join(products).removeprefix("+"))
 
     def __str__(self) -> str:
         return self.spelling
@@ -48,6 +49,12 @@ class SymbolicSize:
             for other_names, other_count in monomials(other)
         )
 
+    def __sub__(self, other: "Size") -> "Size":
+        return self + -1 * other
+
+    def __rsub__(self, other: "Size") -> "Size":
+        return -1 * self + other
+
     __radd__, __rmul__ = __add__, __mul__
 
 
@@ -59,8 +66,11 @@ def _collected(products: Iterable[Monomial]) -> Size:
     counts: Counter[tuple[str, ...]] = Counter()
     for names, count in products:
         counts[names] += count
-    kept = sorted((+counts).items(), key=lambda monomial: (-len(monomial[0]), monomial[0]))
-    return SymbolicSize(tuple(kept)) if kept and kept[0][0] else counts[()]
+    kept = sorted(
+        ((names, count) for names, count in counts.items() if count),
+        key=lambda monomial: (monomial[1] < 0, -len(monomial[0]), monomial[0]),
+    )
+    return SymbolicSize(tuple(kept)) if any(names for names, _ in kept) else counts[()]
 
 
 def named_size(name: str) -> SymbolicSize:
@@ -75,6 +85,12 @@ def monomials(size: Size) -> tuple[Monomial, ...]:
 def size_names(size: Size) -> list[str]:
     """The names in a size, each as often as it occurs."""
     return [name for names, _ in monomials(size) for name in names]
+
+
+def is_at_most(size: Size, limit: Size) -> bool:
+    """Whether size ≤ limit for certain, given only that each name is 1 or more."""
+    margin = monomials(limit - size)
+    return all(count > 0 for names, count in margin if names) and sum(c for _, c in margin) >= 0
 
 
 def size_product(*sizes: Size) -> Size:

@@ -1,18 +1,19 @@
 """Print an expression as ASCII text that `parse` reads back, with MATLAB's precedence."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from matcalc.symbolic.expression.abbreviation import name_parts
+from matcalc.symbolic.expression.abbreviation import NO_NAMES, Names, name_parts
 from matcalc.symbolic.expression.ambiguity import (
     REDUCTIONS,
     doubtful_total,
     matrix_functions_in_traces,
 )
+from matcalc.symbolic.expression.indices import in_index_notation
 from matcalc.symbolic.expression.nodes import Node, walk
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
@@ -40,15 +41,28 @@ Notation: TypeAlias = Callable[[Node, list[Printed]], Printed]
 NOTATIONS: dict[str, Notation] = {}  # The function table fills this in.
 
 
-def to_text(root: Node, taken: Iterable[str] = ()) -> str:
-    """Print `root`. The repeated parts of a long one get names that are not in `taken`."""
-    body, definitions = name_parts(root, _LONGEST_UNNAMED, taken)
+def to_text(root: Node, taken: Collection[str] = (), names: Names = NO_NAMES) -> str:
+    """Print `root`, with `names` for its parts. Other new names are not in `taken`."""
+    (body,), definitions = text_lines([root], taken, names)
+    return body + (f" where {', '.join(definitions)}" if definitions else "")
+
+
+def text_lines(
+    roots: Sequence[Node], taken: Collection[str], names: Names
+) -> tuple[list[str], list[str]]:
+    """Each of `roots`, and the definitions of the parts that they name."""
+    bodies, definitions = name_parts(roots, _LONGEST_UNNAMED, taken, names)
+    taken = {*taken, *(name.detail.name for name, _ in definitions)}
     # Calls that would be refused in their plain spelling get the explicit one.
-    explicit = {node.op for node in matrix_functions_in_traces(root)}
-    explicit |= set(filter(REDUCTIONS.get, REDUCTIONS)) if doubtful_total(root) else set()
-    flat = partial(printed, write=partial(_print, explicit))
-    where = ", ".join(f"{flat(name)} = {flat(part)}" for name, part in definitions)
-    return flat(body) + (f" where {where}" if where else "")
+    explicit = {node.op for root in roots for node in matrix_functions_in_traces(root)}
+    explicit |= {"pi"} & taken  # A symbol has the constant's name.
+    if any(map(doubtful_total, roots)):
+        explicit |= set(filter(REDUCTIONS.get, REDUCTIONS))
+
+    def flat(node: Node) -> str:
+        return printed(in_index_notation(node, taken), partial(_print, explicit))
+
+    return [*map(flat, bodies)], [f"{flat(name)} = {flat(part)}" for name, part in definitions]
 
 
 def brief(root: Node, width: int = 60) -> str:
@@ -95,10 +109,10 @@ def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed
             return Printed(node.detail.name)
         case "number" | "size":
             text = number_text(node.detail) if node.op == "number" else str(node.detail)
-            is_sum = node.op == "size" and "+" in text
+            is_sum = node.op == "size" and bool({*"+-"} & {*text})
             return Printed(text, SUM if is_sum else PRODUCT if {*"/*"} & {*text} else ATOM)
         case "pi":
-            return Printed("pi")
+            return Printed("pi()" if "pi" in explicit else "pi")
         case "eye":
             return Printed(f"eye({node.shape[0]})")
         case "ones":
@@ -115,8 +129,19 @@ def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed
             return Printed(f"{within(args[0], ATOM)}{operator}{within(args[1], ATOM)}", POWER)
         case "matmul" | "mul" | "div":
             return _product(node, done)
-        case "einsum":
-            return Printed(f'einsum("{node.detail}", {", ".join(arg.text for arg in args)})')
+        case "index":
+            return Printed(node.detail)
+        case "pick":
+            subscripts = ",".join(str(subscript or ":") for subscript in node.detail)
+            return Printed(f"{within(args[0], ATOM)}[{subscripts}]")
+        case "over":
+            operation, names = node.detail.operation, ",".join(node.detail.names)
+            names = names if len(names) == 1 else f"{{{names}}}"
+            if operation == "array":
+                return Printed(f"[{args[0].text}]_{names}")
+            return Printed(f"{operation}_{names} {within(args[0], PRODUCT)}", SUM)
+        case "derivative":
+            return Printed(f"∂({args[0].text})/∂{node.detail.name}", PRODUCT)
         case op if op in COMPARISONS:
             return Printed(f"({args[0].text} {COMPARISONS[op]} {args[1].text})")
         case op if op in NOTATIONS:

@@ -1,6 +1,7 @@
 """The table of functions. `table` says what an entry holds, and each family has a file."""
 
 from matcalc.symbolic.functions import (  # noqa: F401 (Importing a family adds its entries.)
+    blocks,
     determinants,
     entrywise,
     exponentials,
@@ -8,7 +9,11 @@ from matcalc.symbolic.functions import (  # noqa: F401 (Importing a family adds 
     matrices,
     piecewise,
     reductions,
+    slices,
     statistics,
+    triangles,
+    unspecified,
+    vectors,
 )
 from matcalc.symbolic.functions.linear import inner, rows_and_columns
 from matcalc.symbolic.functions.table import FUNCTIONS, Function, apply, is_piecewise

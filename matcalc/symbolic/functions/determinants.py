@@ -9,6 +9,7 @@ from matcalc.symbolic.expression.operators import add, flipped, matmul, mul, sub
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.functions import overflow
 from matcalc.symbolic.functions.linear import inner
+from matcalc.symbolic.functions.reductions import omitted_products
 from matcalc.symbolic.functions.table import apply, constant, define, scalar_of_square
 
 
@@ -19,7 +20,7 @@ def _cofactors(matrix: Node, order: int) -> Node:
 def _adjugate_in_product(y: Node) -> Node | None:
     """det(A)*inv(A)' is the matrix of cofactors."""
     determinant, other = sorted(y.args, key=lambda operand: operand.ndim)
-    if determinant.op != "det" or other.ndim != 2:
+    if determinant.op != "det" or (determinant.ndim, other.ndim) != (0, 2):
         return None
     inverse, cofactors = apply("inv", *determinant.args), _cofactors(determinant.args[0], 1)
     return {inverse: transpose(cofactors), transpose(inverse): cofactors}.get(other)
@@ -36,6 +37,7 @@ define(
     summary="The determinant of a square matrix.",
     operands=("matrix(n,n)",),
     layout=scalar_of_square,
+    stacks=True,
     of_scalar=lambda x: x,
     evaluate=jnp.linalg.det,
     differential=lambda y, _, dx: inner(_cofactors(y.args[0], 1), dx),
@@ -54,9 +56,11 @@ define(
     summary="The logarithm of the determinant's absolute value.",
     operands=("matrix(n,n)",),
     layout=scalar_of_square,
+    stacks=True,
     of_scalar=lambda x: apply("log", apply("abs", x)),
     evaluate=lambda x: jnp.linalg.slogdet(x)[1],
     differential=lambda y, _, dx: apply("tr", matmul(apply("inv", y.args[0]), dx)),
+    source={"": "{xp}.linalg.slogdet({0})[1]"},
     latex=r"\log\lvert\det({0})\rvert",
     spellings=("lndet",),
 )
@@ -66,6 +70,7 @@ define(
     summary="The sign of the determinant.",
     operands=("matrix(n,n)",),
     layout=scalar_of_square,
+    stacks=True,
     differential=constant,
     source={"": "{xp}.linalg.slogdet({0})[0]"},
 )
@@ -85,7 +90,11 @@ def _from_diagonal_form(y: Node) -> Node:
     (matrix,), order = y.args, y.detail
     form = Node("_diagonal_form", (matrix,))
     left, right = (Node("_part", (form,), matrix.shape, detail=part) for part in (0, 1))
-    weights = Node("_omitted_products", (form,), matrix.shape[:1] * order, detail=order)
+    diagonal, scale = (
+        Node("_part", (form,), matrix.shape[:1], detail=2),
+        Node("_part", (form,), detail=3),
+    )
+    weights = mul(scale, omitted_products(diagonal, order))
     summed = range(2 * order, 3 * order)
     total = None
     for columns in permutations(summed):
@@ -164,27 +173,4 @@ define(
     operands=("matrix(n,n)",),
     differential=constant,
     source={"": "{atom}[{detail}]"},
-)
-define(
-    name="_omitted_products",
-    summary="The weights in a derivative of the determinant.",
-    operands=("matrix(n,n)",),
-    differential=constant,
-    source={"": "_omitted_products({0}, {detail})"},
-    helpers={
-        "": '''
-def _omitted_products(form, order):
-    """c times the product of s without the entries i, j, ...; zero unless those are distinct."""
-    _, _, s, c = form
-    omitted = {xp}.zeros_like(s)  # How often each entry is among all indices but the last.
-    for _ in range(order - 1):
-        omitted = omitted[..., None, :] + {xp}.diag({xp}.ones_like(s))
-    kept = {xp}.where(omitted > 0, 1, s)
-
-    def before(x):
-        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
-
-    products = before(kept) * {xp}.flip(before({xp}.flip(kept, (-1,))), (-1,))
-    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], c * products, 0)'''
-    },
 )

@@ -53,11 +53,18 @@ def complement(name: str) -> Rewrite:
     return rule
 
 
+def _as_tangent(y: Node) -> Node | None:
+    above, below = y.args
+    name = {("sin", "cos"): "tan", ("sinh", "cosh"): "tanh"}.get((above.op, below.op))
+    return apply(name, *above.args) if name and above.args == below.args else None
+
+
 entrywise(
     "sqrt",
     "The square root of each entry.",
     lambda y, x: div(ONE, mul(TWO, y)),
     evaluate=jnp.sqrt,
+    safe_point=1,
     has_matrix_form=True,
     definition=lambda y: power(y.args[0], number(Fraction(1, 2))),
     latex=r"\sqrt{{{0}}}",
@@ -88,6 +95,7 @@ entrywise(
     "The hyperbolic sine of each entry.",
     lambda y, x: apply("cosh", x),
     evaluate=jnp.sinh,
+    safe_point=0,
     latex=r"\sinh({0})",
 )
 entrywise(
@@ -95,6 +103,7 @@ entrywise(
     "The hyperbolic cosine of each entry.",
     lambda y, x: apply("sinh", x),
     evaluate=jnp.cosh,
+    safe_point=0,
     latex=r"\cosh({0})",
 )
 entrywise(
@@ -102,6 +111,7 @@ entrywise(
     "The hyperbolic tangent of each entry.",
     lambda y, x: sub(ONE, power(y, TWO)),
     evaluate=jnp.tanh,
+    shown_as={"div": _as_tangent},
     latex=r"\tanh({0})",
 )
 entrywise(
@@ -110,6 +120,56 @@ entrywise(
     lambda y, x: mul(div(TWO, apply("sqrt", PI)), apply("exp", neg(power(x, TWO)))),
     evaluate=jax.scipy.special.erf,
     **special("erf"),
+)
+
+
+def _root_of_one_minus_square(x: Node) -> Node:
+    return apply("sqrt", sub(ONE, power(x, TWO)))
+
+
+def _inverse(of: str, slope: Callable[[Node], Node], safe_point: int | None = None) -> None:
+    entrywise(
+        f"arc{of}",
+        f"The inverse of `{of}`, for each entry.",
+        lambda y, x: slope(x),
+        evaluate=getattr(jnp, f"arc{of}"),
+        safe_point=safe_point,
+        latex="" if of.endswith("h") else rf"\arc{of}({{0}})",
+        spellings=(f"a{of}", *[f"ar{of}"] * of.endswith("h")),
+    )
+
+
+_inverse("sin", lambda x: div(ONE, _root_of_one_minus_square(x)), 0)
+_inverse("cos", lambda x: neg(div(ONE, _root_of_one_minus_square(x))), 0)
+_inverse("tan", lambda x: div(ONE, add(ONE, power(x, TWO))))
+_inverse("sinh", lambda x: div(ONE, apply("sqrt", add(ONE, power(x, TWO)))))
+_inverse("cosh", lambda x: div(ONE, apply("sqrt", sub(power(x, TWO), ONE))), 2)
+_inverse("tanh", lambda x: div(ONE, mul(sub(ONE, x), add(ONE, x))), 0)
+
+
+def _d_arctan2(y: Node, position: int, dx: Node) -> Node:
+    above, beside = y.args
+    factor = neg(above) if position else beside
+    return mul(div(factor, add(power(above, TWO), power(beside, TWO))), dx)
+
+
+define(
+    name="arctan2",
+    summary="`arctan2(y, x)` is the angle of the point (x, y), entry by entry.",
+    family="entrywise",
+    operands=("vector(n)", "vector(n)"),
+    evaluate=jnp.arctan2,
+    differential=_d_arctan2,
+    safe_point=1,
+    source={"": "{xp}.arctan2({arrays})"},
+    spellings=("atan2",),
+)
+entrywise(
+    "erfc",
+    "1 − erf(x) for each entry, accurate at large x.",
+    lambda y, x: neg(mul(div(TWO, apply("sqrt", PI)), apply("exp", neg(power(x, TWO))))),
+    evaluate=jax.scipy.special.erfc,
+    **special("erfc"),
 )
 
 

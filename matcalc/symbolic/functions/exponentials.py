@@ -5,13 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from matcalc.errors import ShapeError
 from matcalc.symbolic.expression.nodes import ONE, Node
-from matcalc.symbolic.expression.operators import add, describe, div, mul, neg, spread, sub
+from matcalc.symbolic.expression.operators import add, div, mul, neg, spread, sub
 from matcalc.symbolic.functions import overflow
 from matcalc.symbolic.functions.entrywise import complement, entrywise
 from matcalc.symbolic.functions.reductions import inner_along, reduced
-from matcalc.symbolic.functions.table import Layout, apply, define
+from matcalc.symbolic.functions.table import along_one_axis, apply, define
 
 entrywise(
     "exp",
@@ -19,6 +18,7 @@ entrywise(
     lambda y, x: y,
     evaluate=jnp.exp,
     has_matrix_form=True,
+    safe_point=0,
     logarithm=lambda y: y.args[0],
     latex=r"\exp({0})",
 )
@@ -27,12 +27,14 @@ entrywise(
     "exp(x) − 1 for each entry, accurate near zero.",
     lambda y, x: apply("exp", x),
     evaluate=jnp.expm1,
+    safe_point=0,
 )
 entrywise(
     "log",
     "The natural logarithm of each entry.",
     lambda y, x: div(ONE, x),
     evaluate=jnp.log,
+    safe_point=1,
     has_matrix_form=True,
     recognised={"log": overflow.logarithm},
     latex=r"\log({0})",
@@ -43,6 +45,7 @@ entrywise(
     "log(1 + x) for each entry, accurate near zero.",
     lambda y, x: div(ONE, add(ONE, x)),
     evaluate=jnp.log1p,
+    safe_point=0,
 )
 
 
@@ -84,13 +87,6 @@ define(
     differential=lambda y, k, dx: mul(apply("sigmoid", sub(y.args[k], y.args[1 - k])), dx),
     source={"": "{xp}.logaddexp({0}, {1})", "torch": "torch.logaddexp({arrays})"},
 )
-
-
-def _normalised(name: str, x: Node, axis: int | None) -> Layout:
-    if x.ndim != 1 and axis is None:
-        hint = " Give axis=1 to normalise each row, or axis=0 for each column." * (x.ndim == 2)
-        raise ShapeError(f"{name} needs a vector, but {describe(x)}.{hint}")
-    return x.shape, x.row
 
 
 def _d_logsumexp(y: Node, position: int, dx: Node) -> Node:
@@ -143,9 +139,9 @@ _along_axis(
     weights = np.exp(z - np.max(z, axis, keepdims=True))
     return weights / np.sum(weights, axis, keepdims=True)""",
     family="along_axis",
-    layout=_normalised,
+    layout=along_one_axis,
     differential=lambda y, k, dx: mul(y, _d_log_softmax(y, k, dx)),
-    recognised={"div": overflow.softmax_in_quotient},
+    recognised={"div": overflow.softmax_in_quotient, "softmax": overflow.without_shift},
     logarithm=lambda y: apply("log_softmax", y.args[0], axis=y.detail),
 )
 _along_axis(
@@ -155,8 +151,9 @@ _along_axis(
     z = z - np.max(z, axis, keepdims=True)
     return z - np.log(np.sum(np.exp(z), axis, keepdims=True))""",
     family="along_axis",
-    layout=_normalised,
+    layout=along_one_axis,
     differential=_d_log_softmax,
     definition=_log_softmax_definition,
+    recognised={"log_softmax": overflow.without_shift},
     spellings=("logsoftmax",),
 )

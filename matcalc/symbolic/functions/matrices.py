@@ -56,17 +56,6 @@ def _lower_ones(x: Node) -> Node:
     return apply("tril", ones(*x.shape))
 
 
-define(
-    name="tril",
-    summary="The lower triangle of a square matrix, with zeros above the diagonal.",
-    operands=("matrix(n,n)",),
-    layout=same_square,
-    evaluate=jnp.tril,
-    differential=lambda y, _, dx: mul(_lower_ones(y), dx),
-    source={"": "{xp}.tril({0})"},
-)
-
-
 def _d_chol(y: Node, position: int, dx: Node) -> Node:
     """dA = dL*L' + L*dL', so inv(L)*dA*inv(L)' is the triangle inv(L)*dL plus its transpose."""
     halved = sub(_lower_ones(y), div(eye(y.shape[0]), TWO))

@@ -117,6 +117,16 @@ def softmax_in_quotient(y: Node) -> Node | None:
     return _with_factor(above, apply("exp", found[0]), softmax(*found))
 
 
+def without_shift(y: Node) -> Node | None:
+    """softmax(z − max(z)) = softmax(z), which makes that shift itself."""
+    if y.args[0].op != "sub":
+        return None
+    z, shift = y.args[0].args
+    largest = apply("max", z, axis=y.detail) if z.shape == y.shape else None
+    is_shift = largest and shift in (spread(largest, z.shape, y.detail), apply("max", z))
+    return y.with_args((z,)) if is_shift else None
+
+
 def logarithm_of_sum(total: Node) -> Node | None:
     """The logarithm of a sum of exponentials; None for anything else."""
     if found := _summed_exponent(total):
@@ -152,7 +162,7 @@ def logarithm(y: Node, part: Callable[[Node], LogForm | None] = _exponential_par
 
 def _is_sign(rest: Node | None) -> bool:
     """Whether a remainder has no magnitude."""
-    if rest is None or rest == ONE or rest.op == "_det_sign":
+    if rest is None or rest == ONE or rest.op in ("_det_sign", "_gamma_sign"):
         return True
     if rest.op in ("sqrt", "pow", "abs"):
         return _is_sign(rest.args[0])

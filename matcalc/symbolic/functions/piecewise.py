@@ -6,11 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node
+from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, symbols_in
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power, sub
-from matcalc.symbolic.expression.primitives import gate
+from matcalc.symbolic.expression.primitives import gate, subscripts_of
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions.table import apply, constant, define
+from matcalc.symbolic.functions.triangles import is_triangle_of_ones
+
+_LONGEST_MASK = 100  # A longer product is not looked into, so that the search stays linear.
 
 
 def _piecewise(name: str, summary: str, arity: int = 1, **fields: Any) -> None:
@@ -109,13 +112,27 @@ for _name, _word in (("maximum", "larger"), ("minimum", "smaller")):
         definition=_as_relu,
         source={"": f"{{xp}}.{_name}({{0}}, {{1}})", "torch": f"torch.{_name}({{arrays}})"},
         latex=rf"\{_name[:3]}({{0}}, {{1}})",
-        spellings=(_name[:3],),
     )
+
+
+def is_indicator(x: Node) -> bool:
+    """Whether every entry is 0 or 1, whatever the symbols are."""
+    if subscripts := subscripts_of(x):
+        sums_nothing = {i for own in subscripts.inputs for i in own} <= {*subscripts.output}
+        return sums_nothing and x.length <= _LONGEST_MASK and all(map(is_indicator, x.args))
+    return x.op in (*COMPARISONS, "ones", "eye") or is_triangle_of_ones(x)
+
+
+def _as_mask(y: Node) -> Node | None:
+    """where(M, a, 0) = M .* a, for a fixed pattern M such as a triangle."""
+    mask, value, otherwise = y.args
+    is_fixed = is_indicator(mask) and otherwise == ZERO and not symbols_in(mask)
+    return mul(mask, value) if is_fixed else None
 
 
 def _d_where(y: Node, position: int, dx: Node) -> Node | None:
     condition = y.args[0]
-    if condition.op not in COMPARISONS:
+    if not is_indicator(condition):
         condition = apply("not_equal", condition, ZERO)
     return gate(condition if position == 1 else sub(ONE, condition), dx) if position else None
 
@@ -126,25 +143,32 @@ _piecewise(
     arity=3,
     evaluate=lambda condition, a, b: jnp.where(condition != 0, a, b),
     differential=_d_where,
+    definition=_as_mask,
     source={"": "{xp}.where({0}, {1}, {2})"},
     takes_condition=True,
 )
 
 
-def _comparison(name: str, test: Any, latex: str) -> None:
+def _comparison(name: str, opposite: str, test: Any, latex: str) -> None:
+    def as_opposite(y: Node) -> Node | None:
+        return (
+            apply(opposite, *y.args[1].args) if y.args[0] == ONE and y.args[1].op == name else None
+        )
+
     _piecewise(
         name,
         f"1 where a {COMPARISONS[name]} b and 0 elsewhere, entry by entry.",
         arity=2,
         evaluate=lambda a, b: test(a, b).astype(jnp.result_type(a, b, 1.0)),
         differential=constant,
+        shown_as={"sub": as_opposite},
         latex=f"[{{0}} {latex} {{1}}]",
     )
 
 
-_comparison("less", operator.lt, r"\lt")
-_comparison("less_equal", operator.le, r"\le")
-_comparison("greater", operator.gt, r"\gt")
-_comparison("greater_equal", operator.ge, r"\ge")
-_comparison("equal", operator.eq, "=")
+_comparison("less", "greater_equal", operator.lt, r"\lt")
+_comparison("less_equal", "greater", operator.le, r"\le")
+_comparison("greater", "less_equal", operator.gt, r"\gt")
+_comparison("greater_equal", "less", operator.ge, r"\ge")
+_comparison("equal", "not_equal", operator.eq, "=")
 _comparison("not_equal", operator.ne, r"\ne")

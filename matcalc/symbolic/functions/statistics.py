@@ -8,10 +8,17 @@ import jax.scipy.stats
 from matcalc.errors import FormulaError
 from matcalc.symbolic.expression.nodes import ONE, PI, TWO, Node, number
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power
+from matcalc.symbolic.functions import overflow
 from matcalc.symbolic.functions.entrywise import complement, entrywise, special
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
 _HIGHEST_POLYGAMMA = 30  # 35! overflows float32.
+
+
+def _gamma_part(x: Node) -> overflow.LogForm | None:
+    if x.op != "tgamma":
+        return None
+    return overflow.LogForm(apply("lgamma", *x.args), apply("_gamma_sign", *x.args))
 
 
 def _half_square(x: Node) -> Node:
@@ -84,10 +91,38 @@ def _inverse_mills(z):
     },
 )
 entrywise(
+    "gelu",
+    "x Φ(x), for each entry.",
+    lambda y, x: add(apply("normcdf", x), mul(x, apply("normpdf", x))),
+    evaluate=lambda x: jax.nn.gelu(x, approximate=False),
+    computed_as=lambda y: mul(*y.args, apply("normcdf", *y.args)),
+)
+entrywise(
+    "tgamma",
+    "The gamma function Γ of each entry.",
+    lambda y, x: mul(y, apply("digamma", x)),
+    evaluate=jax.scipy.special.gamma,
+    safe_point=1,
+    recognised={"log": lambda y: overflow.logarithm(y, _gamma_part)},
+    computed_as=lambda y: mul(
+        apply("_gamma_sign", *y.args), apply("exp", apply("lgamma", *y.args))
+    ),
+    latex=r"\Gamma({0})",
+)
+define(
+    name="_gamma_sign",
+    summary="The sign of Γ, which alternates between its poles at the negative integers.",
+    family="entrywise",
+    differential=constant,
+    definition=lambda y: apply("sign", apply("tgamma", *y.args)),
+    source={"": "(1 - 2 * ({xp}.floor({atom} * ({atom} < 0)) % 2))"},
+)
+entrywise(
     "lgamma",
     "log |Γ(x)|, for each entry.",
     lambda y, x: apply("digamma", x),
     evaluate=jax.scipy.special.gammaln,
+    safe_point=1,
     **special("gammaln"),
     latex=r"\log\Gamma({0})",
     spellings=("gammaln", "loggamma"),
@@ -97,6 +132,7 @@ entrywise(
     "The derivative of `lgamma`, for each entry.",
     lambda y, x: apply("polygamma", ONE, x),
     evaluate=jax.scipy.special.digamma,
+    safe_point=1,
     **special("digamma"),
     latex=r"\psi({0})",
 )

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
+from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import broadcast, describe, require_square
 from matcalc.symbolic.expression.sizes import Shape
@@ -34,11 +35,23 @@ class Function:
     """A declaration for each operand at which the function is smooth; "size" for a size."""
     layout: Callable[..., Layout] | None = None
     """`layout(name, *operands, axis)` gives the result's shape, or refuses the operands."""
+    has_own_syntax: bool = False
+    """Whether it is written without its name, as a slice is. Its own constructor builds it."""
+    stacks: bool = False
+    """Whether this function of a matrix also takes a stack of them, as NumPy's `inv` does."""
+    over_batch: Callable[..., Node] | None = None
+    """`over_batch(y, *operands)` is the call for each item along the operands' new first axis.
+
+    Most functions need none: their family or their definition says how.
+    """
     of_scalar: Callable[[Node], Node] | None = None
     """What the call means on a number, if it is meant for arrays."""
 
     evaluate: Callable[..., Any] | None = None
-    """The literal meaning in JAX. An axis comes after the operands."""
+    """The literal meaning in JAX. An axis comes after the operands.
+
+    With `has_own_syntax` it takes the call, the operands' values and the sizes.
+    """
     differential: Callable[[Node, int, Node], Node | None]
     """`differential(y, k, dx)` is the change in y as operand k changes by dx; None for zero.
 
@@ -50,6 +63,8 @@ class Function:
     `carry(y, change, forwards)` applies that map, or else its transpose, to the leading axes of
     `change`. Any further axes are a batch.
     """
+    safe_point: int | None = None
+    """For an entrywise function that is not finite everywhere, a point at which it is smooth."""
     domain: Callable[..., str | None] | None = None
     """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
     piecewise: bool = False
@@ -95,7 +110,7 @@ class Function:
     """Whether a textbook also has a matrix function of this name, as it has for exp."""
 
     def __post_init__(self) -> None:
-        if self.layout is None and self.family != "entrywise" and not self.is_internal:
+        if self.layout is None and self.family != "entrywise" and self.is_named:
             raise TypeError(f"{self.name} is not entrywise, so it needs a layout.")
         if self.is_linear and self.definition is None:
             raise TypeError(f"{self.name} is linear, so it needs a definition by primitives.")
@@ -119,6 +134,11 @@ class Function:
     def is_internal(self) -> bool:
         return self.name.startswith("_")
 
+    @property
+    def is_named(self) -> bool:
+        """Whether users call it by its name."""
+        return not (self.is_internal or self.has_own_syntax)
+
 
 FUNCTIONS: dict[str, Function] = {}
 
@@ -128,6 +148,8 @@ def define(**fields: Any) -> None:
     function = FUNCTIONS[fields["name"]] = Function(**fields)
     if function.family == "reduction":
         REDUCTIONS[function.name] = function.runs_down_columns
+    if function.family == "entrywise":
+        ENTRYWISE_OPERATIONS.add(function.name)
     if function.text:
         NOTATIONS[function.name] = function.text
     if function.has_matrix_form:
@@ -149,6 +171,9 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
     if function.layout is None:
         args, widest = broadcast(f"apply {name} to", *args)
         return Node(name, args, widest.shape, widest.row)
+    if function.stacks and args[0].ndim > 2:
+        shape, _ = function.layout(name, Node("ones", shape=args[0].shape[-2:]), axis)
+        return Node(name, args, args[0].shape[:-2] + shape)
     return Node(name, args, *function.layout(name, *args, axis), axis)
 
 
@@ -180,6 +205,14 @@ def multilinear(y: Node, position: int, dx: Node) -> Node:
 
 def constant(y: Node, position: int, dx: Node) -> None:
     """The differential of a function that is constant, or constant between jumps."""
+
+
+def along_one_axis(name: str, x: Node, axis: int | None) -> Layout:
+    """The layout of a function that runs along one axis and keeps the shape."""
+    if x.ndim != 1 and axis is None:
+        hint = " Give axis=1 to run along each row, or axis=0 down each column." * (x.ndim == 2)
+        raise ShapeError(f"{name} needs a vector, but {describe(x)}.{hint}")
+    return x.shape, x.row
 
 
 def same_square(name: str, x: Node, axis: None) -> Layout:

@@ -29,7 +29,7 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
     lowering = Lowering()
     stable = recognised(root)
     lowering(stable)
-    changes = differentials(stable, nodes.symbol(variable), nodes.symbol(dx))
+    changes = differentials(stable, {nodes.symbol(variable): nodes.symbol(dx)})
     tensor = constant(0, root.shape + variable.shape)
     if stable in changes:
         (dx_factor,) = lowering(nodes.symbol(dx)).terms[0].factors
@@ -46,7 +46,7 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     lowering = Lowering()
     stable = recognised(root)
     lowering(stable)
-    change = differentials(stable, nodes.symbol(variable), direction).get(stable)
+    change = differentials(stable, {nodes.symbol(variable): direction}).get(stable)
     tensor = lowering(printable(change.node)) if change else constant(0, root.shape)
     return raised(Shortener()(tensor), lowering.spellings, root.row)
 

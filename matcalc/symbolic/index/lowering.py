@@ -69,7 +69,7 @@ class Lowering:
             return known[definition]
         if function.family == "entrywise":
             return function_of(node.op, *_broadcast(node, args))
-        if node.op in _WITH_OWN_RULES:
+        if node.op in _WITH_OWN_RULES and args[0].rank == 2:
             return _WITH_OWN_RULES[node.op](*args)
         if node.op in ("softmax", "logsumexp") and args[0].rank <= 2:
             factor = along_axis(node.op, args[0], node.detail)

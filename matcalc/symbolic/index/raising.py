@@ -1,14 +1,16 @@
 """Write a tensor in matrix notation, or in index notation where it has no matrix form."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import partial
 
 from matcalc.symbolic.calculus.rewriting import polished
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, Node
 from matcalc.symbolic.expression.operators import flipped, power, sub
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.unspecified import called
 from matcalc.symbolic.index.atoms import bracketed, mirrored
 from matcalc.symbolic.index.network import Network
 from matcalc.symbolic.index.pieces import Piece, piece_of, shorter_piece
@@ -25,10 +27,12 @@ from matcalc.symbolic.index.tensors import (
     term_length,
     transposed,
     used_axes,
+    whole,
 )
 
 # Index form holds these for a matrix or for its transpose, whichever sorts first.
 _TURNABLE = ("inv", "det", "logdet", "softmax", "logsumexp")
+_ENTRYWISE: dict[str, Callable[..., Node]] = {"pow": power, "call_on_entries": called}
 
 
 def raised(tensor: Tensor, spellings: Mapping[Tensor, Node], row: bool = False) -> Node:
@@ -121,15 +125,20 @@ class _Writer:
                 return self._bracket(scaled(atom.args[0], scale), atom.symmetric)
             case "sigmoid" if complement := self._complement(atom):
                 return complement
+        spelled = self._spellings.get(whole(atom))
+        if spelled and spelled.op in FUNCTIONS and FUNCTIONS[spelled.op].family == "entrywise":
+            return piece_of(spelled, atom.symmetric)
         is_entrywise = atom.op == "pow" or FUNCTIONS[atom.op].family == "entrywise"
         if not (is_entrywise or (atom.op in _TURNABLE and atom.args[0].rank <= 2)):
             operands = tuple(map(self._node, atom.args))
             return piece_of(Node(atom.op, operands, atom.shape, False, atom.detail), atom.symmetric)
-        turned = self._is_plainer_transposed(max(atom.args, key=length))
+        turned = self._is_plainer_transposed(
+            max(atom.args, key=lambda arg: (len(used_axes(arg)), length(arg)))
+        )
         args = [transposed(arg) if turned else arg for arg in atom.args]
         if is_entrywise:
             entries = self._broadcasting(args)
-            node = power(*entries) if atom.op == "pow" else apply(atom.op, *entries)
+            node = _ENTRYWISE.get(atom.op, partial(apply, atom.op))(*entries)
         else:
             axis = int(not turned) if atom.detail and args[0].rank == 2 else None
             node = apply(atom.op, self._node(args[0]), axis=axis)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from fractions import Fraction
 
+from matcalc.symbolic.expression.parts import Span, span_of
+from matcalc.symbolic.expression.sizes import is_at_most
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.index.atoms import (
     at,
@@ -11,14 +13,18 @@ from matcalc.symbolic.index.atoms import (
     entrywise,
     mirrored,
     sole_term,
+    verbatim,
 )
 from matcalc.symbolic.index.product import Product
 from matcalc.symbolic.index.tensors import (
     Factor,
     Rational,
+    add,
+    constant_value,
     has_delta,
     has_sums,
     magnitude,
+    scaled,
     tidy,
 )
 
@@ -161,6 +167,52 @@ def cancel_stacking(product: Product, factor: Factor) -> bool:
     return False
 
 
+def cancel_power(product: Product, factor: Factor) -> bool:
+    """x^(p − 1)/x^p = 1/x."""
+    base, exponent = factor.atom.args
+    for other in product.factors:
+        if (other.atom.op, other.indices, other.power) == (
+            "pow",
+            factor.indices,
+            -1,
+        ) and factor.power == 1:
+            same_base = other.atom.args[0] == base
+            if same_base and constant_value(add(exponent, scaled(other.atom.args[1], -1))) == -1:
+                product.replace([factor, other], at(verbatim(base), factor.indices, -1))
+                return True
+    return False
+
+
+def cancel_selection(product: Product, factor: Factor) -> bool:
+    """Each row of a selection S has one 1. So S*S' = I, and S*T' = 0 if they share no column."""
+    *short, long = factor.indices
+    if factor.power != 1:
+        return drop_power(product, factor)
+    if long in short:
+        return False
+    if product.only_in(long, [factor]):
+        product.replace([factor])
+        del product.summed[long]
+        return True
+    ours = _span(factor)
+    for other in product.factors:
+        if other.atom.op != "slice" or other == factor or other.indices[-1] != long:
+            continue
+        theirs = _span(other)
+        if is_at_most(ours.last + 1, theirs.start) or is_at_most(theirs.last + 1, ours.start):
+            product.factors, product.coefficient = [], 0
+            return True
+        if other.atom == factor.atom and short:
+            product.replace([other])
+            product.equate(short[0], other.indices[0], ours.length)
+            return True
+    return False
+
+
+def _span(selection: Factor) -> Span:
+    return span_of(selection.atom.detail.items[len(selection.indices) == 1])
+
+
 RULES: dict[str, tuple[Callable[[Product, Factor], bool], ...]] = {
     "group": (open_bracket, join_bracket),
     "inv": (cancel_inverse,),
@@ -170,4 +222,7 @@ RULES: dict[str, tuple[Callable[[Product, Factor], bool], ...]] = {
     "greater": (drop_power, drop_step),
     "heaviside": (drop_step,),
     "stacking": (cancel_stacking,),
+    "pow": (cancel_power,),
+    "slice": (cancel_selection,),
+    "tril": (drop_power,),
 }

@@ -134,7 +134,9 @@ class Shortener:
                     break
                 self._effort -= sum(len(tensor.terms[k].factors) for k in holders)
                 factor, inner, rest = pull(tensor, handle, holders)
-                if needs_padding(inner) and not needs_padding(tensor):
+                if (needs_padding(inner) and not needs_padding(tensor)) or _bares_a_slice(
+                    tensor, inner
+                ):
                     continue
                 pulled = put_back(factor, self._factor(inner, depth + 1), tensor.shape)
                 best = _better(best, add(pulled, self._factor(rest, depth + 1)))
@@ -152,6 +154,12 @@ class _NotABracket:
 
     def __contains__(self, atom: object) -> bool:
         return isinstance(atom, Atom) and (atom.op not in ("group", "top") or atom in self._visited)
+
+
+def _bares_a_slice(tensor: Tensor, inner: Tensor) -> bool:
+    """Whether pulling a factor out of a vector would turn x(2:n) into a matrix times x."""
+    slices = [f for term in inner.terms for f in term.factors if f.atom.op == "slice"]
+    return tensor.rank < min(inner.rank, 2) and any(min(f.indices) < inner.rank for f in slices)
 
 
 def _better(best: Tensor, candidate: Tensor, opened: bool = False) -> Tensor:

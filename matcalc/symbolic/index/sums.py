@@ -6,11 +6,9 @@ from typing import NamedTuple
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
 from matcalc.symbolic.expression.operators import (
-    INDEX_LETTERS,
     add,
     chain,
     div,
-    einsum,
     matmul,
     mul,
     neg,
@@ -37,7 +35,7 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
     """The sum, which has the full shape unless `broadcast` lets a scalar or row stand for it."""
     if not summands:
         square = len(shape) == 2 and shape[0] == shape[1]
-        filler = nodes.eye(shape[0]) if square else _ones(shape)
+        filler = nodes.eye(shape[0]) if square else nodes.ones(*shape)
         return ZERO if broadcast or not shape else mul(ZERO, filler)
     bodies = [summand.body for summand in summands]
     if shape and not broadcast and all(body is None or body.ndim < len(shape) for body in bodies):
@@ -70,17 +68,10 @@ def _rank(summand: Summand) -> float:
 def _filled(summand: Summand, shape: Shape) -> Summand:
     """The summand with the ones that broadcasting would supply."""
     if summand.body is None:
-        return summand._replace(body=_ones(shape))
+        return summand._replace(body=nodes.ones(*shape))
     if summand.body.ndim < len(shape):
         return summand._replace(body=matmul(nodes.ones(shape[0]), summand.body))
     return summand
-
-
-def _ones(shape: Shape) -> Node:
-    if len(shape) <= 2:
-        return nodes.ones(*shape)
-    letters = INDEX_LETTERS[: len(shape)]
-    return einsum(f"{','.join(letters)}->{letters}", *map(nodes.ones, shape))
 
 
 def _magnitude(summand: Summand, scale: int) -> Node:

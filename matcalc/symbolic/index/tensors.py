@@ -52,7 +52,7 @@ class Atom(int):
 
 
 _LONGEST = 1e100  # Shared parts can double the length at each level, until a float overflows.
-_OWN_LENGTH = {"symbol": 1.0, "delta": 0.6, "size": 0.2, "group": 0.05}
+_OWN_LENGTH = {"symbol": 1.0, "delta": 0.6, "slice": -0.3, "size": 0.2, "group": 0.05}
 
 
 class Factor(NamedTuple):

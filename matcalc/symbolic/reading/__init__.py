@@ -1,20 +1,25 @@
 """Read formulas as people type and paste them: MATLAB style, NumPy code, Unicode and LaTeX.
 
-`spelling` reduces Unicode and LaTeX to plain signs, `statement` finds the expression among them,
-and `dialect` and `choosing` decide its language. A `reader`, from `python` or `mathematics`, then
-builds it in two `passes`, with names from the `scope` and sizes inferred by `unknowns`.
+`spelling` reduces Unicode and LaTeX to plain signs, `statement` finds the lines among them, and
+`dialect` and `choosing` decide their language. A `reader`, from `python` or `mathematics`, then
+builds them in two `passes`, with names from the `scope` and sizes inferred by `unknowns`.
+`guessing` repeats that if the conventional kinds of undeclared names do not suit the text.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from matcalc.errors import ParseError
-from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in
-from matcalc.symbolic.formula import Formula
+from matcalc.errors import FormulaError, ParseError
+from matcalc.symbolic.expression.nodes import Node, Symbol, rewritten, size_names_in, walk
+from matcalc.symbolic.formula import Display, Formula
+from matcalc.symbolic.index.derivation import derive
 from matcalc.symbolic.reading.choosing import chosen_dialect, reader_for
+from matcalc.symbolic.reading.guessing import Attempt, best_reading
 from matcalc.symbolic.reading.mathematics.builder import Builder
-from matcalc.symbolic.reading.passes import built
-from matcalc.symbolic.reading.scope import Scope
+from matcalc.symbolic.reading.passes import built, finished
+from matcalc.symbolic.reading.reader import Reader
+from matcalc.symbolic.reading.scope import Question, Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.spelling import respell
 
@@ -26,9 +31,12 @@ MAX_LENGTH = 100_000
 def parse(text: str, /, **declarations: str | Formula) -> Formula:
     """Read a formula written in MATLAB style, as NumPy code, in Unicode or in LaTeX.
 
-    A declaration is "scalar", "vector(n)", "matrix(m,n)", "symmetric(n)", "spd(n)" or a symbol.
-    Sizes that are left off are inferred. Undeclared capitals are matrices; lower-case letters
-    and β, θ, μ are vectors; other Greek letters and k, m, n, N, t are scalars.
+    It may have sums over indices, unspecified functions, and several lines of assignments.
+
+    A declaration is "scalar", "vector(n)", "matrix(m,n)", "tensor(b,m,n)", "symmetric(n)",
+    "spd(n)", a function such as "vector(n) -> scalar" or "sigmoid", or a symbol. Sizes that are
+    left off are inferred. Undeclared capitals are matrices; lower-case letters and β, θ, μ are
+    vectors; other Greek letters and k, m, n, N, t are scalars.
 
     Text with two plausible readings is refused, with a caret at the place and a way to write each.
 
@@ -38,41 +46,74 @@ def parse(text: str, /, **declarations: str | Formula) -> Formula:
     return read(text, declarations)
 
 
-def read(formula: str | Formula, declarations: Mapping[str, object]) -> Formula:
+def read(
+    formula: str | Formula, declarations: Mapping[str, object], variables: Iterable[str] = ()
+) -> Formula:
     """Parse text, or pass on a formula after checking that `declarations` agree with its own."""
     if isinstance(formula, Formula) and not declarations:
         return formula
-    return parse_together([formula], declarations)[0]
+    return parse_together([formula], declarations, variables=variables)[0]
 
 
 def parse_together(
     texts: Sequence[str | Formula],
     declarations: Mapping[str, object],
     known: Iterable[Symbol] = (),
+    variables: Iterable[str] = (),
 ) -> list[Formula]:
     """Read texts that share their symbols, inferring sizes from all of them at once.
 
     Each result is declared with all the symbols. A formula among `texts` lends its own.
+    `variables` are known to be symbols: by x, the text x_1^2 + x_2^2 is about the entries of x.
     """
     formulas = [text for text in texts if isinstance(text, Formula)]
     known = [*known, *(found for formula in formulas for found in formula.declared)]
+    variables = list(variables)
 
-    def new_scope() -> Scope:
-        scope = Scope(declarations, known)
+    def new_scope(choices: Mapping[Question, int] = {}) -> Scope:
+        scope = Scope(declarations, known, variables, choices)
         scope.sizes.update(*(size_names_in(formula.program) for formula in formulas))
         return scope
 
-    scope = new_scope()
-    sources = [_source(text, scope) for text in texts if not isinstance(text, Formula)]
-    readers = [reader_for(source, chosen_dialect(source, new_scope), scope) for source in sources]
-    roots = iter(built(readers, scope))
-    declared = scope.symbols()
+    names = new_scope().declared
+    sources = [_source(text, names) for text in texts if not isinstance(text, Formula)]
+    dialects = [chosen_dialect(source, new_scope) for source in sources]
+
+    def attempt(choices: Mapping[Question, int]) -> Attempt:
+        scope = new_scope(choices)
+        readers = [reader_for(*pair, scope) for pair in zip(sources, dialects, strict=True)]
+        try:
+            return Attempt(scope, readers, built(readers, scope))
+        except FormulaError as error:
+            return Attempt(scope, readers, error)
+
+    scope, readers, roots = best_reading(attempt, sum(len(source.text) for source in sources))
+    if isinstance(roots, FormulaError):
+        raise roots
+    results = map(_formula, readers, roots)
     return [
-        replace(text, declared=declared)
-        if isinstance(text, Formula)
-        else Formula(next(roots), declared)
+        replace(text, declared=scope.symbols()) if isinstance(text, Formula) else next(results)
         for text in texts
     ]
+
+
+def _formula(reader: Reader, root: Node) -> Formula:
+    root, names = finished(reader, root)
+    has_derivative = any(node.op == "derivative" for node in walk(root))
+    return Formula(
+        root,
+        reader.scope.symbols(),
+        display=Display(partial(rewritten, root, _derived)) if has_derivative else None,
+        names=names,
+        notes=tuple(reader.scope.notes),
+    )
+
+
+def _derived(node: Node) -> Node | None:
+    """The shortest form of a derivative that the text asks for."""
+    if node.op != "derivative":
+        return None
+    return derive(node.args[0], node.detail, node.detail._replace(name="<change>")).result
 
 
 def parse_leniently(
@@ -80,18 +121,19 @@ def parse_leniently(
 ) -> Node:
     """Read mathematics in which operands may not fit. `misfit(build, operands)` stands for each."""
     known = list(known)
-    source = _source(text, scope := Scope({}, known))
+    scope = Scope({}, known)
+    source = _source(text, scope.declared)
     reader = reader_for(source, chosen_dialect(source, lambda: Scope({}, known)), scope)
-    if isinstance(reader, Builder):
+    if isinstance(reader, Builder) and not scope.indices:
         reader.misfit = misfit
-    return built([reader], scope)[0]
+    return _formula(reader, built([reader], scope)[0]).node
 
 
-def _source(text: object, scope: Scope) -> Source:
+def _source(text: object, names: frozenset[str]) -> Source:
     if not isinstance(text, str):
         raise ParseError(
             f"A formula or its text is needed, not a value of type {type(text).__name__}."
         )
     if len(text) > MAX_LENGTH:
         raise ParseError(f"A formula may be {MAX_LENGTH:,} characters long; found {len(text):,}.")
-    return respell(text, scope.declared)
+    return respell(text, names)

@@ -1,49 +1,55 @@
 """What a call means in every dialect: the table's functions, and those written with them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
-from matcalc.symbolic.expression.sizes import Size, size_product
+from matcalc.symbolic.expression.sizes import Size, is_at_most, size_product
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
+from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.triangles import triangle
 from matcalc.symbolic.identifiers import checked_size
+from matcalc.symbolic.reading.indexing import affine
 
 Value: TypeAlias = Node | str | tuple[Node, ...]
+Argument = TypeVar("Argument")
 
-SIZE_ARGUMENTS = {"eye": 0, "ones": 0, "zeros": 0} | {
-    name: function.operands.index("size")
-    for name, function in FUNCTIONS.items()
-    if "size" in function.operands
+_SIZE_ARGUMENTS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * 32) | {
+    name: function.operands for name, function in FUNCTIONS.items()
 }
-"""The position from which each function's arguments are sizes."""
+_OPTIONS = {"dim": "axis", "p": "ord", "diagonal": "k"}
 
-_OPTIONS = {"dim": "axis", "p": "ord"}
+
+def size_arguments(name: str, arguments: Sequence[Argument]) -> list[Argument]:
+    """Those of a call's arguments that are sizes."""
+    kinds = _SIZE_ARGUMENTS.get(name, ())
+    return [argument for argument, kind in zip(arguments, kinds, strict=False) if kind == "size"]
 
 
 def size_of(node: Node) -> Size:
-    """The size that an argument such as n, 3 or m*n stands for."""
-    factors = [part for part in nodes.walk(node) if part.op not in ("mul", "add")]
-    for part in factors:
-        if part.op == "symbol":
-            raise ParseError(
-                f"A size is needed, but {brief(part)} is a symbol. Drop its declaration: a size "
-                "is already a number in a formula."
-            )
-        whole = part.op == "number" and part.detail.denominator == 1 and part.detail > 0
-        if not (whole or part.op == "size") or node.length > 40:
-            raise ParseError(
-                f"A size is made of names and positive integers, as m*n is; not {brief(node)}."
-            )
-    if not node.args:
-        return node.detail if node.op == "size" else checked_size(node.detail)
-    left, right = map(size_of, node.args)
-    return left + right if node.op == "add" else left * right
+    """The size that an argument such as n, 3 or m*n-1 stands for."""
+    for part in (part for part in nodes.walk(node) if part.op == "symbol"):
+        raise ParseError(
+            f"A size is needed, but {brief(part)} is a symbol. Drop its declaration: a size "
+            "is already a number in a formula."
+        )
+    found = affine(node)
+    if found is None or found.steps or is_at_most(found.offset, 0):
+        raise ParseError(
+            f"A size is made of names and positive integers, as m*n is; not {brief(node)}."
+        )
+    return checked_size(found.offset) if isinstance(found.offset, int) else found.offset
+
+
+def is_for_arrays(name: str) -> bool:
+    """Whether no one would apply this function to a number."""
+    return name in ("frobenius", "inner") or (name in FUNCTIONS and name not in ENTRYWISE)
 
 
 def integer(node: Value, what: str) -> int:
@@ -85,6 +91,8 @@ def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
     if isinstance(ord, str):
         if ord.lower() in ("none", "f", "fro", "frob"):
             return apply("norm", x, axis=along)
+        if ord.lower() == "inf" and (x.ndim < 2 or along is not None):
+            return apply("max", apply("abs", x), axis=along)
         digits = ord.removeprefix("l_").removeprefix("L_")
         ord = number(Fraction(digits)) if digits.replace(".", "", 1).isdecimal() else ord
     if x.ndim > 1 and along is None:
@@ -92,8 +100,8 @@ def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
     order = ord.value if isinstance(ord, Node) else None
     if not isinstance(ord, Node) or ord.ndim or (order is not None and order < 1):
         raise ParseError(
-            "The norms are the 1-, 2- and Frobenius norms, and norm(x, p) for a finite scalar "
-            "p ≥ 1; the infinity norm is not supported. Write a weighted norm as sqrt(x'*A*x)."
+            "The norms are the Frobenius norm, and norm(x, p) for a scalar p ≥ 1 or inf. Write a "
+            "weighted norm as sqrt(x'*A*x)."
         )
     if order in (1, 2):
         return apply("norm" if order == 2 else "norm1", x, axis=along)
@@ -115,9 +123,7 @@ def _eye(*sizes: Value) -> Node:
 
 
 def _ones(*sizes: Value) -> Node:
-    if len(shape := _shape(sizes)) > 2:
-        raise ParseError("ones and zeros give a vector or a matrix, as in ones(n) or ones(m, n).")
-    return nodes.ones(*shape)
+    return nodes.ones(*_shape(sizes))
 
 
 def _ones_like(x: Node) -> Node:
@@ -182,6 +188,65 @@ def _einsum(subscripts: str, *operands: Node) -> Node:
     return ops.einsum(subscripts, *operands)
 
 
+def _extreme(name: str) -> Callable[..., Node]:
+    """max(x) is the largest entry, and max(a, b) the larger of two, entry by entry."""
+
+    def extreme(x: Node, *operands: Node, axis: Value = "None") -> Node:
+        if operands and axis == "None":
+            return ops.chain(partial(apply, f"{name}imum"), x, *operands)
+        return apply(name, x, *operands, axis=_axis(axis))
+
+    return extreme
+
+
+def _concatenate(*operands: Node, axis: Value = ZERO) -> Node:
+    ndim = max(block.ndim for block in operands)
+    return joined(operands, integer(axis, "An axis") % max(ndim, 1), max(ndim, 1))
+
+
+def _stack(*operands: Node, axis: Value = ZERO) -> Node:
+    ndim = operands[0].ndim + 1
+    return joined(operands, integer(axis, "An axis") % ndim, ndim)
+
+
+def _cases(*operands: Node) -> Node:
+    """Values, each before its condition. The last one holds wherever no other does."""
+    if len(operands) % 2:
+        raise ParseError("Each case needs a value and a condition, or the word otherwise.")
+    result = operands[-2]
+    for value, condition in list(zip(operands[::2], operands[1::2], strict=True))[-2::-1]:
+        result = apply("where", condition, value, result)
+    return result
+
+
+def _normal_density(x: Node, mean: Node, variance: Node) -> Node:
+    """As one exponential, so that its logarithm is exact and (2π)ⁿ cannot overflow."""
+    if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim:
+        raise ShapeError(
+            "A normal density takes numbers, or two vectors and a covariance matrix; but "
+            f"{ops.describe(x)} and {ops.describe(variance)}."
+        )
+    r = x if mean == ZERO else ops.sub(x, mean)
+    scaled = ops.mul(ops.mul(number(2), nodes.PI), variance)
+    if not x.ndim:
+        exponent = ops.add(ops.div(ops.power(r, number(2)), variance), apply("log", scaled))
+    else:
+        distance = ops.chain(ops.matmul, ops.transpose(r), apply("inv", variance), r)
+        exponent = ops.add(distance, apply("logdet", scaled))
+    return apply("exp", ops.neg(ops.div(exponent, number(2))))
+
+
+def _elu(x: Node, alpha: Node = ONE) -> Node:
+    below = apply("expm1", apply("minimum", x, ZERO))
+    return apply(
+        "where", apply("greater", x, ZERO), x, below if alpha == ONE else ops.mul(alpha, below)
+    )
+
+
+def _leaky_relu(x: Node, negative_slope: Node = number(Fraction(1, 100))) -> Node:  # noqa: B008
+    return apply("where", apply("greater_equal", x, ZERO), x, ops.mul(negative_slope, x))
+
+
 def _slogdet(x: Node) -> Node:
     raise ParseError("slogdet gives a pair. Write slogdet(A)[1] or logdet(A).")
 
@@ -201,7 +266,7 @@ def _from_table(function: Function) -> Callable[..., Node]:
     return builder
 
 
-_TABLE = {name: _from_table(f) for name, f in FUNCTIONS.items() if not f.is_internal}
+_TABLE = {name: _from_table(f) for name, f in FUNCTIONS.items() if f.is_named}
 
 ENTRYWISE: dict[str, Callable[..., Node]] = {
     **{name: call for name, call in _TABLE.items() if FUNCTIONS[name].family == "entrywise"},
@@ -216,6 +281,12 @@ ENTRYWISE: dict[str, Callable[..., Node]] = {
     "log2": lambda x: ops.div(apply("log", x), apply("log", number(2))),
     "log10": lambda x: ops.div(apply("log", x), apply("log", number(10))),
     "logsigmoid": lambda x: apply("log", apply("sigmoid", x)),
+    "silu": lambda x: ops.mul(x, apply("sigmoid", x)),
+    "elu": _elu,
+    "leaky_relu": _leaky_relu,
+    "logit": lambda p: ops.sub(apply("log", p), apply("log1p", ops.neg(p))),
+    "rsqrt": lambda x: ops.div(ONE, apply("sqrt", x)),
+    "trigamma": lambda x: apply("polygamma", ONE, x),
     "clip": lambda x, low, high: apply("minimum", apply("maximum", x, low), high),
 }
 """The functions of each entry, whose operands broadcast."""
@@ -224,6 +295,13 @@ CALLS: dict[str, Callable[..., Any]] = {
     **_TABLE,
     **ENTRYWISE,
     "norm": norm,
+    "max": _extreme("max"),
+    "min": _extreme("min"),
+    "tril": lambda x, k=ZERO: triangle("tril", x, integer(k, "A diagonal's number")),
+    "triu": lambda x, k=ZERO: triangle("triu", x, integer(k, "A diagonal's number")),
+    "concatenate": _concatenate,
+    "stack": _stack,
+    "normal_density": _normal_density,
     "einsum": _einsum,
     "eye": _eye,
     "ones": _ones,
@@ -239,18 +317,21 @@ CALLS: dict[str, Callable[..., Any]] = {
     "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
     "inner": _inner,
     "slogdet": _slogdet,
+    "cases": _cases,
 }
 """Every function that text may call by name."""
 
 SYNONYMS = {
     "logsigmoid": "log_sigmoid log_expit",
+    "silu": "swish",
+    "leaky_relu": "leakyrelu",
     "eye": "identity",
     "power": "pow float_power",
     "multiply": "mul hadamard",
     "divide": "div true_divide",
     "subtract": "sub",
     "negative": "neg",
-    "dot": "matmul mm mv",
+    "dot": "matmul mm mv bmm",
     "inner": "vdot",
     "matrix_power": "mpower",
 }
@@ -285,21 +366,17 @@ def bind(
         ):
             raise ParseError(usage(name, signature))
     bound.apply_defaults()
-    return partial(_with_operands, name, bound.args), [a for a in bound.args if isinstance(a, Node)]
+    return partial(_with_operands, name, bound), [a for a in bound.args if isinstance(a, Node)]
 
 
-def _with_operands(name: str, args: tuple[Value, ...], *operands: Node) -> Node:
+def _with_operands(name: str, bound: inspect.BoundArguments, *operands: Node) -> Node:
     fresh = iter(operands)
     function = CALLS.get(name) or _NOTATIONS[name]
-    return function(*(next(fresh) if isinstance(arg, Node) else arg for arg in args))
+    args = (next(fresh) if isinstance(arg, Node) else arg for arg in bound.args)
+    return function(*args, **bound.kwargs)
 
 
 def usage(name: str, signature: inspect.Signature) -> str:
-    if name in ("maximum", "minimum"):
-        return (
-            "max and min compare two arguments entry by entry, as in max(0, x). The largest "
-            "entry is not supported; logsumexp is its smooth form."
-        )
     parameters = [
         parameter.name if parameter.default is parameter.empty else f"{parameter.name}=..."
         for parameter in signature.parameters.values()

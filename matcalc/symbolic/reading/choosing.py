@@ -12,23 +12,21 @@ from matcalc.symbolic.reading.python.tree import python_reader
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source, point
-from matcalc.symbolic.reading.statement import split_statement
+from matcalc.symbolic.reading.statement import split_statements
 
 
 def reader_for(source: Source, dialect: Dialect, scope: Scope) -> Reader:
     """Text that looks like Python but does not parse goes to the reader of mathematics."""
-    body, definitions = split_statement(source)
-    code = python_reader(source, body, definitions, scope) if dialect is Dialect.PYTHON else None
-    return code or Builder(source, body, definitions, dialect, scope)
+    statements = split_statements(source)
+    code = python_reader(source, statements, scope) if dialect is Dialect.PYTHON else None
+    return code or Builder(source, statements, dialect, scope)
 
 
 def chosen_dialect(source: Source, new_scope: Callable[[], Scope]) -> Dialect:
     """The text's dialect. If it is only partly Python, the shapes must say what `*` means."""
-    body, definitions = split_statement(source)
-    options = possible_dialects(source, " ".join(p.text for p in (body, *definitions.values())))
-    is_mixed = options == [Dialect.PYTHON] and not python_reader(
-        source, body, definitions, new_scope()
-    )
+    statements = split_statements(source)
+    options = possible_dialects(source, " ".join(line.expression.text for line in statements))
+    is_mixed = options == [Dialect.PYTHON] and not python_reader(source, statements, new_scope())
     if len(options) == 1 and not is_mixed:
         return options[0]
 

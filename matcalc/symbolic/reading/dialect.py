@@ -11,7 +11,10 @@ MODULE = (
 )
 """A prefix that names a library."""
 
-_PYTHON = rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|shape\b|size\b)"
+_PYTHON = (
+    rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|shape\b|size\b)|\bfor [\w, ]+ in\b"
+)
+_PYTHON_SUBSCRIPT = r"[^\W\d]\w*\[(?:[\d\s,-]*\d|[\w\s,+*-]*:[\w\s,:+*-]*)\]|[)\]]\[-?\d+\]"
 _PYTHON_OR_SYMPY = r"\*\*|\.m?T\b|\blen\(|\bdim\s*="
 _MATLAB = r"\\|\.'|'fro'|\b(?:size|length|numel)\("
 _MATLAB_LINE = r"(?m)@\(|(?<!\\)%|[\w)'];[ \t]*$"  # What surrounds a formula in a script.
@@ -30,12 +33,13 @@ class Dialect(Enum):
             return f".{sign}"
         if sign == "/" and self is Dialect.SYMPY:
             return "./"
-        return {"⊙": ".*", "⊘": "./", "×": "*"}.get(sign, sign)
+        return {"⊙": ".*", "⊘": "./"}.get(sign, sign)
 
 
 def possible_dialects(source: Source, text: str) -> list[Dialect]:
     """The dialect of `text`, which is the formula within `source`; or two that it could be in."""
-    if re.search(_PYTHON, text):
+    has_sum = re.search(r"[∑∏Σ]|(?:sum|prod)_", text)
+    if re.search(_PYTHON, text) or (re.search(_PYTHON_SUBSCRIPT, text) and not has_sum):
         return [Dialect.PYTHON]
     if re.search(_PYTHON_OR_SYMPY, text):
         return [Dialect.SYMPY, Dialect.PYTHON]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from matcalc.errors import FormulaError, ParseError, ShapeError, UnknownSizeError
+from matcalc.symbolic.calculus.summation import without_indices
 from matcalc.symbolic.expression.nodes import Node, names_in
 from matcalc.symbolic.expression.sizes import named_size
 from matcalc.symbolic.reading.reader import Reader
@@ -26,6 +27,21 @@ def built(readers: Sequence[Reader], scope: Scope) -> list[Node]:
     return [_pointing(type(reader).build, reader) for reader in readers]
 
 
+def finished(reader: Reader, root: Node) -> tuple[Node, dict[Node, str]]:
+    """The expression in matrix notation, and the names that the text gave to its parts."""
+    names = reader.named_parts()
+    if not reader.binders and not reader.indexed:
+        return root, names
+
+    def vectorised(reader: Reader) -> tuple[Node, ...]:
+        reader.require_bound(root)
+        reader.at = min(reader.binders, default=0)
+        return without_indices(Node("results", (root, *names))).args
+
+    root, *parts = _pointing(vectorised, reader)
+    return root, dict(zip(parts, names.values(), strict=True))
+
+
 def _pointing(step: Callable[[Reader], Result], reader: Reader) -> Result:
     """Run a step, adding to any error a caret and the names of the sizes that it mentions."""
     try:
@@ -45,7 +61,7 @@ def _settle_sizes(scope: Scope, readers: Sequence[Reader], roots: list[Node]) ->
     unknowns = scope.unknowns
     unknowns.settle_products()
     defined = {name for reader in readers for name in reader.definitions}
-    shapes = [symbol.shape for symbol in scope.symbols()]
+    shapes = [shape for symbol in scope.symbols() for shape in symbol.shapes]
     open_sizes = set(unknowns_in(*(size for shape in shapes for size in shape)))
     untied = (scope.sizes & names_in(*(root.shape for root in roots))) - names_in(*shapes)
     if len(readers) > 1 and len(open_sizes) == len(untied) == 1:

@@ -7,15 +7,21 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import operators as ops
 from matcalc.symbolic.expression.ambiguity import doubtful_total
-from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.indices import free_indices
+from matcalc.symbolic.expression.nodes import Node, postorder
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
+from matcalc.symbolic.functions import unspecified
+from matcalc.symbolic.identifiers import is_valid_name
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.dialect import Dialect
+from matcalc.symbolic.reading.indexing import Range, bound, subscripted
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.statement import Statement
 
 Result = TypeVar("Result")
+Tree = TypeVar("Tree", bound=Hashable)
 
 
 class Mention(NamedTuple):
@@ -23,24 +29,93 @@ class Mention(NamedTuple):
 
     name: str
     at: int
-    as_size: bool
+    as_size: bool = False
+    subscripts: int = 0
+    is_called: bool = False
 
 
 class Reader(ABC):
     """Builds one text's expression. `at` is the place that an error raised now is about.
 
-    `definitions` has the place of each part that the text names after `where`.
+    `targets` has the name that each statement defines, or "".
     """
 
     def __init__(
-        self, source: Source, dialect: Dialect, scope: Scope, definitions: dict[str, int]
+        self,
+        source: Source,
+        dialect: Dialect,
+        scope: Scope,
+        statements: Sequence[Statement],
+        targets: Sequence[str],
     ) -> None:
         self.source, self.dialect, self.scope = source, dialect, scope
-        self.definitions = definitions
+        self._statements, self._targets = statements, targets
+        self.definitions: set[str] = {name for name in targets if name and len(targets) > 1}
+        self.links: dict[Any, Any] = {}  # The tree that defines each use of a name.
+        self._defined: dict[Any, str] = {}  # The name of each tree that is used.
+        self.values: dict[Any, Any] = {}
         self.at = 0
         self.misfit: Callable[[Callable, Sequence[Node]], Any] | None = None
         self.unsized: dict[Hashable, int] = {}  # Each I or 1 whose size is inferred, and its place.
         self.plain_totals: dict[Node, int] = {}  # Each bare sum(X) or mean(X), and its place.
+        self.indexed: dict[Node, int] = {}  # Each use of an index, and its place.
+        self.binders: set[int] = set()  # The place of each sum over an index.
+        self.doubts = 0  # How often a function of arrays was given a number.
+
+    def link(self, trees: Sequence[Tree], uses: Sequence[Mapping[Tree, str]]) -> Tree:
+        """Tie each use of a name to its definition, and return the tree of the formula's value.
+
+        That is the last line. But in `J = r'r, r = Xw - y` it is the first, as before `where`.
+        """
+        targets, lines = self._targets, sum(not line.hoisted for line in self._statements)
+        later, is_code = {*targets[1:]}, self.dialect is Dialect.PYTHON
+        is_used = any(targets[0] in names.values() for names in uses[1:])
+        if not is_code and not is_used and later & {*uses[0].values()}:
+            lines = 1
+        visible: dict[str, Tree] = {}
+        for line, name, tree in list(zip(self._statements, targets, trees, strict=True))[lines:]:
+            if visible.setdefault(name, tree) is not tree:
+                message = f"{name} is defined twice. Give each part its own name."
+                raise (line.target or line.expression).error(0, message)
+        hoisted = dict(visible)
+        for place, (name, tree, names) in enumerate(zip(targets, trees, uses, strict=True)):
+            self.links |= {use: visible[word] for use, word in names.items() if word in visible}
+            if place < lines - 1:
+                visible[name] = tree
+            elif place == lines - 1:
+                visible = visible | hoisted
+        self._defined = dict(zip(trees, targets, strict=True))
+        used = {trees[lines - 1], *self.links.values()}
+        for line, name, tree in zip(self._statements, targets, trees, strict=True):
+            if tree not in used and (line.hoisted or not is_code):
+                message = (
+                    f"{name or 'This'} is defined but never used. Check its spelling, or drop it."
+                )
+                raise (line.target or line.expression).error(0, message)
+        del self._defined[trees[lines - 1]]
+        return trees[lines - 1]
+
+    @abstractmethod
+    def node_of(self, value: Any) -> Node | None:
+        """The expression in one of `values`, if it has one."""
+
+    @property
+    def parts(self) -> list[Node]:
+        """The expressions that were built, also if the reading failed."""
+        return [node for node in map(self.node_of, self.values.values()) if node]
+
+    def named_parts(self) -> dict[Node, str]:
+        """The last part that each name was given to, if the name can be printed."""
+        last = {name: tree for tree, name in self._defined.items() if tree in self.values}
+        parts = {name: self.node_of(self.values[tree]) for name, tree in last.items()}
+        whole = Node("results", tuple(node for node in parts.values() if node))
+        free = free_indices(whole) if self.indexed else {}
+        return {
+            node: name
+            for name, node in parts.items()
+            if node and node.args and not free.get(node) and is_valid_name(name)
+            if name not in self.scope and name not in self.scope.sizes
+        }
 
     @abstractmethod
     def mentions(self) -> Iterable[Mention]:
@@ -69,11 +144,12 @@ class Reader(ABC):
 
     @property
     def known_names(self) -> Collection[str]:
-        return {*self.scope.declared, *self.scope.sizes, *self.definitions}
+        scope = self.scope
+        return {*scope.declared, *scope.sizes, *scope.indices, *self.definitions}
 
     def is_undeclared(self, name: str) -> bool:
         """Whether only convention gives `name` a meaning."""
-        known = (self.scope.declared, self.scope.sizes, self.definitions)
+        known = (self.scope.declared, self.scope.sizes, self.scope.indices, self.definitions)
         return not any(name in names for names in known)
 
     def refuse(self, at: int, message: str) -> NoReturn:
@@ -82,39 +158,79 @@ class Reader(ABC):
 
     def find_sizes(self) -> None:
         """Take the names that are used as sizes, as in eye(n), to be sizes everywhere."""
-        for name, at, as_size in self.mentions():
-            self.at = at
-            if as_size and self.is_undeclared(name):
-                self.scope.add_size(name)
+        for mention in self.mentions():
+            self.at = mention.at
+            if mention.as_size and self.is_undeclared(mention.name):
+                self.scope.add_size(mention.name)
 
     def find_symbols(self) -> None:
         """Give the remaining names their conventional kinds, in order of appearance."""
+        scope = self.scope
         mentions = [m for m in self.mentions() if m.name != "I" or not self.is_undeclared("I")]
         styles: dict[str, str] = {}
-        for name, self.at, _ in mentions:
+        # What a bare name is decides what it is with a subscript, as x is for x_i.
+        for name, self.at, _, subscripts, is_called in sorted(mentions, key=lambda m: m.subscripts):
             style = self.source.styles.get(self.at, "")
+            if subscripts:
+                scope.add_indexed(
+                    name, subscripts, "bold" in style, self.dialect is not Dialect.PYTHON
+                )
+                continue
             if styles.setdefault(name, style) != style:
                 raise ParseError(
                     f"{name} is written in two styles, which may be two symbols. Write them "
                     f"alike if they are one, or give one a subscript, as in {name}_2."
                 )
-            if self.is_undeclared(name):
-                self.scope.add_symbol(name, "bold" in style)
-        for name, self.at, _ in mentions:
+            if is_called:
+                scope.add_function(name)
+            else:
+                scope.add_symbol(name, "bold" in style)
+            if is_called != scope.is_function(name):
+                raise ParseError(
+                    f"{name} is used both as a function and as a symbol. Give a function its "
+                    f"argument, as in {name}(x), and write a product as {name}*(...)."
+                )
+        for name, self.at, *_ in mentions:
             array, _, index = name.partition("_")
             is_entry = index in ("ij", "i_j", "ji", "ii") or (
-                index in ("i", "j") and array in self.scope
+                index in ("i", "j") and array in scope
             )
             if is_entry and self.is_undeclared(name):
                 raise ParseError(
-                    f"{name} looks like an entry of {array}, and indices are not read. Use "
-                    f"matrix notation, or declare {name} if it is a symbol of its own."
+                    f"{name} looks like an entry of {array}, but no sum binds its index. Add the "
+                    f"sum, or declare {name} if it is a symbol of its own."
                 )
-        for name, at in self.definitions.items():
-            if name not in styles:
-                self.refuse(
-                    at, f"{name} is defined but never used. Check its spelling, or drop it."
-                )
+
+    def subscripted(self, array: Node, items: Sequence[Node | Range]) -> Node:
+        part = subscripted(self.apply(lambda fresh: fresh, array), items)
+        self.indexed.setdefault(ops.column(part), self.at)
+        return part
+
+    def bound(self, operation: str, name: str, body: Node, conditions: Sequence[Node]) -> Node:
+        self.binders.add(self.at)
+        return bound(operation, name, body, conditions, self.scope.unknowns)
+
+    def require_bound(self, root: Node) -> None:
+        """Refuse an index that is used outside its sum."""
+        free = free_indices(root)
+        for name in sorted(free[root]):
+            outside = postorder(root, lambda x: [a for a in x.args if name in free[a]])  # noqa: B023
+            self.refuse(
+                next((self.indexed[node] for node in outside if node in self.indexed), 0),
+                f"No sum binds the index {name} here. Add one, or bracket all that a sum covers. "
+                "If the subscript is part of a name, declare that name.",
+            )
+
+    def unspecified(
+        self, name: str, by: Sequence[int], arguments: Sequence[Node], gives: str | None = None
+    ) -> Node:
+        """A call of a function symbol, or of its derivative by the arguments at `by`."""
+        function = self.scope.function(name, arguments, gives)
+        for position in by:
+            if position >= len(arguments):
+                raise ParseError(f"{name} has no argument number {position + 1}.")
+            function = unspecified.partial(function, position)
+        return self.apply(unspecified.called, function, *arguments)
 
     def values_of(self, parts: Sequence[Hashable], done: Mapping[Any, Any]) -> list[Any]:
         """The values of an expression's parts, which are built before it."""
@@ -139,6 +255,7 @@ class Reader(ABC):
 
     def call(self, name: str, args: list[calls.Value], keywords: dict[str, calls.Value]) -> Node:
         build, operands = calls.bind(name, args, keywords)
+        self.doubts += calls.is_for_arrays(name) and not all(x.ndim for x in operands[:1])
         return self.apply(build, *operands)
 
     def refuse_doubtful_total(self, root: Node, down_columns: str, at_root: bool = False) -> None:

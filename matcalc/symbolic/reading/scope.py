@@ -1,54 +1,87 @@
 """The symbols of one or several texts: those declared, and those read by convention."""
 
-import difflib
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Literal, TypeAlias, TypeVar
 
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, ParseError
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import Kind, Node, Symbol
-from matcalc.symbolic.expression.sizes import Shape, named_size
-from matcalc.symbolic.formula import Formula, merge_symbols
-from matcalc.symbolic.identifiers import checked_name, checked_size
+from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of
+from matcalc.symbolic.expression.sizes import Shape, Size, named_size
+from matcalc.symbolic.formula import merge_symbols
+from matcalc.symbolic.identifiers import canonical_name, checked_name
+from matcalc.symbolic.reading.declarations import declared_symbol
 from matcalc.symbolic.reading.unknowns import Unknowns, unknowns_in
-from matcalc.symbolic.reading.vocabulary import conventional_kind
+from matcalc.symbolic.reading.vocabulary import conventional_rank, function_named, stem
 
-_SIZE_COUNTS: dict[Kind, int] = {"scalar": 0, "vector": 1, "matrix": 2, "symmetric": 1, "spd": 1}
-_FORMS = "scalar, vector(n), matrix(m,n), symmetric(n) or spd(n); the sizes may be left off"
+Option = TypeVar("Option")
+Question: TypeAlias = tuple[Literal["letter", "indexed", "entry", "function"], str, int]
+"""What is open about a name, and with how many subscripts."""
 
 
 class Scope:
-    """What each name stands for, and the sizes inferred so far."""
+    """What each name stands for, and the sizes inferred so far.
 
-    def __init__(self, declarations: Mapping[str, object], known: Iterable[Symbol]) -> None:
+    `variables` are the names that a derivative will be taken by. `choices` answers the questions
+    that `guess` asks, where the first option was found not to suit the text.
+    """
+
+    def __init__(
+        self,
+        declarations: Mapping[str, object],
+        known: Iterable[Symbol],
+        variables: Iterable[str] = (),
+        choices: Mapping[Question, int] = {},
+    ) -> None:
         self.unknowns = Unknowns()
+        self.variables = {canonical_name(name) for name in variables}
+        self.aliases: dict[str, str] = {}  # Each letter that is declared to be a known function.
+        self.indices: set[str] = set()
+        self.notes: dict[str, None] = {}  # How indexed names were read.
+        self.questions: dict[Question, int] = {}  # Each one asked, and its number of options.
+        self.choices = choices
+        self._indexed: dict[tuple[str, int], str] = {}
         self._symbols = {found.name: found for found in merge_symbols(known)}
         for name, declaration in declarations.items():
             self._declare(checked_name(name), declaration)
         merge_symbols(self._symbols.values())
         self.declared = frozenset(self._symbols)
-        shapes = [found.shape for found in self._symbols.values()]
+        shapes = [shape for found in self._symbols.values() for shape in found.shapes]
         self.sizes = {name for name in nodes.names_in(*shapes) if not unknowns_in(named_size(name))}
         self.has_unit_size = any(1 in shape for shape in shapes)
 
     def _declare(self, name: str, declaration: object) -> None:
-        kind, sizes = _read_declaration(name, declaration)
-        earlier = self._symbols.get(name)
-        if earlier and earlier.kind == kind and not sizes:
+        if isinstance(declaration, str) and (function := function_named(declaration.strip())):
+            self.aliases[name] = function
             return
-        symbol = self._new_symbol(name, kind, sizes)
-        if earlier and earlier != symbol:
-            raise FormulaError(f"{name} is declared both {earlier.declaration} and {declaration}.")
-        self._symbols[name] = symbol
+        earlier, places = self._symbols.get(name), count()
+        given = [size for shape in (earlier.shapes if earlier else ()) for size in shape]
 
-    def _new_symbol(self, name: str, kind: Kind, sizes: Shape = ()) -> Symbol:
-        sizes = sizes or tuple(self.unknowns.of((name, axis)) for axis in range(_SIZE_COUNTS[kind]))
-        return Symbol(name, kind, sizes * 2 if kind in ("symmetric", "spd") else sizes)
+        def new_size() -> Size:
+            place = next(places)
+            return given[place] if place < len(given) else self.unknowns.of((name, place))
+
+        self._symbols[name] = declared_symbol(name, declaration, new_size)
+        if earlier and earlier != self._symbols[name]:
+            raise FormulaError(f"{name} is declared both {earlier.declaration} and {declaration}.")
+
+    def guess(self, question: Question, options: Sequence[Option]) -> Option:
+        """The option to try in this reading. See `guessing`."""
+        self.questions[question] = len(options)
+        return options[self.choices.get(question, 0)]
 
     @property
     def scalars(self) -> set[str]:
         """The names that are known to be numbers."""
-        return self.sizes | {name for name, found in self._symbols.items() if not found.shape}
+        return self.sizes | {name for name in self._symbols if self.rank(name) == 0}
+
+    def rank(self, name: str) -> int | None:
+        """The number of an array's axes; None for a function or an unknown name."""
+        found = self._symbols.get(name)
+        return len(found.shape) if found and found.kind != "function" else None
+
+    def is_function(self, name: str) -> bool:
+        return name in self._symbols and self._symbols[name].kind == "function"
 
     def __contains__(self, name: str) -> bool:
         return name in self._symbols
@@ -59,22 +92,82 @@ class Scope:
             self.sizes.add(checked_name(name, "size"))
 
     def add_symbol(self, name: str, bold: bool) -> None:
-        """Give an undeclared name its conventional kind."""
+        """Give an undeclared name its conventional kind, or else make it a scalar."""
         if name not in self._symbols and name not in self.sizes:
-            self._symbols[name] = self._new_symbol(
-                checked_name(name), conventional_kind(name, bold)
+            rank = conventional_rank(name, bold)
+            self._add(
+                name, self.guess(("letter", name, 0), [rank, 0]) if rank and not bold else rank
             )
 
-    def node(self, name: str) -> Node:
+    def _add(self, name: str, rank: int) -> None:
+        shape = self._new_shape(name, rank)
+        self._symbols[name] = Symbol(checked_name(name), kind_of(shape), shape)
+
+    def _new_shape(self, owner: Hashable, rank: int) -> Shape:
+        return tuple(self.unknowns.of((owner, axis)) for axis in range(rank))
+
+    def add_indexed(self, name: str, subscripts: int, bold: bool, may_rename: bool) -> None:
+        """Decide which array a name with subscripts is a part of: x_i may be row i of X."""
+        if (name, subscripts) in self._indexed:
+            return
+        capital = name[0].upper() + name[1:]
+        capital = (
+            capital if may_rename and (len(stem(name)) == 1 or capital in self.declared) else name
+        )
+        options = [
+            (array, rank)
+            for array in dict.fromkeys((name, capital))
+            if (rank := self.rank(array) or 0) >= subscripts
+        ]
+        if name not in self.declared and not (options and capital in self.declared):
+            lower = [(name if subscripts == 1 else capital, subscripts)]
+            higher = [(capital, subscripts + extra) for extra in (1, 2)[: 1 + name[0].isupper()]]
+            fresh = [pair for pair in lower + higher if pair[0] not in self]
+            # In bold, or in code, a name has the axes that it would have alone.
+            least = (
+                conventional_rank(name, bold) + subscripts * bold if bold or not may_rename else 0
+            )
+            options = sorted(options + fresh, key=lambda pair: (pair[1] < least, pair[1]))
+        if not options:
+            found = self._symbols.get(name) or self._symbols[capital]
+            raise ParseError(
+                f"{found.name} is read as {found.declaration}, which has too few axes for these "
+                "subscripts. Declare it, or give one of its uses another name."
+            )
+        array, rank = self.guess(("indexed", name, subscripts), options)
+        if array not in self:
+            self._add(array, rank)
+        self._indexed[name, subscripts] = array
+        part = f"{name}_{'ijkl'[:subscripts]}"
+        if rank > subscripts and may_rename:
+            self.notes[f"{array} has {'rows' if rank == 2 else 'slices'} {part}"] = None
+        elif array != name:
+            self.notes[f"{array} has entries {part}"] = None
+
+    def add_function(self, name: str) -> None:
+        """Take an undeclared name as a function. Its first call gives its declaration."""
+        self._symbols.setdefault(checked_name(name), Symbol(name, "function", ()))
+
+    def function(self, name: str, arguments: Sequence[Node], gives: str | None) -> Node:
+        """A function symbol. An undeclared one `gives` a "scalar", an "array" or "entries"."""
+        if not self._symbols[name].takes:
+            ranks = [argument.ndim for argument in arguments]
+            other = "entries" if max(ranks) > 1 else "array"
+            gives = gives or self.guess(("function", name, 0), ["scalar", other])
+            ranks = [0] * len(ranks) if gives == "entries" else ranks
+            takes = tuple(self._new_shape((name, k), rank) for k, rank in enumerate(ranks))
+            value = self._new_shape(name, int(gives == "array"))
+            self._symbols[name] = Symbol(name, "function", value, takes)
+        return self.node(name)
+
+    def node(self, name: str, subscripts: int = 0) -> Node:
+        name = self._indexed.get((name, subscripts), name)
         if name in self.sizes:
             return nodes.size_number(named_size(name))
-        return nodes.symbol(self._resolved(self._symbols[name]))
+        return nodes.symbol(self.unknowns.resolved(self._symbols[name]))
 
     def symbols(self) -> tuple[Symbol, ...]:
-        return tuple(map(self._resolved, self._symbols.values()))
-
-    def _resolved(self, symbol: Symbol) -> Symbol:
-        return symbol._replace(shape=tuple(map(self.unknowns.resolve, symbol.shape)))
+        return tuple(map(self.unknowns.resolved, self._symbols.values()))
 
     @property
     def follows_convention(self) -> bool:
@@ -83,29 +176,8 @@ class Scope:
 
     def name_sizes(self, taken: Iterable[str], others: Shape = ()) -> None:
         """Name the sizes of the symbols, so that a first matrix is m×n, and then `others`."""
-        by_rank = sorted(self._symbols.values(), key=lambda symbol: -len(symbol.shape))
-        sizes = [size for symbol in by_rank for size in reversed(symbol.shape)]
-        used = nodes.names_in(*(symbol.shape for symbol in self.symbols()))
-        self.unknowns.name([*sizes, *others], {*taken, *self._symbols, *self.sizes, *used})
-
-
-def _read_declaration(name: str, declaration: object) -> tuple[Kind, Shape]:
-    if isinstance(declaration, Formula) and declaration.node.op == "symbol":
-        symbol = declaration.node.detail
-        return symbol.kind, symbol.shape[: _SIZE_COUNTS[symbol.kind]]
-    if not isinstance(declaration, str):
-        raise FormulaError(
-            f"{name}= takes a declaration, not a value of type {type(declaration).__name__}. "
-            f"Write {_FORMS}. Values go in the call to the formula."
-        )
-    parts = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", declaration)
-    word = parts[1].lower() if parts else declaration
-    kind = next((kind for kind in _SIZE_COUNTS if kind == word), None)
-    sizes = re.split("[,×]", parts[2]) if parts and (parts[2] or "").strip() else []
-    if kind is None or len(sizes) not in (0, _SIZE_COUNTS[kind]):
-        close = [] if kind else difflib.get_close_matches(word[:20], _SIZE_COUNTS, n=1, cutoff=0.5)
-        hint = f" Did you mean {close[0]}?" if close else ""
-        raise FormulaError(
-            f"Cannot read the declaration {name}={declaration[:60]!r}.{hint} Write {_FORMS}."
-        )
-    return kind, tuple(checked_size(size.strip()) for size in sizes)
+        shapes = [shape for symbol in self._symbols.values() for shape in symbol.shapes]
+        sizes = [size for shape in sorted(shapes, key=len, reverse=True) for size in shape[::-1]]
+        used = nodes.names_in(*(shape for symbol in self.symbols() for shape in symbol.shapes))
+        taken = {*taken, *self._symbols, *self.sizes, *self.indices, *used}
+        self.unknowns.name([*sizes, *others], taken)

@@ -4,16 +4,18 @@ import re
 import unicodedata
 from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.identifiers import GREEK, canonical_name
+from matcalc.symbolic.expression.letters import GREEK
+from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading.source import Pieces, Source, point
 from matcalc.symbolic.reading.vocabulary import function_named, is_word, objection
 
 # Private-use characters stand for what plain text cannot say. The user's own are refused.
 OPEN_BAR, CLOSE_BAR, OPEN_NORM, CLOSE_NORM, FRACTION, ONES = map(chr, range(0xE000, 0xE006))
-_LEFT_DIVISION = "\ue006"
+_LEFT_DIVISION, OPEN_MATRIX = "\ue006", "\ue007"
 BREAK = "\u2062"  # Invisible times: it ends a word without being a space.
 ACCENTS = {"\u0302": "hat", "\u0304": "bar", "\u0303": "tilde", "\u0307": "dot"}
 
@@ -43,6 +45,8 @@ _LOOKALIKES = {
     BREAK: "\u2061\u2062",
     ONES: "𝟙𝟏𝟭",
     "𝔼": "𝔼",
+    "≤": "⩽≦",
+    "≥": "⩾≧",
 }
 _PLAIN = {character: plain for plain, others in _LOOKALIKES.items() for character in others}
 
@@ -77,19 +81,21 @@ _SIGNS = {
     "∇": "nabla",
     "∂": "partial",
     "∞": "infty",
+    "⌿": "over",
     "†": "dagger dag",
     "⋆": "star",
     "∈": "in",
-    "≤": "le leq",
-    "≥": "ge geq",
+    "≤": "le leq leqslant",
+    "≥": "ge geq geqslant",
     "≠": "ne neq",
     " < ": "lt",
     " > ": "gt",
-    "…": "dots ldots cdots",
+    "…": "dots ldots cdots dotsc",
     "_": "_",
     "λ": "lambda",
     BREAK + "l" + BREAK: "ell",
-    " ": "quad qquad enspace thinspace medspace thickspace space , ; : > newline",
+    "\n": "quad qquad newline",
+    " ": "enspace thinspace medspace thickspace space , ; : >",
     BREAK: "! negthinspace displaystyle textstyle scriptstyle limits nolimits nonumber notag "
     "rm bf it sf cal boldmath",
 }
@@ -99,7 +105,7 @@ _COMMANDS = {name: letter for letter, name in GREEK.items()} | {
 _BOLD = "mathbf|boldsymbol|bm|pmb|textbf|mathbfit|symbf|bold|vec|overrightarrow"
 _FONTS = (
     "mathrm|mathit|mathsf|mathtt|mathcal|mathscr|mathfrak|mathbb|mathbbm|mathds|mathnormal|mathop|"
-    "operatorname|text|textrm|textit|textsf|texttt|textnormal|textup|mbox|boxed|ensuremath"
+    "substack|operatorname|text|textrm|textit|textsf|texttt|textnormal|textup|mbox|boxed|ensuremath"
 )
 _MARKS = {name: mark for mark, name in ACCENTS.items()}
 _MARKS |= {"widehat": _MARKS["hat"], "overline": _MARKS["bar"], "widetilde": _MARKS["tilde"]}
@@ -109,6 +115,20 @@ _BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
 _SIZED = r"\\(?:(m?left|[bB]igg?l)|(m?right|[bB]igg?r)|middle|[bB]igg?m?)(?![A-Za-z])\s*"
 _ENVIRONMENTS = "equation|align|aligned|gather|gathered|multline|split|displaymath|math|eqnarray"
 _SCRIPT = r"(?:\{[^{}]*\}|\d+|[^\s{(])"
+_LAYER_NUMBER = (
+    r"([^\W\d_][\u0300-\u036f]?)(_(?:\{[^{}]*\}|\w))?"
+    r"\^\{\s*[(\[](\d+)[)\]]\s*\^?([T⊤])?\s*\}"
+)
+_GRIDS = {
+    "cases": ("cases(", ")"),
+    "vmatrix": ("det(" + OPEN_MATRIX, "])"),
+    "matrix": (OPEN_MATRIX, "]"),
+}
+_GRID_SIGNS = (
+    r"\\(?P<edge>begin|end)\{(?:d?(?P<cases>cases)|(?P<vmatrix>vmatrix)|[bp]?(?:small)?matrix|array)\*?\}"
+    r"(?:(?<=array\})\{[lcr| ]*\})?|(?P<cell>,?\s*&)|(?P<row>[,.]?\s*\\\\(?:\[\w+\])?)(?P<last>\s*(?=\\end))?"
+    r"|(?P<word>\\(?:text\w*|mathrm|mbox)\{\s*(?:if|for|when|(?P<otherwise>otherwise|else))[\s.,]*\}[.,]?)"
+)
 _DEEPEST_DECORATION = 5
 _FACES = {
     "mathcal": "script",
@@ -134,8 +154,8 @@ def respell(typed: str, names: Container[str]) -> Source:
     if "\\" in source.text:
         source = _without_latex(source, names, is_latex)
     if is_latex:
-        source = replace(source, is_latex=True).rewrite(r"[$&~\n]", [" "])
-    return (
+        source = replace(source, is_latex=True).rewrite(r"[&~]", [" "]).rewrite(r"\$", ["\n"])
+    source = (
         source.rewrite(_LEFT_DIVISION, ["\\"])
         .rewrite(rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"])
         .rewrite(rf"([_^]\{{?-?){ONES}(?![\s{BREAK}]*['^⊤])", [1, "1"])
@@ -147,6 +167,30 @@ def respell(typed: str, names: Container[str]) -> Source:
         .rewrite(rf"\{{\s*([‖{OPEN_NORM}][^‖{CLOSE_NORM}]*[‖{CLOSE_NORM}])\s*\}}(?=_)", [1])
         .rewrite(rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1])
     )
+    for _ in range(min(source.text.count("⌿"), _DEEPEST_DECORATION)):
+        part = rf"((?:[^{{}}⌿]|{nested('{}')})*)"
+        source = source.rewrite(rf"\{{{part}⌿{part}\}}", [FRACTION + "{", 1, "}{", 2, "}"])
+    return source.rewrite(_LAYER_NUMBER, _with_layer_number).rewrite(
+        r"\{\s*([A-Za-z]+)\s*\}", _unbraced
+    )
+
+
+def nested(brackets: str, depth: int = 6) -> str:
+    """A pattern for a pair of `brackets` and all within them."""
+    opening, closing = map(re.escape, brackets)
+    inner = f"|{nested(brackets, depth - 1)}" if depth else ""
+    return rf"{opening}(?:[^{opening}{closing}]{inner})*+{closing}"
+
+
+def _with_layer_number(source: Source, match: re.Match[str]) -> Pieces:
+    """W^{(1)} and W^{[1]} are W1."""
+    return [0] if match[1] == "e" else [1, 3, 2, *(["^{", 4, "}"] if match[4] else [])]
+
+
+def _unbraced(source: Source, match: re.Match[str]) -> Pieces:
+    """The braces of {\\rm Tr} only end its font."""
+    is_script = source.text[: match.start()].rstrip().endswith(("_", "^"))
+    return [" ", 1] if function_named(match[1]) and not is_script else [0]
 
 
 def spelled_name(word: str) -> str:
@@ -264,10 +308,11 @@ def _without_latex(source: Source, names: Container[str], is_latex: bool) -> Sou
     source = source.rewrite(r"\\\\(?=[A-Za-z]{2}|\|)", ["\\"])  # Pasted from JSON or a repr.
     source = source.rewrite(r"(?s)^[\s$]*\\[\[(](.*)\\[\])][\s$.,;]*$", [1])
     source = (
-        source.rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
+        source.rewrite(_GRID_SIGNS, partial(_in_grid, []))
+        .rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
         .rewrite(r"\\(?:label|tag|[hv]space|color|textcolor)\*?\{[^{}]*\}", [" "])
         .rewrite(r"(\\sqrt)(?:\s*(\d)|\s+([A-Za-z]))", [1, "{", 2, 3, "}"])
-        .rewrite(r"\\\\(?:\[\d+[a-z]{2}\])?" if is_latex else r"\\\\(?=\s*[&\n])", [" "])
+        .rewrite(r"\\\\(?:\[\d+[a-z]{2}\])?" if is_latex else r"\\\\(?=\s*[&\n])", ["\n"])
         .rewrite(r"\\\s" if is_latex else r"\\\n", [" "])
         .rewrite(_SIZED + r"(\\\||\\Vert|\|\||‖|\\vert|\||\.)?", _sized_bracket)
         .rewrite(
@@ -286,6 +331,20 @@ def _without_latex(source: Source, names: Container[str], is_latex: bool) -> Sou
         message = f"{unfinished[0]} needs an argument in braces, as in {unfinished[0]}{{x}}."
         raise source.error(unfinished.start(), message)
     return source
+
+
+def _in_grid(grids: list[str], source: Source, match: re.Match[str]) -> Pieces:
+    """A bmatrix as [a, b; c, d], and cases as cases(a, condition, b, 1). `grids` are those open."""
+    if match["edge"] == "begin":
+        grids.append(match["cases"] or match["vmatrix"] or "matrix")
+        return [_GRIDS[grids[-1]][0]]
+    if not grids:
+        return [0]
+    if match["edge"]:
+        return [_GRIDS[grids.pop()][1]]
+    if match["word"] or match["last"] is not None:
+        return ["1" if match["otherwise"] else " "]
+    return ["," if match["cell"] or grids[-1] == "cases" else ";"]
 
 
 def _sized_bracket(source: Source, match: re.Match[str]) -> Pieces:

@@ -1,17 +1,17 @@
-"""Find the formula in a pasted line: after `f(x) =`, before the full stop, and around `where`."""
+"""Cut a pasted text into statements: its lines of assignments, and the parts named after `where`."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from matcalc.errors import FormulaError
-from matcalc.symbolic.identifiers import checked_name
-from matcalc.symbolic.reading.source import Source
-from matcalc.symbolic.reading.spelling import BREAK, FRACTION, spelled_name
+from matcalc.symbolic.reading.source import Pieces, Source
+from matcalc.symbolic.reading.spelling import BREAK, FRACTION
 from matcalc.symbolic.reading.vocabulary import function_named
 
 _HEADERS = (
-    r"^\s*(?:def \w+\([^()]*\)\s*:)?\s*return\b"
-    r"|^\s*(?:\w+\s*=\s*)?(?:lambda\b[\w\s,]*:|@\([\w\s,]*\))"
+    r"(?m)^[ \t]*(?:import [\w., ]+|from [\w.]+ import [\w., ]+|@[\w.]+|function\b[^\n]*\)|end)[ \t]*$"
+    r'''|\A\s*def \w+\([^()]*\)[^:\n]*:|"""[^"]*"""'''
+    r"|\A\s*(?:\w+\s*=\s*)?(?:lambda\b[\w\s,]*:|@\([\w\s,]*\))"
 )
 _SCRIPTS = r"(?:\s*[_^]\s*(?:\{[^{}]*\}|\w+)|\d+|'+)*+"
 _LABEL = re.compile(
@@ -19,25 +19,57 @@ _LABEL = re.compile(
     rf"|-?\s*{BREAK}?(?:log|ln)[\s{BREAK}]*[pqPL]{_SCRIPTS}\s*\([^-+*/=]*\)"  # A log-likelihood.
     rf"|(?:∇|∂|{FRACTION}\s*\{{\s*[∂d]|d\w+\s*/\s*d|grad\b)[^=]*"
 )
-_NEXT_DEFINITION = r"(?:[,;]\s*(?:and\b)?|\band\b)(?![^<=]*(?<!\s)>)"  # Not the comma of <x, y>.
+_NAME = r"[^\W\d_][\w\u0300-\u036f]*+(?:(?<=_)\{[^{}=]*\})?(?:\^\{\(\w\)\}|\[\w(?:,\s*\w)*\])?"
+_TARGET = rf"(?P<target>{_NAME})\s*(?P<update>[-+*/@]?):?=(?!=)"
+_UNPACKING = r"(?m)^[ \t]*(\w+(?:[ \t]*,[ \t]*\w+)+)[ \t]*=(?!=)([^\n]*)"
+_WHERE = r"(?<!\w)(?<!\w\.)(?:where|with)(?![\w(])"
+# Not the comma of <x, y>, nor one before anything but another assignment.
+_NEXT = (
+    rf"(?:[,;\n]|\band\b)(?:[\s,;]|and\b)*+(?![^<=]*(?<!\s)>)"
+    rf"(?={_NAME}(?:\([^()=]*\))?\s*[-+*/@:]?=(?!=)|return\b)"
+)
+_LAST_LINE = r"(?<=[\w)\]';])[ \t]*\n\s*(?=[\w(‖|])"
 
 
-def split_statement(source: Source) -> tuple[Source, dict[str, Source]]:
-    """Return the expression, and the definitions that follow `where`."""
-    source = _trimmed(source.rewrite(_HEADERS, []))
-    where = re.search(r"(?<!\w)(?<!\w\.)where(?![\w(])", source.text)
-    body = _without_label(_trimmed(source.part(0, where.start() if where else None)))
-    if not body.text:
-        raise body.error(0, "The formula is empty. Write one such as x'*A*x.")
-    definitions: dict[str, Source] = {}
-    if where:
-        rest = source.part(where.end())
-        separators = list(_outside_brackets(rest.text, _NEXT_DEFINITION))
-        starts = [0, *(separator.end() for separator in separators)]
-        ends = [*(separator.start() for separator in separators), None]
-        for start, end in zip(starts, ends, strict=True):
-            _define(rest.part(start, end), definitions)
-    return body, definitions
+class Statement(NamedTuple):
+    """An expression, and the name on its left if it has one.
+
+    Those after `where` are `hoisted`: the statements before them can use their names.
+    """
+
+    target: Source | None
+    expression: Source
+    hoisted: bool = False
+
+
+def split_statements(source: Source) -> list[Statement]:
+    """The statements in the order of the text."""
+    source = _trimmed(source.rewrite(_HEADERS, []).rewrite(_UNPACKING, _unpacked))
+    where = next(_outside_brackets(source.text, _WHERE), None)
+    lines = _clauses(_trimmed(source.part(0, where.start() if where else None)))
+    if not source.is_latex and re.match(_TARGET, lines[-1].text) and "return" not in source.text:
+        lines[-1:] = _cut(lines[-1], list(_outside_brackets(lines[-1].text, _LAST_LINE))[-1:])
+    statements = [_statement(line, is_alone=len(lines) == 1) for line in lines]
+    for clause in _clauses(source.part(where.end())) if where else ():
+        statements.append(_statement(clause, is_alone=False)._replace(hoisted=True))
+        if statements[-1].target is None:
+            raise clause.error(
+                0,
+                "After where come definitions such as r = X*w - y. What a symbol is goes in its "
+                'declaration, such as A="symmetric(n)".',
+            )
+    for statement in statements:
+        if not statement.expression.text:
+            raise statement.expression.error(0, "The formula is empty. Write one such as x'*A*x.")
+    return statements
+
+
+def _unpacked(source: Source, match: re.Match[str]) -> Pieces:
+    """`n, d = X.shape` as one line for each name."""
+    if source.is_latex:
+        return [0]
+    names = enumerate(re.findall(r"\w+", match[1]))
+    return [x for k, name in names if name != "_" for x in (f"{name} = (", 2, f")[{k}]\n")]
 
 
 def _trimmed(source: Source) -> Source:
@@ -53,8 +85,31 @@ def _outside_brackets(text: str, pattern: str) -> Iterator[re.Match[str]]:
             yield match
 
 
+def _clauses(source: Source) -> list[Source]:
+    return _cut(source, list(_outside_brackets(source.text, _NEXT)))
+
+
+def _cut(source: Source, separators: list[re.Match[str]]) -> list[Source]:
+    starts = [0, *(separator.end() for separator in separators)]
+    ends = [*(separator.start() for separator in separators), None]
+    return [_trimmed(source.part(start, end)) for start, end in zip(starts, ends, strict=True)]
+
+
+def _statement(line: Source, is_alone: bool) -> Statement:
+    """A line on its own may be a true equation, such as `Ax = b`. That stays, to be refused."""
+    line = line.rewrite(r"\n", [" "]) if line.is_latex else line
+    labelled = _without_label(line.rewrite(r"\Areturn\b", []).part(0))
+    target = re.match(_TARGET, line.text)
+    if not target or (is_alone and labelled.text == line.text):
+        return Statement(None, labelled)
+    if target["update"]:
+        expression = line.rewrite(rf"(?s)\A{_TARGET}(.*)", [1, " ", 2, " (", 3, ")"])
+        return Statement(line.part(0, target.end(1)), expression)
+    return Statement(line.part(0, target.end(1)), line.part(target.end()))
+
+
 def _without_label(source: Source) -> Source:
-    """Drop `f(x) =`. The left side of a true equation, such as `Ax = b`, stays to be refused."""
+    """Drop `f(x) =`."""
     equals = next(_outside_brackets(source.text, ":?=(?!=)"), None)
     if equals is None or not (label := _LABEL.fullmatch(source.text[: equals.start()].strip())):
         return source
@@ -64,20 +119,3 @@ def _without_label(source: Source) -> Source:
     if name and not label["arguments"] and re.search("['^]", label[0]):
         return source
     return body
-
-
-def _define(clause: Source, definitions: dict[str, Source]) -> None:
-    parts = re.match(r"([^\W\d_][\w{}\u0300-\u036f]*)\s*:?=\s*(?=\S)", clause.text)
-    if not parts:
-        raise clause.error(
-            0,
-            "After where come definitions such as r = X*w - y. What a symbol is goes in its "
-            'declaration, such as A="symmetric(n)".',
-        )
-    try:
-        name = checked_name(spelled_name(parts[1]))
-    except FormulaError as error:
-        raise clause.error(0, str(error)) from None
-    if name in definitions:
-        raise clause.error(0, f"{name} is defined twice. Give each part its own name.")
-    definitions[name] = clause.part(parts.end())

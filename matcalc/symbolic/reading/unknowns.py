@@ -11,12 +11,15 @@ from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.nodes import Node, Symbol, size_number
 from matcalc.symbolic.expression.sizes import (
     Size,
+    is_at_most,
+    monomials,
     named_size,
     size_factors,
     size_names,
     size_product,
     with_sizes,
 )
+from matcalc.symbolic.functions.unspecified import is_function
 
 Result = TypeVar("Result")
 
@@ -51,9 +54,13 @@ class Unknowns:
             size = known.get(str(size)) or with_sizes(size, known)
         return self._postponed.get(size, size)
 
+    def resolved(self, symbol: Symbol) -> Symbol:
+        shape, *takes = (tuple(map(self.resolve, shape)) for shape in symbol.shapes)
+        return symbol._replace(shape=shape, takes=tuple(takes))
+
     def apply(self, build: Callable[..., Result], *operands: Node) -> Result:
         """Build a node, first making equal whatever sizes its shape rule needs to be."""
-        if not any(unknowns_in(*operand.shape) for operand in operands):
+        if not self.owners or not any(unknowns_in(*x.shape) or is_function(x) for x in operands):
             return build(*operands)
         while True:
             try:
@@ -66,6 +73,11 @@ class Unknowns:
                     left, right = (self._stand_in(operand).shape for operand in operands)
                     self._unify(left[-1], right[0])
             return build(*map(self._refreshed, operands))
+
+    def equate(self, left: Size, right: Size) -> bool:
+        """Make two sizes equal, if their placeholders allow that."""
+        left, right = self.resolve(left), self.resolve(right)
+        return left == right or self._unify(left, right)
 
     def fits(self, attempt: Callable[[], object]) -> bool:
         """Whether `attempt` could succeed. Nothing is learnt from it."""
@@ -82,6 +94,10 @@ class Unknowns:
 
     def _stand_in(self, node: Node) -> Node:
         """A leaf of the same shape: an objection to a whole expression takes long to word."""
+        if node.op == "symbol" and node.detail.takes:
+            return replace(node, detail=self.resolved(node.detail))
+        if node.op == "partial":
+            return node.with_args((self._stand_in(node.args[0]),))
         if not node.ndim:
             return size_number(self.resolve(node.detail)) if node.op == "size" else node
         shape = tuple(map(self.resolve, node.shape))
@@ -100,6 +116,16 @@ class Unknowns:
     def _unify(self, left: Size, right: Size) -> bool:
         ours, theirs = ([left], [right]) if 1 in (left, right) else _uncommon_factors(left, right)
         if not ours or not theirs or not unknowns_in(*ours, *theirs):
+            return False
+        if len(monomials(left) + monomials(right)) > 2:  # A sum, such as ?1 − 1 = n.
+            difference = left - right
+            for names, sign in reversed(monomials(difference)):
+                is_lone = len(names) == 1 and unknowns_in(difference).count(names[0]) == 1
+                if is_lone and abs(sign) == 1:
+                    value = named_size(names[0]) - sign * difference
+                    if not is_at_most(value, 0):
+                        self.assign(names[0], value)
+                        return True
             return False
         # The newer placeholder is replaced by the older, which keeps chains of them short.
         options = sorted([(ours, theirs), (theirs, ours)], key=lambda o: str(o[0][0]), reverse=True)

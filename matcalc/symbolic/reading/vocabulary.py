@@ -7,9 +7,9 @@ from decimal import Decimal
 from fractions import Fraction
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.expression.nodes import Kind
+from matcalc.symbolic.expression.letters import GREEK
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.identifiers import GREEK, canonical_name
+from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading.calls import CALLS, SYNONYMS
 
 _FUNCTIONS = (
@@ -28,7 +28,7 @@ _OBJECTIONS = {
     "supported. Use tr, det, logdet, inv and norm.",
     "argmin argmax arg minimize minimise maximize maximise sup": "Give the objective alone.",
     "var std cov": "Write it out with mean, as in mean((x - mean(x)).^2).",
-    "mse rmse mae rss sse nll bce gelu elu selu silu": "Write out its definition.",
+    "mse rmse mae rss sse nll bce selu": "Write out its definition.",
     "reshape ravel flatten": "vec(X) stacks the columns of X, and unvec(v, m, n) undoes that.",
 }
 _OBJECTION_TO = {word: advice for words, advice in _OBJECTIONS.items() for word in words.split()}
@@ -76,11 +76,16 @@ def is_conventional(name: str) -> bool:
     return len(stem(name)) == 1 or stem(name) in _LETTER_WORDS
 
 
-def conventional_kind(name: str, bold: bool) -> Kind:
-    """What an undeclared name stands for. No one sets a scalar in bold."""
+def conventional_rank(name: str, bold: bool = False) -> int:
+    """The number of axes that an undeclared name has. No one sets a scalar in bold."""
     if stem(name) in _SCALARS and not bold:
-        return "scalar"
-    return "matrix" if name[0].isupper() else "vector"
+        return 0
+    return 2 if name[0].isupper() else 1
+
+
+def is_usually_function(name: str) -> bool:
+    """Whether an undeclared name before a bracket is an unspecified function."""
+    return stem(name) in ("f", "g", "phi")
 
 
 def unknown_word(word: str, names: Collection[str], called: bool) -> ParseError:

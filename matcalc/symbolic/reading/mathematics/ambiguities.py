@@ -1,10 +1,12 @@
 """Refuse text that MATLAB and a textbook would read differently, and show each spelling."""
 
 import re
+from typing import NoReturn
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS
 from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import describe
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.reading import calls
@@ -63,3 +65,13 @@ def refuse_flattened_power(reader: Reader, difference: Term, last: Term, base: N
             f"This may be an exponent that was flattened in pasting. Write {shown}^-"
             f"{leading.detail} for the power, or put spaces around the minus sign."
         )
+
+
+def refuse_bars(content: Node) -> NoReturn:
+    shown = brief(content)
+    determinant = f"det({shown}) or logdet({shown}) for the determinant or its logarithm, "
+    raise ParseError(
+        f"|{shown}| has several meanings, since {describe(content)}. Write "
+        f"{determinant * (content.ndim == 2)}norm({shown}) for the norm, or abs({shown}) "
+        "for the absolute value of each entry."
+    )

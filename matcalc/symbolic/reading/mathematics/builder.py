@@ -1,80 +1,105 @@
 """Give a syntax tree its meaning, now that the kind of each symbol is known."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.ambiguity import matrix_functions_in_traces
+from matcalc.symbolic.expression.indices import index
 from matcalc.symbolic.expression.nodes import Node, postorder
+from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.calls import Value
 from matcalc.symbolic.reading.dialect import Dialect
-from matcalc.symbolic.reading.mathematics import ambiguities
+from matcalc.symbolic.reading.indexing import END, Range
+from matcalc.symbolic.reading.mathematics import ambiguities, derivatives, entries
+from matcalc.symbolic.reading.mathematics.grids import grid
 from matcalc.symbolic.reading.mathematics.lexer import Lexer
+from matcalc.symbolic.reading.mathematics.markers import MATLAB_SUBSCRIPT
 from matcalc.symbolic.reading.mathematics.products import Factor, multiply
 from matcalc.symbolic.reading.mathematics.reader import TermReader
-from matcalc.symbolic.reading.mathematics.syntax import SPACED, Term
+from matcalc.symbolic.reading.mathematics.subscripts import marked
+from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.statement import Statement
 
 _DOWN_COLUMNS = "{}({}, axis=0)'"
 
 
 class Builder(TermReader):
-    """Reads `body`, which is the formula within `source`, and the parts that it names."""
+    """Reads the statements of a text that is not Python code."""
 
     def __init__(
-        self,
-        source: Source,
-        body: Source,
-        definitions: dict[str, Source],
-        dialect: Dialect,
-        scope: Scope,
+        self, source: Source, statements: Sequence[Statement], dialect: Dialect, scope: Scope
     ) -> None:
         # Lark is slow to import.
         from matcalc.symbolic.reading.mathematics.grammar import parse_tokens
 
-        super().__init__(source, dialect, scope, {k: v.origins[0] for k, v in definitions.items()})
-        names, scalars = self.known_names, scope.scalars
-
-        def tree(part: Source) -> Term:
-            return parse_tokens(Lexer(part, dialect, names, scalars).tokens(), part)
-
-        self._body = tree(body)
-        self._trees = {name: tree(part) for name, part in definitions.items()}
+        expressions, targets, self._counts_from_zero = marked(statements, scope)
+        super().__init__(source, dialect, scope, statements, targets)
+        lexers = [Lexer(part, dialect, self.known_names, scope) for part in expressions]
+        trees = [
+            parse_tokens(lexer.tokens(), part)
+            for lexer, part in zip(lexers, expressions, strict=True)
+        ]
+        uses = [
+            {t: t.detail for t in postorder(tree, lambda t: t.args) if t.op == "name"}
+            for tree in trees
+        ]
+        self._body = self.link(trees, uses)
         self._terms = list(postorder(self._body, self._parts))
-        self._values: dict[Term, Any] = {}
+        self._subscripts = {t.args[0]: len(t.args) - 1 for t in self._terms if t.op == "subscript"}
+        self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
+        self._entries: dict[Term, tuple[str, list[Size]]] = {}
+        self._determinants: dict[Term, Term] = {}  # Each scalar that holds an |A|, and that.
         self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
+        if self._counts_from_zero:
+            scope.notes["positions count from 0"] = None
 
     def _parts(self, term: Term) -> tuple[Term, ...]:
-        if term.op == "name" and term.detail in self._trees:
-            return (self._trees[term.detail],)
+        if term in self.links:
+            return (self.links[term],)
         return term.args[1:] if self.is_exponential(term) else term.args
 
     def mentions(self) -> Iterator[Mention]:
-        sizes: set[Term] = set()
+        sizes = {name for term in self._terms for name in _names_of_sizes(term)}
         for term in self._terms:
-            name = term.detail if term.op == "call" else term.op
-            for size in term.args[calls.SIZE_ARGUMENTS.get(name, len(term.args)) :]:
-                sizes.update(
-                    postorder(size, lambda t: () if t.op in ("call", "keyword") else t.args)
-                )
-        return (Mention(t.detail, t.at, t in sizes) for t in self._terms if t.op == "name")
+            if term in self._entries:
+                array, positions = self._entries[term]
+                if array not in self.definitions:
+                    yield Mention(array, term.at, subscripts=len(positions))
+            elif term.op == "name" and term not in self.links:
+                yield Mention(term.detail, term.at, term in sizes, self._subscripts.get(term, 0))
+            elif term.op == "apply":
+                yield Mention(term.detail.name, term.at, is_called=True)
+
+    def find_symbols(self) -> None:
+        mentions = list(self.mentions())
+        for term, (array, subscript) in self._numbered.items():
+            if term not in self._subscripts and term.detail not in self.scope.variables:
+                first = 0 if self._counts_from_zero else 1
+                if positions := entries.positions(self.scope, mentions, array, subscript, first):
+                    self._entries[term] = array, positions
+        super().find_symbols()
 
     def build(self) -> Node:
-        done = self._values = {}
+        done = self.values = {}
         for term in self._terms:
             self.at = term.at
             parts = self._parts(term)
             args = self.values_of(parts, done)
             if term.op not in ("call", "keyword"):
-                self._require_operands(*parts)
+                self._require_operands(*(part for part in parts if part.op != "range"))
             done[term] = self._value(term, args)
+            self._follow_determinants(term, parts)
         self._require_operands(self._body)
         root = done[self._body]
         if self.dialect is not Dialect.PYTHON:
@@ -88,10 +113,10 @@ class Builder(TermReader):
 
     def _require_operands(self, *terms: Term) -> None:
         for term in terms:
-            if not isinstance(self._values[term], Node) or term.op == "keyword":
+            if not isinstance(self.values[term], Node) or term.op == "keyword":
                 self.refuse(term.at, "A symbol, a number or an expression is needed here.")
 
-    def _value(self, term: Term, args: list[Any]) -> Value:
+    def _value(self, term: Term, args: list[Any]) -> Value | Range:
         match term.op:
             case "number":
                 return nodes.number(term.detail)
@@ -103,8 +128,30 @@ class Builder(TermReader):
                 return args[0]
             case "name" if term.detail == "I" and self.is_conventional(term):
                 return nodes.eye(self.inferred_size(term, term.at))
+            case "name" if term in self._entries:
+                array, positions = self._entries[term]
+                whole = self.scope.node(array, len(positions))
+                return self.subscripted(whole, [*map(nodes.size_number, positions)])
             case "name":
-                return self.scope.node(term.detail)
+                return self.scope.node(term.detail, self._subscripts.get(term, 0))
+            case "index":
+                self.indexed.setdefault(index(term.detail), term.at)
+                return index(term.detail)
+            case "end":
+                return END
+            case "range" if len(args) <= 3:
+                return Range(args[0], args[-1], calls.integer(args[1], "A step") if args[2:] else 1)
+            case "subscript":
+                return self._subscript(term, args[0], args[1:])
+            case "over":
+                return self.bound(*term.detail, args[0], args[1:])
+            case "derivative":
+                return self.apply(partial(derivatives.pasted, term.detail), *args)
+            case "apply":
+                return self._application(term.detail, args)
+            case "blocks":
+                cells = iter(args)
+                return grid(self, [list(islice(cells, length)) for length in term.detail])
             case "ones" | "eye":
                 return self.call(term.op, args, {}) if args else self.ones(term)
             case "function":
@@ -112,7 +159,7 @@ class Builder(TermReader):
             case "group":
                 return self._group(term, args[0])
             case "bars":
-                return self._bars(args[0])
+                return self._bars(term, args[0])
             case "neg":
                 return ops.neg(args[0])
             case "add":
@@ -121,7 +168,7 @@ class Builder(TermReader):
                 last = term.args[0]
                 while last.op in ("add", "sub", "neg", "product"):
                     last = last.args[-1]
-                ambiguities.refuse_flattened_power(self, term, last, self._values[last])
+                ambiguities.refuse_flattened_power(self, term, last, self.values[last])
                 return self.apply(ops.sub, *args)
             case "transpose":
                 return self._transpose(term, args[0])
@@ -142,12 +189,31 @@ class Builder(TermReader):
             return tuple(map(nodes.size_number, args[0].shape))
         return self.function(term.detail, args, keywords, term.at)
 
+    def _subscript(self, term: Term, array: Node, items: list[Node | Range]) -> Node:
+        if term.detail == MATLAB_SUBSCRIPT and len(items) < array.ndim:
+            if items == [Range(nodes.ONE, END)]:
+                return self.call("vec", [array], {})
+            raise ParseError(f"Give a position along each axis, since {ops.describe(array)}.")
+        if self._counts_from_zero and term.detail != MATLAB_SUBSCRIPT:
+            items = [x if isinstance(x, Range) else ops.add(x, nodes.ONE) for x in items]
+        return self.subscripted(array, items)
+
+    def _application(self, application: Application, args: list[Node]) -> Node:
+        name, by, sign = application
+        result = self.unspecified(name, by, args, gives={"J": "array", "'": "entries"}.get(sign))
+        declared = self.scope.node(name).detail
+        is_scalar_field = len(declared.takes) == 1 and not declared.shape
+        if (sign == "'" and any(declared.takes)) or (sign in ("∇", "g") and not is_scalar_field):
+            raise ParseError(
+                f"{name} is declared {declared.declaration}, so this derivative has several "
+                f"layouts. Write grad_{name} if it gives a scalar, and else J_{name}; with several "
+                f"arguments, D1_{name} or D2_{name}."
+            )
+        return ops.transpose(result) if sign == "J" and is_scalar_field else result
+
     def _group(self, term: Term, content: Node) -> Node:
         if term.detail == "[" and self.dialect is not Dialect.LATEX and self._is_list(term.args[0]):
-            raise ParseError(
-                "[A B] could be a block matrix, which is not supported, or a product. Write (A*B) "
-                "for the product."
-            )
+            raise ParseError("[A B] could be a block matrix or a product. Write [A, B] or (A*B).")
         return content
 
     def _is_list(self, inside: Term) -> bool:
@@ -165,16 +231,27 @@ class Builder(TermReader):
                 return True
         return False
 
-    def _bars(self, content: Node) -> Node:
-        if content.ndim:
-            shown = brief(content)
-            determinant = f"det({shown}) or logdet({shown}) for the determinant or its logarithm, "
-            raise ParseError(
-                f"|{shown}| has several meanings, since {ops.describe(content)}. Write "
-                f"{determinant * (content.ndim == 2)}norm({shown}) for the norm, or abs({shown}) "
-                "for the absolute value of each entry."
-            )
-        return apply("abs", content)
+    def _bars(self, term: Term, content: Node) -> Node:
+        if not content.ndim:
+            return apply("abs", content)
+        if not self.could_be_square(content):
+            ambiguities.refuse_bars(content)
+        self._determinants[term] = term
+        return self.call("det", [content], {})
+
+    def _follow_determinants(self, term: Term, parts: Sequence[Term]) -> None:
+        """|A| is a determinant only where the absolute values of the entries would not fit."""
+        carried = [self._determinants[part] for part in parts if part in self._determinants]
+        if not carried or term.op in ("power", "over"):
+            return
+        meets_array = any(getattr(self.values[part], "ndim", 0) for part in parts)
+        names = [part.detail for part in parts if part.op == "function"]
+        if meets_array or any(
+            map(calls.is_for_arrays, [term.detail] if term.op == "call" else names)
+        ):
+            self.at = carried[0].at
+            ambiguities.refuse_bars(self.values[carried[0].args[0]])
+        self._determinants[term] = carried[0]
 
     def _product(self, term: Term, args: list[Node]) -> Node:
         parts = zip(term.detail, term.args, args, strict=True)
@@ -188,6 +265,11 @@ class Builder(TermReader):
             raise ParseError(
                 f"{name} is read as a scalar, so its transpose would do nothing. If it is a "
                 f"vector, {advice}."
+            )
+        if not operand.ndim and written.op in ("subscript", "apply"):
+            raise ParseError(
+                f"{brief(operand)} is read as a scalar, so its transpose would do nothing. Declare "
+                "a vector's matrix, or write (A')_ij for an entry of a transpose."
             )
         if written.op == "call" and written.detail == "tr":
             raise ParseError(
@@ -208,6 +290,19 @@ class Builder(TermReader):
         value = exponent.value
         if term.args[0].detail == "e" and self.is_conventional(term.args[0]) and value is None:
             self.refuse_power_of_e(term.at)
+        if (
+            value == -1
+            and term.args[0].op == "subscript"
+            and len(term.args[0].args) == 3
+            and not base.ndim
+        ):
+            raise ParseError("This has two readings. Write (A^-1)_ij, or 1/A_ij.")
+        if (
+            base.op == "pow"
+            and base.args[1] == Node("div", (nodes.ONE, exponent))
+            and term.args[0].detail == "norm"
+        ):
+            return base.args[0]  # ‖x‖_p^p has no root.
         is_stacked = term.args[0].op == "power" and term.args[0].detail == term.detail == "^"
         if is_stacked and self.dialect is not Dialect.MATLAB:
             letter = "e" if self.is_exponential(term.args[0]) else "x"
@@ -237,3 +332,18 @@ class Builder(TermReader):
             f"^ takes a scalar to any power, or a square matrix to a whole number, but {found}. "
             f"{advice}."
         )
+
+
+def _names_of_sizes(term: Term) -> Iterator[Term]:
+    """The names that a term uses as sizes: in eye(n), as a position, or as a sum's limit."""
+
+    def arithmetic(part: Term) -> tuple[Term, ...]:
+        return part.args if part.op in ("add", "sub", "neg", "product", "group", "range") else ()
+
+    sizes = tuple(calls.size_arguments(term.detail if term.op == "call" else term.op, term.args))
+    if term.op == "subscript":
+        sizes = term.args[1:]
+    elif term.op == "over":
+        conditions = [condition.ungrouped() for condition in term.args[1:]]
+        sizes = tuple(x for c in conditions if any(x.op == "index" for x in c.args) for x in c.args)
+    return (part for size in sizes for part in postorder(size, arithmetic))

@@ -6,8 +6,10 @@ from typing import Any
 import lark
 
 from matcalc.errors import ParseError
+from matcalc.symbolic.reading.mathematics import reach
 from matcalc.symbolic.reading.mathematics.lexer import Token
-from matcalc.symbolic.reading.mathematics.syntax import Link, Term, call
+from matcalc.symbolic.reading.mathematics.reach import Misplaced
+from matcalc.symbolic.reading.mathematics.syntax import Application, Link, Term, call
 from matcalc.symbolic.reading.source import Source, point
 
 _GRAMMAR = """
@@ -16,18 +18,18 @@ _GRAMMAR = """
 ?signed: product | SIGN signed -> sign
 product: factor (TIMES operand)*
 ?operand: factor | SIGN operand -> sign
-?factor: postfix | FUNCTION -> function
+?factor: postfix | FUNCTION -> function | PREFIX arguments CLOSE -> prefix
 ?postfix: atom | postfix TRANSPOSE -> transpose | postfix POWER exponent -> power
+    | postfix SUBSCRIPT item (COMMA item)* CLOSE -> subscript
+?item: sum | sum (COLON sum)+ -> range
 ?exponent: atom | SIGN exponent -> sign
-atom: ATOM | OPEN arguments CLOSE -> brackets | CALL arguments CLOSE -> applied
+atom: ATOM | OPEN arguments (SEMICOLON arguments)* CLOSE -> brackets
+    | CALL arguments CLOSE -> applied
 arguments: argument (COMMA argument)*
 ?argument: sum | KEYWORD sum -> keyword | sum COMPARE sum -> compare
 %declare ATOM OPEN CALL CLOSE FUNCTION KEYWORD COMMA COMPARE SIGN TIMES POWER TRANSPOSE
+%declare PREFIX SUBSCRIPT COLON SEMICOLON
 """
-
-
-class _Misplaced(Exception):
-    """A message and the place that it is about."""
 
 
 @lark.v_args(inline=True)
@@ -38,19 +40,33 @@ class _Terms(lark.Transformer):
         return token.value.value
 
     def add(self, left: Term, sign: Any, right: Term) -> Term:
-        return Term("add" if sign.value.value == "+" else "sub", sign.value.at, (left, right))
+        return reach.summed(left, "add" if sign.value.value == "+" else "sub", sign.value.at, right)
 
     def sign(self, sign: Any, operand: Term) -> Term:
         return Term("neg", sign.value.at, (operand,)) if sign.value.value == "-" else operand
 
     def product(self, first: Term, *rest: Any) -> Term:
-        if not rest and first.op != "function":
-            return first
-        links = [
-            Link("*", first.at),
-            *(Link(sign.value.value, sign.value.at) for sign in rest[::2]),
-        ]
-        return Term("product", first.at, (first, *rest[1::2]), tuple(links))
+        links = (Link(sign.value.value, sign.value.at) for sign in rest[::2])
+        return reach.product((first, *rest[1::2]), (Link("*", first.at), *links))
+
+    def prefix(self, opening: Any, arguments: tuple[Term, ...], closing: Any) -> Term:
+        return Term("prefix", opening.value.at, arguments, opening.value.value)
+
+    def range(self, *parts: Any) -> Term:
+        return Term("range", parts[0].at, parts[::2])
+
+    def subscript(self, array: Term, opening: Any, *rest: Any) -> Term:
+        items = rest[::2]
+        names = [item.detail for item in items if item.op == "index"]
+        if (
+            (array.op, array.detail) != ("group", "[")
+            or len(names) < len(items)
+            or not {*names} <= array.free
+        ):
+            return Term("subscript", array.at, (array, *items), opening.value.value)
+        for name in reversed(names):  # [A_ij x_j]_{ij} is the array of those entries.
+            array = Term("over", array.at, (array,), ("array", name))
+        return Term("group", array.at, (array,), "(")
 
     def function(self, token: Any) -> Term:
         name, exponent = token.value.value
@@ -75,13 +91,13 @@ class _Terms(lark.Transformer):
             and base.op == "name"
             and base.detail != "e"
         ):
-            raise _Misplaced(
+            raise Misplaced(
                 at,
                 "A bracketed superscript is usually a label, such as a layer's number. Write it "
                 f"as a subscript, {base.detail}_{script.detail}, or drop the brackets for a power.",
             )
         if operator == "**" and base.op == "power" and base.detail == "**":
-            raise _Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
+            raise Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
         return Term("power", at, (base, exponent), operator)
 
     def compare(self, left: Term, sign: Any, right: Term) -> Term:
@@ -95,25 +111,29 @@ class _Terms(lark.Transformer):
 
     def applied(self, opening: Any, arguments: tuple[Term, ...], closing: Any) -> Term:
         _, (name, exponent), at = opening.value
-        result = call(name, at, *arguments)
+        result = Term("apply" if isinstance(name, Application) else "call", at, arguments, name)
         return Term("power", at, (result, exponent), ".^") if exponent else result
 
-    def brackets(self, opening: Any, contents: tuple[Term, ...], closing: Any) -> Term:
+    def brackets(self, opening: Any, *rest: Any) -> Term:
         _, bracket, at = opening.value
-        subscript = closing.value.value
+        rows, subscript = rest[:-1:2], rest[-1].value.value
+        contents = sum(rows, ())
+        if bracket == "[" and len(contents) > 1:
+            return Term("blocks", at, contents, tuple(map(len, rows)))
         if bracket in "⟨<":
             if len(contents) != 2 or subscript not in (None, "F", "2"):
-                raise _Misplaced(at, "Angle brackets hold a plain inner product, as in <x, y>.")
+                raise Misplaced(at, "Angle brackets hold a plain inner product, as in <x, y>.")
             return call("frobenius", at, *contents)
         if len(contents) > 1:
-            raise _Misplaced(
+            raise Misplaced(
                 at,
-                "A list in brackets is not read: there are no indices, block matrices or decimal "
-                "commas, and only known functions take arguments. An inner product is <x, y>.",
+                "A list in these brackets is not read. Write blocks as [A, B], an inner product as "
+                '<x, y> and decimals as 0.5, or declare a function, as in h="scalar, scalar -> scalar".',
             )
         if bracket == "‖":
+            subscript = "inf" if subscript == "∞" else subscript
             kind = "name" if subscript in ("p", "q", "r") else "string"
-            order = [] if subscript is None else [Term(kind, closing.value.at, (), subscript)]
+            order = [] if subscript is None else [Term(kind, rest[-1].value.at, (), subscript)]
             return call("norm", at, *contents, *order)
         return Term("bars" if bracket == "|" else "group", at, contents, bracket)
 
@@ -137,7 +157,7 @@ def parse_tokens(tokens: list[Token], source: Source) -> Term:
     """The syntax tree of one expression."""
     try:
         return _parser().parse(tokens)  # type: ignore[return-value]
-    except _Misplaced as error:
+    except Misplaced as error:
         at, message = error.args
     except lark.UnexpectedToken as error:
         if error.token.type == "$END":

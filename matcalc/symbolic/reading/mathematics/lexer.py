@@ -10,7 +10,15 @@ from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
-from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term, number_term
+from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, PREFIX, SUBSCRIPT
+from matcalc.symbolic.reading.mathematics.syntax import (
+    GLUED,
+    SPACED,
+    Application,
+    Term,
+    number_term,
+)
+from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.spelling import (
     BREAK,
@@ -19,6 +27,7 @@ from matcalc.symbolic.reading.spelling import (
     FRACTION,
     ONES,
     OPEN_BAR,
+    OPEN_MATRIX,
     OPEN_NORM,
     spelled_name,
 )
@@ -34,7 +43,12 @@ class Token(NamedTuple):
     at: int
 
 
+_LIST = "[;"  # A square bracket within which, as in MATLAB, spaces part the blocks.
 _CLOSING = {"(": ")", "[": "]", "{": "}", "⟨": "⟩", "<": ">", "|": "|", "‖": "‖", FRACTION: "}"}
+_CLOSING |= dict.fromkeys((SUBSCRIPT, MATLAB_SUBSCRIPT, PREFIX), CLOSE) | {
+    _LIST: "]",
+    OPEN_MATRIX: "]",
+}
 _SIDED = {OPEN_BAR: "|", OPEN_NORM: "‖", CLOSE_BAR: "|", CLOSE_NORM: "‖"}
 _ENDS_OPERAND = ("ATOM", "CLOSE", "TRANSPOSE")
 _SIGN = re.compile(
@@ -46,9 +60,11 @@ _SIGN = re.compile(
     |(?P<TIMES>\.?[*/]|[@·•×⊙⊘⊗\\])
     |(?P<SIGN>[-+])
     |(?P<COMMA>,)
+    |(?P<SUBSCRIPT>[{SUBSCRIPT}{MATLAB_SUBSCRIPT}])
+    |(?P<PREFIX>{PREFIX}\w+)
     |(?P<bar>\|\|?|‖)
-    |(?P<opening>[(\[{{⟨<{OPEN_BAR}{OPEN_NORM}])
-    |(?P<closing>[)\]}}⟩>{CLOSE_BAR}{CLOSE_NORM}])""",
+    |(?P<opening>[(\[{{⟨<{OPEN_BAR}{OPEN_NORM}{OPEN_MATRIX}])
+    |(?P<closing>[)\]}}⟩>{CLOSE_BAR}{CLOSE_NORM}{CLOSE}])""",
     re.VERBOSE,
 )
 _IDENTIFIER = re.compile(r"[A-Za-z]\w*+(?![{\u0300-\u036f]|\s*_)")
@@ -63,35 +79,38 @@ _DOT = re.compile(r"\.(?=\()")
 _COMPARISON = re.compile(r"[<>=!~]=|[<>≤≥≠]")
 _COMPARISONS = {sign: name for name, sign in COMPARISONS.items()}
 _COMPARISONS |= {"≤": "less_equal", "≥": "greater_equal", "≠": "not_equal", "~=": "not_equal"}
+_ARGUMENTS = re.compile(r"('*)(\s*)\(")
+_DERIVATIVE = re.compile(
+    rf"(?P<sign>∇\^\{{?2\}}?|∇|grad_|hess_|J_|D\d+_)[\s{BREAK}]*(\{{)?(?P<name>\w+)(?(2)\}})\s*\("
+)
 _PUNCTUATION = re.compile(r"[()\[\]{}⟨⟩,<>]")
 
 _ADVICE = {
-    "∑∏": "Sums and products over an index are not read. Use matrix notation: the sum of "
-    "(y_i - x_i'*w)^2 is norm(y - X*w)^2, and sum(x) adds the entries of x.",
-    "∇∂": "Give the function itself, and let grad, jacobian or hessian differentiate it.",
+    "∇∂": "Name the variable, as in ∇_x or ∂/∂x; or write ∇f(x) for a function f.",
     "=": "This is an equation, and a formula is one expression. Give one side; to compare two, "
     "use equivalent.",
     "≤≥≠∈≈": "Conditions are not read. Give the expression alone, and declare what each symbol "
     "is. A comparison in brackets, such as (x ≥ 0), is 1 where it holds and 0 elsewhere.",
-    ";": "A semicolon is not read: there are no block matrices, and parts are named as in "
-    "r'*r where r = X*w - y.",
-    ":": "Slices are not read. vec(X) stacks the columns of X, and tr(A'*B) is A:B.",
+    ";": "A semicolon parts the rows of [A, B; C, D], or assignments such as r = X*w - y.",
+    ":": "A colon goes in a slice, such as x(2:n). Write A:B as tr(A'*B).",
     "†": "† could be a transpose, X', or a pseudo-inverse, inv(X'*X)*X'. Write the one you mean.",
     "𝔼∫": "Expectations and integrals are not read. mean(x) averages the entries of x.",
-    "_": "A subscript goes on a letter, as in W_1, or on a norm. Entries cannot be picked out.",
+    "_": "A subscript goes on a letter, as in W_1, on a bracket or on a norm.",
     ".": "A dot goes in a number or in .* ./ .^ and .T. Write a product with *.",
     '"': "A transpose is written with one prime, as in A'.",
 }
 
 
 class Lexer:
-    """Reads one expression. `names` are those declared or defined, and `scalars` some of them."""
+    """Reads one expression. `names` are those declared or defined."""
 
     def __init__(
-        self, source: Source, dialect: Dialect, names: Collection[str], scalars: Collection[str]
+        self, source: Source, dialect: Dialect, names: Collection[str], scope: Scope
     ) -> None:
         self._source, self._text = source, source.text
-        self._dialect, self._names, self._scalars = dialect, names, scalars
+        self._dialect, self._names, self._scope = dialect, {*names, *scope.aliases}, scope
+        self._scalars = scope.scalars
+        self.numbered: dict[Term, tuple[str, str]] = {}  # Each name such as x_1, in its two parts.
         self._tokens: list[Token] = []
         self._open: list[tuple[str, int]] = []
         self._start = self._end = 0  # Of the sign in hand.
@@ -105,7 +124,7 @@ class Lexer:
                 self._read_next()
             if self._open:
                 bracket, self._start = self._open[-1]
-                opening = "{" if bracket == FRACTION else bracket
+                opening = {FRACTION: "{", _LIST: "[", OPEN_MATRIX: "["}.get(bracket, bracket)
                 raise ParseError(
                     f"The bracket {opening} is never closed. Add the missing {_CLOSING[bracket]}."
                 )
@@ -121,6 +140,10 @@ class Lexer:
     def _last(self) -> str:
         return self._tokens[-1].kind if self._tokens else ""
 
+    @property
+    def _innermost(self) -> str:
+        return self._open[-1][0] if self._open else ""
+
     def _take(self, pattern: re.Pattern[str]) -> Any:
         if match := pattern.match(self._text, self._end):
             self._end = match.end()
@@ -128,6 +151,16 @@ class Lexer:
 
     def _emit(self, kind: str, value: Any) -> None:
         starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION")
+        starts_operand |= kind == "PREFIX"
+        # Within MATLAB's brackets, [a -b] has two blocks and [a - b] has one.
+        is_signed = kind == "SIGN" and not self._text[self._end :][:1].isspace()
+        if (
+            self._innermost == _LIST
+            and self._gap
+            and self._last in _ENDS_OPERAND
+            and (starts_operand or is_signed)
+        ):
+            self._tokens.append(Token("SEMICOLON" if "\n" in self._gap else "COMMA", ",", self._at))
         if starts_operand and self._last in (*_ENDS_OPERAND, "FUNCTION"):
             if "\n" in self._gap and not self._open:
                 raise ParseError(
@@ -150,6 +183,8 @@ class Lexer:
         if (sign := _COMPARISON.match(self._text, self._start)) and self._compares(sign[0]):
             self._end = sign.end()
             return self._emit("COMPARE", _COMPARISONS[sign[0]])
+        if self._read_derivative():
+            return None
         if not (match := self._take(_SIGN)):
             return self._read_rare_sign()
         text = match[0]
@@ -162,6 +197,12 @@ class Lexer:
                 self._read_word()
             case "bar":
                 self._read_bar(text)
+            case "SUBSCRIPT":
+                self._push("SUBSCRIPT", text)
+            case "PREFIX":
+                self._push("PREFIX", PREFIX, text[1:])
+            case "opening" if text == OPEN_MATRIX or (text == "[" and self._opens_list()):
+                self._push("OPEN", text if text == OPEN_MATRIX else _LIST, "[")
             case "opening":
                 self._push("OPEN", _SIDED.get(text, text))
             case "closing":
@@ -196,10 +237,49 @@ class Lexer:
                 break
         return seen == ",>"
 
+    def _opens_list(self) -> bool:
+        """Whether the square bracket in hand is MATLAB's, by the dialect or a separator within."""
+        depth = 0
+        for mark in re.compile(
+            rf"[(\[{{{SUBSCRIPT}{MATLAB_SUBSCRIPT}{PREFIX}]|([)\]}}{CLOSE}])|([,;])"
+        ).finditer(self._text, self._end):
+            depth += 0 if mark[2] else -1 if mark[1] else 1
+            if depth < 0 or (mark[2] and not depth):
+                return self._dialect is Dialect.MATLAB or (
+                    not depth and self._dialect is not Dialect.LATEX
+                )
+        return False
+
+    def _is_function(self, name: str) -> bool:
+        if name in self._names:
+            return self._scope.is_function(name)
+        return vocabulary.is_usually_function(name)
+
+    def _read_derivative(self) -> bool:
+        """Read the start of ∇f(x), grad_f(x), hess_f(x), J_f(x) or D12_f(x, y), if it is here."""
+        match = _DERIVATIVE.match(self._text, self._start)
+        if not match or not self._is_function(name := canonical_name(match["name"])):
+            return False
+        sign = match["sign"]
+        if canonical_name(sign + match["name"]) in self._names:
+            return False
+        by = (
+            [int(digit) - 1 for digit in sign[1:-1]]
+            if sign[0] == "D"
+            else [0] * (1 + (sign == "hess_" or "2" in sign))
+        )
+        self._end = match.end()
+        self._push("CALL", "(", (Application(name, tuple(by), sign[0]), None))
+        return True
+
     def _read_rare_sign(self) -> None:
         sign = self._text[self._start]
         self._end += 1
-        if sign == FRACTION:
+        if sign == ":" and self._innermost in (SUBSCRIPT, MATLAB_SUBSCRIPT):
+            self._emit("COLON", sign)
+        elif sign == ";" and _CLOSING.get(self._innermost) == "]":
+            self._emit("SEMICOLON", sign)
+        elif sign == FRACTION:
             if not self._take(re.compile(r"\s*\{")):
                 raise ParseError(r"A fraction needs two parts, as in \frac{a}{b}.")
             self._push("CALL", FRACTION, ("frac", None))
@@ -264,6 +344,11 @@ class Lexer:
             if word == "T" or not declared:
                 self._end += 1
                 return self._atom("top")
+        if word == "end" and any(
+            bracket in (SUBSCRIPT, MATLAB_SUBSCRIPT) for bracket, _ in self._open
+        ):
+            self._end += len(word)
+            return self._atom("end")
         if word in ("inf", "Inf") and not declared:
             self._end += len(word)
             return self._atom("string", word)
@@ -292,24 +377,46 @@ class Lexer:
     def _read_name(self, word: str, is_last: bool) -> None:
         name = spelled_name(word)
         letters, _, subscript = re.sub(r"[\s{}]", "", word).partition("_")
+        arguments = _ARGUMENTS.match(self._text, self._end) if is_last else None
+        if name in self._scope.indices:
+            return self._atom("index", name)
+        if name in self._scope.aliases:
+            return self._read_function(self._scope.aliases[name], is_last)
+        if arguments and self._is_function(name):
+            self._end, primes = arguments.end(), arguments[1]
+            return self._push(
+                "CALL", "(", (Application(name, (0,) * len(primes), primes[:1]), None)
+            )
+        if name == "pi" and (self._take(re.compile(r"\(\)")) or self._is_the_constant_pi()):
+            return self._atom("pi")
         if name in self._names:
             return self._atom("name", name)
+        if name == "Gamma" and arguments and not any(arguments.groups()):
+            return self._read_function("tgamma")
         if function := vocabulary.function_named(word) or vocabulary.function_named(name):
             return self._read_function(function, is_last)
-        if name == "pi":
-            return self._atom("pi")
         if letters == "I" and subscript:
             return self._atom("eye", None, *self._sizes(subscript))
         self._refuse_doubtful_name(word, letters, subscript)
-        return self._atom("name", name)
+        self._atom("name", name)
+        if subscript:
+            self.numbered[self._tokens[-1].value] = spelled_name(letters), subscript
+        return None
+
+    def _is_the_constant_pi(self) -> bool:
+        """π_k is a mixture's weight, and beside it 2π is still the constant."""
+        if self._text.startswith(SUBSCRIPT, self._end):
+            return False
+        follows_number = self._last == "ATOM" and self._tokens[-1].value.is_number()
+        return "pi" not in self._names or (follows_number and f"π{SUBSCRIPT}" in self._text)
 
     def _refuse_doubtful_name(self, word: str, letters: str, subscript: str) -> None:
         if letters in ("min", "max"):
             raise ParseError(f"Give the objective alone, without the {letters} over its variable.")
         if vocabulary.function_named(vocabulary.stem(letters)):
             raise ParseError(f"{word} is not read. Write the function's argument in brackets.")
-        if letters in ("Σ", "Π") and re.fullmatch(r"[ij]|.*=.*", subscript):
-            raise ParseError(_ADVICE["∑∏"])
+        if letters in ("Σ", "Π") and subscript in ("i", "j"):
+            raise ParseError(f"No subscript after this sum has its index {subscript}.")
         if word == "Δ" and re.compile(rf"\s*{vocabulary.LETTER}").match(self._text, self._end):
             raise ParseError(
                 "Δ before a letter could be a change, such as Δx, or a matrix. Name the change "
@@ -333,8 +440,8 @@ class Lexer:
         exponent = number_term(power[1] or power[2], self._at) if power else None
         if exponent and exponent.detail < 0:
             raise ParseError(
-                f"{name}^{exponent.detail} could be an inverse function or a reciprocal. Inverse "
-                f"functions are not supported; write the reciprocal as 1 ./ {name}(x)."
+                f"{name}^{exponent.detail} could be an inverse function or a reciprocal. Write the "
+                f"first by its name, such as arctan(x), and the second as 1 ./ {name}(x)."
             )
         name += "." if is_last and self._take(_DOT) else ""
         if is_last and (bracket := self._take(_BRACKET)):
@@ -388,3 +495,5 @@ class Lexer:
                 self._read_name(below[3], is_last=True)
         subscript = self._take(_SUBSCRIPT) if sign in "‖⟩>" else None
         self._emit("CLOSE", subscript and (subscript[1] or subscript[2] or "").strip())
+        if bracket == PREFIX:
+            self._emit("TIMES", SPACED)

@@ -14,7 +14,8 @@ from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term
 from matcalc.symbolic.reading.vocabulary import stem
 
-_USUALLY_FUNCTIONS = ("sigma", "phi", "Phi", "psi", "Psi", "Gamma", "zeta", "f", "g", "h", "l")
+_USUALLY_FUNCTIONS = {"sigma": "sigmoid", "Phi": "normcdf", "psi": "digamma", "Psi": "digamma"}
+_USUALLY_FUNCTIONS |= {"Gamma": "tgamma"} | dict.fromkeys(("zeta", "h", "l"), "tanh")
 _OF_A_SPECTRUM = r"rho|kappa|lam.+"  # ρ(A) is a spectral radius, and λ₁(A) an eigenvalue.
 
 
@@ -44,6 +45,11 @@ def _bullet(left: Node, right: Node) -> Node:
     return _centred_dot(left, right)
 
 
+def _times(left: Node, right: Node) -> Node:
+    is_cross = left.ndim == right.ndim == 1 and left.row == right.row
+    return apply("cross", left, right) if is_cross else ops.matmul(left, right)
+
+
 def _left_divide(left: Node, right: Node) -> Node:
     return apply("solve", left, right) if left.ndim else ops.div(right, left)
 
@@ -54,6 +60,7 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "*": ops.matmul,
     "·": _centred_dot,
     "•": _bullet,
+    "×": _times,
     "@": calls.dot,
     "/": calls.divide,
     "\\": _left_divide,
@@ -102,7 +109,7 @@ def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
     position = 1
     while position < len(factors):
         factor, end = factors[position], position + 1
-        if factor.operator in ("·", "•", ".*", "⊗", "\\"):
+        if factor.operator in ("·", "•", ".*", "⊗", "\\") or _is_cross(total, factor):
             end = _run_end(factors, position)
         if end > position + 1:
             total = _join_run(reader, total, factors[position:end])
@@ -120,6 +127,10 @@ def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
             total = reader.apply(ops.mul, waiting.pop()[0], total)
         position = end
     return _join(reader, *waiting[0]) if waiting else total
+
+
+def _is_cross(left: Node, factor: Factor) -> bool:
+    return factor.operator == "×" and left.ndim == 1 and not left.row
 
 
 def _join(reader: TermReader, left: Node, factor: Factor) -> Node:
@@ -214,7 +225,8 @@ def _apply_functions(reader: TermReader, factors: list[Factor]) -> list[Factor]:
 
 
 def _is_named_call(factor: Factor) -> bool:
-    return factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+    is_call = factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+    return is_call or factor.term.op in ("over", "apply")
 
 
 def _refuse_open_argument(name: str, argument: list[Factor], after: list[Factor]) -> None:
@@ -287,10 +299,10 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     is_function = stem(name) in _USUALLY_FUNCTIONS or takes_symbol or is_spectral or is_extreme
     if is_function and (group.detail == "(" or is_extreme):
         reader.at = head.at
-        example = "sigmoid" if stem(name) == "sigma" else "tanh"
+        example = _USUALLY_FUNCTIONS.get(stem(name), "tanh")
         raise ParseError(
-            f"{name}(...) could be a function or a product. Name the function, as in "
-            f"{example}(...), or write {brief(left.node)}*(...) for the product."
+            f'{name}(...) could be a function or a product. Declare a function, as in {name}="{example}" '
+            f'or {name}="vector -> scalar", or write {brief(left.node)}*(...) for the product.'
         )
     if name == "E" and group.detail == "[":
         raise ParseError("Expectations are not read. Write mean(x), or E*x for a product.")
@@ -299,8 +311,8 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     )
     if (content.is_number() and not left.term.is_number()) or (is_index and head.op == "name"):
         raise ParseError(
-            "This looks like an index, an argument or an equation's number, and none of these is "
-            "read. Write * if it is a product."
+            "This could be an index, an argument or an equation's number. Write x(1) or x_i for an "
+            "entry, or * for a product."
         )
 
 

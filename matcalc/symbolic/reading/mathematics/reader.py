@@ -1,6 +1,8 @@
 """The meaning of a call in mathematical text, and what is noted of a text while it is read."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
@@ -14,19 +16,28 @@ from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.statement import Statement
 
 
 class TermReader(Reader):
     """Gives names and calls their meaning in this dialect. `Builder` walks the tree with it."""
 
     def __init__(
-        self, source: Source, dialect: Dialect, scope: Scope, definitions: dict[str, int]
+        self,
+        source: Source,
+        dialect: Dialect,
+        scope: Scope,
+        statements: Sequence[Statement],
+        targets: Sequence[str],
     ) -> None:
-        super().__init__(source, dialect, scope, definitions)
+        super().__init__(source, dialect, scope, statements, targets)
         # What may turn out to have another reading, each with its place as typed.
         self.plain_calls: dict[Node, int] = {}  # exp(A), as opposed to exp.(A).
         self.matrix_powers: dict[Node, int] = {}  # A**2.
         self.matrix_products: list[int] = []  # A * between two arrays.
+
+    def node_of(self, value: Any) -> Node | None:
+        return value if isinstance(value, Node) else None
 
     def is_conventional(self, term: Term) -> bool:
         """Whether `term` is a name that only convention gives a meaning."""
@@ -72,7 +83,7 @@ class TermReader(Reader):
             is_row = args[0] == nodes.ONE
             vector = self.call(name, [args[is_row]], {})
             return ops.transpose(vector) if is_row else vector
-        if name == "norm" or not (name in FUNCTIONS and FUNCTIONS[name].takes_axis):
+        if name in ("norm", "max", "min") or not (name in FUNCTIONS and FUNCTIONS[name].takes_axis):
             return None
         if args[1] == "all":
             return self.call(name, args[:1], {})

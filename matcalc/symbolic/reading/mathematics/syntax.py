@@ -1,6 +1,6 @@
 """The syntax tree of mathematical text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from matcalc.symbolic.reading.vocabulary import exact_number
@@ -12,7 +12,7 @@ class Term:
 
     | op | args | detail |
     |---|---|---|
-    | number, string, name | | the value; for a name, its canonical spelling |
+    | number, string, name, index | | the value; for a name, its canonical spelling |
     | ones, eye | the size, if written | |
     | add, sub, neg | operands | |
     | transpose | operand | the mark: `'`, `^T` or `.T` |
@@ -21,12 +21,27 @@ class Term:
     | group | content | the opening bracket |
     | call | arguments | the function's name, with a dot if `exp.(A)` has one |
     | keyword | value | the argument's name |
+    | apply | arguments | an `Application` of a function symbol |
+    | subscript | the array, then each position or range | the marker that opened it |
+    | range | first, perhaps a step, last | |
+    | over | body, then conditions | the operation and its index |
+    | derivative | operand, variable | "grad" or "partial" |
+    | blocks | the cells, row by row | the length of each row |
+
+    `free` has the indices that it uses and does not bind.
     """
 
     op: str
     at: int
     args: tuple["Term", ...] = ()
     detail: Any = None
+    free: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        free = frozenset([self.detail] if self.op == "index" else []).union(
+            *(x.free for x in self.args)
+        )
+        object.__setattr__(self, "free", free - {self.detail[1]} if self.op == "over" else free)
 
     def is_number(self, value: int | None = None) -> bool:
         """Whether this is a literal number, and if `value` is given, that one."""
@@ -44,6 +59,14 @@ class Link(NamedTuple):
 
     operator: str
     at: int
+
+
+class Application(NamedTuple):
+    """A function symbol, the arguments by which it is differentiated, and the sign that says so."""
+
+    name: str
+    by: tuple[int, ...] = ()
+    sign: str = ""
 
 
 GLUED, SPACED = "", " "

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from matcalc.errors import ShapeError
 from matcalc.symbolic.expression import operators as ops
-from matcalc.symbolic.expression.nodes import Node, ones
-from matcalc.symbolic.expression.operators import INDEX_LETTERS
-from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.sizes import Shape, Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions.products import broadcasting, product
 
 
 class Array(NamedTuple):
@@ -45,26 +45,11 @@ def of_node(node: Node) -> Array:
 
 def _repeated(array: Array, shape: Shape) -> Node:
     """The node, repeated along the axes that it lacks."""
-    node, kept = array
-    if all(kept):
-        return node
-    if not any(kept):
-        return ops.mul(node, ones(*shape)) if len(shape) <= 2 else _by_einsum(array, shape)
-    if kept == (True, False):
-        return ops.spread(node, shape, 1)
-    return (
-        ops.matmul(ones(shape[0]), ops.transpose(node))
-        if len(kept) == 2
-        else _by_einsum(array, shape)
-    )
+    return product(range(len(shape)), shape, (array.node, _axes(array)))
 
 
-def _by_einsum(array: Array, shape: Shape) -> Node:
-    letters = INDEX_LETTERS[: len(shape)]
-    own = "".join(letter for letter, is_kept in zip(letters, array.kept, strict=True) if is_kept)
-    added = [axis for axis, is_kept in enumerate(array.kept) if not is_kept]
-    subscripts = ",".join([own, *(letters[axis] for axis in added)])
-    return ops.einsum(f"{subscripts}->{letters}", array.node, *(ones(shape[k]) for k in added))
+def _axes(array: Array) -> list[int]:
+    return [axis for axis, is_kept in enumerate(array.kept) if is_kept]
 
 
 def _own_axis(array: Array, axis: int) -> int:
@@ -96,14 +81,7 @@ def entrywise(build: Callable[..., Node], *operands: Array) -> Array:
     axes = [axis for axis in range(ndim) if kept[axis]]
     shape = tuple(sizes[axis] for axis in axes)
     compact = (Array(x.node, tuple(x.kept[axis] for axis in axes)) for x in arrays)
-    return Array(build(*(_broadcasting(x, shape) for x in compact)), kept)
-
-
-def _broadcasting(array: Array, shape: Shape) -> Node:
-    """An operand for `shape`. Expressions broadcast a scalar or a row by themselves."""
-    if not any(array.kept):
-        return array.node
-    return ops.transpose(array.node) if array.kept == (False, True) else _repeated(array, shape)
+    return Array(build(*(broadcasting(x.node, _axes(x), shape) for x in compact)), kept)
 
 
 def checked_axis(array: Array, axis: int) -> int:
@@ -113,15 +91,12 @@ def checked_axis(array: Array, axis: int) -> int:
 
 
 def reduced(
-    build: Callable[[Node, int | None], Node], array: Array, axes: Sequence[int], keepdims: bool
+    build: Callable[[Node, Sequence[int]], Node], array: Array, axes: Sequence[int], keepdims: bool
 ) -> Array:
-    """A reduction over `axes`. It must be one that can take several axes in turn."""
+    """A reduction over `axes`."""
     if axes and not any(array.kept[axis] for axis in axes):
         array = of_node(array.whole())
-    own = sorted(_own_axis(array, axis) for axis in axes if array.kept[axis])
-    node = array.node
-    for axis in [None] if len(own) == node.ndim else reversed(own):
-        node = build(node, axis)
+    node = build(array.node, sorted(_own_axis(array, axis) for axis in axes if array.kept[axis]))
     kept = [is_kept and axis not in axes for axis, is_kept in enumerate(array.kept)]
     return Array(node, tuple(k for axis, k in enumerate(kept) if keepdims or axis not in axes))
 
@@ -149,12 +124,7 @@ def squeezed(array: Array, axes: Sequence[int]) -> Array:
 
 def permuted(array: Array, order: Sequence[int]) -> Array:
     own = [_own_axis(array, axis) for axis in order if array.kept[axis]]
-    node = array.node
-    if own == [1, 0]:
-        node = ops.transpose(node)
-    elif own != sorted(own):
-        letters = INDEX_LETTERS[: node.ndim]
-        node = ops.einsum(f"{letters}->{''.join(letters[axis] for axis in own)}", node)
+    node = product(own, tuple(array.node.shape[k] for k in own), (array.node, sorted(own)))
     return Array(node, tuple(array.kept[axis] for axis in order))
 
 
@@ -168,16 +138,19 @@ def flattened(array: Array) -> Array:
 
 
 def matmul(left: Array, right: Array) -> Array:
-    """`left @ right`, for vectors and matrices."""
+    """`left @ right`. Axes before the last two are a batch."""
     for operand in (left, right):
-        if operand.ndim not in (1, 2):
-            hint = " Scale with *." * (not operand.ndim)
-            raise ShapeError(f"@ needs vectors or matrices, but {operand.describe()}.{hint}")
-    if left.shape[-1] != right.shape[0]:
+        if not operand.ndim:
+            raise ShapeError(
+                f"@ needs vectors or matrices, but {operand.describe()}. Scale with *."
+            )
+    if left.shape[-1] != (inner := right.shape[max(right.ndim - 2, 0)]):
         message = f"Cannot multiply: {left.describe()} and {right.describe()}."
         if left.shape[0] == right.shape[0] or left.shape[-1] == right.shape[-1]:
             message += " Is a transpose missing?"
-        raise ShapeError(message, (left.shape[-1], right.shape[0]))
+        raise ShapeError(message, (left.shape[-1], inner))
+    if max(left.ndim, right.ndim) > 2:
+        return _batched_matmul(left, right)
     if left.kept[-1] != right.kept[0]:
         left, right = of_node(left.whole()), of_node(right.whole())
     if left.kept[-1]:
@@ -185,6 +158,23 @@ def matmul(left: Array, right: Array) -> Array:
     else:  # A column times a row.
         node = ops.matmul(left.node, ops.transpose(right.node) if left.node.ndim else right.node)
     return Array(ops.column(node), left.kept[:-1] + right.kept[1:])
+
+
+def _batched_matmul(left: Array, right: Array) -> Array:
+    sizes: dict[object, Size] = {}
+    operands = []
+    for x, own in ((left, ["row", "inner"]), (right, ["inner", "column"])):
+        labels = [*range(2 - x.ndim, 0), *own] if x.ndim > 1 else ["inner"]
+        for axis in reversed([k for k in range(x.ndim - 2) if x.shape[k] == 1]):
+            x, _ = squeezed(x, [axis]), sizes.setdefault(labels.pop(axis), 1)
+        for label, size in zip(labels, x.shape, strict=True):
+            if sizes.get(label, 1) not in (1, size):
+                described = f"{left.describe()} and {right.describe()}"
+                raise ShapeError(f"The batches differ: {described}.", (sizes[label], size))
+            sizes[label] = size
+        operands.append((x.whole(), labels))
+    output = [i for i in (*range(2 - max(left.ndim, right.ndim), 0), "row", "column") if i in sizes]
+    return of_node(product(output, tuple(sizes[label] for label in output), *operands))
 
 
 def kron(left: Array, right: Array) -> Array:

@@ -1,22 +1,28 @@
 """The functions and methods of NumPy, JAX and PyTorch, each with its own library's meaning."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, TypeAlias
 
 from matcalc.errors import ParseError, ShapeError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import TWO, size_number
+from matcalc.symbolic.expression.parts import Span
 from matcalc.symbolic.expression.sizes import size_product
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
+from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.products import reduced_over
+from matcalc.symbolic.functions.slices import sliced_along
 from matcalc.symbolic.reading import calls, vocabulary
 from matcalc.symbolic.reading.python import arrays
 from matcalc.symbolic.reading.python.arrays import Array, checked_axis, of_node
 
 Value: TypeAlias = Array | str | bool | tuple | None
 
+FLOAT_TYPES = ("float", "float32", "float64", "double")
 KEEP_DTYPE = ("abs", "copy", "diag", "flatten", "ravel", "squeeze", "transpose")
 """Calls of one argument that leave booleans as booleans."""
 
@@ -35,6 +41,8 @@ class Call:
 
 def function_for(call: Call) -> Callable[..., Value] | None:
     """The function that a call names, taking values as NumPy's does; None if there is none."""
+    if call.word == "gamma" and call.library:
+        return partial(_entrywise, call, "tgamma")
     if call.word in _OWN:
         return partial(_OWN[call.word], call)
     if (name := vocabulary.function_named(call.word)) is None:
@@ -57,7 +65,7 @@ def called(function: Callable[..., Value], word: str, args: list, keywords: dict
         raise ParseError(calls.usage(word, signature)) from None
     for name, value in bound.arguments.items():
         if signature.parameters[name].annotation is Array:
-            for operand in value if name == "operands" else [value]:
+            for operand in value if name == "operands" else [value] * (name != "keywords"):
                 as_array(operand)
     return function(*bound.args, **bound.kwargs)
 
@@ -100,31 +108,95 @@ def _plain(value: Value) -> calls.Value:
     )
 
 
-def _entrywise(call: Call, name: str, *operands: Array) -> Array:
-    if call.word in ("max", "min") and (call.library or call.is_method):
-        raise ParseError(
-            f"The {call.word} over an array's entries is not supported. To compare entry by "
-            f"entry, write np.{name}(x, 0)."
-        )
+def _entrywise(call: Call, name: str, *operands: Array, **keywords: Array) -> Array:
     if name == "where" and call.is_method:  # x.where(condition, other)
         operands = (*operands[1::-1], *operands[2:])
-    build, _ = calls.bind(name, [operand.node for operand in operands], {})
-    return arrays.entrywise(build, *operands)
+    options: dict[str, calls.Value] = {word: as_array(x).node for word, x in keywords.items()}
+    build, bound = calls.bind(name, [operand.node for operand in operands], options)
+    return arrays.entrywise(build, *operands, *map(of_node, bound[len(operands) :]))
 
 
 def _along_axis(
     call: Call, name: str, x: Array, axis: Value = None, *, keepdims: Value = False
 ) -> Array:
     if FUNCTIONS[name].family == "along_axis":
-        if axis is None and call.library == "jax" and x.ndim:
+        if axis is None and call.library == "jax" and x.ndim and name.endswith("softmax"):
             return arrays.along(name, x, x.ndim - 1)
         return arrays.along(name, x, None if axis is None else checked_axis(x, integer(axis)))
     if call.word == "sum" and not (call.library or call.is_method) and axis is None and x.ndim > 2:
         raise ParseError("Python's own sum adds along the first axis only. Write np.sum.")
-    axes = _axes(x, axis)
-    if 1 < len(axes) < x.ndim and not FUNCTIONS[name].works_in_stages:
-        raise ParseError(f"{call.word} runs along one axis, or over all.")
-    return arrays.reduced(lambda n, k: apply(name, n, axis=k), x, axes, _flag(keepdims))
+    return arrays.reduced(partial(reduced_over, name), x, _axes(x, axis), _flag(keepdims))
+
+
+def _extreme(call: Call, x: Array, axis: Value = None, *, keepdims: Value = False) -> Array:
+    """NumPy's max(x, 0) runs along an axis, and Python's own compares two numbers."""
+    name = call.word.removeprefix("a")
+    if isinstance(axis, Array) and call.word == name:
+        is_axis = axis.node.value is not None and (call.library or call.is_method)
+        if not is_axis and call.library not in ("numpy", "jax"):
+            return arrays.entrywise(partial(apply, f"{name}imum"), x, axis)
+        if call.library == "torch":
+            raise ParseError(f"torch.{name} along an axis gives a pair. Write torch.a{name}.")
+    return _along_axis(call, name, x, axis, keepdims=keepdims)
+
+
+def _gelu(call: Call, x: Array, approximate: Value = None) -> Array:
+    """JAX takes the approximation by tanh unless it is told not to."""
+    if approximate not in (True, "tanh") and (approximate is not None or call.library != "jax"):
+        return x._replace(node=apply("gelu", x.node))
+    z, number = x.node, nodes.number
+    cubic = ops.add(z, ops.mul(number(Fraction("0.044715")), ops.power(z, number(3))))
+    turn = apply("tanh", ops.mul(apply("sqrt", ops.div(TWO, nodes.PI)), cubic))
+    return x._replace(node=ops.div(ops.mul(z, ops.add(nodes.ONE, turn)), TWO))
+
+
+def _difference(call: Call, x: Array, *, axis: Value = None) -> Array:
+    whole, along = x.whole(), checked_axis(x, -1 if axis is None else integer(axis))
+    later, earlier = (sliced_along(whole, along, Span(k, x.shape[along] - 1)) for k in (1, 0))
+    return of_node(ops.sub(later, earlier))
+
+
+def _joined(call: Call, blocks: Value, axis: Value = None) -> Array:
+    if type(blocks) is not tuple or not blocks:
+        return as_array(blocks) if call.word == "block" else as_array(None)
+    if call.word == "block":
+        is_nested = type(blocks[0]) is tuple
+        rows = [
+            [_at_least(x, 1 + is_nested) for x in _items(row)]
+            for row in (blocks if is_nested else [blocks])
+        ]
+        lines = tuple(
+            _joined(replace(call, word="concatenate"), tuple(row), of_node(nodes.number(-1)))
+            for row in rows
+        )
+        return _joined(replace(call, word="vstack"), lines) if is_nested else lines[0]
+    parts = [as_array(_array(call, x)) for x in blocks]
+    if call.word == "column_stack":
+        parts = [arrays.with_new_axis(x, 1) if x.ndim == 1 else x for x in parts]
+    elif call.word in ("vstack", "hstack"):
+        parts = [_at_least(x, 2 if call.word == "vstack" else 1) for x in parts]
+    along = int(call.word in ("hstack", "column_stack") and parts[0].ndim > 1)
+    along = along if axis is None else integer(axis)
+    if call.word == "stack":
+        along = checked_axis(arrays.with_new_axis(parts[0], 0), along)
+        parts = [arrays.with_new_axis(x, along) for x in parts]
+    along, ndim = checked_axis(parts[0], along), parts[0].ndim
+    if any(x.ndim != ndim for x in parts):
+        raise ShapeError(f"{call.word} needs arrays with the same number of axes.")
+    cells = [(x if x.kept[along] else arrays.squeezed(x, [along])).whole() for x in parts]
+    return of_node(joined(cells, along, ndim) if cells[1:] else parts[0].whole())
+
+
+def _at_least(value: Value, ndim: int) -> Array:
+    x = as_array(value)
+    return Array(x.node, (False,) * (ndim - x.ndim) + x.kept)
+
+
+def _array(call: Call, x: Value, dtype: Value = None) -> Array:
+    """An array as it is, or one from a list of its entries or rows."""
+    if dtype not in (None, *FLOAT_TYPES):
+        raise ParseError("Only a conversion to floating point is read.")
+    return _joined(replace(call, word="stack"), x) if type(x) is tuple else as_array(x)
 
 
 def _on_whole_arrays(call: Call, name: str, *args: Value, **keywords: Value) -> Array:
@@ -145,12 +217,15 @@ def _norm(
     axes, order = _axes(x, axis), _plain(ord)
     if len(axes) > 1 and order not in ("None", "fro"):
         calls.refuse_matrix_norm(x.node)
-    return arrays.reduced(
-        lambda node, k: calls.norm(node, order, "None" if k is None else nodes.number(k)),
-        x,
-        axes,
-        _flag(keepdims),
-    )
+
+    def norm(node: nodes.Node, own: Sequence[int]) -> nodes.Node:
+        return (
+            calls.norm(node, order, nodes.number(own[0]))
+            if len(own) == 1
+            else reduced_over("norm", node, own)
+        )
+
+    return arrays.reduced(norm, x, axes, _flag(keepdims))
 
 
 def _variance(
@@ -179,6 +254,8 @@ def _clip(call: Call, x: Array, min: Value = None, max: Value = None) -> Array:
 def _dot(call: Call, a: Array, b: Array) -> Array:
     if call.word == "dot" and not (a.ndim and b.ndim):
         return arrays.entrywise(ops.mul, a, b)
+    if call.word == "dot" and b.ndim > 2:
+        raise ParseError("dot does not multiply batches of matrices. Write @ or np.einsum.")
     return arrays.matmul(a, b)
 
 
@@ -245,8 +322,6 @@ def _filled(call: Call, *shape: Value) -> Array:
     is_like = call.word.endswith("_like") and len(items) == 1
     sizes = items[0].shape if is_like else [calls.size_of(item.node) for item in items]
     own = [size for size in sizes if size != 1]
-    if len(own) > 2:
-        raise ParseError(f"{call.word} gives a vector or a matrix here.")
     node = nodes.zeros(*own) if call.word.startswith("zeros") else nodes.ones(*own)
     return Array(node, tuple(size != 1 for size in sizes))
 
@@ -267,10 +342,6 @@ def _size(call: Call, x: Array, axis: Value = None) -> Value:
 
 def _slogdet(call: Call, x: Array) -> tuple:
     return "the sign of a determinant", of_node(apply("logdet", x.whole()))
-
-
-def _unchanged(call: Call, x: Array) -> Array:
-    return x
 
 
 def _ravel(call: Call, x: Array) -> Array:
@@ -297,6 +368,10 @@ _NAMES: dict[Callable[..., Any], str] = {
     _filled: "ones zeros ones_like zeros_like",
     _size: "len size numel shape",
     _slogdet: "slogdet",
-    _unchanged: "array asarray copy clone",
+    _array: "array asarray tensor copy clone astype float double",
+    _extreme: "max min",
+    _gelu: "gelu",
+    _difference: "diff",
+    _joined: "concatenate concat cat stack vstack hstack column_stack block",
 }
 _OWN = {name: function for function, names in _NAMES.items() for name in names.split()}

@@ -2,24 +2,30 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
+
+import jax
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
+from matcalc.symbolic.expression.indices import index
 from matcalc.symbolic.expression.nodes import Node, postorder
-from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import calls, vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
-from matcalc.symbolic.reading.python import arrays, library
+from matcalc.symbolic.reading.python import arrays, library, subscripts
 from matcalc.symbolic.reading.python.arrays import Array, of_node
 from matcalc.symbolic.reading.python.library import Call, Value, as_array
+from matcalc.symbolic.reading.python.subscripts import Loop
 from matcalc.symbolic.reading.reader import Mention, Reader
 from matcalc.symbolic.reading.scope import Scope
-from matcalc.symbolic.reading.source import Source
+from matcalc.symbolic.reading.source import Source, point
+from matcalc.symbolic.reading.spelling import spelled_name
+from matcalc.symbolic.reading.statement import Statement
 
 _OPERATORS: dict[type, Callable[[Node, Node], Node]] = {
     ast.Add: ops.add,
@@ -43,19 +49,19 @@ _NOT_READ = (
 
 
 def python_reader(
-    source: Source, body: Source, definitions: Mapping[str, Source], scope: Scope
+    source: Source, statements: Sequence[Statement], scope: Scope
 ) -> "PythonReader | None":
     """A reader for the text, or None if it is not Python, as `2(x + y) @ z` and `x^2` are not."""
     places: dict[ast.AST, tuple[int, str]] = {}
-    trees = [_parsed(part, places) for part in (body, *definitions.values())]
-    if not (parsed := [tree for tree in trees if tree]) or len(parsed) < len(trees):
+    trees = [tree for line in statements if (tree := _parsed(line.expression, places, scope))]
+    if len(trees) < len(statements):
         return None
-    return PythonReader(
-        source, scope, parsed[0], dict(zip(definitions, parsed[1:], strict=True)), places
-    )
+    return PythonReader(source, scope, statements, trees, places)
 
 
-def _parsed(source: Source, places: dict[ast.AST, tuple[int, str]]) -> ast.expr | None:
+def _parsed(
+    source: Source, places: dict[ast.AST, tuple[int, str]], scope: Scope
+) -> ast.expr | None:
     """The tree of one expression. `places` gets each node's place, and a number's digits."""
     source = source.rewrite(r"\blambda\b", ["lam"]).rewrite("\n", [" "])
     if re.search(r"[\\^|]|\d(?:if|in|is|or|and|not|else|for)", source.text):
@@ -66,7 +72,9 @@ def _parsed(source: Source, places: dict[ast.AST, tuple[int, str]]) -> ast.expr 
         return None
     positions = [i for i, sign in enumerate(source.text + " ") for _ in sign.encode()]  # By byte.
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.expr)):
-        if isinstance(node, ast.Set) or (isinstance(node, ast.Call) and _is_product(node.func)):
+        if isinstance(node, ast.Set) or (
+            isinstance(node, ast.Call) and _is_product(node.func, scope)
+        ):
             return None
         start, end = positions[node.col_offset], positions[node.end_col_offset or 0]
         digits = source.text[start:end] if isinstance(node, ast.Constant) else ""
@@ -81,11 +89,19 @@ def _parsed(source: Source, places: dict[ast.AST, tuple[int, str]]) -> ast.expr 
     return tree
 
 
-def _is_product(called: ast.expr) -> bool:
+def _is_product(called: ast.expr, scope: Scope) -> bool:
     """Whether what stands before a bracket is a factor, as in 2(x + y) or A(x + y)."""
     if isinstance(called, ast.Name):
-        return vocabulary.is_conventional(canonical_name(called.id))
+        name = canonical_name(called.id)
+        is_function = _is_function_symbol(name, scope) or name in scope.aliases
+        return vocabulary.is_conventional(name) and not is_function
     return not isinstance(called, ast.Attribute) or called.attr in ("T", "mT")
+
+
+def _is_function_symbol(name: str, scope: Scope) -> bool:
+    return (
+        scope.is_function(name) if name in scope.declared else vocabulary.is_usually_function(name)
+    )
 
 
 class PythonReader(Reader):
@@ -93,14 +109,39 @@ class PythonReader(Reader):
         self,
         source: Source,
         scope: Scope,
-        body: ast.expr,
-        definitions: dict[str, ast.expr],
+        statements: Sequence[Statement],
+        trees: Sequence[ast.expr],
         places: dict[ast.AST, tuple[int, str]],
     ) -> None:
-        at = {name: places[tree][0] for name, tree in definitions.items()}
-        super().__init__(source, Dialect.PYTHON, scope, at)
-        self._body, self._trees, self._places = body, definitions, places
-        self._nodes = list(postorder(body, self._parts))
+        targets = [spelled_name(line.target.text) if line.target else "" for line in statements]
+        super().__init__(source, Dialect.PYTHON, scope, statements, targets)
+        for line in (
+            line for line in statements[:-1] if not line.target or "[" in line.target.text
+        ):
+            raise (line.target or line.expression).error(0, "A line must assign to a plain name.")
+        self._places = places
+        self._loops: dict[ast.expr, list[Loop]] = {}  # Those of each comprehension.
+        self._looping: dict[ast.expr, Loop] = {}  # The loop whose variable each name is.
+        for node in (node for tree in trees for node in ast.walk(tree)):
+            if isinstance(node, ast.GeneratorExp | ast.ListComp):
+                self._add_loops(node)
+        names = [[x for x in ast.walk(tree) if isinstance(x, ast.Name)] for tree in trees]
+        uses = [{x: canonical_name(x.id) for x in own if x not in self._looping} for own in names]
+        self._body = self.link(trees, uses)  # type: ignore[arg-type]
+        self._nodes = list(postorder(self._body, self._parts))
+        self._reducing = {  # The comprehensions that are a sum's or a product's only argument.
+            node.args[0]: _word(node)
+            for node in self._nodes
+            if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords
+            if node.args[0] in self._loops and _word(node) in ("sum", "prod", "max", "min")
+        }
+        self._subscripts = {
+            node.value: subscripts.axes_taken(node)
+            for node in self._nodes
+            if isinstance(node, ast.Subscript) and subscripts.positions_in(node)
+        } | {
+            row: 1 for loops in self._loops.values() for loop in loops for row in loop.rows.values()
+        }
         named = {self._library(node) for node in places} - {None, "", "math", "scipy"}
         self._methods_from = named.pop() if len(named) == 1 else ""  # Whose arrays these are.
         self._summands = {
@@ -109,6 +150,17 @@ class PythonReader(Reader):
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
             for operand in (node.left, node.right)
         }
+
+    def _add_loops(self, node: ast.GeneratorExp | ast.ListComp) -> None:
+        """Tie the names within a comprehension to its loops. One further in may tie them anew."""
+        try:
+            loops = self._loops[node] = [Loop.of(clause) for clause in node.generators]
+        except ParseError as error:
+            raise ParseError(point(self.source.typed, self._places[node][0], str(error))) from None
+        for place, loop in enumerate(loops):
+            for part in (node.elt, *loop.conditions, *node.generators[place + 1 :]):
+                names = (name for name in ast.walk(part) if isinstance(name, ast.Name))
+                self._looping |= {x: loop for x in names if x.id in (loop.counter, *loop.rows)}
 
     def _library(self, node: ast.AST) -> str | None:
         """The library that an attribute such as np.linalg.norm is from; None if it is a method."""
@@ -124,8 +176,17 @@ class PythonReader(Reader):
     def _parts(self, node: ast.expr) -> list[ast.expr]:
         """The parts of `node` whose values it needs."""
         match node:
-            case ast.Name(id=word) if canonical_name(word) in self._trees:
-                return [self._trees[canonical_name(word)]]
+            case ast.Name(id=word) if node in self._looping:
+                return [row for name, row in self._looping[node].rows.items() if name == word]
+            case ast.Name() if node in self.links:
+                return [self.links[node]]
+            case ast.GeneratorExp() | ast.ListComp():
+                own = ((*loop.limits, *loop.conditions) for loop in self._loops[node])
+                return [node.elt, *chain.from_iterable(own)]
+            case ast.IfExp():
+                return [node.test, node.body, node.orelse]
+            case ast.Subscript():
+                return [node.value, *subscripts.positions_in(node)]
             case ast.BinOp():
                 return [node.left, node.right]
             case ast.Compare():
@@ -137,29 +198,56 @@ class PythonReader(Reader):
                 return [*receiver, *node.args, *(keyword.value for keyword in node.keywords)]
             case ast.Attribute() if self._library(node) is not None:
                 return []
-            case ast.Attribute() | ast.Subscript():
+            case ast.Attribute():
                 return [node.value]
-            case ast.Tuple():
+            case ast.Tuple() | ast.List():
                 return node.elts
         return []
 
     def mentions(self) -> Iterator[Mention]:
         def arithmetic(node: ast.expr) -> list[ast.expr]:
-            return self._parts(node) if isinstance(node, ast.BinOp | ast.Tuple) else []
+            return (
+                self._parts(node) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Tuple) else []
+            )
 
-        sizes: set[ast.expr] = set()
-        for call in (node for node in self._nodes if isinstance(node, ast.Call)):
-            name = vocabulary.function_named(_word(call)) or ""
-            for size in call.args[calls.SIZE_ARGUMENTS.get(name, len(call.args)) :]:
-                sizes.update(postorder(size, arithmetic))
-        for node in (node for node in self._nodes if isinstance(node, ast.Name)):
+        sizes = {
+            x
+            for node in self._nodes
+            for size in self._sizes_in(node)
+            for x in postorder(size, arithmetic)
+        }
+        for node in self._nodes:
             self.at = self._places[node][0]
-            yield from (Mention(name, self.at, node in sizes) for name in self._names(node))
+            if isinstance(node, ast.Call) and (name := self._function_symbol(node)):
+                yield Mention(name, self.at, is_called=True)
+            elif (
+                isinstance(node, ast.Name) and node not in self.links and node not in self._looping
+            ):
+                count = self._subscripts.get(node, 0)
+                yield from (
+                    Mention(name, self.at, node in sizes, count) for name in self._names(node)
+                )
+
+    def _sizes_in(self, node: ast.expr) -> list[ast.expr]:
+        """The parts of `node` that are sizes: in eye(n), as a position, or as a loop's limit."""
+        if isinstance(node, ast.Call):
+            name = vocabulary.function_named(_word(node)) or ""
+            return calls.size_arguments(name, node.args)
+        if isinstance(node, ast.Subscript):
+            return subscripts.positions_in(node)
+        return [limit for loop in self._loops.get(node, ()) for limit in loop.limits]
+
+    def _function_symbol(self, call: ast.Call) -> str | None:
+        name = canonical_name(getattr(call.func, "id", "_"))
+        return name if _is_function_symbol(name, self.scope) else None
+
+    def node_of(self, value: Any) -> Node | None:
+        return value.node if isinstance(value, Array) else None
 
     def _names(self, node: ast.Name) -> list[str]:
         """The symbol that a word names, or the two whose product it is, as in `Ax - b`."""
         word, name = node.id, canonical_name(node.id)
-        if name in ("pi", "inf") and self.is_undeclared(name):
+        if name in ("pi", "inf", *library.FLOAT_TYPES) and self.is_undeclared(name):
             return []
         if not self.is_undeclared(name) or vocabulary.is_conventional(name):
             return [name]
@@ -173,28 +261,66 @@ class PythonReader(Reader):
         raise vocabulary.unknown_word(word, self.known_names, called=False)
 
     def build(self) -> Node:
-        done: dict[ast.expr, Value] = {}
+        done = self.values = {}
         self._booleans: set[ast.expr] = set()
         self._rows: set[ast.expr] = set()  # Vectors that their author sees as rows.
         for node in self._nodes:
             self.at, parts = self._places[node][0], self._parts(node)
             args = self.values_of(parts, done)
             self._refuse_surprises(node, parts, args)
-            done[node] = self._inferring(partial(self._value, node), args)
-        root = self._inferring(lambda x: as_array(x).whole(), [done[self._body]])
+            if node in self._loops or node in self._looping or isinstance(node, ast.Subscript):
+                done[node] = self._indexed(node, args)
+            elif isinstance(node, ast.Call) and (name := self._function_symbol(node)):
+                operands = [self._whole(arg) for arg in args]
+                done[node] = of_node(self.unspecified(name, (), operands))
+            else:
+                done[node] = self._inferring(partial(self._value, node), args)
+        root = self._whole(done[self._body])
         self.refuse_doubtful_total(root, "np.{}({}, axis=0)")
         return root
+
+    def _whole(self, value: Value) -> Node:
+        return self._inferring(lambda x: as_array(x).whole(), [value])
+
+    def _indexed(self, node: ast.expr, args: list[Value]) -> Value:
+        """A subscript, a loop's variable or a comprehension. Python's index i is our i − 1."""
+        if isinstance(node, ast.Subscript):
+            fresh = self._inferring(lambda value: value, args[:1])
+            return subscripts.subscripted(node, fresh, args[1:], self.subscripted)
+        if node in self._looping:
+            counter = index(self._looping[node].index)
+            return of_node(
+                self.subscripted(self._whole(args[0]), [counter])
+                if args
+                else ops.sub(counter, nodes.ONE)
+            )
+        body, *parts = map(self._whole, args)
+        operation = self._reducing.get(node, "array")
+        if operation == "array" and len(self._loops[node]) > 1:
+            raise ParseError("A list is read with one for. Nest two lists for a matrix.")
+        for loop in reversed(self._loops[node]):
+            count = len(loop.limits) + len(loop.conditions)
+            parts, own = parts[: len(parts) - count], parts[len(parts) - count :]
+            *start, stop = own[: len(loop.limits)] or [None]
+            counter = index(loop.index)
+            conditions = [apply("greater", counter, start[0] if start else nodes.ZERO)]
+            conditions += [apply("less_equal", counter, stop)] if stop else []
+            body = self.bound(operation, loop.index, body, conditions + own[len(loop.limits) :])
+        return of_node(body)
 
     def _inferring(self, operation: Callable[..., Any], args: list[Value]) -> Any:
         """Apply an operation to values, inferring the sizes that it needs to be equal."""
 
+        leaves, structure = jax.tree.flatten(args, is_leaf=lambda x: isinstance(x, Array))
+
         def build(*fresh: Node) -> Any:
             operands = iter(fresh)
-            return operation(
-                *(x._replace(node=next(operands)) if isinstance(x, Array) else x for x in args)
-            )
+            values = [
+                x._replace(node=next(operands)) if isinstance(x, Array) else x for x in leaves
+            ]
+            return operation(*jax.tree.unflatten(structure, values))
 
-        return self.apply(build, *(x.node for x in args if isinstance(x, Array)))
+        return self.apply(build, *(x.node for x in leaves if isinstance(x, Array)))
 
     def _refuse_surprises(self, node: ast.expr, parts: list[ast.expr], args: list[Value]) -> None:
         """Refuse code that NumPy runs, but not as its author is likely to expect."""
@@ -213,7 +339,7 @@ class PythonReader(Reader):
             self._rows.add(node)
         if isinstance(node, ast.Compare):
             self._booleans.add(node)
-        elif parts and self._booleans.issuperset(parts):
+        elif parts and self._booleans.issuperset(parts) and node not in self._loops:
             if parts[1:] and not isinstance(operator, ast.Mult):
                 raise ParseError(
                     "On booleans NumPy computes logic. Write 1.0 * (a > b) for a number."
@@ -246,12 +372,12 @@ class PythonReader(Reader):
                 type(operator) in _OPERATORS
             ):
                 return arrays.entrywise(_OPERATORS[type(operator)], *map(as_array, args))
-            case ast.Tuple():
+            case ast.IfExp():
+                return arrays.entrywise(partial(apply, "where"), *map(as_array, args))
+            case ast.Tuple() | ast.List():
                 return args
             case ast.Attribute():
                 return _attribute(node.attr, *args)
-            case ast.Subscript():
-                return _subscript(args[0], node.slice)
             case ast.Call():
                 return self._call(node, list(args))
         raise ParseError(_NOT_READ)
@@ -263,13 +389,17 @@ class PythonReader(Reader):
             case ["I"] if self.is_undeclared("I"):
                 return of_node(nodes.eye(self.inferred_size(node, self.at)))
             case [name]:
-                return of_node(self.scope.node(name))
+                return of_node(self.scope.node(name, self._subscripts.get(node, 0)))
             case names:
                 return self._inferring(arrays.matmul, [of_node(self.scope.node(n)) for n in names])
 
     def _call(self, node: ast.Call, args: list[Value]) -> Value:
         word, origin = _word(node), self._library(node.func)
         is_method = isinstance(node.func, ast.Attribute) and origin is None
+        if isinstance(node.func, ast.Name):
+            word = self.scope.aliases.get(canonical_name(word), word)
+        if node.args[:1] and node.args[0] in self._reducing and not origin:
+            return args[0]  # Python's own sum only adds up the terms.
         call = Call(word, (self._methods_from if is_method else origin) or "", is_method)
         if (function := library.function_for(call)) is None:
             raise vocabulary.unknown_word(word, self.known_names, called=True)
@@ -295,7 +425,7 @@ def _attribute(name: str, *receiver: Value) -> Value:
             return of_node(nodes.PI)
         case "e", ():
             return of_node(apply("exp", nodes.ONE))
-        case "inf", ():
+        case _, () if name in ("inf", *library.FLOAT_TYPES):
             return name
         case "logabsdet", [(str(), Array() as logarithm)]:
             return logarithm
@@ -303,35 +433,3 @@ def _attribute(name: str, *receiver: Value) -> Value:
             function = library.function_for(Call(name, "numpy", is_method=False))
             return function and function(array)
     raise ParseError(_NOT_READ)
-
-
-def _subscript(value: Value, index: ast.expr) -> Value:
-    """An item of a tuple such as a shape, or an array with axes added."""
-    match index:
-        case ast.Constant(int(place)) | ast.UnaryOp(ast.USub(), ast.Constant(int(place))):
-            place = -place if isinstance(index, ast.UnaryOp) else place
-            if type(value) is tuple and -len(value) <= place < len(value):
-                return value[place]
-    items = [_index_item(item) for item in getattr(index, "elts", [index])]
-    if not isinstance(value, Array) or "" in items or isinstance(index, ast.List):
-        raise ParseError(
-            "Indices and slices are not read. Make the part a symbol of its own, or pick it out "
-            "with a product such as a @ x."
-        )
-    spare = value.ndim - items.count(":")
-    if spare < 0 or items.count("...") > 1:
-        raise ParseError(f"There are too many indices for {brief(value.node)}.")
-    signs = "".join(items).replace("...", ":" * spare)
-    for axis in (axis for axis, sign in enumerate(signs) if sign == "+"):
-        value = arrays.with_new_axis(value, axis)
-    return value
-
-
-def _index_item(item: ast.expr) -> str:
-    """A sign for a whole axis, for all remaining axes or for a new one; "" for anything else."""
-    match item:
-        case ast.Slice(None, None, None):
-            return ":"
-        case ast.Constant(None) | ast.Attribute(attr="newaxis") | ast.Name("newaxis"):
-            return "+"
-    return "..." if isinstance(item, ast.Constant) and item.value is Ellipsis else ""

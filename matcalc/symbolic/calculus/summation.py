@@ -1,0 +1,141 @@
+"""Turn sums over an index into array operations, innermost first."""
+
+from matcalc.symbolic.calculus.batching import BATCH, Batch
+from matcalc.symbolic.calculus.rewriting import recognised
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.indices import Binder, Subscript, free_indices, pick
+from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, rewritten, size_number, walk
+from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power
+from matcalc.symbolic.expression.parts import Span
+from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.products import product
+from matcalc.symbolic.functions.slices import sliced_along
+
+
+def without_indices(root: Node) -> Node:
+    """The same expression in matrix notation, or else in terms of einsum."""
+    return rewritten(root, lambda node: _vectorised(node) if node.op == "over" else None)
+
+
+def _vectorised(node: Node) -> Node:
+    (body, *masks), binder = node.args, node.detail
+    batch, body = _IndexBatch(binder), _with_scalars_outside(body)
+    if binder.operation == "sum" and (total := _by_pattern(batch, body, masks)):
+        return total
+    for mask in masks:
+        body = apply(
+            "where", mask, _guarded(body, mask), ZERO if binder.operation == "sum" else ONE
+        )
+    if binder.operation == "array":
+        return batch.stack(body)
+    is_sum = binder.operation == "sum"
+    total = batch.total(body) if is_sum else apply(binder.operation, batch.stack(body), axis=0)
+    return flipped(total) if node.row else total
+
+
+def _with_scalars_outside(body: Node) -> Node:
+    """Write yᵢw'xᵢ as yᵢ(w'xᵢ), so that the stack of all yᵢw is never formed."""
+    free = free_indices(body)
+    scales = {node for node in walk(body) if not node.ndim and free[node]}
+
+    def pulled(node: Node) -> Node | None:
+        for side, factor in enumerate(node.args) if node.op == "matmul" else ():
+            if factor.op == "mul" and factor.args[0] in scales:
+                scale, rest = factor.args
+                return mul(
+                    scale, matmul(*(rest, node.args[1]) if not side else (node.args[0], rest))
+                )
+        if node.args and not node.ndim and any(arg in scales for arg in node.args):
+            scales.add(node)
+        return None
+
+    return rewritten(body, pulled)
+
+
+class _IndexBatch(Batch):
+    """The values that an expression takes as one index runs over its range."""
+
+    def __init__(self, binder: Binder) -> None:
+        super().__init__(binder.count, {})
+        (self.name,), self._first = binder.names, binder.first
+
+    def stack_of(self, node: Node) -> Node | None:
+        if node.op == "index" and node.detail == self.name:
+            counting = apply("cumsum", nodes.ones(self.size))
+            return counting if self._first == 1 else add(counting, size_number(self._first - 1))
+        if node.op != "pick":
+            return super().stack_of(node)
+        (source,) = node.args
+        own = [axis for axis, at in enumerate(node.detail) if at and at.index == self.name]
+        if not own and source not in self.stacks:
+            return None
+        array, kept = (
+            self.stacks.get(source, source),
+            [k for k in range(source.ndim) if k not in own],
+        )
+        labels = [BATCH] * (source in self.stacks)
+        for axis in own:
+            array = self._along(array, len(labels) + axis, node.detail[axis])
+        shape = (self.size, *(source.shape[axis] for axis in kept))
+        axes = [*labels, *(BATCH if axis in own else axis for axis in range(source.ndim))]
+        stack = product([BATCH, *kept], shape, (array, axes))
+        return pick(stack, [None, *(node.detail[axis] for axis in kept)])
+
+    def _along(self, array: Node, axis: int, at: Subscript) -> Node:
+        """The array with only the positions that the subscript takes along one axis."""
+        start = at.step * self._first + at.offset - 1
+        if at.step < 0:
+            array, start = apply("flip", array, axis=axis), array.shape[axis] - 1 - start
+        return sliced_along(array, axis, Span(start, self.size, abs(at.step)))
+
+
+def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | None:
+    """Σⱼ Mᵢⱼ bⱼ = (M*b)ᵢ, if b is the same for all i. For j ≤ i that is a running sum."""
+    if len(masks) != 1 or masks[0].op != "pick" or body.ndim > 1:
+        return None
+    (matrix,), (outer, _) = masks[0].args, masks[0].detail
+    if matrix.op not in ("tril", "triu") or outer.index in free_indices(body)[body]:
+        return None
+    total = pick(matmul(matrix, batch.stack(column(body))), [outer])
+    return flipped(total) if body.row else total
+
+
+def _guarded(body: Node, mask: Node) -> Node:
+    """The body with a harmless operand wherever the mask leaves a term out.
+
+    Otherwise the terms i = j of Σ 1/‖xᵢ − xⱼ‖ would make the gradient NaN, though they are masked.
+    """
+    body = recognised(body)
+    free, indices = free_indices(body), free_indices(mask)[mask]
+    done: dict[Node, Node] = {}
+    ones: set[Node] = set()  # Guarded roots and powers, which are 1 where a term is left out.
+
+    def guard(operand: Node, point: int = 1) -> Node:
+        is_safe = not free[operand] & indices or (point == 1 and operand in ones)
+        return (
+            done[operand] if is_safe else apply("where", mask, done[operand], nodes.number(point))
+        )
+
+    for node in walk(body):
+        args = [done[arg] for arg in node.args]
+        point = FUNCTIONS[node.op].safe_point if node.op in FUNCTIONS else None
+        exponent = node.args[1].value if node.op == "pow" else None
+        if not indices <= free[node]:
+            done[node] = node
+        elif node.op == "norm":
+            squares = apply("sum", power(args[0], TWO), axis=node.detail)
+            done[node] = apply("sqrt", apply("where", mask, squares, ONE))
+            ones.add(node)
+        elif exponent == 2 and node.args[0].op == "norm":
+            done[node] = power(node.args[0].with_args((done[node.args[0].args[0]],)), TWO)
+        else:
+            if node.op == "div":
+                args[1] = guard(node.args[1])
+            elif node.op == "pow" and (exponent is None or exponent < 0 or exponent % 1):
+                args[0] = guard(node.args[0])
+            elif point is not None:
+                args = [guard(arg, point) for arg in node.args]
+            done[node] = node.with_args(tuple(args))
+            if node.op == "sqrt" or (node.op == "pow" and node.args[0] in ones):
+                ones.add(node)
+    return done[body]

@@ -1,0 +1,227 @@
+"""Tell a subscript that picks entries, as in x_i or A(1,:), from one that is part of a name."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic.identifiers import canonical_name, checked_name
+from matcalc.symbolic.reading import vocabulary
+from matcalc.symbolic.reading.mathematics import operators
+from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, SUBSCRIPT
+from matcalc.symbolic.reading.scope import Scope
+from matcalc.symbolic.reading.source import Pieces, Source
+from matcalc.symbolic.reading.spelling import ONES, nested, spelled_name
+from matcalc.symbolic.reading.statement import Statement
+
+_USUAL_INDICES = {*"ijkl"}
+_BASE = r"(?P<base>(?<![A-Za-z])[A-Za-z][A-Za-z\d]*+(?:_[A-Za-z]{3,}+(?=_)|_[A-Za-z\d]++(?=\[))*|[^\W\d_][\u0300-\u036f]?\d*|[)\]}])"
+_LOWER = rf"\s*_\s*(?P<lower>{nested('{}')}|[a-z]+?(?=[a-z]_)|[a-z]+|\d+)"
+_LABEL = r"\^(?P<brace>\{\s*)?[(\[](?P<label>[a-z\d\s+-]+)[)\]](?(brace)\s*\^?(?P<top>[T⊤])?\s*\})"
+_BRACKETED = r"(?P<bracket>[(\[])(?P<items>[\w\s,:+*-]+)[)\]]"
+_ARRAY_INDICES = r"\]\s*_\s*(\{[a-z,\s]+\}|[a-z](?![a-z]))"
+
+
+class Marked(NamedTuple):
+    """The statements' expressions with markers in them, and the names that they define."""
+
+    expressions: list[Source]
+    targets: list[str]
+    counts_from_zero: bool
+
+
+def marked(statements: Sequence[Statement], scope: Scope) -> Marked:
+    """Mark the operators and subscripts of a text, and add its indices to the scope."""
+    binders = operators.Binders(scope)
+    targets = [_Target.of(statement.target) for statement in statements]
+    expressions = []
+    for statement, target in zip(statements, targets, strict=True):
+        source = operators.with_named_calls(statement.expression, scope)
+        source = binders.rewrite(operators.with_derivatives(source, scope), {*target.letters})
+        for found in re.findall(_ARRAY_INDICES, source.text):  # As in [A[i,j]*x[j]]_{i,j}.
+            letters = set(re.findall("[a-z]", found))
+            inside = operators.subscript_letters(re.sub(_ARRAY_INDICES, "]", source.text))
+            scope.indices |= letters if letters <= inside else set()
+        expressions.append(source)
+    names = []
+    for place, (statement, target) in enumerate(zip(statements, targets, strict=True)):
+        expressions[place], name = _definition(statement, target, expressions[place], scope)
+        names.append(name)
+    marker = _Marker(scope, {*names})
+    expressions = [marker.rewrite(source) for source in expressions]
+    return Marked(expressions, names, bool(binders.from_zero & marker.plain))
+
+
+class _Target(NamedTuple):
+    """The left side of a statement, such as p_{ij}: its stem, and the letters of its subscript."""
+
+    stem: str
+    letters: list[str]
+
+    @classmethod
+    def of(cls, source: Source | None) -> "_Target":
+        pattern = r"(.+?)(?:_\{?|\[)([a-z](?:,?\s*[a-z]){0,2})[}\]]?|(.+)\^\{\(([a-z])\)\}"
+        parts = re.fullmatch(pattern, source.text) if source else None
+        if not parts:
+            return cls(source.text if source else "", [])
+        return cls(parts[1] or parts[3], re.findall("[a-z]", parts[2] or parts[4]))
+
+
+def _definition(
+    statement: Statement, target: _Target, expression: Source, scope: Scope
+) -> tuple[Source, str]:
+    """The expression and name of a statement. p_i = ... defines the array p by its entries."""
+    if statement.target is None:
+        return expression, ""
+    letters, name = {*target.letters}, statement.target.text
+    is_indexed = letters and scope.indices and letters <= scope.indices | _USUAL_INDICES
+    if is_indexed and letters <= operators.subscript_letters(expression.text):
+        if own := re.search(rf"(?<![A-Za-z]){re.escape(target.stem)}\s*[_\[]", expression.text):
+            message = "A recurrence is not read. Write out its steps, each with its own name."
+            raise expression.error(own.start(), message)
+        scope.indices |= letters
+        closing = f"]{SUBSCRIPT}{','.join(target.letters)}{CLOSE}"
+        expression, name = expression.rewrite(r"(?s)\A(.+)", ["[(", 1, ")" + closing]), target.stem
+    try:
+        return expression, checked_name(spelled_name(re.sub(r"\^\{\((\w)\)\}", r"_\1", name)))
+    except FormulaError as error:
+        if not statement.hoisted:
+            return expression, canonical_name(name)
+        raise statement.target.error(0, str(error)) from None
+
+
+class _Marker:
+    """Marks the subscripts of one text. `defined` are the names of its parts."""
+
+    def __init__(self, scope: Scope, defined: set[str]) -> None:
+        self._scope, self._named = scope, {*scope.declared, *defined}
+        self._indices = scope.indices | (_USUAL_INDICES - scope.sizes if scope.indices else set())
+        self.plain: set[str] = set()  # The indices that are a position by themselves.
+
+    def rewrite(self, source: Source) -> Source:
+        source = source.rewrite(rf"{_BASE}{_BRACKETED}", self._bracketed)
+        scripts = rf"{_BASE}(?=\s*[_^])(?:{_LOWER})?(?:{_LABEL})?(?P<call>(?<=[\w}}])\s*(?=\())?"
+        source = source.rewrite(scripts, self._scripted)
+        # f_i(x) is entry i of f(x).
+        return source.rewrite(rf"{CLOSE}({SUBSCRIPT}[^{CLOSE}]*{CLOSE})({nested('()')})", [2, 1])
+
+    def _name(self, base: str) -> str:
+        """The name that a run of letters ends with: x, for Ax."""
+        if spelled_name(base) in self._named or not base[0].isalpha():
+            return spelled_name(base)
+        try:
+            return spelled_name(list(vocabulary.split_word(base, 0, self._named))[-1][0])
+        except (FormulaError, IndexError):
+            return base
+
+    def _is_function(self, name: str) -> bool:
+        if name in self._named:
+            return self._scope.is_function(name)
+        return vocabulary.is_usually_function(name)
+
+    def _marked(self, items: Sequence[str], opening: str = SUBSCRIPT) -> str:
+        items = ["1:end" if item.strip() == ":" else item.strip() for item in items]
+        self.plain.update(items)
+        self._scope.indices |= self._indices & set(re.findall("[a-z]+", " ".join(items)))
+        return f"{opening}{','.join(items)}{CLOSE}"
+
+    def _bracketed(self, source: Source, match: re.Match[str]) -> Pieces:
+        """A(1,:), x(2), x[i] and the like."""
+        text, name = match["items"], self._name(match["base"])
+        words = set(re.findall(r"[^\W\d]\w*", text))
+        is_call = (
+            vocabulary.function_named(name)
+            or vocabulary.objection(name)
+            or name in self._scope.aliases
+        )
+        if match["bracket"] == "(" and (
+            is_call or self._is_function(name.rpartition("_")[2] or name)
+        ):
+            return [0]
+        rank = self._scope.rank(name) if name in self._scope.declared else None
+        is_number = name in self._scope.sizes or rank == 0
+        is_number |= name not in self._named and not vocabulary.conventional_rank(name)
+        is_position = words <= {*self._indices, *self._scope.sizes, "end"} and not is_number
+        if ":" in text or "end" in words:
+            is_position = True
+        elif "," not in text and not words & self._indices:
+            is_position &= text.strip().isdecimal() or bool(rank and text.strip() in words)
+        elif match["bracket"] == "(" and "," not in text:
+            is_position &= match["base"][0].isalpha()
+        if not is_position or (match["base"] == "}" and ":" not in text):
+            return [0]
+        if match["bracket"] == "[" and not words & self._indices:
+            raise source.error(
+                match.start("bracket"),
+                "Python counts positions from 0, and all else from 1. Write the whole formula in "
+                "Python, or count from 1 and use round brackets, as in x(1).",
+            )
+        opening = (
+            MATLAB_SUBSCRIPT if match["bracket"] == "(" and not words & self._indices else SUBSCRIPT
+        )
+        return [1, self._marked(text.split(","), opening)]
+
+    def _scripted(self, source: Source, match: re.Match[str]) -> Pieces:
+        """x_i, A_{ij}, x^{(i)}_j, X_{:,1}, and a subscript on a bracket."""
+        base, lower, label = match["base"], match["lower"] or "", match["label"]
+        name = self._name(base)
+        if lower and spelled_name(f"{name}_{lower}") in self._named:
+            return [0]
+        items, rest = self._items(source, match, name) if lower else ([], "")
+        kept = f"_{lower}" if lower and not items else ""
+        upper = match[0][match.start("label") - match.start() :] if label else ""
+        if label and self._is_label(match, name):
+            if label.strip() in self._indices or not label.strip().isalpha():
+                items = [label, *items]
+            else:
+                kept = f"_{{{label.strip()}{',' + lower.strip('{}') if kept else ''}}}"
+            upper = f"^{{{match['top']}}}" if match["top"] else ""
+        elif label:
+            upper = match[0][match[0].rindex("^", 0, match.start("label") - match.start()) :]
+        if not items:
+            return [1, kept, upper] if label else [0]
+        if name == "delta" and len(items) == 2 and name not in self._named:
+            return [" I", self._marked(items), rest, upper]
+        is_call = match["call"] is not None and self._is_function(name) and not upper
+        return [1, kept, CLOSE * is_call + self._marked(items), rest, upper]
+
+    def _is_label(self, match: re.Match[str], name: str) -> bool:
+        """Whether a bracketed superscript numbers the examples or layers, and is no power."""
+        label, scope = match["label"].strip(), self._scope
+        if not match["base"][0].isalpha() or name == "e" or scope.rank(name) == 0:
+            return False
+        if re.fullmatch("[a-z]", label) and match["brace"]:
+            return True
+        is_array = bool(scope.rank(name) or vocabulary.conventional_rank(name))
+        return is_array and re.sub(r"[\s\d+-]", "", label) in self._indices and not match["lower"]
+
+    def _items(self, source: Source, match: re.Match[str], name: str) -> tuple[list[str], str]:
+        """The positions in a subscript, if it has any, and the letters that only follow it."""
+        lower, on_bracket = match["lower"], match["base"] in ")]"
+        if match["base"] == "}" or ONES in name or (name == "I" and len(lower) < 4):
+            return [], ""
+        if lower.isdecimal() or lower[0] == "{":
+            text, rest = lower.strip("{} "), ""
+        else:  # In LaTeX, x_iw is x_i times w.
+            count = next((k for k, x in enumerate(lower) if x not in self._indices), len(lower))
+            text, rest = lower[: max(count, 1)], lower[max(count, 1) :]
+            if len(rest) > source.is_latex:
+                return [], ""
+        if re.search(r"_\{?[a-z]", text) and self._indices & {*text}:
+            raise source.error(
+                match.start("lower"),
+                "A position cannot be the entry of another array. To pick entries by their labels, "
+                "multiply by a one-hot matrix Y, as in Σ_j Y_ij z_ij.",
+            )
+        is_run = re.fullmatch(r"[a-z\d\s]+", text) and not (
+            re.fullmatch(r"\d[a-z]", text) and name.islower()
+        )
+        items = (
+            [*text.replace(" ", "")]
+            if is_run and not (on_bracket and text.isdecimal() and len(text) != 2)
+            else text.split(",")
+        )
+        words = set(re.findall("[A-Za-z]+", ",".join(items)))
+        if is_run and len(words - self._indices) > (len(items) == 2):
+            return [], ""
+        return (items, rest) if words & self._indices or ":" in text or on_bracket else ([], "")

@@ -1,0 +1,137 @@
+"""Python's subscripts and loops, in terms of positions that count from 1."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from matcalc.errors import ParseError
+from matcalc.symbolic.expression import operators as ops
+from matcalc.symbolic.expression.nodes import ONE, Node
+from matcalc.symbolic.expression.sizes import is_at_most
+from matcalc.symbolic.expression.text import brief
+from matcalc.symbolic.reading import calls
+from matcalc.symbolic.reading.indexing import END, Range, affine
+from matcalc.symbolic.reading.python import arrays
+from matcalc.symbolic.reading.python.arrays import of_node
+from matcalc.symbolic.reading.python.library import Value, as_array
+
+
+def _items(subscript: ast.Subscript) -> list[ast.expr]:
+    return subscript.slice.elts if isinstance(subscript.slice, ast.Tuple) else [subscript.slice]
+
+
+def _is_new_axis(item: ast.expr) -> bool:
+    match item:
+        case ast.Constant(None) | ast.Attribute(attr="newaxis") | ast.Name("newaxis"):
+            return True
+    return False
+
+
+def _is_ellipsis(item: ast.expr) -> bool:
+    return isinstance(item, ast.Constant) and item.value is Ellipsis
+
+
+def positions_in(subscript: ast.Subscript) -> list[ast.expr]:
+    """The expressions within a subscript that have a value."""
+    parts = (
+        part
+        for item in _items(subscript)
+        for part in ((item.lower, item.upper, item.step) if isinstance(item, ast.Slice) else [item])
+    )
+    return [part for part in parts if part and not _is_new_axis(part) and not _is_ellipsis(part)]
+
+
+def axes_taken(subscript: ast.Subscript) -> int:
+    """The least number of axes that the subscripted array must have."""
+    return sum(not _is_new_axis(item) and not _is_ellipsis(item) for item in _items(subscript))
+
+
+def subscripted(
+    subscript: ast.Subscript,
+    value: Value,
+    positions: Sequence[Value],
+    take: Callable[[Node, Sequence[Node | Range]], Node],
+) -> Value:
+    """An item of a tuple such as a shape, or a part of an array with perhaps axes added."""
+    if type(value) is tuple and len(positions) == 1 and not isinstance(subscript.slice, ast.Slice):
+        place = calls.integer(as_array(positions[0]).node, "A position in a tuple")
+        if not -len(value) <= place < len(value):
+            raise ParseError(f"There is no item {place}, since this has {len(value)}.")
+        return value[place]
+    array, items = as_array(value), _items(subscript)
+    spare = array.ndim - axes_taken(subscript)
+    if spare < 0 or sum(map(_is_ellipsis, items)) > 1:
+        raise ParseError(f"There are too many indices for {brief(array.node)}.")
+    values = (as_array(position).node for position in positions)
+    taken: list[Node | Range] = []
+    added = []
+    for item in items:
+        if _is_new_axis(item):
+            added.append(len(added) + sum(isinstance(each, Range) for each in taken))
+        elif isinstance(item, ast.Slice):
+            taken.append(
+                _range(*(part and next(values) for part in (item.lower, item.upper, item.step)))
+            )
+        else:
+            taken += [Range(ONE, END)] * spare if _is_ellipsis(item) else [_from_one(next(values))]
+    if any(item != Range(ONE, END) for item in taken):
+        array = of_node(take(array.whole(), taken))
+    for axis in added:
+        array = arrays.with_new_axis(array, axis)
+    return array
+
+
+def _from_one(position: Node) -> Node:
+    """A negative position counts from the end."""
+    found = affine(position)
+    is_negative = found and not found.steps and is_at_most(found.offset, -1)
+    return ops.add(ops.add(END, position) if is_negative else position, ONE)
+
+
+def _range(start: Node | None, stop: Node | None, step: Node | None) -> Range:
+    stride = calls.integer(step, "A step") if step else 1
+    first, last = (ONE, END) if stride > 0 else (END, ONE)
+    before = ops.sub if stride > 0 else ops.add
+    return Range(
+        _from_one(start) if start else first, before(_from_one(stop), ONE) if stop else last, stride
+    )
+
+
+class Loop(NamedTuple):
+    """One `for` of a comprehension.
+
+    `counter` is its variable if it runs over a range, with `limits`. Each of `rows` is a variable
+    that runs over an array, with that array.
+    """
+
+    index: str
+    counter: str | None
+    limits: list[ast.expr]
+    rows: dict[str, ast.expr]
+    conditions: list[ast.expr]
+
+    @classmethod
+    def of(cls, clause: ast.comprehension) -> "Loop":
+        index = f"i{clause.target.col_offset}"
+        match clause.target, clause.iter:
+            case ast.Name(name), ast.Call(ast.Name("range"), limits) if len(limits) in (1, 2):
+                return cls(name, name, limits, {}, clause.ifs)
+            case ast.Tuple([ast.Name(name), target]), ast.Call(ast.Name("enumerate"), [array], []):
+                return cls(name, name, [], dict(_rows(target, array)), clause.ifs)
+        return cls(index, None, [], dict(_rows(clause.target, clause.iter)), clause.ifs)
+
+
+def _rows(target: ast.expr, source: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    match target, source:
+        case ast.Tuple(targets), ast.Call(ast.Name("zip"), sources) if len(targets) == len(sources):
+            for pair in zip(targets, sources, strict=True):
+                yield from _rows(*pair)
+        case ast.Name(name), _ if getattr(getattr(source, "func", None), "id", "") not in (
+            "range",
+            "zip",
+        ):
+            yield name, source
+        case _:
+            raise ParseError(
+                "A loop is read over range(n), range(a, b), an array, zip or enumerate."
+            )

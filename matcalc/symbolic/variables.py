@@ -1,0 +1,96 @@
+"""What a derivative is taken by: a symbol, a named part of the formula, σ² or Σ⁻¹."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from matcalc.errors import FormulaError
+from matcalc.symbolic.calculus import autodiff
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, placeholder, substitute
+from matcalc.symbolic.expression.operators import column, flipped, mul
+from matcalc.symbolic.formula import Display, Formula, merge_symbols
+from matcalc.symbolic.functions import apply
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.index import derivation
+from matcalc.symbolic.reading import parse_together, read
+
+
+class Question(NamedTuple):
+    """A formula in terms of the `variable`. If that is no symbol of the user's, it has a `meaning`."""
+
+    formula: Formula
+    variable: Symbol
+    meaning: Node | None = None
+
+    def answer(self, result: Formula) -> Formula:
+        """A result in terms of the user's own symbols."""
+        variable, meaning = self.variable, self.meaning
+        if meaning is None:
+            return result
+        values, shown = {nodes.symbol(variable): meaning}, result.display
+        is_part = variable.name in self.formula.names.values()
+        names = {substitute(node, values): name for node, name in result.names.items()}
+
+        def shortest() -> Node:
+            node = substitute(shown.node if shown else result.program, values)
+            return node if is_part else derivation.simplified(node)
+
+        return replace(
+            result,
+            program=autodiff.at(result.program, variable, meaning),
+            declared=tuple(found for found in result.declared if found != variable),
+            display=Display(shortest),
+            names=names,
+        )
+
+
+def question(
+    f: Formula | str, wrt: Formula | str, declarations: Mapping[str, Formula | str]
+) -> Question:
+    """Read the leading arguments that all derivatives share."""
+    if isinstance(f, str) and isinstance(wrt, Formula) and wrt.node.op == "symbol":
+        declarations = {wrt.node.detail.name: wrt, **declarations}
+    formula = read(f, declarations, [wrt] if isinstance(wrt, str) else [])
+    if isinstance(wrt, str) and (name := canonical_name(wrt)) not in formula.symbols:
+        if parts := [node for node, own in formula.names.items() if own == name]:
+            stand_in = placeholder(name, column(parts[0]))
+            same = {part: flipped(stand_in) if part.row else stand_in for part in parts}
+            return _changed(formula, stand_in.detail, column(parts[0]), same)
+        if re.search(r"[\^²⁻(]|\*\*", wrt):
+            return _by_function_of_symbol(formula, parse_together([formula, wrt], {})[1].node)
+    variable = formula.symbol(wrt)
+    if variable.takes:
+        raise FormulaError(f"{variable.name} is a function. Differentiate by one of the arrays.")
+    return Question(
+        replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
+    )
+
+
+def _by_function_of_symbol(formula: Formula, meaning: Node) -> Question:
+    is_square = meaning.op == "pow" and meaning.args[1] == TWO
+    if not (is_square or meaning.op == "inv") or meaning.args[0].op != "symbol":
+        raise FormulaError(
+            "A derivative is by a symbol, its square, its inverse, or a part that the formula "
+            f"names, as in r'*r where r = X*w - y; not by {Formula(meaning)}."
+        )
+    original = meaning.args[0]
+    stem = original.detail.name + ("2" if is_square else "_inv")
+    name = next(name for k in count() if (name := stem + "_" * k) not in formula.taken)
+    variable = formula.symbol(original.detail.name)._replace(name=name)
+    new = nodes.symbol(variable)
+    back = mul(apply("sign", original), apply("sqrt", new)) if is_square else apply("inv", new)
+    return _changed(formula, variable, meaning, {meaning: new, original: back})
+
+
+def _changed(
+    formula: Formula, variable: Symbol, meaning: Node, parts: dict[Node, Node]
+) -> Question:
+    if formula.display:
+        raise FormulaError(f"Take the derivative by {Formula(meaning)} of the formula itself.")
+    root, *named = substitute(Node("results", (formula.program, *formula.names)), parts).args
+    names = dict(zip(named, formula.names.values(), strict=True))
+    changed = replace(formula, program=root, declared=(*formula.declared, variable), names=names)
+    return Question(changed, variable, meaning)
