@@ -24,17 +24,21 @@ class Progress:
         if self._bar is not None:
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
-            self._bar = new_bar(initial=self._done, **self._options)
+            self._bar = _new_bar(initial=self._done, **self._options)
+
+    def close(self) -> None:
+        """Take the bar away, if it has appeared."""
+        if self._bar is not None:
+            self._bar.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self.close()
 
 
-def new_bar(**options: Any) -> Any:
+def _new_bar(**options: Any) -> Any:
     """A tqdm bar that leaves the process as it found it."""
     from tqdm import tqdm
 

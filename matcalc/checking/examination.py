@@ -93,6 +93,11 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
         yield f"{kinked} of {planned} points were skipped, since f has no derivative there."
     if found.excused:
         yield f"{found.excused} of {planned} points were skipped: the claim fails there, far out."
+    if problem.is_wary and planned > 1:
+        yield (
+            "Only points close to the example were tried, since a while loop with no limit on its "
+            "steps might not end elsewhere."
+        )
     resolution = _resolution(found.trials)
     if any(not trial.measured.is_entrywise for trial in found.trials) and resolution:
         yield (

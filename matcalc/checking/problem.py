@@ -71,6 +71,13 @@ class Problem:
     def has_example(self) -> bool:
         return self.sizes is None
 
+    @property
+    def is_wary(self) -> bool:
+        """Whether to stay close to the example: outside its domain an iteration may never end."""
+        return (
+            self.subject.uses("while") or self.subject.reach.may_not_end or self.reach.may_not_end
+        )
+
     @cached_property
     def layout(self) -> Layout:
         return layout_of(self.kind, self.subject)

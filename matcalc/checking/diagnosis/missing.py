@@ -88,7 +88,7 @@ def familiar_gap(evidence: Evidence) -> str | None:
     around = samples_around(
         local.problem.arguments,
         problem.kind,
-        ["shift", "scale"],
+        ["close"] * 2 if problem.is_wary else ["shift", "scale"],
         problem.subject.is_finite,
         local.rng,
     )

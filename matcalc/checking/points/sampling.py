@@ -20,6 +20,7 @@ from matcalc.checking.trees import Part, unflatten
 Origin = Literal["example", "near", "far", "drawn"]
 
 _MOVE = 1 / 3  # Of an argument's size, for a point near the example.
+_CLOSE_MOVE = 0.03  # The same where an iteration may diverge. Such points stay within about 10%.
 _BACK_OFF = (1.0, 0.3, 0.1, 0.01, 1e-4)
 _MANY_ENTRIES = 2_000
 # For the vector of a product, in turn. A rule that ignores, clips or squares it cannot pass these.
@@ -66,12 +67,12 @@ def drawn_vector(
     return unflatten(weights, parts)
 
 
-def planned_moves(arguments: Arguments, wary: bool = False) -> list[str]:
+def planned_moves(arguments: Arguments, wary: bool) -> list[str]:
     """The style of each generic point. A `wary` plan stays near the example and keeps its signs."""
     if set(arguments.movable + arguments.vector) <= arguments.pinned:
         return []
     if wary:
-        return ["scale"] * 4
+        return ["close"] * 4
     if arguments.size > _MANY_ENTRIES:
         return ["scale", "shift", "spread"]
     return ["scale", "shift", "shift", "scale", "spread", "unit", "signs"]
@@ -98,7 +99,7 @@ def samples_around(
         targets = {i: _target(arguments, i, style, rng) for i in arguments.movable}
         points = (with_vector(point, turn) for point in _approaches(arguments, targets))
         if point := next(filter(usable, points), None):
-            yield Sample(point, "near" if style in ("scale", "shift") else "far")
+            yield Sample(point, "near" if style in ("close", "scale", "shift") else "far")
 
 
 def with_example_signs(arguments: Arguments, i: int, value: np.ndarray) -> np.ndarray:
@@ -120,14 +121,15 @@ def _approaches(arguments: Arguments, targets: dict[int, np.ndarray]) -> Iterato
 
 def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) -> np.ndarray:
     value, is_variable = arguments.example[i], i in arguments.variable
+    move = _CLOSE_MOVE if style == "close" else _MOVE
     if i in arguments.symmetric:
-        return _symmetric_target(value, rng)
+        return _symmetric_target(value, move, rng)
     size, draw = typical_size(value), normal_like(value, rng)
     if style in ("shift", "signs"):
-        target = value + _MOVE * size * draw
-    elif style == "scale" or not is_variable:
-        target = value + _MOVE * size * draw * (value == 0)
-        target = target * np.exp(_MOVE * draw)
+        target = value + move * size * draw
+    elif style in ("close", "scale") or not is_variable:
+        target = value + move * size * draw * (value == 0)
+        target = target * np.exp(move * draw)
     elif style == "spread":
         target = 2 * size * draw
     else:
@@ -148,12 +150,12 @@ def normal_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return real + 1j * rng.standard_normal(value.shape) if np.iscomplexobj(value) else real
 
 
-def _symmetric_target(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _symmetric_target(value: np.ndarray, move: float, rng: np.random.Generator) -> np.ndarray:
     """M S M' for M near the identity, which keeps the signs of the eigenvalues."""
     order = value.shape[-1]
     draw = normal_like(value, rng)
-    mixing = np.eye(order) + _MOVE * draw / np.sqrt(order)
-    return symmetric_part(mixing @ value @ adjoint(mixing) if value.any() else _MOVE * draw)
+    mixing = np.eye(order) + move * draw / np.sqrt(order)
+    return symmetric_part(mixing @ value @ adjoint(mixing) if value.any() else move * draw)
 
 
 def nudges(

@@ -19,7 +19,6 @@ from matcalc.checking.points.sampling import Sample, nudges
 from matcalc.checking.problem import Problem, layout_of
 from matcalc.checking.reference.reference import Reference
 from matcalc.checking.report import Report
-from matcalc.checking.subjects.calls import Calls
 from matcalc.checking.subjects.formula import FormulaSubject
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import Function, output_leaves
@@ -85,9 +84,9 @@ def answer(question: Question, seed: int) -> Report:
     rng = np.random.default_rng(seed)
     reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
     reports: list[Report] = []
-    with sparing_modules(question.claim), checking_scope(reach) as rounds, Calls() as calls:
+    with sparing_modules(question.claim), checking_scope(reach) as rounds:
         eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
-        for problem, samples in _instances(question, eps, calls, rng):
+        for problem, samples in _instances(question, eps, rng):
             problem = _after_first_call(problem, samples[0].point)
             reports.append(report := examine(problem, samples, len(samples), rng))
             if report.verdict == "wrong":
@@ -127,7 +126,7 @@ def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
 
 
 def _instances(
-    question: Question, eps: float, calls: Calls, rng: np.random.Generator
+    question: Question, eps: float, rng: np.random.Generator
 ) -> Iterator[tuple[Problem, list[Sample]]]:
     symbols = question.formula.symbols
     fixed = infer_sizes(symbols, {name: v.shape for name, v in question.pinned.items()}, {})
@@ -138,7 +137,7 @@ def _instances(
             continue
         sizes = {**choice, **fixed}
         sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
-        problem = _problem(question, sizes, eps, calls, rng)
+        problem = _problem(question, sizes, eps, rng)
         samples = _samples(question, problem, _tameness(question, problem), rng)
         regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
         if 2 * len(regular) > len(samples):
@@ -226,7 +225,7 @@ def _after_first_call(problem: Problem, point: Point) -> Problem:
 
 
 def _problem(
-    question: Question, sizes: dict[str, int], eps: float, calls: Calls, rng: np.random.Generator
+    question: Question, sizes: dict[str, int], eps: float, rng: np.random.Generator
 ) -> Problem:
     formula, kind, given = question.formula, question.kind, question.claim
     values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
@@ -260,7 +259,7 @@ def _problem(
     return Problem(
         reference,
         arguments,
-        _Claim(Function(claim, arguments, calls)),
+        _Claim(Function(claim, arguments)),
         eps,
         present,
         sizes,

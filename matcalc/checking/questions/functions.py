@@ -147,8 +147,7 @@ def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Gener
         tangent = arguments.symmetrised(arguments.flat(arguments.example, arguments.vector))
         arrays = dict(zip(arguments.vector, unflatten(tangent, arguments.parts), strict=True))
         arguments = replace(arguments, example=with_leaves(arguments.example, arrays))
-    # Outside its domain an iteration may never end, and a compiled one cannot be interrupted.
-    moves = planned_moves(arguments, wary=problem.subject.uses("while"))
+    moves = planned_moves(arguments, problem.is_wary)
     others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)
     samples = chain([Sample(arguments.example, "example")], others)
     return examine(replace(problem, arguments=arguments), samples, 1 + len(moves), rng)

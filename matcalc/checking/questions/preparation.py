@@ -90,9 +90,7 @@ class Preparation:
         return with_symmetric(arguments, symmetric)
 
     def _function(self, arguments: Arguments) -> Function:
-        function = Function(
-            self._call.run_f, arguments, self._calls, narrow=self._narrow, counted=True
-        )
+        function = Function(self._call.run_f, arguments, self._calls, narrow=self._narrow)
         function.library = self._library
         return function
 
@@ -103,7 +101,7 @@ class Preparation:
             # Code such as x @ x returns what it is given, so see whether it runs on JAX's arrays.
             function.library = "jax"
             with suppress(Exception):
-                if _library_in(again := function(example, limited=False)) == "jax":
+                if _library_in(again := function(example)) == "jax":
                     self._first, self._library = again, "jax"
 
     def _plain_subject(self, arguments: Arguments) -> PythonSubject:
@@ -151,7 +149,7 @@ class Preparation:
         product = kind if kind and kind.takes_vector else None
         plain = self._plain_subject(self._example)
         arguments = self._with_vector(plain, product)
-        claim = Function(self._call.run_claim, arguments, self._calls, narrow=self._narrow)
+        claim = Function(self._call.run_claim, arguments, narrow=self._narrow)
         result = claim.first_call(arguments.example)  # f has just run there.
         has_gradients = plain.outputs.width == 1 if kind is None else kind.rows is None
         if wrt is None:

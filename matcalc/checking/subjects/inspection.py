@@ -1,9 +1,12 @@
 """Read what a function refers to, without running it: its parameters, arrays, names and numbers."""
 
+import ast
 import dis
 import functools
 import inspect
 import sys
+import sysconfig
+import textwrap
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,7 +23,10 @@ _LIBRARIES = frozenset(
     {"jax", "jaxlib", "matcalc", "numpy", "scipy", "torch", *sys.stdlib_module_names}
 )
 _MOST_OBJECTS = 20_000
+_MOST_DISASSEMBLED = 4_096
+_LOOP_HEADS = ("FOR_ITER", "EXTENDED_ARG")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 _JITTED = type(jax.jit(abs))
 
 
@@ -52,7 +58,7 @@ class Reach:
 
     @cached_property
     def _steps(self) -> list[dis.Instruction]:
-        return [step for code in self.code for step in dis.get_instructions(code)]
+        return [step for code in self.code for step in _instructions(code)]
 
     @cached_property
     def _attributes_read(self) -> frozenset[str]:
@@ -86,14 +92,51 @@ class Reach:
 
     @property
     def has_while_loop(self) -> bool:
-        """Whether the code jumps back to something other than the head of a for loop."""
-        for code in self.code:
-            steps = list(dis.get_instructions(code))
-            heads = {step.offset for step in steps if step.opname in ("FOR_ITER", "EXTENDED_ARG")}
-            jumps = (step for step in steps if "JUMP_BACKWARD" in step.opname)
-            if any(j.argval not in heads and "NO_INTERRUPT" not in j.opname for j in jumps):
-                return True
+        return any(map(_has_while_loop, self.code))
+
+    @cached_property
+    def may_not_end(self) -> bool:
+        """Whether the caller's own code runs a while loop that has no limit on its steps."""
+        own = (code for code in self.code if not code.co_filename.startswith(_INSTALLED))
+        endless = {code for code in own if _has_while_loop(code) and not _counts_steps(code)}
+        return bool(endless) and not endless.isdisjoint(self.used.code)
+
+
+@functools.lru_cache(maxsize=_MOST_DISASSEMBLED)
+def _instructions(code: types.CodeType) -> tuple[dis.Instruction, ...]:
+    """The instructions that name an attribute or a module, or that make a loop."""
+    wanted = (*_ATTRIBUTE_LOADS, *_LOOP_HEADS, "IMPORT_NAME", "JUMP_BACKWARD")
+    return tuple(s for s in dis.get_instructions(code) if any(name in s.opname for name in wanted))
+
+
+def _has_while_loop(code: types.CodeType) -> bool:
+    """Whether the code jumps back to something other than the head of a for loop."""
+    steps = _instructions(code)
+    heads = {step.offset for step in steps if step.opname in _LOOP_HEADS}
+    jumps = (step for step in steps if "JUMP_BACKWARD" in step.opname)
+    return any(j.argval not in heads and "NO_INTERRUPT" not in j.opname for j in jumps)
+
+
+def _counts_steps(code: types.CodeType) -> bool:
+    """Whether each while loop in the source compares a counter, as in `k < 100` with `k += 1`."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError):
         return False
+
+    def is_counted(loop: ast.While) -> bool:
+        counters, compared = set[str](), set[str]()
+        for node in ast.walk(loop):
+            match node:
+                case ast.AugAssign(target, ast.Add() | ast.Sub(), ast.Constant(int())) | ast.Assign(
+                    [target], ast.BinOp(ast.Name(), ast.Add(), ast.Constant(int()))
+                ):
+                    counters.add(ast.unparse(target))
+                case ast.Compare(left, _, others):
+                    compared.update(map(ast.unparse, (left, *others)))
+        return bool(counters & compared)
+
+    return all(is_counted(node) for node in ast.walk(tree) if isinstance(node, ast.While))
 
 
 def reach_of(*roots: Any, read: frozenset[str] | None = None) -> Reach:

@@ -37,7 +37,7 @@ class JaxSubject(PythonSubject):
             point = tuple(
                 v.astype(canonicalize_dtype(leaf.dtype)) if leaf.dtype else v for leaf, v in pairs
             )
-        return self.function(point, limited=False)
+        return self.function(point)
 
     def _traced(self) -> Program | None:
         arguments = self.arguments
@@ -61,7 +61,7 @@ class JaxSubject(PythonSubject):
         compiled = self.program.line(point)
 
         def evaluate(x: np.ndarray) -> np.ndarray:
-            self.function.calls.spend()
+            self.function.count_call()
             try:
                 return compiled(x)
             except Exception:  # A callback has raised.

@@ -24,27 +24,23 @@ _REORDERING = 64  # Roundings by which a sum that is taken in another order may 
 class Function:
     """A caller's function of `arguments`. It gets copies, which it may overwrite.
 
-    With `narrow` they have the caller's precision. Calls of a `counted` function spend the budget.
+    With `narrow` they have the caller's precision. Each call is recorded in `calls`, if given.
     """
 
     def __init__(
-        self,
-        f: Callable,
-        arguments: Arguments,
-        calls: Calls,
-        *,
-        narrow: bool = False,
-        counted: bool = False,
+        self, f: Callable, arguments: Arguments, calls: Calls | None = None, *, narrow: bool = False
     ) -> None:
-        self.f, self.arguments, self.calls, self.narrow = f, arguments, calls, narrow
+        self.f, self.arguments, self._calls, self.narrow = f, arguments, calls, narrow
         self.library: Library | None = None
-        self._counted = counted
 
-    def __call__(self, point: Point, *, limited: bool = True) -> Any:
-        if self._counted:
-            self.calls.spend()
-        with self.calls.timed(limited), self._promoting():
+    def __call__(self, point: Point) -> Any:
+        self.count_call()
+        with self._promoting():
             return self.f(*self.arguments.rebuild(point, self.library, self.narrow))
+
+    def count_call(self) -> None:
+        if self._calls is not None:
+            self._calls.spend()
 
     def _promoting(self) -> AbstractContextManager:
         if self.narrow or "torch" not in sys.modules:
@@ -59,12 +55,12 @@ class Function:
         Code such as `x.at[0]` or `torch.sin(x)` refuses those of another library.
         """
         try:
-            return self(point, limited=False)
+            return self(point)
         except (AttributeError, TypeError, RuntimeError):
             others: list[Library] = ["numpy", "jax", "torch"]
             for self.library in (name for name in others if name in sys.modules):
                 with suppress(Exception):
-                    return self(point, limited=False)
+                    return self(point)
             self.library = None
             raise
 

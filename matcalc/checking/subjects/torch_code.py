@@ -26,7 +26,7 @@ class TorchSubject(PythonSubject):
     def _outputs(self, point: Point, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         # A copy is no leaf of the graph, so f may overwrite it.
         moved = {i: t.clone() for i, t in zip(self.arguments.variable, tensors, strict=True)}
-        output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)), limited=False)
+        output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)))
         return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
 
     @torch.inference_mode(False)

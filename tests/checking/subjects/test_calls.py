@@ -2,15 +2,12 @@
 
 import subprocess
 import sys
-import threading
-import time
 
 import jax
 import numpy as np
 import pytest
 
 import matcalc as mc
-from matcalc.checking.subjects import calls
 from tests.checking.examples import counted, x
 
 
@@ -65,7 +62,39 @@ def test_iterations_that_never_end_outside_their_domain():
         return jax.lax.while_loop(lambda z: unfinished(z, a), lambda z: (z + a / z) / 2, 1.0)
 
     for root in (on_host, compiled):
-        assert mc.check(root, lambda a: 0.5 / np.sqrt(a), 2.0)  # Float32 cannot reach this root.
+        report = mc.check(root, lambda a: 0.5 / np.sqrt(a), 2.0)  # Float32 cannot reach this root.
+        assert report
+        assert "Only points close to the example" in str(report)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_iteration_with_no_limit_stays_where_it_converges(seed):
+    def anomaly(e):
+        if e >= 1:
+            return np.nan  # The iteration would cycle for ever.
+        angle, last = 3.0, 0.0
+        while abs(angle - last) > 1e-14:
+            angle, last = 3 + e * np.sin(angle), angle
+        return angle
+
+    def slope(e):
+        return np.sin(anomaly(e)) / (1 - e * np.cos(anomaly(e)))
+
+    f = counted(anomaly)
+    assert mc.check(f, slope, 0.8, seed=seed)
+    assert mc.check(f, lambda e: slope(e) + e, 0.8, seed=seed).verdict == "wrong"
+    assert 0 < min(f.seen) < max(f.seen) < 1
+
+
+def test_a_loop_that_counts_its_steps_is_tried_far_from_the_example():
+    def cubes(x):
+        total, k = 0.0, 0
+        while k < len(x):
+            total += abs(x[k]) ** 3
+            k += 1
+        return total
+
+    assert mc.check(cubes, lambda x: 3 * x**2, np.abs(x)).verdict == "wrong"
 
 
 def test_a_mismatch_that_the_budget_leaves_unconfirmed_is_not_right():
@@ -92,35 +121,3 @@ assert threading.enumerate() == threads
 assert multiprocessing.get_start_method(allow_none=True) is None
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(calls, "_LEAST_PATIENCE", 0.05)
-    monkeypatch.setattr(calls, "_PATIENCE_RATIO", 0)
-    monkeypatch.setattr(calls, "_POLL_SECONDS", 0.01)
-
-
-def spin(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        pass
-
-
-@pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="no clock for one thread")
-def test_the_work_of_other_threads_is_not_charged_to_a_call(impatient):
-    other = threading.Thread(target=spin, args=(0.3,))
-    with calls.Calls() as watched, watched.timed(limited=True):
-        other.start()
-        other.join()
-
-
-def test_a_function_claim_about_a_formula_has_a_time_limit(impatient):
-    seen = []
-
-    def claim(x):
-        seen.append(x)
-        spin(5 * (len(seen) == 3))
-        return 2 * x
-
-    assert "TimeoutError" in mc.check("x'x", claim, wrt="x").message

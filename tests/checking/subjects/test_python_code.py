@@ -90,14 +90,14 @@ def test_a_model_is_left_at_the_example_after_an_interrupt():
 
 def test_no_global_state_changes_even_during_the_check():
     def state():
-        return sys.gettrace(), sys.getprofile(), id(warnings.filters), tuple(warnings.filters)
+        hooks = sys.gettrace(), sys.getprofile()
+        return hooks, id(warnings.filters), tuple(warnings.filters), threading.active_count()
 
-    before, seen, threads = state(), set(), threading.active_count()
+    before, seen = state(), set()
 
     def f(x, S):
         seen.add(state())
         return x @ linalg.cho_solve(linalg.cho_factor(S), x)
 
     assert mc.check(f, lambda x, S: 2 * np.linalg.solve(S, x), x, S)
-    assert seen == {before}
-    assert threading.active_count() == threads
+    assert seen == {before} == {state()}
