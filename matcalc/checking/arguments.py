@@ -233,6 +233,11 @@ def is_symmetric(value: np.ndarray) -> bool:
     return is_square(value) and is_close(value, adjoint(value))
 
 
+def is_definite(value: np.ndarray) -> bool:
+    """Whether a symmetric matrix is positive definite."""
+    return bool(np.isfinite(value).all() and np.linalg.eigvalsh(value).min() > 0)
+
+
 def items(selection: Selection) -> list[Any]:
     return list(selection) if isinstance(selection, list | tuple | set | range) else [selection]
 

@@ -15,7 +15,8 @@ from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import to_text
-from matcalc.symbolic.functions import apply
+from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import FUNCTIONS, apply
 from matcalc.symbolic.reading import parse_leniently
 
 
@@ -225,5 +226,42 @@ class Evaluation:
                 known[node] = self._values[node.detail.name]
             else:
                 args = [known[arg] for arg in node.args]
-                known[node] = np.asarray(literal.value_of(node, args, self._sizes))
+                known[node] = np.asarray(self._value_of(node, args))
         return node, known[node]
+
+    def _value_of(self, node: Node, args: list[np.ndarray]) -> Any:
+        """In NumPy where that can be, since JAX compiles each new operation and shape."""
+        if node.op == "matmul" and node.args[1].row:
+            return np.outer(*args)
+        if node.op in FUNCTIONS or node.op == "matpow":
+            with suppress(Exception):  # NumPy refuses a singular matrix, for which JAX gives NaN.
+                if function := _in_numpy(node):
+                    return function(args)
+        return literal.value_of(node, args, self._sizes)
+
+
+@lru_cache(maxsize=10_000)
+def _in_numpy(node: Node) -> Callable[[list[np.ndarray]], Any] | None:
+    """The engine's NumPy code for one operation, as a function of the values of its operands."""
+    kinds: tuple[nodes.Kind, ...] = ("scalar", "vector", "matrix")
+    symbols = {
+        k: Symbol(f"x{k}", kinds[arg.ndim], arg.shape)
+        for k, arg in enumerate(node.args)
+        if arg.value is None and arg.op != "size"
+    }
+    operands = list(node.args)
+    for k, symbol in symbols.items():
+        operands[k] = (
+            ops.transpose(nodes.symbol(symbol)) if operands[k].row else nodes.symbol(symbol)
+        )
+    with suppress(FormulaError):
+        function = numpy_function(Formula(node.with_args(tuple(operands)), tuple(symbols.values())))
+        return lambda args: function(**{symbol.name: args[k] for k, symbol in symbols.items()})
+    return None
+
+
+def numpy_function(formula: Formula) -> Callable[..., Any]:
+    """A formula as NumPy code, which needs no compiling."""
+    namespace: dict[str, Any] = {}
+    exec(formula.code("numpy"), namespace)
+    return namespace["f"]

@@ -15,6 +15,7 @@ from matcalc.checking.diagnosis.locating import MOST_MEASURED
 from matcalc.checking.diagnosis.slips import single_slip
 from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.layout import Misshapen
+from matcalc.checking.points.branches import Branches
 from matcalc.checking.points.sampling import Sample
 from matcalc.checking.problem import Problem
 from matcalc.checking.reference.measurement import autodiff_text
@@ -27,10 +28,15 @@ _COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not j
 
 
 def examine(
-    problem: Problem, samples: Iterable[Sample], planned: int, rng: np.random.Generator
+    problem: Problem,
+    samples: Iterable[Sample],
+    planned: int,
+    rng: np.random.Generator,
+    branches: Branches | None = None,
 ) -> Report:
-    """Compare at each of the samples, of which `planned` were hoped for."""
-    comparison, (samples, again) = Comparison(problem, rng), tee(samples)
+    """Compare at the samples, of which `planned` were hoped for, and in any further `branches`."""
+    comparison = Comparison(problem, rng)
+    samples, again = tee(branches.extended(samples) if branches else samples)
     try:
         found = survey(comparison, samples)
     except Misshapen as misshapen:
@@ -51,7 +57,9 @@ def examine(
     else:
         report = Report("right", _agreement(problem, found.trials))
     if report.verdict != "wrong":
-        report = replace(report, notes=(*report.notes, *_unseen(problem, found, planned)))
+        unseen = _unseen(problem, found, planned + found.sought)
+        unreached = branches.unreached() if branches else ()
+        report = replace(report, notes=(*report.notes, *unseen, *unreached))
     return _summary(problem, found.trials, report)
 
 
@@ -93,6 +101,10 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
         yield f"{kinked} of {planned} points were skipped, since f has no derivative there."
     if found.excused:
         yield f"{found.excused} of {planned} points were skipped: the claim fails there, far out."
+    sought = [trial for trial in found.trials if trial.sample.branch]
+    confirmed = {trial.sample.branch for trial in sought if trial.confirms}
+    for branch in sorted({trial.sample.branch for trial in sought} - confirmed):
+        yield f"Where {branch}, rounding left too little to compare."
     if problem.is_wary and planned > 1:
         yield (
             "Only points close to the example were tried, since a while loop with no limit on its "

@@ -160,7 +160,8 @@ def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[
         [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
     )
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
-    return function, replace(options, symmetric=[*items(options.symmetric), *declared])
+    symmetric = [*items(options.symmetric), *declared]
+    return function, replace(options, symmetric=symmetric, formula=(formula, names))
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:

@@ -28,8 +28,8 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     except OutOfCalls:
         message = f"{_amount(evidence)} The budget of calls ran out before more could be said."
         found = Diagnosis("other", message)
-    message = " ".join(filter(None, [found.message, found.condition, _at_fault(evidence, found)]))
-    return found._replace(message=message)
+    sentences = [found.message, found.condition, _where(evidence), _at_fault(evidence, found)]
+    return found._replace(message=" ".join(filter(None, sentences)))
 
 
 def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
@@ -50,9 +50,20 @@ def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
         yield _missing_term(evidence) or excuse
     if branch and branch.mistake is None:
         yield branch
+    if evidence.witness.sample.branch:  # Which entries are wrong there was the search's choice.
+        yield _missing_term(evidence, guess=False) or Diagnosis("other", _amount(evidence))
     condition = assumed(evidence)
     found = few_entries(evidence) or _missing_term(evidence, guess=not condition)
     yield (found or _other(evidence, branch, guess=not condition))._replace(condition=condition)
+
+
+def _where(evidence: Evidence) -> str | None:
+    """The sentence for a mistake that shows only in a branch which had to be sought."""
+    witness = evidence.witness
+    if not witness.sample.branch:
+        return None
+    zero = " The claim is zero there." * (not witness.projected[witness.mismatches()].any())
+    return f"The two agree at ordinary values, and differ where {witness.sample.branch}.{zero}"
 
 
 def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matcalc.checking.arguments import Point, is_square
+from matcalc.checking.drafts import numpy_function
 from matcalc.checking.kinds import KINDS
 from matcalc.checking.layout import Block
 from matcalc.checking.problem import Problem
@@ -51,13 +52,10 @@ def _derivative(term: str, kind: str, declaration: str) -> _Derivative | None:
     with suppress(FormulaError):
         formula = parse(term, x=declaration, c=declaration)
         if not formula.shape:
-            derived, namespace = KINDS[kind].derive(formula, "x", "v"), dict[str, Any]()
-            exec(derived.code("numpy"), namespace)
-            names = derived.symbols
+            derived = KINDS[kind].derive(formula, "x", "v")
+            function, names = numpy_function(derived), derived.symbols
             text = f"({derived})" if derived.node.op in ("add", "sub", "neg") else str(derived)
-            return _Derivative(
-                text, lambda **v: namespace["f"](**{name: v[name] for name in names})
-            )
+            return _Derivative(text, lambda **v: function(**{name: v[name] for name in names}))
     return None
 
 

@@ -28,10 +28,11 @@ _VECTOR_SIZES = (2.6, -0.7, 0.3, -5.3)
 
 
 class Sample(NamedTuple):
-    """A point, and how it came about."""
+    """A point, and how it came about. One that was sought in a `branch` names it, as "x > 4"."""
 
     point: Point
     origin: Origin
+    branch: str = ""
 
 
 def random_weights(shape: int | tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -102,6 +103,17 @@ def samples_around(
             yield Sample(point, "near" if style in ("close", "scale", "shift") else "far")
 
 
+def keeps_weights(arguments: Arguments, point: Point) -> bool:
+    """Whether a point that was found by other means has no negative weight, width or penalty."""
+    others = (i for i in arguments.movable if i not in arguments.variable)
+    return not any(_is_weight(arguments.example[i]) and (point[i] < 0).any() for i in others)
+
+
+def _is_weight(value: np.ndarray) -> bool:
+    identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
+    return bool(np.isrealobj(value) and value.any() and (value >= 0).all() and not identity)
+
+
 def with_example_signs(arguments: Arguments, i: int, value: np.ndarray) -> np.ndarray:
     has_signs = i not in arguments.symmetric and not np.iscomplexobj(value)
     return np.copysign(value, arguments.example[i]) if has_signs else value
@@ -137,9 +149,8 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
     # Weights, widths and penalties mean little with the other sign, so just one point tries it.
     is_parameter = not is_variable or (not value.ndim and len(arguments.continuous) > 1)
     is_parameter &= style != "signs" or not value.ndim
-    if is_parameter and np.isrealobj(value) and value.any() and (value >= 0).all():
-        identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
-        target = target if identity else np.abs(target)
+    if is_parameter and _is_weight(value):
+        target = np.abs(target)
     if i in arguments.triangular:
         target = np.triu(target) if np.triu(value, 1).any() else np.tril(target)
     return np.where(np.isfinite(value), target, value)

@@ -3,40 +3,41 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from matcalc.checking.arguments import Point, read_arguments, with_leaves
-from matcalc.checking.drafts import Written
+from matcalc.checking.drafts import Draft, Evaluation, Written, draft_of
 from matcalc.checking.examination import examine
 from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Misshapen
 from matcalc.checking.libraries import EPS, SINGLE_EPS, precision
+from matcalc.checking.points.branches import UNREACHED, Branches, switches_of
 from matcalc.checking.points.drawing import drawn_points, plain_values, size_choices
-from matcalc.checking.points.sampling import Sample, nudges
+from matcalc.checking.points.sampling import Origin, Sample, nudges
 from matcalc.checking.problem import Problem, layout_of
 from matcalc.checking.reference.reference import Reference
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.formula import FormulaSubject
 from matcalc.checking.subjects.inspection import reach_of
+from matcalc.checking.subjects.program import compiled
 from matcalc.checking.subjects.python_code import Function, output_leaves
 from matcalc.checking.subjects.scope import checking_scope, sparing_modules
-from matcalc.checking.subjects.subject import Stated, Subject
+from matcalc.checking.subjects.subject import Stated
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.operators import add, chain, sub
 from matcalc.symbolic.expression.sizes import Size, size_value
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.functions import apply, is_piecewise
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
 _SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
-_TAME = nodes.number(30)
+_TAME = 30  # Of an exponent. From 37 on, 1 + exp(-x) rounds to 1.
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
 
@@ -48,6 +49,7 @@ class Question:
     `ties` gives some sizes the value of others.
     `by_vec` says that the claim stacks the columns of each matrix, as a `kron` form does.
     `written` is a formula claim in the form in which a slip is looked for.
+    `known_sizes` are those at which the claim is known to hold, so that they need no second try.
     """
 
     formula: Formula
@@ -60,15 +62,17 @@ class Question:
     modes: tuple[str, ...] | None = None
     by_vec: bool = False
     written: Written | None = None
+    known_sizes: Mapping[str, int] | None = None
 
     @property
     def roots(self) -> list[Node]:
         return [side.node for side in (self.formula, self.claim) if isinstance(side, Formula)]
 
-    @property
-    def has_branches(self) -> bool:
-        """Whether agreement in one region may say nothing of another."""
-        return any(is_piecewise(node) for root in self.roots for node in nodes.walk(root))
+    @cached_property
+    def exponents(self) -> list[Draft]:
+        """The operands of the functions that saturate or overflow."""
+        found = (node for root in self.roots for node in nodes.walk(root))
+        return [draft_of(node.args[0]) for node in found if node.op in _SATURATING]
 
     @property
     def size_names(self) -> list[str]:
@@ -88,30 +92,41 @@ def answer(question: Question, seed: int) -> Report:
         eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
         for problem, samples in _instances(question, eps, rng):
             problem = _after_first_call(problem, samples[0].point)
-            reports.append(report := examine(problem, samples, len(samples), rng))
+            branches = _branches(question, problem, rng)
+            reports.append(report := examine(problem, samples, len(samples), rng, branches))
             if report.verdict == "wrong":
                 break
-            if sum(map(bool, reports)) == _SIZE_CHOICES:
+            if sum(map(bool, reports)) + bool(question.known_sizes) == _SIZE_CHOICES:
                 break
     if reports and (report := reports[-1]).verdict == "wrong":
-        if report.repair and _fails_at_other_sizes(report.repair, question, seed):
+        if report.repair and _fails_elsewhere(report.repair, question, problem, seed):
             return answer(replace(question, written=None), seed)
         return _with_sizes(report, question, problem)
     # A claim that raises at one choice of sizes is not vindicated by another.
     if raised := [report for report in reports if not report and report.point]:
         return raised[0]
     if right := [report for report in reports if report]:
-        return replace(right[0], points_tried=sum(report.points_tried for report in right))
+        notes = tuple(dict.fromkeys(note for report in right for note in report.notes))
+        points = sum(report.points_tried for report in right)
+        return replace(right[0], points_tried=points, notes=notes)
     reason = "No values were found at which the formulas are finite. Give some with pin=."
     return reports[0] if reports else Report("undecided", reason)
 
 
-def _fails_at_other_sizes(repair: Formula, question: Question, seed: int) -> bool:
-    """Whether a repair fits only the sizes that it was found at, as 32 for 2^n does."""
-    if not question.size_names:
+def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed: int) -> bool:
+    """Whether a repair fits only the sizes that it was found at, as 32 for 2^n does.
+
+    Or only the points: an edit may move a threshold to where none of them lies.
+    """
+    moves_threshold = not set(switches_of(repair.node)) <= set(switches_of(*question.roots))
+    if not (question.size_names or moves_threshold):
         return False
+    known = None if moves_threshold else problem.sizes
     by_vec = question.by_vec and len(repair.shape) <= 2
-    report = answer(replace(question, claim=repair, written=None, by_vec=by_vec), seed)
+    mended = replace(question, claim=repair, written=None, by_vec=by_vec, known_sizes=known)
+    report = answer(mended, seed)
+    if moves_threshold and any(note.startswith(UNREACHED) for note in report.notes):
+        return True
     # The search reads a repair in any layout that fits, which this claim's need not be.
     return report.verdict == "wrong" and report.mistake != "shape"
 
@@ -137,8 +152,11 @@ def _instances(
             continue
         sizes = {**choice, **fixed}
         sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
+        if sizes == question.known_sizes:
+            found_regular = True
+            continue
         problem = _problem(question, sizes, eps, rng)
-        samples = _samples(question, problem, _tameness(question, problem), rng)
+        samples = _samples(question, problem, partial(_is_tame, question, problem), rng)
         regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
         if 2 * len(regular) > len(samples):
             found_regular = True
@@ -149,15 +167,23 @@ def _instances(
     yield from [] if found_regular else singular[:_SIZE_CHOICES]
 
 
-def _tameness(question: Question, problem: Problem) -> Callable[[Point], bool]:
-    """A test that no exponential saturates, since a true claim can then come out as 0/0."""
-    found = (node for root in question.roots for node in nodes.walk(root))
-    operands = dict.fromkeys(node.args[0] for node in found if node.op in _SATURATING)
-    if not operands:
-        return lambda _: True
-    excess = [apply("sum", apply("relu", sub(apply("abs", x), _TAME))) for x in operands]
-    program = _compiled(chain(add, *excess), question, problem.subject, problem.sizes or {})
-    return lambda point: not np.asarray(program(*point)) > 0
+def _is_tame(question: Question, problem: Problem, point: Point) -> bool:
+    """Whether no exponential saturates, since a true claim can then come out as 0/0."""
+    values = dict(zip(question.formula.symbols, point, strict=False))
+    evaluation = Evaluation(values, problem.sizes or {})
+    found = (evaluation(operand) for operand in question.exponents)
+    return not any(value is not None and (np.abs(value) > _TAME).any() for value in found)
+
+
+def _branches(question: Question, problem: Problem, rng: np.random.Generator) -> Branches:
+    def origin_of(point: Point) -> Origin | None:
+        if not (np.isfinite(_sides(problem, point)).all() and _is_regular(problem, point, rng)):
+            return None
+        return "drawn" if _is_tame(question, problem, point) else "far"
+
+    switches, names = switches_of(*question.roots), list(question.formula.symbols)
+    definite = [i for i, symbol in enumerate(question.formula.declared) if symbol.kind == "spd"]
+    return Branches(switches, problem.arguments, names, problem.sizes or {}, definite, origin_of)
 
 
 def _samples(
@@ -172,7 +198,8 @@ def _samples(
 
     points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
     samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]
-    if samples and question.has_branches:
+    # The thresholds of a function cannot be read, but they are likely where the formula has some.
+    if samples and not isinstance(question.claim, Formula) and switches_of(question.formula.node):
         for scale in (10, 0.1):
             if usable(far := tuple(scale * value for value in samples[0].point)):
                 samples.append(Sample(with_leaves(far, pinned), "far"))
@@ -192,17 +219,6 @@ def _is_regular(problem: Problem, point: Point, rng: np.random.Generator) -> boo
     """Whether the value is more than rounding, as it is not for inv(X'X) with X wide."""
     ahead, behind = (_sides(problem, p) for p in nudges(problem.arguments, point, 8 * EPS, rng))
     return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max() < np.inf)
-
-
-def _compiled(
-    root: Node, question: Question, subject: Subject, sizes: Mapping[str, int]
-) -> Callable[..., Any]:
-    """An expression exactly as written, as a function of the values of all symbols."""
-    assert subject.program is not None
-    names = list(question.formula.symbols)
-    return subject.program.compile(
-        lambda *values: literal.evaluate(root, dict(zip(names, values, strict=False)), sizes)
-    )
 
 
 class _Claim:
@@ -244,7 +260,12 @@ def _problem(
     taken = arguments.names[: len(names) + kind.takes_vector]
     shape = layout_of(kind, subject).blocks[0].shape
     if isinstance(given, Formula):
-        program = _compiled(given.node, question, subject, sizes)
+
+        def as_written(*point: Any) -> Any:
+            symbols = dict(zip(formula.symbols, point, strict=False))
+            return literal.evaluate(given.node, symbols, sizes)
+
+        program = compiled(as_written, subject.arguments)
 
     def claim(*values: Any) -> Any:
         if not isinstance(given, Formula):

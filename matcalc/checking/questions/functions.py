@@ -9,11 +9,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from matcalc.checking.arguments import Arguments, is_symmetric, with_leaves
+from matcalc.checking.arguments import Arguments, Point, is_definite, is_symmetric, with_leaves
 from matcalc.checking.examination import examine
 from matcalc.checking.layout import Misshapen
+from matcalc.checking.points.branches import Branches, switches_of
 from matcalc.checking.points.constraints import infer_constraints, with_symmetric
-from matcalc.checking.points.sampling import Sample, planned_moves, samples_around
+from matcalc.checking.points.sampling import (
+    Origin,
+    Sample,
+    keeps_weights,
+    planned_moves,
+    samples_around,
+)
 from matcalc.checking.problem import Problem
 from matcalc.checking.questions.options import Options
 from matcalc.checking.questions.preparation import Preparation
@@ -26,6 +33,7 @@ from matcalc.checking.subjects.scope import checking_scope, sparing_modules
 from matcalc.checking.trees import unflatten
 from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
 from matcalc.errors import InputError
+from matcalc.symbolic.compiling.binding import infer_sizes
 
 _REPEATS = 2  # Calls that look for randomness before anything else is done.
 _LAST_CALLS = 2  # At the example: one before the claim's last call, and one after it.
@@ -56,7 +64,7 @@ def check_functions(
 
 
 def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Report:
-    reach, seed = reach_of(call.f, call.claim), preparation.options.seed
+    reach, options = reach_of(call.f, call.claim), preparation.options
     with checking_scope(reach) as rounds_constants:
         try:
             problems, skipped = preparation.problems(
@@ -67,26 +75,26 @@ def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Re
         except Exception:
             pass
         else:
-            return _run(problems, skipped, call, calls, seed)
+            return _run(problems, skipped, call, calls, options)
     # Code such as a scan over a float32 carry fails in float64. A real fault is raised again.
     with checking_scope(reach, x64=jax.enable_x64.value):
-        report = _run(*preparation.problems(narrow=True), call, calls, seed)
+        report = _run(*preparation.problems(narrow=True), call, calls, options)
     note = "The functions fail in float64, so they were checked at their own precision."
     return replace(report, notes=(note, *report.notes))
 
 
 def _run(
-    problems: list[Problem], skipped: list[str], call: Call, calls: Calls, seed: int
+    problems: list[Problem], skipped: list[str], call: Call, calls: Calls, options: Options
 ) -> Report:
     """The first report that is not right, or else one for all the problems."""
     first = replace(problems[0], further_kinds=tuple(other.kind for other in problems[1:]))
-    reports, rng = [], np.random.default_rng(seed)
+    reports, rng = [], np.random.default_rng(options.seed)
     try:
         if reason := _obstacle(first):
             return Report("undecided", reason)
         inferred = infer_constraints(first.subject, first.subject.arguments, rng)
         for problem in (first, *problems[1:]):
-            reports.append(report := _under_constraints(problem, inferred, rng))
+            reports.append(report := _under_constraints(problem, inferred, options, rng))
             if not report:
                 return report
     finally:
@@ -128,20 +136,24 @@ def _obstacle(problem: Problem) -> str | None:
     return None
 
 
-def _under_constraints(problem: Problem, inferred: Arguments, rng: np.random.Generator) -> Report:
+def _under_constraints(
+    problem: Problem, inferred: Arguments, options: Options, rng: np.random.Generator
+) -> Report:
     declared = problem.arguments
     arguments = replace(declared, pinned=inferred.pinned, triangular=inferred.triangular)
-    report = _around_example(problem, with_symmetric(arguments, inferred.symmetric), rng)
+    report = _around_example(problem, with_symmetric(arguments, inferred.symmetric), options, rng)
     guessed = (inferred.symmetric - declared.symmetric) & set(arguments.variable)
     is_lopsided = report.claimed is not None and not is_symmetric(report.claimed)
     if report.verdict == "wrong" and guessed and is_lopsided:
         # A function that reads one triangle has a gradient in that triangle, as code.
         general = with_symmetric(arguments, inferred.symmetric - guessed)
-        return _around_example(problem, general, rng) or report
+        return _around_example(problem, general, options, rng) or report
     return report
 
 
-def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Generator) -> Report:
+def _around_example(
+    problem: Problem, arguments: Arguments, options: Options, rng: np.random.Generator
+) -> Report:
     if problem.kind.vector == "inputs" and arguments.symmetric != problem.arguments.symmetric:
         # The example's tangent dates from before this symmetry was inferred.
         tangent = arguments.symmetrised(arguments.flat(arguments.example, arguments.vector))
@@ -150,4 +162,25 @@ def _around_example(problem: Problem, arguments: Arguments, rng: np.random.Gener
     moves = planned_moves(arguments, problem.is_wary)
     others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)
     samples = chain([Sample(arguments.example, "example")], others)
-    return examine(replace(problem, arguments=arguments), samples, 1 + len(moves), rng)
+    problem = replace(problem, arguments=arguments)
+    return examine(problem, samples, 1 + len(moves), rng, _branches(problem, options))
+
+
+def _branches(problem: Problem, options: Options) -> Branches | None:
+    """The search for the branches of whichever side is a formula."""
+    arguments = problem.arguments
+    if options.formula is None or problem.is_wary:
+        return None
+    formula, names = options.formula
+    if not (switches := switches_of(formula.node)) or len(arguments.leaves) > len(arguments.names):
+        return None
+    pairs = zip(names, arguments.example, strict=False)
+    shapes = {name: np.shape(value) for name, value in pairs if name in formula.symbols}
+
+    def origin_of(point: Point) -> Origin | None:
+        is_usable = keeps_weights(arguments, point) and problem.subject.is_finite(point)
+        return "far" if is_usable else None
+
+    definite = [i for i in arguments.symmetric if is_definite(arguments.example[i])]
+    sizes = infer_sizes(formula.symbols, shapes, {})
+    return Branches(switches, arguments, names, sizes, definite, origin_of)

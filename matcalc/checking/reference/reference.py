@@ -11,7 +11,7 @@ from matcalc.checking.kinds import Kind
 from matcalc.checking.libraries import EPS
 from matcalc.checking.reference.measurement import Directions, Measurement, autodiff_text
 from matcalc.checking.reference.neighbourhood import Neighbourhood, NoiseRecord
-from matcalc.checking.subjects.program import Program, operands
+from matcalc.checking.subjects.program import Program, compiled, operands
 from matcalc.checking.subjects.subject import Subject
 
 SAFETY = 8.0  # An error estimate is multiplied by this before it is relied on.
@@ -48,12 +48,12 @@ class Reference:
                 kind.exact(j, lambda x: program.function(x, others), x, vector) for j in jacobians
             ]
 
-        compiled = program.compile(matrices)
+        run = compiled(matrices, program.arguments)
 
         def evaluate(arguments: Arguments, point: Point) -> list[np.ndarray]:
             vector = arguments.flat(point, arguments.vector)
             vector = arguments.symmetrised(vector) if kind.vector == "inputs" else vector
-            found = [np.asarray(m, float) for m in compiled(*operands(arguments, point), vector)]
+            found = [np.asarray(m, float) for m in run(*operands(arguments, point), vector)]
             for axis, side in enumerate((kind.rows, kind.columns)):
                 found = [arguments.symmetrised(m, axis) if side == "inputs" else m for m in found]
             return found

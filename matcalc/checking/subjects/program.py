@@ -20,19 +20,7 @@ class Program:
 
     def __init__(self, function: Callable[[Any, dict], Any], arguments: Arguments) -> None:
         self.function, self.arguments = function, arguments
-        self.compiled = self.compile(function)
-
-    def compile(self, function: Callable) -> Callable:
-        entries = sum(self.arguments.example[i].size for i in self.arguments.continuous)
-        quick = entries < _SMALL and jax.default_backend() == "cpu"
-        options = {"xla_backend_optimization_level": 0} if quick else None
-        jitted = jax.jit(function, compiler_options=options)
-
-        def compiled(*args: Any) -> Any:
-            with jax.disable_jit(False):
-                return jitted(*args)
-
-        return compiled
+        self.compiled = compiled(function, arguments)
 
     def line(self, point: Point) -> Callable[[np.ndarray], np.ndarray]:
         others = jax.device_put(operands(self.arguments, point)[1])
@@ -67,6 +55,20 @@ class Program:
         )
         sources = (str(jaxpr.debug_info.func_src_info) for jaxpr in inner)
         return self.uses("custom_vjp_call") or any(jax.__path__[0] not in s for s in sources)
+
+
+def compiled(function: Callable, arguments: Arguments) -> Callable:
+    """The function jitted, even where `jit` is off, and with little effort for small arguments."""
+    entries = sum(arguments.example[i].size for i in arguments.continuous)
+    quick = entries < _SMALL and jax.default_backend() == "cpu"
+    options = {"xla_backend_optimization_level": 0} if quick else None
+    jitted = jax.jit(function, compiler_options=options)
+
+    def run(*args: Any) -> Any:
+        with jax.disable_jit(False):
+            return jitted(*args)
+
+    return run
 
 
 def traced(function: Callable, *args: Any) -> Any:

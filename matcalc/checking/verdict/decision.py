@@ -28,7 +28,7 @@ class Survey:
     `witness` is a mismatch that a closer look confirmed, and `unconfirmed` is one whose closer look
     the budget cut short. `other_value` is a point where the claim gives a wrong value of f, with
     both values. `raised` and `excused` are the points where the claim failed within f's domain,
-    and those where its failure says nothing.
+    and those where its failure says nothing. `sought` counts the points found in other branches.
     """
 
     trials: list[Trial] = field(default_factory=list)
@@ -37,6 +37,7 @@ class Survey:
     other_value: tuple[Sample, float, float] | None = None
     raised: list[tuple[Sample, Exception]] = field(default_factory=list)
     excused: int = 0
+    sought: int = 0
     out_of_calls: bool = False
 
     @property
@@ -71,6 +72,7 @@ def _outcomes(
     """The claim at each sample. Its failures, and a wrong value of f, go into `found`."""
     problem, outcomes = comparison.problem, []
     for sample in samples:
+        found.sought += bool(sample.branch)
         outcome = problem.claimed(sample.point)
         if not np.isfinite(outcome.matrix).all() and _may_fail_at(problem, sample):
             found.excused += 1
