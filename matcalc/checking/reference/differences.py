@@ -20,7 +20,9 @@ _GOOD_ENOUGH = 1e-9  # A relative error that ends the search for a better step.
 _USEFUL = 1e-3  # A relative error at which noise may end that search.
 _GROWTH = 4.0  # Of the roughness over two steps. Noise makes it grow by _RATIO², and a kink by 1.
 _NOISE_SPACINGS = 1e-12 * 30.0 ** np.arange(8)
-_NOISE_OFFSETS = np.array([-3.41, -2.63, -1.57, -0.49, 0.61, 1.39, 2.53, 3.67])
+_NOISE_OFFSETS = np.array(
+    [-3.41, -2.37, -1.13, 0.0, 1.39, 2.53, 3.67]
+)  # Three more than a cubic has.
 
 # Margins that tell noise from structure. They are heuristic, and held by tests/checking's cases.
 _CHANGING = 0.4  # The share of neighbours that must differ for a spacing to show any rounding.
@@ -41,16 +43,18 @@ class Descent(NamedTuple):
     """A slope, and what its steps showed of the curve.
 
     `noise` is the level that was used. A curve is `rough` if shorter steps made an estimate worse,
-    and the slope is `settled` if it needs no better knowledge of the noise.
+    and the slope is `settled` if it needs no better knowledge of the noise. `rung` is that of the
+    longest step that served: 0 for the usual one, less for a longer and more for a shorter.
     """
 
     slope: Slope
     noise: np.ndarray
     rough: bool
     settled: bool
+    rung: int
 
 
-def noise_level(curve: Curve, elsewhere: np.ndarray | float) -> np.ndarray:
+def noise_level(curve: Curve, centre: np.ndarray, elsewhere: np.ndarray | float) -> np.ndarray:
     """The size of the rounding noise in each output.
 
     Noise is what a polynomial fails to fit, at a level that stays the same as the spacing grows
@@ -58,11 +62,14 @@ def noise_level(curve: Curve, elsewhere: np.ndarray | float) -> np.ndarray:
     a term computed in single precision is flat on the finest. A fast ripple levels off too, but
     it shows as curvature on finer spacings first.
     """
-    powers = np.vander(_NOISE_OFFSETS, 5, increasing=True)
+    powers = np.vander(_NOISE_OFFSETS, 4, increasing=True)
     fit = np.linalg.pinv(powers)
-    values = np.array([[curve(t) for t in h * _NOISE_OFFSETS] for h in _NOISE_SPACINGS])
-    rounding = EPS * np.nan_to_num(np.abs(values[0])).max(axis=0)
-    values = values - values[:, :1]
+    rounding = EPS * np.nan_to_num(np.abs(centre))
+    values = np.zeros((len(_NOISE_SPACINGS), len(_NOISE_OFFSETS), len(centre)))
+    for k, spacing in reversed(list(enumerate(_NOISE_SPACINGS))):
+        values[k] = [curve(t) - centre if t else 0 * centre for t in spacing * _NOISE_OFFSETS]
+        if not values[k].any():  # What is flat on this spacing is flat on the finer ones.
+            break
     coefficients = fit @ values
     scatter = np.sqrt(((values - powers @ coefficients) ** 2).sum(axis=1) / 3)
     bend = np.abs(coefficients[:, 2])
@@ -144,9 +151,9 @@ class _Ladder:
         noise = self._gain * (self.noise + EPS * (np.abs(own[2]) + np.abs(other[2])))
         return _Estimate(*(scale * x for x in (self._best @ own, roughness, noise, abs(other[2]))))
 
-    def noise_in(self, estimates: list[_Estimate]) -> np.ndarray:
+    def noise_in(self, estimates: list[_Estimate], first: int) -> np.ndarray:
         """The noise that explains the roughness of the last three of these rungs, with room."""
-        rungs = list(enumerate(estimates))[-3:]
+        rungs = list(enumerate(estimates, first))[-3:]
         misfits = [found.roughness * self.step(k) ** self._order for k, found in rungs]
         return np.fmax(self.noise, _NOISE_ROOM * np.max(misfits, axis=0) / self._gain)
 
@@ -160,37 +167,48 @@ class _Ladder:
 
 
 def slope(
-    curve: Curve, centre: np.ndarray, noise: np.ndarray, order: int, reach: float, is_guess: bool
+    curve: Curve,
+    centre: np.ndarray,
+    noise: np.ndarray,
+    order: int,
+    reach: float,
+    is_guess: bool,
+    first: int,
 ) -> Descent:
-    """The first or second derivative at 0, using steps up to `reach`.
+    """The first or second derivative at 0, from the rung `first` and with steps up to `reach`.
 
     The step shrinks until the curve looks smooth, so a nearby kink or a fast oscillation is
     resolved. Where noise is then the limit, it grows for as long as the estimates agree. If
     `noise` is a guess, roughness that grows as the step shrinks gives a better one at no cost.
-    A smooth curve takes six calls.
+    A smooth curve takes six calls, and each change of step two more.
     """
     ladder, rough = _Ladder(curve, centre, noise, order), False
-    descent = [ladder.estimate(0)]
-    while not descent[-1].converged.all() and ladder.step(len(descent)) > _SHORTEST_STEP[order]:
-        descent.append(ladder.estimate(len(descent)))
+    while first < 0 and ladder.step(first) >= reach:
+        first += 1
+    descent = [ladder.estimate(first)]
+    while not descent[-1].converged.all():
+        if ladder.step(first + len(descent)) <= _SHORTEST_STEP[order]:
+            break
+        descent.append(ladder.estimate(first + len(descent)))
         unsure = ~descent[-1].converged
         worst = [found.roughness[unsure].max(initial=0.0) for found in descent[-3:]]
         if len(descent) > 2 and worst[-1] > _GROWTH * worst[0]:
             rough = True
             if is_guess and worst[0] <= _USEFUL * descent[-3].size.max():
-                ladder.noise, is_guess = ladder.noise_in(descent), False
-                descent = [ladder.estimate(0)]
+                ladder.noise, is_guess = ladder.noise_in(descent, first), False
+                descent = [ladder.estimate(first)]
     value, error = descent[0].value, descent[0].error
     for finer in descent[1:]:
         overrules = np.abs(finer.value - value) > _OVERRULING * (finer.error + error)
         better = (finer.error < error) | overrules
         value, error = np.where(better, finer.value, value), np.where(better, finer.error, error)
-    rung = -1
+    rung, served = first - 1, first + len(descent) - 1
     growing = descent[0].converged & (error > _GOOD_ENOUGH * np.abs(value).max())
     while growing.any() and ladder.step(rung) < reach:
         wider = ladder.estimate(rung)
         growing &= (wider.error < error) & (np.abs(wider.value - value) <= _AGREEING * error)
         value, error = np.where(growing, wider.value, value), np.where(growing, wider.error, error)
+        served = rung if (growing & wider.converged).any() else served
         growing &= wider.converged & (error > _GOOD_ENOUGH * np.abs(value).max())
         rung -= 1
     quiet, bound = ladder.coarse(rung + 1)
@@ -199,8 +217,8 @@ def slope(
     found = Slope(np.where(np.isfinite(error), value, np.nan), error, _kinked(descent, error))
     # Steps that are too short for a float32 function to notice show no roughness, and no slope.
     useful = error.max() < _USEFUL * descent[-1].size.max()
-    settled = len(descent) == 1 or (useful and not found.kinked.any())
-    return Descent(found, ladder.noise, rough, bool(settled))
+    settled = first + len(descent) <= 1 or (useful and not found.kinked.any())
+    return Descent(found, ladder.noise, rough, bool(settled), served)
 
 
 def _kinked(descent: list[_Estimate], error: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ def bands(terms: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(numbers == k) for k in range(_MOST_BANDS)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Measurement:
     """The derivative's matrix times `columns`, and times `rows` on the left. None means all of it.
 

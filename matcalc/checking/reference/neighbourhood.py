@@ -16,9 +16,13 @@ _LONGEST_STEP = 0.3  # Of the largest entry of the variable, or of 1 if that is 
 
 
 class NoiseRecord:
-    """The noise in f at the points where it was measured, so that no point pays for it twice."""
+    """The noise in f at the points where it was measured, so that no point pays for it twice.
+
+    It also has the steps that served, so that no point searches for them anew.
+    """
 
     def __init__(self) -> None:
+        self._rungs: dict[int, list[int]] = {1: [0, 0], 2: [0, 0]}
         self._levels: dict[int, tuple[Point, np.ndarray, np.ndarray]] = {}
 
     def __bool__(self) -> bool:
@@ -26,6 +30,14 @@ class NoiseRecord:
 
     def add(self, point: Point, value: np.ndarray, level: np.ndarray) -> None:
         self._levels[id(point)] = point, value, level
+
+    def served(self, order: int, rung: int) -> None:
+        self._rungs[order].append(rung)
+
+    def first_rung(self, order: int) -> int:
+        """The latest. Short steps must have served twice, since one point may lie near a kink."""
+        before, latest = self._rungs[order][-2:]
+        return min(latest, max(before, 0))
 
     def at(self, point: Point) -> np.ndarray | None:
         return self._levels[id(point)][2] if id(point) in self._levels else None
@@ -43,7 +55,10 @@ class NoiseRecord:
 
 
 class Neighbourhood:
-    """The noise in f starts as a guess, and is measured only if the differences call for that."""
+    """The noise in f starts as a guess, and is measured only if the differences call for that.
+
+    If it `is_local`, no step is longer than a share of the entries that it moves.
+    """
 
     def __init__(
         self,
@@ -52,6 +67,7 @@ class Neighbourhood:
         point: Point,
         record: NoiseRecord,
         rng: np.random.Generator,
+        is_local: bool,
     ) -> None:
         self._point, self._record = point, record
         self._line, self._symmetrised = subject.line(point), arguments.symmetrised
@@ -59,8 +75,8 @@ class Neighbourhood:
         self._vector = arguments.flat(point, arguments.vector)
         self._stride = rng.uniform(0.7, 1.0)  # A second look at a point takes other steps.
         self.scales = arguments.scales(point)
-        self._widest = max(1.0, float(self.scales.max()))
-        self.centre = self._line(self._x)
+        self._widest, self._is_local = max(1.0, float(self.scales.max())), is_local
+        self.centre, self._is_fresh = subject.value(point), True
         self.rounding, known = subject.eps * np.abs(self.centre), record.at(point)
         self.noise = np.fmax(self.rounding, record.guess(self.centre)) if known is None else known
         self._is_measured, self._is_rough = known is not None, False
@@ -70,7 +86,8 @@ class Neighbourhood:
 
     def measure_noise(self) -> None:
         if not self._is_measured:
-            self.noise = noise_level(self._curve(self.random_direction()), self._record.largest)
+            curve = self._curve(self.random_direction())
+            self.noise = noise_level(curve, self.centre, self._record.largest)
             self._is_measured, self._is_rough = True, False
             self._record.add(self._point, self.centre, self.noise)
 
@@ -86,11 +103,16 @@ class Neighbourhood:
         unit = self._unit(direction)
         step = unit * direction
         reach = min(_LONGEST_STEP * self._widest / (np.abs(step).max() or self._widest), 1e12)
+        reach = _LONGEST_STEP if self._is_local else reach
         curve = self._curve(step)
-        descent = slope(curve, self.centre, self.noise, order, reach, not self._is_measured)
+        first = self._record.first_rung(order)
+        descent = slope(curve, self.centre, self.noise, order, reach, not self._is_measured, first)
         if not (descent.settled or self._is_measured):
             self.measure_noise()
-            descent = slope(curve, self.centre, self.noise, order, reach, False)
+            descent = slope(curve, self.centre, self.noise, order, reach, False, first)
+        if self._is_fresh:  # Later directions are for small entries, which call for long steps.
+            self._record.served(order, descent.rung)
+            self._is_fresh = False
         self.noise, found = descent.noise, descent.slope
         self._is_rough |= descent.rough and not self._is_measured
         return Slope(found.value / unit**order, found.error / unit**order, found.kinked)

@@ -36,8 +36,10 @@ class Reference:
         self._compiled: Callable | None = None
         self._noise = NoiseRecord()
 
-    def near(self, arguments: Arguments, point: Point, rng: np.random.Generator) -> Neighbourhood:
-        return Neighbourhood(self.subject, arguments, point, self._noise, rng)
+    def near(
+        self, arguments: Arguments, point: Point, rng: np.random.Generator, is_local: bool = False
+    ) -> Neighbourhood:
+        return Neighbourhood(self.subject, arguments, point, self._noise, rng, is_local)
 
     def derivative_of(self, program: Program, modes: Sequence[str]) -> Callable:
         """A function of the arguments and a point, which gives the matrix by each mode."""

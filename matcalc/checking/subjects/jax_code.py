@@ -69,7 +69,7 @@ class JaxSubject(PythonSubject):
 
         return evaluate
 
-    def value(self, point: Point) -> np.ndarray:
+    def _evaluate(self, point: Point) -> np.ndarray:
         if self.program is None:
             return self._run(point)
         return self.line(point)(self.arguments.flat(point))

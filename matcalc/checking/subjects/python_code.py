@@ -18,6 +18,7 @@ from matcalc.checking.subjects.subject import Line, Stated, Subject
 from matcalc.checking.trees import Part, flatten, is_number_list, with_records
 from matcalc.errors import InputError
 
+_MOST_REMEMBERED = 16  # Values of f: enough for the points of a check, which each ask twice.
 _REORDERING = 64  # Roundings by which a sum that is taken in another order may differ.
 
 
@@ -114,6 +115,7 @@ class PythonSubject(Subject):
         self.eps = precision(output_leaves(first))
         self._first = flat_output(first, self.outputs)
         self._latest: Point | None = None
+        self._values: dict[int, tuple[Point, np.ndarray]] = {}
 
     def _outputs_nearby(self) -> Side:
         """A value such as exp(it) may be real at the example alone."""
@@ -125,6 +127,13 @@ class PythonSubject(Subject):
         return self.outputs
 
     def value(self, point: Point) -> np.ndarray:
+        if id(point) not in self._values:
+            if len(self._values) == _MOST_REMEMBERED:
+                del self._values[next(iter(self._values))]
+            self._values[id(point)] = point, self._evaluate(point)  # The point keeps its id so.
+        return self._values[id(point)][1]
+
+    def _evaluate(self, point: Point) -> np.ndarray:
         return self._run(point)
 
     def _run(self, point: Point) -> np.ndarray:

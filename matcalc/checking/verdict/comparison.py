@@ -112,6 +112,8 @@ class Comparison:
         self.problem, self.rng = problem, rng
         self._largest = np.zeros(problem.layout.shape)
         self._noise: dict[int, tuple[Sample, np.ndarray]] = {}  # In the claim, by sample.
+        self._confirmed: dict[Measurement, Trial] = {}
+        self._unsteady: set[int] = set()  # The samples where a tiny move changes it grossly.
 
     def varied(self, **changes: object) -> "Comparison":
         """A comparison of the same claim under other constraints on the arguments."""
@@ -125,7 +127,13 @@ class Comparison:
         self._largest = np.maximum(self._largest, finite_sizes(claim).clip(0, _LARGEST_CANCELLED))
 
     def neighbourhood(self, sample: Sample) -> Neighbourhood:
-        return self.problem.reference.near(self.problem.arguments, sample.point, self.rng)
+        """Steps far longer than the variable give f's trend, more sharply than f's noise.
+
+        A claim that cancels as f does, such as (1 − cos x)/x³ near 0, scatters about that trend.
+        So where the claim is unsteady, steps stay shorter than the variable.
+        """
+        is_local = id(sample) in self._unsteady
+        return self.problem.reference.near(self.problem.arguments, sample.point, self.rng, is_local)
 
     def trials(self, sample: Sample, claim: np.ndarray, banded: bool = False) -> list[Trial]:
         """One for each reference. If `banded`, small entries get directions of their own."""
@@ -177,6 +185,11 @@ class Comparison:
 
     def confirmed(self, trial: Trial) -> Trial:
         """The trial after a closer look: at the claim's rounding, and at the noise in f."""
+        if trial.measured not in self._confirmed:
+            self._confirmed[trial.measured] = self._closer_look(trial)
+        return self._confirmed[trial.measured]
+
+    def _closer_look(self, trial: Trial) -> Trial:
         if id(trial.sample) not in self._noise and np.isfinite(trial.claim).all():
             for _ in range(1 if trial.claim.size > _LARGE else 3):
                 self._measure_rounding(trial)
@@ -224,7 +237,10 @@ class Comparison:
         coarse = 4 * max(SINGLE_EPS, problem.eps)
         for size in (8 * EPS, coarse) if centre.size > _LARGE else (8 * EPS, 1e-11, coarse, coarse):
             ahead, behind = nudges(problem.arguments, sample.point, size, self.rng)
-            bend = np.abs(gap(ahead) + gap(behind) - 2 * centre) / 2
+            changes = gap(ahead) - centre, gap(behind) - centre
+            if (np.abs(changes) > _GROSS * np.abs(trial.claim).max()).any():
+                self._unsteady.add(id(sample))
+            bend = np.abs(sum(changes)) / 2
             believable = np.isfinite(bend)
             if size == coarse and problem.eps < SINGLE_EPS:
                 believable &= bend <= _GROSS * scale

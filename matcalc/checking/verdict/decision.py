@@ -16,6 +16,8 @@ RANDOM_ADVICE = "Fix the seed within it, or pass the random draw as an argument.
 F_IS_RANDOM = f"f is random: repeated calls at the example give different values. {RANDOM_ADVICE}"
 
 _BANDED_POINTS = 2
+_CONSISTENT_POINTS = 3  # Those at which one wrong factor must show to rule out noise.
+_CLEAR = 10  # The error bars in a slope, or scatters in a factor, that give its first digit.
 _NUDGE = 64 * EPS  # A relative move that crosses a kink only if that is within rounding.
 _JUMP = 1e-9  # Of the claim's size. A smooth claim moves less, up to a condition number of 7e4.
 _REPEATS = 24  # Calls that look for a rare random event, once f has proved noisy.
@@ -25,15 +27,15 @@ _REPEATS = 24  # Calls that look for a rare random event, once f has proved nois
 class Survey:
     """What was seen at the points.
 
-    `witness` is a mismatch that a closer look confirmed, and `unconfirmed` is one whose closer look
-    the budget cut short. `other_value` is a point where the claim gives a wrong value of f, with
-    both values. `raised` and `excused` are the points where the claim failed within f's domain,
-    and those where its failure says nothing. `sought` counts the points found in other branches.
+    `witness` is a mismatch that was confirmed, and `suspects` are those that still await that.
+    `other_value` is a point where the claim gives a wrong value of f, with both values. `raised`
+    and `excused` are the points where the claim failed within f's domain, and those where its
+    failure says nothing. `sought` counts the points that were found in other branches.
     """
 
     trials: list[Trial] = field(default_factory=list)
     witness: Trial | None = None
-    unconfirmed: Trial | None = None
+    suspects: list[Trial] = field(default_factory=list)
     other_value: tuple[Sample, float, float] | None = None
     raised: list[tuple[Sample, Exception]] = field(default_factory=list)
     excused: int = 0
@@ -43,8 +45,8 @@ class Survey:
     @property
     def doubtful(self) -> Sample | None:
         """The point to report if the verdict is undecided."""
-        if self.unconfirmed:
-            return self.unconfirmed.sample
+        if self.suspects:
+            return self.suspects[0].sample
         return self.raised[0][0] if self.raised else None
 
 
@@ -53,17 +55,44 @@ def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
     found = Survey()
     try:
         for number, (sample, outcome) in enumerate(_outcomes(comparison, samples, found)):
-            banded = number < _BANDED_POINTS and not (found.witness or comparison.problem.is_frugal)
+            is_thorough = not (found.witness or found.suspects or comparison.problem.is_frugal)
+            banded = number < _BANDED_POINTS and is_thorough
             for trial in comparison.trials(sample, outcome.matrix, banded):
-                if trial.is_wrong and found.witness is None:
-                    found.unconfirmed = trial
-                    trial = comparison.confirmed(trial)
-                    found.unconfirmed = None
-                    found.witness = trial if trial.is_wrong else None
                 found.trials.append(trial)
+                found.suspects += [trial] * (trial.is_wrong and found.witness is None)
+            if found.suspects and not _is_one_multiple(found.trials):
+                _look_closer(comparison, found)
+            clear = [trial for trial in found.suspects if trial.signal_to_noise > _CLEAR]
+            if len({id(trial.sample) for trial in clear}) == _CONSISTENT_POINTS:
+                found.witness, found.suspects = clear[0], []
+        _look_closer(comparison, found)
     except OutOfCalls:
         found.out_of_calls = True
     return found
+
+
+def _is_one_multiple(trials: list[Trial]) -> bool:
+    """Whether the claim is the same multiple of the reference in all trials, and far from it.
+
+    Noise does not do that at several points, so such a mismatch needs no closer look.
+    """
+    clear = [trial for trial in trials if trial.signal_to_noise > _CLEAR]
+    ratios = np.array([trial.multiple(trial.projected, trial.measured.value) for trial in clear])
+    if not (clear and np.isfinite(ratios).all()):
+        return False
+    return bool(_CLEAR * np.ptp(ratios) < min(abs(ratios[0]), abs(ratios[0] - 1))) and not any(
+        trial.mismatches(trial.claim / ratio).any()
+        for trial, ratio in zip(clear, ratios, strict=True)
+    )
+
+
+def _look_closer(comparison: Comparison, found: Survey) -> None:
+    """Clear the suspects in turn, until one proves to be a witness."""
+    while found.suspects:
+        place = found.trials.index(found.suspects[0])
+        found.trials[place] = trial = comparison.confirmed(found.suspects[0])
+        found.witness = trial if trial.is_wrong else None
+        found.suspects = [] if trial.is_wrong else found.suspects[1:]
 
 
 def _outcomes(
@@ -118,7 +147,7 @@ def _other_value(
 def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
     """Why a survey that found no mismatch does not show that the claim is right."""
     problem, noun = comparison.problem, comparison.problem.kind.noun
-    if found.unconfirmed:
+    if found.suspects:
         return (
             f"The claim seems to differ from the {noun} at report.point, but the budget of calls "
             "ran out before that was confirmed. Raise the budget."
