@@ -15,7 +15,7 @@ from matcalc.checking.arguments import with_leaves
 from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence
 from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.points.sampling import Sample
-from matcalc.checking.verdict.comparison import finite_sizes
+from matcalc.checking.verdict.comparison import Trial, finite_sizes
 
 NEGLIGIBLE = 1e-5  # An explained gap up to this passes. It is gradcheck's absolute tolerance.
 
@@ -38,10 +38,14 @@ _CLIPS = ("clip", "clamp", "maximum", "minimum")
 
 
 class Inexactness(NamedTuple):
-    """A reason why f is not exactly the function that was meant, and the gap that it explains."""
+    """A reason why f is not exactly the function that was meant, and the gap that it explains.
+
+    A value of f below `floor` may be nothing but the error that a solver's tolerance allows.
+    """
 
     cause: str
     gap: float
+    floor: float = 0.0
 
 
 def inexactness(evidence: Evidence) -> Inexactness | None:
@@ -49,7 +53,9 @@ def inexactness(evidence: Evidence) -> Inexactness | None:
     if solver := _solver(evidence):
         tolerances = [value for value in reach.constants if 0 < value <= _LOOSEST_TOLERANCE]
         gap = min(_SMALL, _AMPLIFICATION * max(tolerances, default=1.0))
-        return Inexactness(f"about the solver's tolerance (f has {solver})", gap)
+        return Inexactness(
+            f"about the solver's tolerance (f has {solver})", gap, max(tolerances, default=0.0)
+        )
     if (guard := _guard(evidence)) and guard < _LARGEST_ADDED_GUARD:
         return Inexactness(
             f"as the {rough_text(guard)} in f explains", _GUARD_AMPLIFICATION * guard
@@ -73,9 +79,9 @@ def _guard(evidence: Evidence) -> float:
     return max((value for value in own if value <= _LARGEST_GUARD), default=0.0)
 
 
-def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
+def _gap(trials: list[Trial], least_size: float = 0.0) -> float:
     """The largest relative gap, where the derivative counts as at least of this size."""
-    clear = [trial for trial in evidence.trials if trial.signal_to_noise > 1] or evidence.trials
+    clear = [trial for trial in trials if trial.signal_to_noise > 1] or trials
     return max(
         trial.relative_gap()
         * (trial.size() / least_size if trial.size() < least_size else 1)
@@ -84,15 +90,15 @@ def _gap(evidence: Evidence, least_size: float = 0.0) -> float:
     )
 
 
-def _entry_gaps(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _entry_gaps(trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
     """Each mismatch, and its share of the usual size of its own entries.
 
     Beside a large entry, a small one can be wholly wrong and leave the overall gap tiny.
     """
-    close = [trial for trial in evidence.trials if trial.sample.origin != "far"] or evidence.trials
+    close = [trial for trial in trials if trial.sample.origin != "far"] or trials
     usual = reduce(np.maximum, (finite_sizes(trial.claim) for trial in close))
     gaps, sizes = [], []
-    for trial in evidence.trials:
+    for trial in trials:
         claimed = trial.measured.project(np.maximum(usual, finite_sizes(trial.claim)), np.hypot)
         wrong, allowance = trial.mismatches(), _FAR_ALLOWANCE if trial.sample.origin == "far" else 1
         gaps.append(trial.gaps()[wrong] / allowance)
@@ -102,19 +108,26 @@ def _entry_gaps(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
 
 def within_tolerance(evidence: Evidence) -> Diagnosis | None:
     """A gap that f's solver or guard explains. A mistake of that size could hide in it."""
-    # At a stationary example any gap is large beside the derivative, so its usual size counts.
-    usual = min((t.size() for t in evidence.trials if t.sample.origin == "near"), default=0.0)
-    allowed, gap = inexactness(evidence), _gap(evidence, usual)
-    if allowed is None or not 0 < gap <= allowed.gap:
+    if (allowed := inexactness(evidence)) is None:
         return None
-    gaps, shares = _entry_gaps(evidence)
+    value = evidence.problem.subject.value
+    trials = [
+        trial
+        for trial in evidence.trials
+        if trial.sample.origin != "far" or np.abs(value(trial.sample.point)).max() >= allowed.floor
+    ]
+    # At a stationary example any gap is large beside the derivative, so its usual size counts.
+    usual = min((t.size() for t in trials if t.sample.origin == "near"), default=0.0)
+    if not 0 < (gap := _gap(trials, usual)) <= allowed.gap:
+        return None
+    gaps, shares = _entry_gaps(trials)
     largest_share = max(_NEGLIGIBLE_IN_ENTRY, _ENTRY_ALLOWANCE * allowed.gap)
     # An entry that should be zero has no size of its own, so a tiny absolute gap stays open.
     if ((shares > largest_share) & (gaps > allowed.gap)).any():
         return None
     noun, share = evidence.problem.kind.noun, shares.max(initial=0.0)
     message = f"The claim agrees with the {noun} to {rough_text(gap)}, {allowed.cause}."
-    if _gap(evidence) <= NEGLIGIBLE:
+    if _gap(evidence.trials) <= NEGLIGIBLE:
         if share <= _NEGLIGIBLE_IN_ENTRY:
             return Diagnosis(None, message, verdict="right")
         message += f" But a small entry differs by {rough_text(share)} of its own size."
@@ -124,9 +137,9 @@ def within_tolerance(evidence: Evidence) -> Diagnosis | None:
 
 def small_gap(evidence: Evidence) -> str | None:
     """Words for a small gap that nothing in the code explains."""
-    if not 0 < (gap := _gap(evidence)) <= _SMALL or not evidence.problem.has_example:
+    if not 0 < (gap := _gap(evidence.trials)) <= _SMALL or not evidence.problem.has_example:
         return None
-    if _entry_gaps(evidence)[1].max() > _ENTRY_ALLOWANCE * _SMALL:
+    if _entry_gaps(evidence.trials)[1].max() > _ENTRY_ALLOWANCE * _SMALL:
         return None
     return (
         f"It agrees to {rough_text(gap)}, but rounding does not explain the rest. Either a small "

@@ -156,6 +156,8 @@ def _chains(factors: Sequence[Draft], part: Draft) -> Rewrites:
     own = _factors(part)
     front = own[1:] and _value(own[0]) is not None  # A number in front stays there.
     for factor in factors:
+        if _value(part) == 1:
+            yield factor
         yield _product([own[0], factor, *own[1:]] if front else [factor, *own])
         yield from (_of(op, part, factor) for op in _PRODUCTS)
         yield _product([_of("diag", factor), *_factors(part)])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence
-from matcalc.checking.diagnosis.factors import ratio
 from matcalc.checking.diagnosis.locating import Locator
 from matcalc.checking.diagnosis.wording import entries_sentence, factor_sentence
 from matcalc.checking.layout import Block
@@ -52,7 +51,7 @@ def _local_hint(evidence: Evidence, block: Block) -> str | None:
     wrong = witness.mismatches() & (witness.measured.project(evidence.within([block])) > 0)
     if not witness.projected[wrong].any():
         return "The claim is zero there."
-    factor = ratio(witness, wrong) if wrong.sum() > 1 else np.nan
+    factor = witness.ratio(wrong) if wrong.sum() > 1 else np.nan
     if (
         not factor
         or not np.isfinite(factor)

@@ -114,15 +114,10 @@ def _named(evidence: Evidence, factor: float, error: float, correction: Correcti
     )
 
 
-def ratio(trial: Trial, where: np.ndarray | bool = True) -> float:
-    """The multiple of the reference that is nearest to the claim."""
-    return trial.multiple(trial.projected, trial.measured.value * where)
-
-
 def varying_factor(evidence: Evidence) -> str | None:
     """A factor that changes from point to point, as when the chain rule loses its outer part."""
     wrong = [trial for trial in evidence.trials if trial.is_wrong]
-    ratios = np.array([ratio(trial) for trial in wrong])
+    ratios = np.array([trial.ratio() for trial in wrong])
     if not (evidence.located and np.isfinite(ratios).all() and ratios.all()) or any(
         trial.mismatches(trial.claim / found).any()
         for trial, found in zip(wrong, ratios, strict=True)

@@ -79,10 +79,12 @@ def familiar_gap(evidence: Evidence) -> str | None:
     if not evidence.located or not witness.claim.any():
         return None
     fits = list(_fits(penalties(problem, evidence.faulty), witness))
+    # The multiple must stay the same when the variable alone moves, as it may have already.
+    arguments = problem.arguments
+    if set(arguments.movable) <= set(arguments.variable):
+        fits = [fit for fit in fits if _narrows(evidence.trials, *fit)]
     if not fits:
         return None
-    # The multiple must stay the same when the variable alone moves.
-    arguments = problem.arguments
     held = frozenset(range(len(arguments.leaves))) - set(arguments.variable)
     local = evidence.comparison.varied(example=witness.sample.point, pinned=held)
     around = samples_around(
@@ -104,6 +106,14 @@ def familiar_gap(evidence: Evidence) -> str | None:
         ):
             return f"whose {problem.kind.noun} is {weight:.4g}*{penalty.text}"
     return None
+
+
+def _narrows(trials: list[Trial], penalty: Penalty, weight: float) -> bool:
+    """Whether a term at least halves the gap in most wrong trials. This test costs no calls."""
+    wrong = [trial for trial in trials if trial.is_wrong]
+    mended = (trial.gaps(trial.claim + weight * penalty.at(trial.sample.point)) for trial in wrong)
+    pairs = zip(mended, wrong, strict=True)
+    return 2 * sum(gaps.max() < trial.gaps().max() / 2 for gaps, trial in pairs) > len(wrong)
 
 
 def _closes(comparison: Comparison, trial: Trial, term: np.ndarray, error: float) -> bool:

@@ -1,6 +1,5 @@
 """Finite differences of a subject around one point."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from matcalc.checking.arguments import Arguments, Point
 from matcalc.checking.kinds import Kind, Slope
 from matcalc.checking.points.sampling import random_weights
-from matcalc.checking.reference.differences import noise_level, slope
+from matcalc.checking.reference.differences import Curve, noise_level, slope
 from matcalc.checking.reference.measurement import DIFFERENCES, Directions, Measurement
 from matcalc.checking.subjects.subject import Subject
 
@@ -72,6 +71,7 @@ class Neighbourhood:
         self._point, self._record = point, record
         self._line, self._symmetrised = subject.line(point), arguments.symmetrised
         self._x, self._rng = arguments.flat(point), rng
+        self._values: dict[int, dict[float, np.ndarray]] = {}  # By direction and step.
         self._vector = arguments.flat(point, arguments.vector)
         self._stride = rng.uniform(0.7, 1.0)  # A second look at a point takes other steps.
         self.scales = arguments.scales(point)
@@ -91,9 +91,17 @@ class Neighbourhood:
             self._is_measured, self._is_rough = True, False
             self._record.add(self._point, self.centre, self.noise)
 
-    def _curve(self, direction: np.ndarray) -> Callable[[float], np.ndarray]:
+    def _curve(self, direction: np.ndarray) -> Curve:
+        """f along a direction. Measuring it again, with better known noise, reuses its values."""
         direction = self._symmetrised(direction)
-        return cache(lambda t: self._line(self._x + t * direction))
+        known = self._values.setdefault(hash(direction.tobytes()), {})
+
+        def curve(t: float) -> np.ndarray:
+            if t not in known:
+                known[t] = self._line(self._x + t * direction)
+            return known[t]
+
+        return curve
 
     def _unit(self, direction: np.ndarray) -> float:
         """The multiple of a direction that moves no entry by more than its size."""

@@ -78,6 +78,10 @@ class Trial:
         a, b = (basis / self.tolerance)[used], (target / self.tolerance)[used]
         return float(a @ b / (a @ a))
 
+    def ratio(self, where: np.ndarray | bool = True) -> float:
+        """The multiple of the reference that is nearest to the claim."""
+        return self.multiple(self.projected, self.measured.value * where)
+
     @cached_property
     def signal_to_noise(self) -> float:
         """The size of the reference in error bars."""

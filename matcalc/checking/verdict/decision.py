@@ -18,6 +18,7 @@ F_IS_RANDOM = f"f is random: repeated calls at the example give different values
 _BANDED_POINTS = 2
 _CONSISTENT_POINTS = 3  # Those at which one wrong factor must show to rule out noise.
 _CLEAR = 10  # The error bars in a slope, or scatters in a factor, that give its first digit.
+_LEAST_SCATTER = 1e-4  # In a factor. One nearer to 1 than 1e-3 may be the claim's rounding.
 _NUDGE = 64 * EPS  # A relative move that crosses a kink only if that is within rounding.
 _JUMP = 1e-9  # Of the claim's size. A smooth claim moves less, up to a condition number of 7e4.
 _REPEATS = 24  # Calls that look for a rare random event, once f has proved noisy.
@@ -77,13 +78,13 @@ def _is_one_multiple(trials: list[Trial]) -> bool:
     Noise does not do that at several points, so such a mismatch needs no closer look.
     """
     clear = [trial for trial in trials if trial.signal_to_noise > _CLEAR]
-    ratios = np.array([trial.multiple(trial.projected, trial.measured.value) for trial in clear])
+    ratios = np.array([trial.ratio() for trial in clear])
     if not (clear and np.isfinite(ratios).all()):
         return False
-    return bool(_CLEAR * np.ptp(ratios) < min(abs(ratios[0]), abs(ratios[0] - 1))) and not any(
-        trial.mismatches(trial.claim / ratio).any()
-        for trial, ratio in zip(clear, ratios, strict=True)
-    )
+    scatter = max(np.ptp(ratios), _LEAST_SCATTER)
+    is_steady = _CLEAR * scatter < min(abs(ratios[0] - 1), abs(ratios[0]))
+    pairs = zip(clear, ratios, strict=True)
+    return is_steady and not any(trial.mismatches(trial.claim / r).any() for trial, r in pairs)
 
 
 def _look_closer(comparison: Comparison, found: Survey) -> None:

@@ -6,7 +6,7 @@ from scipy import integrate, optimize, special
 
 import matcalc as mc
 from matcalc.checking.subjects.inspection import reach_of
-from tests.checking.examples import X, x
+from tests.checking.examples import X, counted, x
 
 RATES = np.array([1.1, 0.4])
 
@@ -48,6 +48,16 @@ def test_a_root_finder(solver, xtol):
     assert report.verdict != "wrong"
     assert "tolerance" in report.message
     assert mc.check(root, lambda a: -1 / (3 * root(a) ** 2 + 1), 2.0).mistake == "sign"
+
+
+def test_a_root_below_the_solvers_tolerance_is_no_evidence():
+    @counted
+    def root(a):
+        return optimize.brentq(lambda t: t**3 + t - a, -50, 50, xtol=1e-3)
+
+    report = mc.check(root, lambda a: 1 / (3 * root(a) ** 2 + 1), 2.0, seed=4)
+    assert np.abs(root.seen).min() < 1e-3
+    assert report.verdict == "undecided"
 
 
 def test_the_same_gap_is_a_mistake_in_exact_code():

@@ -21,6 +21,32 @@ def test_few_calls_at_any_size(size, scale, mistake):
     assert report.calls == len(f.seen) < 200
 
 
+NOISE = {
+    "single precision": lambda terms: np.sum(np.float32(terms)),
+    "single precision inside": lambda terms: float(np.sum(np.float32(terms))),
+    "eight decimals": lambda terms: np.round(np.sum(terms), 8),
+    "an offset": lambda terms: (1e9 + np.sum(terms)) - 1e9,
+}
+
+
+@pytest.mark.parametrize("noise", NOISE)
+@pytest.mark.parametrize("size", [1, 10, 500])
+def test_few_calls_of_a_noisy_function(size, noise):
+    weights, start = np.random.default_rng(size).normal(size=(2, size))
+
+    def report_for(scale):
+        return mc.check(
+            lambda x: NOISE[noise](np.sin(weights * x)),
+            lambda x: scale * weights * np.cos(weights * x),
+            start,
+        )
+
+    reports = [report_for(scale) for scale in (1, -1, 3)]
+    assert [r.mistake or r.verdict for r in reports] == ["right", "sign", "factor"]
+    assert [report.points_tried for report in reports] == [8, 8, 8]
+    assert max(report.calls for report in reports) < 200
+
+
 @pytest.mark.parametrize(
     ("budget", "scale", "verdict"),
     [(12, 1, "undecided"), (12, -1, "undecided"), (45, 1, "right"), (45, -1, "wrong")],

@@ -74,6 +74,20 @@ def test_five_seeds_agree(name):
             assert report.verdict == ("right" if label == "right" else "wrong"), report
 
 
+@pytest.mark.parametrize(
+    ("f", "claim"),
+    [
+        (lambda x: (1 - np.cos(x)) / x**2, lambda x: np.sin(x) / x**2 - 2 * (1 - np.cos(x)) / x**3),
+        (lambda x: (np.exp(x) - 1) / x, lambda x: np.exp(x) / x - (np.exp(x) - 1) / x**2),
+    ],
+)
+def test_a_claim_that_cancels_as_f_does_is_right_at_every_seed(f, claim):
+    start = 1e-4 * np.array([1.1, 1.9, 1.4, 1.6])
+    for seed in range(12):
+        assert mc.check(lambda x: f(x).sum(), claim, start, seed=seed)
+    assert mc.check(lambda x: f(x).sum(), lambda x: 1.01 * claim(x), start).verdict == "wrong"
+
+
 def test_the_point_reproduces_the_mistake():
     f, args, claims = cases.PROBLEMS["ones_weights"](np, np.random.default_rng(0))
     report = mc.check(f, claims["other"], *args)
