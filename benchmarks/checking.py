@@ -103,6 +103,37 @@ def beside_others() -> Iterator[list[object]]:
             yield row
 
 
+# How each function adds up its terms.
+_NOISES: dict[str, Callable[[np.ndarray], Any]] = {
+    "single precision": lambda terms: np.sum(terms.astype(np.float32)),
+    "rounded to 8 decimals": lambda terms: np.round(np.sum(terms), 8),
+    "1e9 added and taken away": lambda terms: (1e9 + np.sum(terms)) - 1e9,
+}
+
+
+def noisy_checks(seeds: int = 5) -> Iterator[list[object]]:
+    """The median and the most calls, over the sizes and some seeds."""
+    starts = [RNG.normal(size=size) for size in SIZES]
+    for name, total in _NOISES.items():
+        row: list[object] = [name]
+        for scale in (1, -1, 2):
+            reports = [
+                mc.check(
+                    lambda x, total=total: total(np.log(np.cosh(x))),
+                    lambda x, scale=scale: scale * np.tanh(x),
+                    start,
+                    seed=seed,
+                    progress=False,
+                )
+                for start in starts
+                for seed in range(seeds)
+            ]
+            outcomes = "/".join(sorted({report.mistake or report.verdict for report in reports}))
+            calls = [report.calls for report in reports]
+            row.append(f"{outcomes}, {np.median(calls):.0f} calls, at most {max(calls)}")
+        yield row
+
+
 def _timed(name: str, run: Callable[[], mc.Report]) -> tuple[str, str, str]:
     elapsed, report = seconds(run)
     return name, report.mistake or report.verdict, duration(elapsed)
@@ -126,6 +157,7 @@ def small_checks() -> Iterator[tuple[str, str, str]]:
     for f, wrt, claim in (
         ("x'*A*x", "x", "(A + A')*x"),
         ("x'*A*x", "x", "2*A*x"),
+        ("sum(where(abs(x) < 500, x.^2/2, 500*abs(x) - 125000))", "x", "minimum(x, 500)"),
         ("norm(A*x - b)^2", "x", "2*A*(A*x - b)"),
         ("det(X'*A*X)", "X", "det(X'*A*X)*(A*X*inv(X'*A*X) + A'*X*(X'*A'*X))"),
         (network, "W", f"({outer})*tanh(W*h + u)' + W'*({outer})*h'"),
@@ -148,6 +180,8 @@ def large_jax_checks(size: int = 1_000_000) -> Iterator[tuple[str, str, str]]:
 def main() -> None:
     header = ["check", "outcome", "time"]
     print_table("A NumPy function", ["variables", "claim", *checkers()], beside_others())
+    claims = ["noise", "right", "wrong sign", "twice too large"]
+    print_table("A noisy NumPy function", claims, noisy_checks())
     print_table("Small checks, with compilation", header, small_checks())
     print_table("A JAX function of 1,000,000 variables", header, large_jax_checks())
 

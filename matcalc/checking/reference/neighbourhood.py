@@ -11,6 +11,7 @@ from matcalc.checking.reference.differences import Curve, noise_level, slope
 from matcalc.checking.reference.measurement import DIFFERENCES, Directions, Measurement
 from matcalc.checking.subjects.subject import Subject
 
+_MOST_REMEMBERED = 5  # Directions: one for each band of entries, and one for the noise.
 _LONGEST_STEP = 0.3  # Of the largest entry of the variable, or of 1 if that is larger.
 
 
@@ -95,6 +96,8 @@ class Neighbourhood:
         """f along a direction. Measuring it again, with better known noise, reuses its values."""
         direction = self._symmetrised(direction)
         known = self._values.setdefault(hash(direction.tobytes()), {})
+        if len(self._values) > _MOST_REMEMBERED:
+            del self._values[next(iter(self._values))]
 
         def curve(t: float) -> np.ndarray:
             if t not in known:

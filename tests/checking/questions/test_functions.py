@@ -75,8 +75,10 @@ class Layer:
 
 @pytest.mark.parametrize("xp", [np, jnp])
 def test_a_dataclass_as_the_variable(xp):
+    types = set()
+
     def f(layer, X):
-        assert isinstance(layer, Layer)
+        types.add(type(layer))
         return xp.sum(xp.tanh(X @ layer.W + layer.b)) * len(range(layer.depth))
 
     def claim(layer, X):
@@ -86,6 +88,7 @@ def test_a_dataclass_as_the_variable(xp):
     report = mc.check(f, lambda p, X: Layer(*gradients(p.W, p.b, X)), Layer(W, b), X)
     assert (report.verdict, report.pinned) == ("right", ("layer.name", "layer.depth"))
     assert mc.check(f, claim, Layer(W, b), X).leaf == "layer.b"
+    assert types == {Layer}
 
 
 def test_a_function_that_returns_its_value_and_gradient():

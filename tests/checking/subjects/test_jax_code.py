@@ -44,6 +44,7 @@ def test_rounding_to_half_precision_is_not_a_mistake():
     assert mc.check(f, lambda x: -2 * x, x).mistake == "sign"
 
 
+@pytest.mark.slow
 def test_code_that_runs_only_in_single_precision():
     def f(x):
         return jax.lax.scan(lambda total, t: (total + t * t, None), jnp.float32(0), x)[0]

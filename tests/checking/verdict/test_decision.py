@@ -11,22 +11,20 @@ import matcalc as mc
 from tests.checking import cases, edge_cases, hard_cases  # noqa: F401
 
 # Tracing and compiling cost more than differences do, so JAX gets the problems that test autodiff.
-ON_JAX = [
+ON_JAX = ["cancelling_offset", "cubed_norm_at_zero", "masked_missing_values", "sinc_at_zero"]
+SLOW_ON_JAX = [
     "binary_cross_entropy",
-    "cancelling_offset",
+    "catastrophic_cancellation",
     "constant_function",
-    "cubed_norm_at_zero",
     "faster_oscillation",
     "gaussian_covariance",
     "half_precision_data",
     "largest_eigenvalue",
-    "masked_missing_values",
     "mixed_units",
     "nearly_singular_covariance",
     "one_pass_variance",
     "repeated_eigenvalues",
     "saturated_logistic",
-    "sinc_at_zero",
     "single_precision_hidden_inside",
     "tiny_error",
     "unusual_penalty",
@@ -58,7 +56,8 @@ def reports(name, xp, seed):
 @pytest.mark.parametrize(
     ("name", "xp"),
     [pytest.param(name, np, id=f"{name}-numpy") for name in cases.PROBLEMS]
-    + [pytest.param(name, jnp, id=f"{name}-jax") for name in ON_JAX],
+    + [pytest.param(name, jnp, id=f"{name}-jax") for name in ON_JAX]
+    + [pytest.param(n, jnp, id=f"{n}-jax", marks=pytest.mark.slow) for n in SLOW_ON_JAX],
 )
 def test_verdict_and_mistake(name, xp):
     for label, _, report in reports(name, xp, seed=0):
