@@ -8,13 +8,19 @@ PATIENCE = 2.0  # Seconds.
 
 
 class Progress:
-    """Counts steps, and shows them on standard error after `PATIENCE` seconds or `at_once`."""
+    """Counts steps, and shows them on standard error after `patience` seconds or `at_once`."""
 
     def __init__(
-        self, description: str, unit: str, total: int | None = None, *, at_once: bool = False
+        self,
+        description: str,
+        unit: str,
+        total: int | None = None,
+        *,
+        at_once: bool = False,
+        patience: float = PATIENCE,
     ) -> None:
         self._options = {"desc": description, "unit": f" {unit}", "total": total}
-        self._due = time.monotonic() + (0 if at_once else PATIENCE)
+        self._due = time.monotonic() + (0 if at_once else patience)
         self._done = 0
         self._bar: Any = None
 

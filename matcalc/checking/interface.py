@@ -62,7 +62,7 @@ def check(
         symmetric: The arguments that must stay symmetric. A formula declares that.
         seed: Chooses the points, so that a report can be repeated.
         budget: The most calls of a function `f` to make. The report says what that left out.
-        progress: Whether to count the calls on standard error. By default, after two seconds.
+        progress: Whether to count the calls on standard error. By default, after five seconds.
         keywords: For functions, keyword arguments of `f`, which `claimed` gets if it takes them.
             For formulas, the kinds and sizes of the symbols, as for `parse`.
 

@@ -74,9 +74,10 @@ class Problem:
     @property
     def is_wary(self) -> bool:
         """Whether to stay close to the example: outside its domain an iteration may never end."""
-        return (
-            self.subject.uses("while") or self.subject.reach.may_not_end or self.reach.may_not_end
-        )
+        if not self.has_example:
+            return False
+        in_python = self.subject.reach.may_not_end or self.reach.may_not_end
+        return in_python or self.subject.uses("while")
 
     @cached_property
     def layout(self) -> Layout:

@@ -77,6 +77,9 @@ def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:
 
 
 def _slip(evidence: Evidence) -> Diagnosis | None:
+    # An edit could hide a threshold from these points, and only drawn values can be sought anew.
+    if evidence.witness.sample.branch and evidence.problem.has_example:
+        return None
     if (found := single_slip(evidence.problem, evidence.trials)) is None:
         return None
     condition = assumed_symmetry(evidence) or assumed(evidence, along=False)

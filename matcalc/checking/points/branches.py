@@ -29,11 +29,13 @@ UNREACHED = "No point was found where"
 # How far past a threshold to land, as a share of the distance to it. A mistake shows best far
 # out, and the short ones fall between thresholds as close as 100 and 100.001.
 _OVERSHOOTS = (0.6, 3e-2, 1e-3, 3e-5, 1e-6)
+_BRACKET = 1e-3  # Of that distance too. It leaves room for the steps of finite differences.
 _NEWTON_STEPS = 60  # From x = 1, log(x) > 100 takes about 30.
 _LONGEST_STEP = 100  # Times the size of what moves, since exp(x) > 1e30 asks for a step of 1e30.
 _HALVINGS = 20  # Of a step that leaves the domain or gets no closer.
 _MOST_POINTS = 32  # All patterns of five independent switches.
 _MOST_EVALUATIONS = 5_000  # Of the switches. Counting them, and not time, makes runs repeat.
+_MOST_ENTRIES = 1_000  # Of a switch, whose signs are followed.
 _MOST_LISTED = 4
 
 
@@ -66,7 +68,8 @@ class Branches:
     """The search for one problem, whose leaves are the symbols in `names`.
 
     The `definite` leaves stay positive definite. `origin_of(point)` says how to judge the claim at
-    a point, and is None outside the domain.
+    a point, and is None outside the domain. If the formula is compared `against_function`, whose
+    own thresholds cannot be read, points are also put close to either side of the formula's.
     """
 
     def __init__(
@@ -77,9 +80,12 @@ class Branches:
         sizes: Mapping[str, int],
         definite: Collection[int],
         origin_of: Callable[[Point], Origin | None],
+        *,
+        against_function: bool,
     ) -> None:
         self._arguments, self._sizes, self._origin_of = arguments, sizes, origin_of
         self._definite = definite
+        self._unbracketed = set(range(len(switches))) if against_function else set()
         used = [{s.name for side in x[:2] for s in nodes.symbols_in(side)} for x in switches]
         self._names = {i: name for i, name in enumerate(names) if name in set().union(*used)}
         self._free = [
@@ -143,7 +149,8 @@ class Branches:
             values = {self._names[i]: value for i, value in (free | given).items()}
             gaps = (sub(switch.left, switch.right) for switch in self._switches)
             rows = [literal.evaluate(gap, values, self._sizes).real.ravel() for gap in gaps]
-            return jnp.stack([jnp.resize(row, (max(map(len, rows)),)) for row in rows])
+            width = min(max(map(len, rows)), _MOST_ENTRIES)
+            return jnp.stack([jnp.resize(row, (width,)) for row in rows])
 
         def with_gradient(free: dict, given: dict, switch: Any, entry: Any) -> tuple[Any, Any]:
             values, pullback = jax.vjp(lambda free: matrix(free, given), free)
@@ -201,8 +208,24 @@ class Branches:
                     continue
                 self._record(point)
                 yield Sample(point, origin, self._switches[switch].text(-before[switch]))
+                yield from self._bracket(start, point, switch, entry, group)
                 if changes == 1:  # No other threshold lies on the way.
                     return
+
+    def _bracket(
+        self, start: Point, beyond: Point, switch: int, entry: int, group: list[int]
+    ) -> Iterator[Sample]:
+        """Samples just before a threshold and just past it, once for each switch."""
+        if switch not in self._unbracketed:
+            return
+        self._unbracketed.remove(switch)
+        left, right, _ = self._switches[switch]
+        gap = _BRACKET * self._at(start)[0][switch, entry]
+        for point, goal in ((start, gap), (beyond, -gap)):
+            close = self._solve(point, switch, entry, group, goal)
+            if origin := self._origin_of(close):
+                side = "above" if goal > 0 else "below"
+                yield Sample(close, origin, f"{brief(left)} is just {side} {brief(right)}")
 
     def _landings(self, start: Point, switch: int, entry: int, group: list[int]) -> Iterator[Point]:
         """Points past the threshold, and ever closer to it."""

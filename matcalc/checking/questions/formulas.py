@@ -183,7 +183,10 @@ def _branches(question: Question, problem: Problem, rng: np.random.Generator) ->
 
     switches, names = switches_of(*question.roots), list(question.formula.symbols)
     definite = [i for i, symbol in enumerate(question.formula.declared) if symbol.kind == "spd"]
-    return Branches(switches, problem.arguments, names, problem.sizes or {}, definite, origin_of)
+    arguments, sizes, is_function = problem.arguments, problem.sizes or {}, len(question.roots) == 1
+    return Branches(
+        switches, arguments, names, sizes, definite, origin_of, against_function=is_function
+    )
 
 
 def _samples(

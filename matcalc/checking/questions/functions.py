@@ -183,4 +183,4 @@ def _branches(problem: Problem, options: Options) -> Branches | None:
 
     definite = [i for i in arguments.symmetric if is_definite(arguments.example[i])]
     sizes = infer_sizes(formula.symbols, shapes, {})
-    return Branches(switches, arguments, names, sizes, definite, origin_of)
+    return Branches(switches, arguments, names, sizes, definite, origin_of, against_function=True)

@@ -74,6 +74,10 @@ def noise_level(curve: Curve, centre: np.ndarray, elsewhere: np.ndarray | float)
     scatter = np.sqrt(((values - powers @ coefficients) ** 2).sum(axis=1) / 3)
     bend = np.abs(coefficients[:, 2])
     changing = (np.diff(values, axis=1) != 0).mean(axis=1) >= _CHANGING
+    # Rounding shows on both sides. A curve that is flat on one has a kink, as relu has.
+    changing &= values[:, _NOISE_OFFSETS < 0].any(axis=1) & values[:, _NOISE_OFFSETS > 0].any(
+        axis=1
+    )
     first_changing = np.take_along_axis(scatter, changing.argmax(axis=0)[None], 0)[0]
     spread = np.fmax.reduce(np.ptp(values, axis=1))
     # An output that never moves may have lost a small part in a sum such as log(1 + x²), or be one

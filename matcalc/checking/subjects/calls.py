@@ -5,6 +5,8 @@ from typing import Self
 
 from matcalc.progress import Progress
 
+_PATIENCE = 5.0  # Seconds. Compiling alone can take two.
+
 
 class OutOfCalls(BaseException):
     """The budget is spent. It is no `Exception`, so that it is not taken for a failure of f."""
@@ -16,7 +18,9 @@ class Calls:
     def __init__(self, budget: float = math.inf, progress: bool | None = False) -> None:
         self.count, self.budget = 0, budget
         total = None if math.isinf(budget) else int(budget)
-        self._progress = Progress("Checking", "calls", total, at_once=bool(progress))
+        self._progress = Progress(
+            "Checking", "calls", total, at_once=bool(progress), patience=_PATIENCE
+        )
         self._is_quiet = progress is False
 
     def __enter__(self) -> Self:

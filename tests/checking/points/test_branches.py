@@ -70,6 +70,14 @@ def test_a_formula_on_one_side_of_a_check_with_an_example():
     assert mc.check(lambda x: x @ x, "minimum(2*x, 1e5)", np.ones(3)).point[0].max() > 5e4
 
 
+@pytest.mark.parametrize("threshold", [59.5, 60.5])
+def test_a_function_whose_threshold_is_not_quite_the_formulas(threshold):
+    by_claim = mc.check("sum(relu(x - 60))", lambda x: 1.0 * (x > threshold))
+    by_f = mc.check(lambda x: np.maximum(x - threshold, 0).sum(), "(x > 60)", np.ones(3))
+    for x in (by_claim.point["x"], by_f.point[0]):
+        assert ((x > 60) != (x > threshold)).any()
+
+
 @pytest.mark.parametrize("branch", ["tanh(x) > 2", "x == 3"])
 def test_a_branch_that_was_not_reached_is_named(branch):
     report = mc.equivalent(f"({branch})", "0", x="scalar")
