@@ -91,8 +91,8 @@ def _agreement(problem: Problem, trials: list[Trial]) -> str:
 
 def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
     """Notes on what was skipped, or only sampled."""
-    compared = {id(trial.sample) for trial in found.trials if trial.known.any()}
-    kinked = len({id(trial.sample) for trial in found.trials} - compared)
+    compared = {trial.sample for trial in found.trials if trial.known.any()}
+    kinked = len({trial.sample for trial in found.trials} - compared)
     if found.out_of_calls:
         yield f"The budget of calls ran out after {len(compared)} of {planned} points."
     elif lost := planned - len(compared) - kinked - found.excused - len(found.raised):
@@ -127,13 +127,13 @@ def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     measurements = [trial.measured for trial in trials]
     modes = dict.fromkeys(measured.mode for measured in measurements if measured.mode)
     methods = dict.fromkeys(autodiff_text(*modes) if m.mode else m.method for m in measurements)
-    points = {id(trial.sample): trial.sample.point for trial in trials if trial.known.any()}
+    points = [sample.point for sample in {trial.sample for trial in trials if trial.known.any()}]
     # A leaf can also stay where it is because f was not finite once it had moved.
     unmoved = {
         i
         for i in arguments.movable
         if len(points) > 1 and problem.has_example
-        if all(np.array_equal(point[i], arguments.example[i]) for point in points.values())
+        if all(np.array_equal(point[i], arguments.example[i]) for point in points)
     }
     return replace(
         report,

@@ -10,12 +10,11 @@ from typing import Any, Literal
 import numpy as np
 
 from matcalc.checking.arguments import Selection, items
-from matcalc.checking.drafts import Written, draft_of
 from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
 from matcalc.checking.questions.claims import check_formula, compare_formulas, parameters_among
 from matcalc.checking.questions.functions import check_functions
-from matcalc.checking.questions.options import Options
+from matcalc.checking.questions.options import FormulaSide, Options
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.inspection import parameter_names
 from matcalc.errors import InputError
@@ -95,8 +94,8 @@ def check(
                 'as wrt="x", and fix values with pin={"A": A}.'
             )
         formula, keywords = read(f, keywords), {}
-        names = parameters_among(claimed, formula)
-        f, options = _as_function(formula, names[: len(args)], options)
+        names = parameters_among(claimed, formula)[: len(args)]
+        f, options = _as_function(FormulaSide(formula, tuple(names), is_claim=False), options)
     elif isinstance(claimed, Formula | str):
         formula, keywords = read(claimed, keywords), {}
         names = parameter_names(f)
@@ -104,9 +103,7 @@ def check(
         names = names[: len(args)]
         if options.kind and options.kind.takes_vector:
             names += [name for name in formula.symbols if name not in names][:1] or ["v"]
-        claimed, options = _as_function(formula, names, options)
-        written = Written((draft_of(formula.node),), formula.declared, tuple(names))
-        options = replace(options, written=written)
+        claimed, options = _as_function(FormulaSide(formula, tuple(names), is_claim=True), options)
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
     wrt = str(wrt) if isinstance(wrt, Formula) else wrt
@@ -143,8 +140,9 @@ def _whole_number(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[Callable, Options]:
+def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options]:
     """A formula as a function of the other side's arguments, with its symmetry declared."""
+    formula, names, _ = side
     if missing := [name for name in formula.symbols if name not in names]:
         raise InputError(
             f"The formula needs {', '.join(missing)}, but the example gives "
@@ -161,7 +159,7 @@ def _as_function(formula: Formula, names: list[str], options: Options) -> tuple[
     )
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
     symmetric = [*items(options.symmetric), *declared]
-    return function, replace(options, symmetric=symmetric, formula=(formula, names))
+    return function, replace(options, symmetric=symmetric, formula=side)
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:

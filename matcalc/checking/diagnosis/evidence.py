@@ -110,8 +110,8 @@ class Evidence:
         """A few points where the claim failed, changed. The example, being special, is last."""
         if self.witness.sample.branch:  # Any change that left the branch would seem to help.
             return []
-        distinct = {id(trial.sample): trial.sample for trial in self.trials if trial.is_wrong}
-        chosen = sorted(distinct.values(), key=lambda sample: sample.origin == "example")
+        distinct = dict.fromkeys(trial.sample for trial in self.trials if trial.is_wrong)
+        chosen = sorted(distinct, key=lambda sample: sample.origin == "example")
         return [Sample(change(sample.point), sample.origin) for sample in chosen[:4]]
 
     def holds_at(self, change: Callable[[Point], Point], **constraints: object) -> bool:

@@ -81,7 +81,7 @@ def constant_factor(evidence: Evidence) -> Diagnosis | None:
     # A solver's error, or a clip that is active at one point, spoils an exact fit.
     close = [t for t in evidence.trials if t.sample.origin != "far" and t.signal_to_noise > 1]
     gaps = sorted(trial.relative_gap(divided(factor)(trial)) for trial in close)
-    if not factor or len({id(trial.sample) for trial in close}) < 3:
+    if not factor or len({trial.sample for trial in close}) < 3:
         return None
     scatter = gaps[-2] if len(gaps) > 3 else gaps[-1]
     error = 4 * max(scatter, float(np.median(errors)))

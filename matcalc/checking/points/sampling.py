@@ -1,7 +1,8 @@
 """Points around an example, since zeros, ones and symmetric matrices hide mistakes."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +28,8 @@ _MANY_ENTRIES = 2_000
 _VECTOR_SIZES = (2.6, -0.7, 0.3, -5.3)
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sample:
     """A point, and how it came about. One that was sought in a `branch` names it, as "x > 4"."""
 
     point: Point

@@ -171,7 +171,7 @@ def _branches(problem: Problem, options: Options) -> Branches | None:
     arguments = problem.arguments
     if options.formula is None or problem.is_wary:
         return None
-    formula, names = options.formula
+    formula, names, _ = options.formula
     if not (switches := switches_of(formula.node)) or len(arguments.leaves) > len(arguments.names):
         return None
     pairs = zip(names, arguments.example, strict=False)

@@ -1,22 +1,35 @@
 """The options of `check`, once they are validated."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from matcalc.checking.arguments import Selection
-from matcalc.checking.drafts import Written
+from matcalc.checking.drafts import Written, draft_of
 from matcalc.checking.kinds import Kind
 from matcalc.symbolic.formula import Formula
+
+
+class FormulaSide(NamedTuple):
+    """A formula, the symbol that each argument stands for, and whether it is the claim."""
+
+    formula: Formula
+    names: tuple[str, ...]
+    is_claim: bool
+
+    @property
+    def written(self) -> Written | None:
+        """The claim in the form in which a slip is looked for."""
+        drafts = (draft_of(self.formula.node),)
+        return Written(drafts, self.formula.declared, self.names) if self.is_claim else None
 
 
 @dataclass(frozen=True)
 class Options:
     """`wrt` and `kind` are None where the caller left them open.
 
-    `modes` names the modes of autodiff, where one will not do. `written` is the formula that a
-    claim was made from. `formula` is whichever side is one, with the symbol of each argument.
+    `modes` names the modes of autodiff, where one will not do. `formula` is the side of a check
+    with an example that is a formula, if one is.
     """
 
     wrt: Any = None
@@ -26,6 +39,5 @@ class Options:
     seed: int = 0
     budget: float = math.inf
     progress: bool | None = False
-    written: Written | None = None
     modes: tuple[str, ...] | None = None
-    formula: tuple[Formula, Sequence[str]] | None = None
+    formula: FormulaSide | None = None

@@ -216,7 +216,7 @@ class Preparation:
             self._call.presented,
             reach=self._call.claim_reach,
             is_frugal=options.budget < _AMPLE_BUDGET,
-            written=options.written,
+            written=options.formula.written if options.formula else None,
         )
 
 

@@ -115,9 +115,9 @@ class Comparison:
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.problem, self.rng = problem, rng
         self._largest = np.zeros(problem.layout.shape)
-        self._noise: dict[int, tuple[Sample, np.ndarray]] = {}  # In the claim, by sample.
+        self._noise: dict[Sample, np.ndarray] = {}  # In the claim.
         self._confirmed: dict[Measurement, Trial] = {}
-        self._unsteady: set[int] = set()  # The samples where a tiny move changes it grossly.
+        self._unsteady: set[Sample] = set()  # Where a tiny move changes the claim grossly.
 
     def varied(self, **changes: object) -> "Comparison":
         """A comparison of the same claim under other constraints on the arguments."""
@@ -136,7 +136,7 @@ class Comparison:
         A claim that cancels as f does, such as (1 − cos x)/x³ near 0, scatters about that trend.
         So where the claim is unsteady, steps stay shorter than the variable.
         """
-        is_local = id(sample) in self._unsteady
+        is_local = sample in self._unsteady
         return self.problem.reference.near(self.problem.arguments, sample.point, self.rng, is_local)
 
     def trials(self, sample: Sample, claim: np.ndarray, banded: bool = False) -> list[Trial]:
@@ -183,8 +183,8 @@ class Comparison:
         if sample.origin == "far":
             # A guard such as log(p + 1e-12) tells far away. These points look for other branches.
             tolerance += _GROSS * value.max()
-        if id(sample) in self._noise:
-            tolerance += SAFETY * measured.project(self._noise[id(sample)][1], np.hypot)
+        if sample in self._noise:
+            tolerance += SAFETY * measured.project(self._noise[sample], np.hypot)
         return Trial(sample, claim, measured, tolerance)
 
     def confirmed(self, trial: Trial) -> Trial:
@@ -194,7 +194,7 @@ class Comparison:
         return self._confirmed[trial.measured]
 
     def _closer_look(self, trial: Trial) -> Trial:
-        if id(trial.sample) not in self._noise and np.isfinite(trial.claim).all():
+        if trial.sample not in self._noise and np.isfinite(trial.claim).all():
             for _ in range(1 if trial.claim.size > _LARGE else 3):
                 self._measure_rounding(trial)
                 trial = self.judge(trial.sample, trial.claim, trial.measured)
@@ -236,23 +236,20 @@ class Comparison:
             )
 
         centre = trial.claim - trial.measured.value if is_exact else trial.claim
-        noise = self._noise.get(id(sample), (sample, np.zeros(centre.shape)))[1]
+        noise = self._noise.get(sample, np.zeros(centre.shape))
         scale = max(np.abs(trial.claim).max(), self._largest.max())
         coarse = 4 * max(SINGLE_EPS, problem.eps)
         for size in (8 * EPS, coarse) if centre.size > _LARGE else (8 * EPS, 1e-11, coarse, coarse):
             ahead, behind = nudges(problem.arguments, sample.point, size, self.rng)
             changes = gap(ahead) - centre, gap(behind) - centre
             if (np.abs(changes) > _GROSS * np.abs(trial.claim).max()).any():
-                self._unsteady.add(id(sample))
+                self._unsteady.add(sample)
             bend = np.abs(sum(changes)) / 2
             believable = np.isfinite(bend)
             if size == coarse and problem.eps < SINGLE_EPS:
                 believable &= bend <= _GROSS * scale
             noise = np.where(believable, np.maximum(noise, bend), noise)
-        self._noise[id(sample)] = (
-            sample,
-            np.maximum(noise, _pooled(noise, self._scales(sample), 0.9)),
-        )
+        self._noise[sample] = np.maximum(noise, _pooled(noise, self._scales(sample), 0.9))
 
 
 def _pooled(values: np.ndarray, scales: np.ndarray | None, quantile: float) -> np.ndarray:

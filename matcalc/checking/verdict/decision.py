@@ -64,7 +64,7 @@ def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
             if found.suspects and not _is_one_multiple(found.trials):
                 _look_closer(comparison, found)
             clear = [trial for trial in found.suspects if trial.signal_to_noise > _CLEAR]
-            if len({id(trial.sample) for trial in clear}) == _CONSISTENT_POINTS:
+            if len({trial.sample for trial in clear}) == _CONSISTENT_POINTS:
                 found.witness, found.suspects = clear[0], []
         _look_closer(comparison, found)
     except OutOfCalls:
@@ -153,7 +153,7 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
             f"The claim seems to differ from the {noun} at report.point, but the budget of calls "
             "ran out before that was confirmed. Raise the budget."
         )
-    confirming = {id(trial.sample) for trial in found.trials if trial.confirms}
+    confirming = {trial.sample for trial in found.trials if trial.confirms}
     if found.out_of_calls and len(confirming) < 2:
         raise OutOfCalls
     if reason := reason_not_compared(comparison, found):

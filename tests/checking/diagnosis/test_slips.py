@@ -27,7 +27,15 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("mistake", "f", "wrt", "claim", "mended"), SLIPS)
+def slow_unless_first(slip):
+    """The first slip of each kind is a default test."""
+    is_first = slip is next(other for other in SLIPS if other[0] == slip[0])
+    return pytest.param(*slip, marks=[] if is_first else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "f", "wrt", "claim", "mended"), list(map(slow_unless_first, SLIPS))
+)
 def test_a_slip_is_named_and_mended(mistake, f, wrt, claim, mended):
     report = mc.check(f, claim, wrt=wrt)
     assert (report.mistake, str(report.repair)) == (mistake, mended)

@@ -64,6 +64,7 @@ def test_each_pinned_threshold_is_reached():
     assert report.point["x"][1] > 1000
 
 
+@pytest.mark.slow
 def test_a_formula_on_one_side_of_a_check_with_an_example():
     assert mc.check(HUBER, lambda x: np.clip(x, -500, 500), np.ones(3))
     assert np.abs(mc.check(HUBER, lambda x: x, np.ones(3)).point[0]).max() > 500

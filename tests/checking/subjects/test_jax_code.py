@@ -121,7 +121,7 @@ def test_a_backward_pass_in_numpy():
     assert mc.check(with_backward(jnp.sin, lambda x, g: (g * np.cos(np.asarray(x)),)), None, x)
 
 
-@pytest.mark.parametrize("called_before", [False, True])
+@pytest.mark.parametrize("called_before", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_jitted_closure_keeps_working_and_keeps_its_cache(called_before):
     data, traces = np.random.default_rng(0).normal(size=(6, 4)), []
 
