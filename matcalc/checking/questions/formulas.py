@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from matcalc.checking.arguments import Point, read_arguments, with_leaves
-from matcalc.checking.drafts import Draft, Evaluation, Written, draft_of
+from matcalc.checking.drafts import Draft, Evaluation, Written, draft_of, numpy_function
 from matcalc.checking.examination import examine
 from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Misshapen
@@ -38,6 +38,7 @@ _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
 _SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
 _TAME = 30  # Of an exponent. From 37 on, 1 + exp(-x) rounds to 1.
+_SAME = 1e-9  # A relative gap between equal formulas, up to a condition number of 1e7.
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
 
@@ -122,6 +123,8 @@ def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed
     if not (question.size_names or moves_threshold):
         return False
     known = None if moves_threshold else problem.sizes
+    if known and not switches_of(repair.node) and _matches_engine(repair, question, known, seed):
+        return False
     by_vec = question.by_vec and len(repair.shape) <= 2
     mended = replace(question, claim=repair, written=None, by_vec=by_vec, known_sizes=known)
     report = answer(mended, seed)
@@ -129,6 +132,25 @@ def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed
         return True
     # The search reads a repair in any layout that fits, which this claim's need not be.
     return report.verdict == "wrong" and report.mistake != "shape"
+
+
+def _matches_engine(
+    repair: Formula, question: Question, known: Mapping[str, int], seed: int
+) -> bool:
+    """Whether a repair equals the engine's derivative at other sizes. This compiles nothing."""
+    rng, formula = np.random.default_rng(seed), question.formula
+    sizes = next((sizes for _, sizes in _sizes(question, rng) if sizes != known), known)
+    values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
+    values |= question.pinned
+    with suppress(Exception), np.errstate(all="ignore"):  # A full check then decides.
+        derived = question.kind.derive(formula, question.wrt or "", question.vector or "")
+        found, wanted = (
+            numpy_function(side)(**{name: values[name] for name in side.symbols})
+            for side in (repair, derived)
+        )
+        gap = np.abs(found - wanted).max()
+        return np.shape(found) == np.shape(wanted) and gap < _SAME * np.abs(wanted).max()
+    return False
 
 
 def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
@@ -140,18 +162,27 @@ def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
     return replace(report, point={**report.point, **loose}, details=details if sizes else ())
 
 
+def _sizes(question: Question, rng: np.random.Generator) -> Iterator[tuple[dict, dict]]:
+    """Each choice of the sizes that are neither pinned nor tied, and all sizes that follow."""
+    shapes = {name: value.shape for name, value in question.pinned.items()}
+    fixed = infer_sizes(question.formula.symbols, shapes, {})
+    for choice in size_choices(
+        [name for name in question.size_names if name not in {*fixed, *question.ties}], rng
+    ):
+        sizes = {**choice, **fixed}
+        yield (
+            choice,
+            sizes | {name: size_value(size, sizes) for name, size in question.ties.items()},
+        )
+
+
 def _instances(
     question: Question, eps: float, rng: np.random.Generator
 ) -> Iterator[tuple[Problem, list[Sample]]]:
-    symbols = question.formula.symbols
-    fixed = infer_sizes(symbols, {name: v.shape for name, v in question.pinned.items()}, {})
-    free = [name for name in question.size_names if name not in {*fixed, *question.ties}]
     singular, found_regular = [], False
-    for number, choice in enumerate(size_choices(free, rng)):
+    for number, (choice, sizes) in enumerate(_sizes(question, rng)):
         if found_regular and number >= _SIZE_CHOICES and len(set(choice.values())) == 1:
             continue
-        sizes = {**choice, **fixed}
-        sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
         if sizes == question.known_sizes:
             found_regular = True
             continue

@@ -87,7 +87,7 @@ def test_a_branch_that_was_not_reached_is_named(branch):
 
 def test_a_branch_in_which_rounding_hides_everything_is_named():
     report = mc.equivalent("(abs(x - 1) < 1e-13)", "0", x="scalar")
-    assert report.verdict == "wrong" or "abs(x - 1) < 1e-13" in str(report)
+    assert report.verdict == "wrong" or "abs(x - 1) < 1e-13" in " ".join(report.notes)
 
 
 def test_an_edit_that_moves_a_threshold_out_of_sight_is_no_repair():

@@ -137,3 +137,6 @@ def test_an_untied_size_in_an_equation_is_refused():
 def test_a_repair_that_fits_one_size_is_not_offered():
     report = mc.equivalent("det(2*A)", "8*det(A)")
     assert (report.verdict, report.repair) == ("wrong", None)
+    # A transpose mends this at n = 5, where 2^n is 32.
+    report = mc.check("det(2*A)", "32*det(A)*inv(A)")
+    assert (report.verdict, report.repair) == ("wrong", None)

@@ -77,11 +77,14 @@ def test_five_seeds_agree(name):
     ("f", "claim"),
     [
         (lambda x: (1 - np.cos(x)) / x**2, lambda x: np.sin(x) / x**2 - 2 * (1 - np.cos(x)) / x**3),
-        (lambda x: (np.exp(x) - 1) / x, lambda x: np.exp(x) / x - (np.exp(x) - 1) / x**2),
+        (
+            lambda x: (x - np.sin(x)) / x**3,
+            lambda x: (1 - np.cos(x)) / x**3 - 3 * (x - np.sin(x)) / x**4,
+        ),
     ],
 )
 def test_a_claim_that_cancels_as_f_does_is_right_at_every_seed(f, claim):
-    start = 1e-4 * np.array([1.1, 1.9, 1.4, 1.6])
+    start = 1e-5 * np.array([1.1, 1.9, 1.4, 1.6])
     for seed in range(12):
         assert mc.check(lambda x: f(x).sum(), claim, start, seed=seed)
     assert mc.check(lambda x: f(x).sum(), lambda x: 1.01 * claim(x), start).verdict == "wrong"
