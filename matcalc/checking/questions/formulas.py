@@ -120,11 +120,11 @@ def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed
     Or only the points: an edit may move a threshold to where none of them lies.
     """
     moves_threshold = not set(switches_of(repair.node)) <= set(switches_of(*question.roots))
-    if not (question.size_names or moves_threshold):
+    rng = np.random.default_rng(seed)
+    other = next((sizes for _, sizes in _sizes(question, rng) if sizes != problem.sizes), None)
+    if not moves_threshold and (other is None or _matches_engine(repair, question, other, rng)):
         return False
-    known = None if moves_threshold else problem.sizes
-    if known and not switches_of(repair.node) and _matches_engine(repair, question, known, seed):
-        return False
+    known = problem.sizes if other else None
     by_vec = question.by_vec and len(repair.shape) <= 2
     mended = replace(question, claim=repair, written=None, by_vec=by_vec, known_sizes=known)
     report = answer(mended, seed)
@@ -135,11 +135,10 @@ def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed
 
 
 def _matches_engine(
-    repair: Formula, question: Question, known: Mapping[str, int], seed: int
+    repair: Formula, question: Question, sizes: Mapping[str, int], rng: np.random.Generator
 ) -> bool:
-    """Whether a repair equals the engine's derivative at other sizes. This compiles nothing."""
-    rng, formula = np.random.default_rng(seed), question.formula
-    sizes = next((sizes for _, sizes in _sizes(question, rng) if sizes != known), known)
+    """Whether a repair equals the engine's derivative at these sizes. This compiles nothing."""
+    formula = question.formula
     values = dict(zip(formula.symbols, plain_values(formula.declared, sizes, rng), strict=True))
     values |= question.pinned
     with suppress(Exception), np.errstate(all="ignore"):  # A full check then decides.
