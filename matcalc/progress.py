@@ -8,13 +8,19 @@ PATIENCE = 2.0  # Seconds.
 
 
 class Progress:
-    """Counts steps, and shows them on standard error after `PATIENCE` seconds or `at_once`."""
+    """Counts steps, and shows them on standard error after `patience` seconds or `at_once`."""
 
     def __init__(
-        self, description: str, unit: str, total: int | None = None, *, at_once: bool = False
+        self,
+        description: str,
+        unit: str,
+        total: int | None = None,
+        *,
+        at_once: bool = False,
+        patience: float = PATIENCE,
     ) -> None:
         self._options = {"desc": description, "unit": f" {unit}", "total": total}
-        self._due = time.monotonic() + (0 if at_once else PATIENCE)
+        self._due = time.monotonic() + (0 if at_once else patience)
         self._done = 0
         self._bar: Any = None
 
@@ -24,17 +30,21 @@ class Progress:
         if self._bar is not None:
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
-            self._bar = new_bar(initial=self._done, **self._options)
+            self._bar = _new_bar(initial=self._done, **self._options)
+
+    def close(self) -> None:
+        """Take the bar away, if it has appeared."""
+        if self._bar is not None:
+            self._bar.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self.close()
 
 
-def new_bar(**options: Any) -> Any:
+def _new_bar(**options: Any) -> Any:
     """A tqdm bar that leaves the process as it found it."""
     from tqdm import tqdm
 

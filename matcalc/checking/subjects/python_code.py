@@ -18,33 +18,30 @@ from matcalc.checking.subjects.subject import Line, Stated, Subject
 from matcalc.checking.trees import Part, flatten, is_number_list, with_records
 from matcalc.errors import InputError
 
+_MOST_REMEMBERED = 16  # Values of f: enough for the points of a check, which each ask twice.
 _REORDERING = 64  # Roundings by which a sum that is taken in another order may differ.
 
 
 class Function:
     """A caller's function of `arguments`. It gets copies, which it may overwrite.
 
-    With `narrow` they have the caller's precision. Calls of a `counted` function spend the budget.
+    With `narrow` they have the caller's precision. Each call is recorded in `calls`, if given.
     """
 
     def __init__(
-        self,
-        f: Callable,
-        arguments: Arguments,
-        calls: Calls,
-        *,
-        narrow: bool = False,
-        counted: bool = False,
+        self, f: Callable, arguments: Arguments, calls: Calls | None = None, *, narrow: bool = False
     ) -> None:
-        self.f, self.arguments, self.calls, self.narrow = f, arguments, calls, narrow
+        self.f, self.arguments, self._calls, self.narrow = f, arguments, calls, narrow
         self.library: Library | None = None
-        self._counted = counted
 
-    def __call__(self, point: Point, *, limited: bool = True) -> Any:
-        if self._counted:
-            self.calls.spend()
-        with self.calls.timed(limited), self._promoting():
+    def __call__(self, point: Point) -> Any:
+        self.count_call()
+        with self._promoting():
             return self.f(*self.arguments.rebuild(point, self.library, self.narrow))
+
+    def count_call(self) -> None:
+        if self._calls is not None:
+            self._calls.spend()
 
     def _promoting(self) -> AbstractContextManager:
         if self.narrow or "torch" not in sys.modules:
@@ -59,12 +56,12 @@ class Function:
         Code such as `x.at[0]` or `torch.sin(x)` refuses those of another library.
         """
         try:
-            return self(point, limited=False)
+            return self(point)
         except (AttributeError, TypeError, RuntimeError):
             others: list[Library] = ["numpy", "jax", "torch"]
             for self.library in (name for name in others if name in sys.modules):
                 with suppress(Exception):
-                    return self(point, limited=False)
+                    return self(point)
             self.library = None
             raise
 
@@ -118,6 +115,7 @@ class PythonSubject(Subject):
         self.eps = precision(output_leaves(first))
         self._first = flat_output(first, self.outputs)
         self._latest: Point | None = None
+        self._values: dict[int, tuple[Point, np.ndarray]] = {}
 
     def _outputs_nearby(self) -> Side:
         """A value such as exp(it) may be real at the example alone."""
@@ -129,6 +127,13 @@ class PythonSubject(Subject):
         return self.outputs
 
     def value(self, point: Point) -> np.ndarray:
+        if id(point) not in self._values:
+            if len(self._values) == _MOST_REMEMBERED:
+                del self._values[next(iter(self._values))]
+            self._values[id(point)] = point, self._evaluate(point)  # The point keeps its id so.
+        return self._values[id(point)][1]
+
+    def _evaluate(self, point: Point) -> np.ndarray:
         return self._run(point)
 
     def _run(self, point: Point) -> np.ndarray:

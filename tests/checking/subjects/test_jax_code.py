@@ -44,6 +44,7 @@ def test_rounding_to_half_precision_is_not_a_mistake():
     assert mc.check(f, lambda x: -2 * x, x).mistake == "sign"
 
 
+@pytest.mark.slow
 def test_code_that_runs_only_in_single_precision():
     def f(x):
         return jax.lax.scan(lambda total, t: (total + t * t, None), jnp.float32(0), x)[0]
@@ -120,7 +121,7 @@ def test_a_backward_pass_in_numpy():
     assert mc.check(with_backward(jnp.sin, lambda x, g: (g * np.cos(np.asarray(x)),)), None, x)
 
 
-@pytest.mark.parametrize("called_before", [False, True])
+@pytest.mark.parametrize("called_before", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_jitted_closure_keeps_working_and_keeps_its_cache(called_before):
     data, traces = np.random.default_rng(0).normal(size=(6, 4)), []
 

@@ -11,22 +11,20 @@ import matcalc as mc
 from tests.checking import cases, edge_cases, hard_cases  # noqa: F401
 
 # Tracing and compiling cost more than differences do, so JAX gets the problems that test autodiff.
-ON_JAX = [
+ON_JAX = ["cancelling_offset", "cubed_norm_at_zero", "masked_missing_values", "sinc_at_zero"]
+SLOW_ON_JAX = [
     "binary_cross_entropy",
-    "cancelling_offset",
+    "catastrophic_cancellation",
     "constant_function",
-    "cubed_norm_at_zero",
     "faster_oscillation",
     "gaussian_covariance",
     "half_precision_data",
     "largest_eigenvalue",
-    "masked_missing_values",
     "mixed_units",
     "nearly_singular_covariance",
     "one_pass_variance",
     "repeated_eigenvalues",
     "saturated_logistic",
-    "sinc_at_zero",
     "single_precision_hidden_inside",
     "tiny_error",
     "unusual_penalty",
@@ -58,7 +56,8 @@ def reports(name, xp, seed):
 @pytest.mark.parametrize(
     ("name", "xp"),
     [pytest.param(name, np, id=f"{name}-numpy") for name in cases.PROBLEMS]
-    + [pytest.param(name, jnp, id=f"{name}-jax") for name in ON_JAX],
+    + [pytest.param(name, jnp, id=f"{name}-jax") for name in ON_JAX]
+    + [pytest.param(n, jnp, id=f"{n}-jax", marks=pytest.mark.slow) for n in SLOW_ON_JAX],
 )
 def test_verdict_and_mistake(name, xp):
     for label, _, report in reports(name, xp, seed=0):
@@ -72,6 +71,23 @@ def test_five_seeds_agree(name):
     for seed in range(1, 6):
         for label, _, report in reports(name, np, seed):
             assert report.verdict == ("right" if label == "right" else "wrong"), report
+
+
+@pytest.mark.parametrize(
+    ("f", "claim"),
+    [
+        (lambda x: (1 - np.cos(x)) / x**2, lambda x: np.sin(x) / x**2 - 2 * (1 - np.cos(x)) / x**3),
+        (
+            lambda x: (x - np.sin(x)) / x**3,
+            lambda x: (1 - np.cos(x)) / x**3 - 3 * (x - np.sin(x)) / x**4,
+        ),
+    ],
+)
+def test_a_claim_that_cancels_as_f_does_is_right_at_every_seed(f, claim):
+    start = 1e-5 * np.array([1.1, 1.9, 1.4, 1.6])
+    for seed in range(12):
+        assert mc.check(lambda x: f(x).sum(), claim, start, seed=seed)
+    assert mc.check(lambda x: f(x).sum(), lambda x: 1.01 * claim(x), start).verdict == "wrong"
 
 
 def test_the_point_reproduces_the_mistake():
