@@ -30,6 +30,7 @@ from .regression import (
 )
 from .symbolic.builders import (
     abs as abs,
+    angle as angle,
     arccos as arccos,
     arccosh as arccosh,
     arcsin as arcsin,
@@ -38,6 +39,7 @@ from .symbolic.builders import (
     arctan2 as arctan2,
     arctanh as arctanh,
     chol as chol,
+    conj as conj,
     cos as cos,
     cosh as cosh,
     cross as cross,
@@ -57,6 +59,8 @@ from .symbolic.builders import (
     greater as greater,
     greater_equal as greater_equal,
     heaviside as heaviside,
+    hermitian as hermitian,
+    imag as imag,
     inv as inv,
     kron as kron,
     less as less,
@@ -85,6 +89,7 @@ from .symbolic.builders import (
     outer as outer,
     polygamma as polygamma,
     prod as prod,
+    real as real,
     relu as relu,
     reverse_cumsum as reverse_cumsum,
     scalar as scalar,

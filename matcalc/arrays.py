@@ -90,12 +90,18 @@ def to_device(tree: Tree, device: Any) -> Tree:
 
 def as_real(value: Any, name: str) -> Array:
     """Return `value` as an array of real numbers, without copying one that already is."""
-    array = value if isinstance(value, jax.Array) else _as_numpy(value, name)
+    array = as_complex_or_real(value, name)
     if array.dtype.kind == "c":
         raise InputError(
-            f"{name} is complex ({array.dtype}), and matcalc works with real numbers. "
+            f"{name} is complex ({array.dtype}), and real numbers are needed. "
             f"Pass {name}.real, or the real and imaginary parts side by side."
         )
+    return array
+
+
+def as_complex_or_real(value: Any, name: str) -> Array:
+    """Return `value` as an array of numbers, without copying one that already is."""
+    array = value if isinstance(value, jax.Array) else _as_numpy(value, name)
     # JAX would read the bytes of a big-endian array, as FITS files hold them, as native ones.
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
@@ -162,7 +168,7 @@ def float_dtype(*values: Any) -> np.dtype:
     host data beside a JAX array beyond JAX's current precision.
     """
     dtypes = [
-        value.dtype
+        np.finfo(value.dtype).dtype if value.dtype.kind == "c" else value.dtype
         for value in values
         if hasattr(value, "dtype") and value.dtype.kind != "b"
         if not getattr(value, "weak_type", False)

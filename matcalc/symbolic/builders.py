@@ -14,7 +14,8 @@ from matcalc.symbolic.identifiers import checked_name, checked_size
 
 def declare(name: str, kind: Kind, *shape: Size | str) -> Formula:
     """The symbol `name`, of any kind."""
-    declared = Symbol(checked_name(name), kind, tuple(map(checked_size, shape)))
+    sizes = tuple(map(checked_size, shape))
+    declared = Symbol(checked_name(name), kind, sizes, is_complex=kind == "hermitian")
     return Formula(nodes.symbol(declared), merge_symbols([declared]))
 
 
@@ -46,6 +47,11 @@ def symmetric(name: str, size: Size | str = "n", /) -> Formula:
 def spd(name: str, size: Size | str = "n", /) -> Formula:
     """A symmetric positive definite matrix. Any other value is refused."""
     return declare(name, "spd", size, size)
+
+
+def hermitian(name: str, size: Size | str = "n", /) -> Formula:
+    """A complex matrix that equals its conjugate transpose. Any other value is refused."""
+    return declare(name, "hermitian", size, size)
 
 
 def size(name: Size | str, /) -> Formula:

@@ -5,7 +5,6 @@ from itertools import chain, count
 from typing import overload
 
 from matcalc.errors import FormulaError, InputError, ShapeError
-from matcalc.symbolic.builders import declare
 from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.calculus.rewriting import recognised
 from matcalc.symbolic.expression import nodes
@@ -14,13 +13,15 @@ from matcalc.symbolic.expression.nodes import TWO, Node, Symbol
 from matcalc.symbolic.expression.operators import (
     add,
     as_scalar,
+    column,
     describe,
     div,
     has_one_entry,
-    transpose,
 )
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Display, Formula, combine, merge_symbols
 from matcalc.symbolic.functions import inner
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
 from matcalc.symbolic.identifiers import checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
@@ -65,7 +66,9 @@ def vjp(
     """
     formula = _read_for(f, wrt, declarations)
     weights = _companion(formula, cotangent, "G", formula.program, "The cotangent")
-    total = combine(inner, Formula(nodes.symbol(weights), (weights,)), formula)
+    total = combine(
+        lambda g, y: real(inner(conj(g), y)), Formula(nodes.symbol(weights), (weights,)), formula
+    )
     declared = merge_symbols(formula.declared, [weights])
     return grad(replace(total, declared=declared, notes=formula.notes), wrt)
 
@@ -121,8 +124,8 @@ def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> F
     gradient = derivative(require_scalar("hvp", formula), variable)
     given = _companion(formula, v, "v", nodes.symbol(variable), "The direction")
     direction = nodes.symbol(given)
-    if variable.symmetric and not given.symmetric:
-        direction = div(add(direction, transpose(direction)), TWO)
+    if variable.self_adjoint and not given.self_adjoint:
+        direction = div(add(direction, adjoint(direction)), TWO)
     product = replace(
         gradient,
         program=autodiff.directional(gradient.program, variable, nodes.symbol(given)),
@@ -143,7 +146,8 @@ def _companion(formula: Formula, given: Text | None, letter: str, like: Node, ro
     if isinstance(given, str) and checked_name(given) not in formula.symbols:
         if checked_name(given) in formula.names.values():
             raise FormulaError(f"{role} needs a name of its own, and the formula defines {given}.")
-        given = declare(given, nodes.kind_of(like.shape), *like.shape)
+        new = nodes.placeholder(checked_name(given), column(like))
+        given = Formula(new, (new.detail,))
     found = formula.symbol(given)
     if found.shape != like.shape or found.takes:
         own = describe(nodes.symbol(found))
@@ -158,11 +162,19 @@ def simplify(f: Text, /, **declarations: Text) -> Formula:
 
 
 def require_scalar(what: str, formula: Formula) -> Formula:
-    """The formula if it is a scalar, or its entry if it is 1×1."""
-    if not formula.shape:
-        return formula
+    """The formula if it is a real scalar, or its entry if it is 1×1."""
     if has_one_entry(formula.program):
-        return combine(as_scalar, formula)
+        formula = combine(as_scalar, formula)
+    if not formula.shape and not formula.program.is_complex:
+        return formula
+    if not formula.shape:
+        if not derivation.is_real(formula.node):
+            raise FormulaError(
+                f"{what} needs a real formula, and {brief(formula.node)} may be complex. Only a "
+                "real function has a direction of steepest ascent. Take real(...) or abs(...)^2, "
+                "declare a matrix hermitian, or use jacobian for a complex derivative."
+            )
+        return replace(combine(real, formula), notes=formula.notes)
     # In x'*A*x + c, the vector c is tied to nothing, and was most likely meant as a number.
     shapes = [found.shape for found in formula.declared]
     lone = [s.name for s in formula.declared if s.shape == formula.shape and len(s.shape) == 1]
@@ -179,7 +191,7 @@ def increment(formula: Formula, variable: Symbol) -> Symbol:
     """The symbol dx for a change in `variable`, under a name that the formula does not use."""
     names = (f"d{variable.name}{'_' * extra}" for extra in count())
     name = next(name for name in names if name not in formula.symbols)
-    return Symbol(name, "symmetric" if variable.symmetric else variable.kind, variable.shape)
+    return variable._replace(name=name, kind="symmetric" if variable.symmetric else variable.kind)
 
 
 def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:

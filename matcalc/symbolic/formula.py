@@ -1,5 +1,6 @@
 """The formula that users hold: an expression, the symbols declared for it, and its kernel."""
 
+import cmath
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,11 +13,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from matcalc.arrays import as_real, float_dtype, is_traced, with_dtype
+from matcalc.arrays import float_dtype, is_traced, with_dtype
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import (
+    as_declared,
     bound_sizes,
+    dtype_of,
     missing_value,
     refuse_unknown,
     require_in_range,
@@ -29,11 +32,12 @@ from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened
 from matcalc.symbolic.latex import text_latex, to_latex
 
-Operand: TypeAlias = "Formula | float | Fraction"
+Operand: TypeAlias = "Formula | complex | Fraction"
 
 
 class Caption(NamedTuple):
@@ -117,6 +121,11 @@ class Formula:
         """The transpose."""
         return combine(operators.transpose, self)
 
+    @property
+    def H(self) -> "Formula":
+        """The conjugate transpose."""
+        return combine(adjoint, self)
+
     def symbol(self, which: "str | Formula", /) -> Symbol:
         """The declaration of one argument, given by name or as a symbol."""
         if isinstance(which, Formula) and which.node.op == "symbol":
@@ -184,8 +193,8 @@ class Formula:
         require_in_range(self.node, sizes)
         for name in named:
             if name in self.symbols and not self.symbols[name].takes:
-                array = as_real(named[name], name)
-                named[name] = with_dtype(array, float_dtype(array))
+                array = as_declared(self.symbols[name], named[name], name)
+                named[name] = with_dtype(array, dtype_of(self.symbols[name], float_dtype(array)))
         return literal.evaluate(self.node, named, sizes)
 
     def latex(self) -> str:
@@ -296,9 +305,12 @@ def as_formula(operand: object) -> Formula:
     if isinstance(operand, numbers.Real) and math.isfinite(operand):
         exact = nodes.PI if operand == math.pi else nodes.number(Fraction(repr(float(operand))))
         return Formula(exact)
+    if isinstance(operand, complex) and cmath.isfinite(operand):
+        imaginary = as_formula(operand.imag) * Formula(nodes.IMAGINARY_UNIT)
+        return operand.real + imaginary if operand.real else imaginary
     found = repr(operand) if isinstance(operand, numbers.Number) else type(operand).__name__
     raise FormulaError(
-        f"A formula is built from symbols and finite real numbers, not from {found}. "
+        f"A formula is built from symbols and finite numbers, not from {found}. "
         "Declare a symbol for an array and pass its value in the call; read text with parse."
     )
 

@@ -124,6 +124,8 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
             return Printed(f"-{_within(args[0], PRODUCT)}", NEGATION)
         case "transpose" if node.args[0].op == "inv":
             return _raised(done[node.args[0].args[0]], r"-\top")
+        case "transpose" if node.args[0].op == "conj":
+            return _raised(done[node.args[0].args[0]], r"\mathsf{H}")
         case "transpose":
             return _raised(args[0], r"\top")
         case "inv":

@@ -24,7 +24,9 @@ from matcalc.symbolic.expression.primitives import (
     trailing,
 )
 from matcalc.symbolic.expression.sizes import Shape, entry_count
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj, is_holomorphic, real
 from matcalc.symbolic.functions.table import linear_definition
 
 DERIVED = "derived"
@@ -37,8 +39,23 @@ _FIRST_BATCH_LABEL = 1000  # Beyond those of any contraction.
 
 def derivative(root: Node, variable: Symbol) -> Node:
     """The derivative, with the axes of `root` and then the variable's, to be expanded later."""
+    if variable.is_complex and (root.is_complex or root.ndim):
+        _require_holomorphic(root, variable)
     row = root.row and not variable.shape
     return Node("derivative", (root,), root.shape + variable.shape, row, variable)
+
+
+def _require_holomorphic(root: Node, variable: Symbol) -> None:
+    moving = {nodes.symbol(variable)}
+    for node in walk(root):
+        if not moving.isdisjoint(node.args):
+            moving.add(node)
+            if not is_holomorphic(node) or node.op in _DERIVATIVES or variable.self_adjoint:
+                raise FormulaError(
+                    f"This has no Jacobian or Hessian by the complex {variable.name}, since "
+                    f"{brief(node)} is not holomorphic in it. Use grad, vjp or hvp, or declare "
+                    "its real and imaginary parts."
+                )
 
 
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:
@@ -49,7 +66,7 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
 def gradients(root: Node, variables: Sequence[Symbol]) -> list[Node]:
     """The gradients of a scalar by several variables, which share one backward pass."""
     shared = Node("gradients", (root,), detail=tuple(variables))
-    return [Node("result", (shared,), x.shape, detail=place) for place, x in enumerate(variables)]
+    return [Node("result", (shared,), x.shape, detail=x) for x in variables]
 
 
 def at(root: Node, variable: Symbol, value: Node) -> Node:
@@ -83,9 +100,10 @@ def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
         case "gradients":
             linear_map, tangents = _linearised(node.args[0], node.detail)
             adjoints = linear_map.backward(nodes.ONE) if linear_map else {}
-            return Node("results", tuple(adjoints.get(dx) or zeros(*dx.shape) for dx in tangents))
+            found = (_gradient(adjoints.get(dx) or zeros(*dx.shape), dx) for dx in tangents)
+            return Node("results", tuple(found), detail=node.detail)
         case "result":
-            return node.args[0].args[node.detail]
+            return node.args[0].args[node.args[0].detail.index(node.detail)]
         case "at":
             return substitute(node.args[0], {nodes.symbol(node.detail): node.args[1]})
     return None
@@ -93,9 +111,9 @@ def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
 
 def _linearised(root: Node, variables: Sequence[Symbol]) -> tuple["_LinearMap | None", list[Node]]:
     """The differential as a map from each variable's tangent, if there is one; and the tangents."""
-    tangents = [Node("tangent", shape=x.shape, detail=x.name) for x in variables]
+    tangents = [Node("tangent", shape=x.shape, detail=x) for x in variables]
     moves = {
-        nodes.symbol(x): div(add(dx, transpose(dx)), TWO) if x.symmetric else dx
+        nodes.symbol(x): div(add(dx, adjoint(dx)), TWO) if x.self_adjoint else dx
         for x, dx in zip(variables, tangents, strict=True)
     }
     change = differentials(root, moves).get(root)
@@ -112,14 +130,21 @@ def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
     elif _suits_forward_mode(root, variable, sizes):
         result = linear_map.forward(dx, _identity(dx.shape))
     else:
-        result = linear_map.backward(_identity(root.shape))[dx]
+        result = _gradient(linear_map.backward(_identity(root.shape))[dx], dx)
         order = (*range(root.ndim, node.ndim), *range(root.ndim))
         result = _relabelled(result, order, tuple(range(node.ndim)), node.shape)
     return transpose(result) if node.row else result
 
 
+def _gradient(pulled_back: Node, dx: Node) -> Node:
+    """The G for which df = Re Σ conj(G)·dx, from the a for which df = Re Σ a·dx."""
+    return conj(pulled_back) if dx.is_complex else real(pulled_back)
+
+
 def _suits_forward_mode(root: Node, variable: Symbol, sizes: Mapping[str, int]) -> bool:
     """The mode with fewer directions. As in JAX, a Hessian is forward over reverse."""
+    if root.is_complex or variable.is_complex:  # An adjoint sees only the real part of a change.
+        return root.is_complex
     inputs, outputs = (entry_count(shape, sizes) for shape in (variable.shape, root.shape))
     if inputs == outputs:
         # Only differentiation has made `contract` nodes so far, so one marks a second derivative.
@@ -215,9 +240,9 @@ class _LinearMap:
             changes[node] = _total([(e, e.carry(changes[e.source], True)) for e in edges])
         return changes[self._differential]
 
-    def backward(self, adjoint: Node) -> dict[Node, Node]:
+    def backward(self, seed: Node) -> dict[Node, Node]:
         """The adjoint of each part of the differential, among them the tangents that it holds."""
-        adjoints = {self._differential: adjoint}
+        adjoints = {self._differential: seed}
         arriving: dict[Node, list[tuple[_Edge, Node]]] = defaultdict(list)
         for node, edges in reversed(self._edges.items()):
             if node in arriving:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from matcalc.symbolic.calculus.batching import Batch
-from matcalc.symbolic.expression.nodes import ONE, TWO, Node, number, walk
+from matcalc.symbolic.expression.indices import Subscript, pick
+from matcalc.symbolic.expression.nodes import ONE, TWO, Node, number, placeholder, walk
 from matcalc.symbolic.expression.operators import (
     add,
     chain,
@@ -18,6 +19,7 @@ from matcalc.symbolic.expression.operators import (
     sub,
 )
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
+from matcalc.symbolic.functions.complex_numbers import conj, real_change
 from matcalc.symbolic.functions.table import multilinear
 from matcalc.symbolic.functions.unspecified import derivative_name, is_function
 
@@ -36,9 +38,8 @@ def differentials(root: Node, moves: Mapping[Node, Node]) -> dict[Node, Change]:
         moving = {k: changes[arg].node for k, arg in enumerate(node.args) if arg in changes}
         match node:
             case Node("pow", [Node("norm", [inside], ()), two]) if two == TWO and moving:
-                changes[node] = Change(
-                    mul(TWO, inner(inside, changes[inside].node)), "squared norm"
-                )
+                product = real_change(node.args[0], inner(conj(inside), changes[inside].node))
+                changes[node] = Change(mul(TWO, product), "squared norm")
             case _ if moving and (change := _differential_of(node, moving)):
                 changes[node] = change
     return changes
@@ -79,7 +80,10 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
 
 def _of_stack(node: Node, dx: Node) -> Node | None:
     """The differential for one item of a stack of matrices, taken for each."""
-    item, change = (Node(name, shape=dx.shape[1:]) for name in ("item", "change"))
+    item, change = (
+        placeholder(name, pick(x, [Subscript("i")]))
+        for name, x in (("<item>", *node.args), ("<change>", dx))
+    )
     one = _partial(apply(node.op, item), 0, change)
     return one and Batch(dx.shape[0], {item: node.args[0], change: dx}).stack(one)
 

@@ -1,38 +1,55 @@
 """Apply the rewrites that the function table offers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TypeAlias
 
 from matcalc.symbolic.expression.nodes import Node, eye, rewritten
 from matcalc.symbolic.expression.operators import matmul, mul
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.functions.table import Rewrite
 
+Rules: TypeAlias = dict[str, list[tuple[Rewrite, bool]]]  # Each with whether it is mere algebra.
+
 
 def recognised(root: Node) -> Node:
     """The expression with functions such as sigmoid named where they are spelled out."""
-    return _with_rules(root, (function.recognised for function in FUNCTIONS.values()))
+    return _with_rules(root, _table("recognised"))
 
 
 def for_kernel(root: Node) -> Node:
     """The expression that a kernel differentiates: as typed, but for safer or cheaper forms."""
-    rules = [rule for f in FUNCTIONS.values() for rule in (f.recognised, f.kernel_rewrites)]
-    return _with_rules(root, [*rules, {"matpow": _by_squaring}])
+    return _with_rules(
+        root, _table("recognised", "kernel_rewrites") | {"matpow": [(_by_squaring, True)]}
+    )
 
 
 def polished(root: Node) -> Node:
     """A shortest form with the notation that people use, such as cross(a, b) for skew(a)*b."""
-    return _with_rules(root, (function.shown_as for function in FUNCTIONS.values()))
+    return _with_rules(root, _table("shown_as"))
 
 
-def _with_rules(root: Node, groups: Iterable[Mapping[str, Rewrite]]) -> Node:
-    rules: dict[str, list[Rewrite]] = defaultdict(list)
-    for group in groups:
-        for op, rule in group.items():
-            rules[op].append(rule)
+@cache
+def _table(*fields: str) -> Rules:
+    """The rules in these fields of all entries, by outermost operation.
 
+    Those for a product or a sum are mere algebra, and hold for complex numbers too, as do those
+    of a function that is about them. But log(exp(z)) is not z.
+    """
+    rules: Rules = defaultdict(list)
+    for function in FUNCTIONS.values():
+        for op, rule in (item for field in fields for item in getattr(function, field).items()):
+            is_algebra = function.takes_complex and op not in ("log", "sqrt", "pow", "div")
+            rules[op].append((rule, is_algebra))
+    return dict(rules)
+
+
+def _with_rules(root: Node, rules: Rules) -> Node:
     def first_result(node: Node) -> Node | None:
-        return next(filter(None, (rule(node) for rule in rules.get(node.op, ()))), None)
+        allowed = (
+            rule for rule, is_algebra in rules.get(node.op, ()) if is_algebra or not node.is_complex
+        )
+        return next(filter(None, (rule(node) for rule in allowed)), None)
 
     return rewritten(root, first_result)
 

@@ -8,6 +8,7 @@ from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, rewritten, s
 from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power
 from matcalc.symbolic.expression.parts import Span
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.complex_numbers import squared_modulus
 from matcalc.symbolic.functions.products import product
 from matcalc.symbolic.functions.slices import sliced_along
 
@@ -56,7 +57,7 @@ class _IndexBatch(Batch):
     """The values that an expression takes as one index runs over its range."""
 
     def __init__(self, binder: Binder) -> None:
-        super().__init__(binder.count, {})
+        super().__init__(binder.length, {})
         (self.name,), self._first = binder.names, binder.first
 
     def stack_of(self, node: Node) -> Node | None:
@@ -66,7 +67,7 @@ class _IndexBatch(Batch):
         if node.op != "pick":
             return super().stack_of(node)
         (source,) = node.args
-        own = [axis for axis, at in enumerate(node.detail) if at and at.index == self.name]
+        own = [axis for axis, at in enumerate(node.detail) if at and at.name == self.name]
         if not own and source not in self.stacks:
             return None
         array, kept = (
@@ -94,7 +95,7 @@ def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | Non
     if len(masks) != 1 or masks[0].op != "pick" or body.ndim > 1:
         return None
     (matrix,), (outer, _) = masks[0].args, masks[0].detail
-    if matrix.op not in ("tril", "triu") or outer.index in free_indices(body)[body]:
+    if matrix.op not in ("tril", "triu") or outer.name in free_indices(body)[body]:
         return None
     total = pick(matmul(matrix, batch.stack(column(body))), [outer])
     return flipped(total) if body.row else total
@@ -123,7 +124,7 @@ def _guarded(body: Node, mask: Node) -> Node:
         if not indices <= free[node]:
             done[node] = node
         elif node.op == "norm":
-            squares = apply("sum", power(args[0], TWO), axis=node.detail)
+            squares = apply("sum", squared_modulus(args[0]), axis=node.detail)
             done[node] = apply("sqrt", apply("where", mask, squares, ONE))
             ones.add(node)
         elif exponent == 2 and node.args[0].op == "norm":

@@ -10,9 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import Array, rounding_allowance
+from matcalc.arrays import Array, as_complex_or_real, rounding_allowance
 from matcalc.errors import InputError
-from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.expression.nodes import (
+    Node,
+    Symbol,
+    kind_of,
+    names_in,
+    size_names_in,
+    symbols_in,
+)
 from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
 from matcalc.symbolic.expression.text import brief
@@ -78,6 +85,22 @@ def _value_shape(declared: Symbol, function: Any, sizes: Mapping[str, int]) -> t
     except jax.errors.JAXTypeError as error:
         raise InputError(f"JAX cannot differentiate {name}. Write it with jax.numpy.") from error
     return value.shape
+
+
+def as_declared(declared: Symbol | None, value: Any, name: str) -> Array:
+    """The value as an array. It may be complex only if its symbol is."""
+    array = as_complex_or_real(value, name)
+    if array.dtype.kind == "c" and declared and not declared.is_complex:
+        raise InputError(
+            f"{name} is complex ({array.dtype}), but is read as a real {declared.kind}. Declare "
+            f'{name}="complex {kind_of(declared.shape)}", or pass {name}.real.'
+        )
+    return array
+
+
+def dtype_of(declared: Symbol, working: np.dtype) -> np.dtype:
+    """The dtype of a symbol's value, where real numbers have the dtype `working`."""
+    return np.result_type(working, np.complex64) if declared.is_complex else working
 
 
 def require_in_range(root: Node, sizes: Mapping[str, int]) -> None:
@@ -158,16 +181,17 @@ def require_declared_structure(declared: Symbol, value: Array) -> None:
     matrix = np.asarray(value)
     if not np.isfinite(matrix).all():
         raise InputError(f"{declared.name} is declared {declared.kind} but holds NaN or infinity.")
-    if not np.array_equal(matrix, matrix.T):
+    if not np.array_equal(matrix, mirror := matrix.conj().T):
         # Products and inverses of symmetric matrices are symmetric only up to rounding.
-        excess = np.abs(matrix.astype(float) - matrix.T) - rounding_allowance(matrix)
+        excess = np.abs(matrix - np.float64(1) * mirror) - rounding_allowance(np.abs(matrix))
         if excess.max() > 0:
             i, j = np.unravel_index(excess.argmax(), excess.shape)
             name = declared.name
+            word, turned = ("Hermitian", "conj().T") if declared.is_complex else ("symmetric", "T")
             raise InputError(
-                f"{name} is declared {declared.kind} but is not symmetric: {name}[{i}, {j}] = "
+                f"{name} is declared {declared.kind} but is not {word}: {name}[{i}, {j}] = "
                 f"{matrix[i, j]:.9g} and {name}[{j}, {i}] = {matrix[j, i]:.9g}. Pass "
-                f"({name} + {name}.T)/2, or declare it a general matrix."
+                f"({name} + {name}.{turned})/2, or declare it a general matrix."
             )
     if declared.kind == "spd":
         try:

@@ -50,7 +50,7 @@ def exported(
         else:
             free_sizes.append(size)
     arguments = [found.name for found in symbols if found in needed]
-    arrays = [found.name for found in symbols if found in needed and not found.takes]
+    arrays = [found for found in symbols if found in needed and not found.takes]
     body = [*writer.conversions(arrays), *setup, *body]
     if library == "jax":  # A GPU would otherwise multiply float32 as TF32.
         body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]

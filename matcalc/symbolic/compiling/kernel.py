@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import (
-    as_real,
     float_dtype,
     full_precision,
     host_precision,
@@ -20,8 +19,10 @@ from matcalc.arrays import (
 from matcalc.errors import InputError
 from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.binding import (
+    as_declared,
     as_float,
     bound_sizes,
+    dtype_of,
     given_size,
     missing_value,
     require_declared_structure,
@@ -44,9 +45,8 @@ class _Call(NamedTuple):
     """How to run one signature: the program, and the positions of the values that it reads."""
 
     program: Callable[..., Any]
-    positions: tuple[int, ...]
+    positions: tuple[tuple[int, np.dtype], ...]
     structured: tuple[tuple[int, Symbol], ...]
-    dtype: np.dtype
     on_host: bool
 
 
@@ -87,8 +87,11 @@ class Kernel:
         arrays = [value for value in values.values() if type(value) is not float]
         if not arrays or not all(map(is_jax, arrays)):
             return False
-        plain = {name for name, declared in self._symbols.items() if not declared.symmetric}
+        plain = {name for name, declared in self._symbols.items() if not declared.self_adjoint}
         return plain.issuperset(map(canonical_name, values))
+
+    def _symbol_for(self, name: str) -> Symbol | None:
+        return self._symbols.get(name) or self._symbols.get(canonical_name(name))
 
     def _is_function(self, name: str) -> bool:
         return bool(self._functions) and canonical_name(name) in self._functions
@@ -105,7 +108,7 @@ class Kernel:
                 signature.append((name, type(value)))
                 value = as_float(value, name)
             else:
-                value = as_real(value, name)
+                value = as_declared(self._symbol_for(name), value, name)
                 signature.append((name, type(value), value.shape, value.dtype))
             arrays.append(value)
         key = (*signature, jax.enable_x64.value)
@@ -117,7 +120,7 @@ class Kernel:
         for position, declared in call.structured:
             if not isinstance(arrays[position], jax.core.Tracer):
                 require_declared_structure(declared, arrays[position])
-        operands = [with_dtype(arrays[position], call.dtype) for position in call.positions]
+        operands = [with_dtype(arrays[position], dtype) for position, dtype in call.positions]
         if not call.on_host:
             return call.program(*operands)
         with host_precision():
@@ -137,13 +140,12 @@ class Kernel:
             raise error
         return _Call(
             compiled.function,
-            tuple(positions[found.name] for found in symbols_in(compiled.steps)),
+            tuple((positions[s.name], dtype_of(s, dtype)) for s in symbols_in(compiled.steps)),
             tuple(
                 (positions[name], declared)
                 for name, declared in self._symbols.items()
-                if declared.symmetric and name in positions
+                if declared.self_adjoint and name in positions
             ),
-            dtype,
             not is_jax(*data),
         )
 
@@ -160,14 +162,16 @@ def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype
     steps = plan(expanded(program, sizes), sizes)
     if (entries := max(entry_count(node.shape, sizes) for node in walk(steps))) > _MOST_ENTRIES:
         raise InputError(f"At these sizes the formula needs an array of {entries:,} entries.")
+    symbols = symbols_in(steps)
     module: dict[str, Any] = {}
     exec(kernel_source(steps, sizes), module)  # Only checked names reach the source.
 
     def kernel(*operands: Any) -> Any:
         with full_precision():
-            arrays = (x if callable(x) else jnp.asarray(x, dtype) for x in operands)
+            pairs = zip(operands, symbols, strict=True)
+            arrays = (x if s.takes else jnp.asarray(x, dtype_of(s, dtype)) for x, s in pairs)
             return module["kernel"]({"dtype": dtype}, *arrays)
 
     # Compiled, a user's function would keep the values that its closure had at the first call.
-    takes_functions = any(found.takes for found in symbols_in(steps))
+    takes_functions = any(found.takes for found in symbols)
     return _Compiled(steps, kernel if takes_functions else jax.jit(kernel))

@@ -9,8 +9,9 @@ from itertools import count
 
 from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
+from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
-from matcalc.symbolic.expression.nodes import Node, symbols_in, walk
+from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
 from matcalc.symbolic.expression.parts import Limit, Part
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
 from matcalc.symbolic.expression.text import (
@@ -53,17 +54,27 @@ class Writer:
         function += textwrap.indent("\n".join(lines), "    ")
         return "\n\n\n".join([self._library.imports, *self.helpers, function]) + "\n"
 
-    def conversions(self, arguments: Sequence[str]) -> list[str]:
-        """Lines that bring all arguments to one floating-point dtype."""
+    def conversions(self, arguments: Sequence[Symbol]) -> list[str]:
+        """Lines that bring all arguments to one floating-point precision."""
         self.helpers[self._library.working_type.strip()] = None
-        lines = [f"{self.like} = _working_type({', '.join(arguments)})"]
-        return lines + [f"{name} = {self._as_array(name)}" for name in arguments]
+        reals = (f'getattr({x.name}, "real", 0.0)' if x.is_complex else x.name for x in arguments)
+        lines = [f"{self.like} = _working_type({', '.join(reals)})"]
+        for name, *_, is_complex in arguments:
+            dtype = (
+                f", dtype=(1j * {self._as_array('1')}).dtype" if is_complex else f", **{self.like}"
+            )
+            array = self._library.templates["array"].format(
+                name, xp=self._library.module, like=dtype
+            )
+            lines.append(f"{name} = {array}")
+        return lines
 
     def _as_array(self, text: str) -> str:
         template = self._library.templates["array"]
         return template.format(text, xp=self._library.module, like=f", **{self.like}")
 
     def body(self, root: Node) -> list[str]:
+        root = with_promotions(root)
         root = with_barriers(root) if "barrier" in self._library.templates else root
         program = list(walk(root))
         uses = Counter(arg for node in program for arg in node.args)

@@ -20,26 +20,26 @@ _LONGEST_OPENED = 200  # A longer operand keeps its own brackets, which bounds t
 class Subscript(NamedTuple):
     """The position step*index + offset."""
 
-    index: str
+    name: str
     offset: Size = 0
     step: int = 1
 
     def __str__(self) -> str:
-        scaled = self.index if self.step == 1 else f"{self.step}*{self.index}"
+        scaled = self.name if self.step == 1 else f"{self.step}*{self.name}"
         return f"{scaled}+{self.offset}".replace("+-", "-").removesuffix("+0")
 
 
 class Binder(NamedTuple):
     """What is done as indices run over their ranges: "sum", "prod", "max", "min" or "array".
 
-    Only the printer binds several at once. For the reader's one, the range is `count` values from
+    Only the printer binds several at once. For the reader's one, the range is `length` values from
     `first`.
     """
 
     operation: str
     names: tuple[str, ...]
     first: Size = 1
-    count: Size = 1
+    length: Size = 1
 
 
 def index(name: str) -> Node:
@@ -62,7 +62,7 @@ def free_indices(root: Node) -> dict[Node, frozenset[str]]:
         if node.op == "over":
             names -= {*node.detail.names}
         elif node.op == "pick":
-            names |= {subscript.index for subscript in node.detail if subscript}
+            names |= {subscript.name for subscript in node.detail if subscript}
         free[node] = names | {node.detail} if node.op == "index" else names
     return free
 
@@ -138,7 +138,7 @@ class _Writer:
     def _bound(self, body: Node, names: Sequence[str], like: Node) -> Node:
         """The body, with a factor of one that gives the range of each index that it lacks."""
         picks = (node for node in walk(body) if node.op == "pick")
-        used = {subscript.index for node in picks for subscript in node.detail if subscript}
+        used = {subscript.name for node in picks for subscript in node.detail if subscript}
         used &= free_indices(body)[body]
         for name, size in zip(names, like.shape, strict=True):
             if name not in used:

@@ -1,7 +1,7 @@
 """Expression graphs as plain, immutable data."""
 
 import operator
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from hashlib import blake2b
@@ -9,8 +9,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from matcalc.symbolic.expression.sizes import Shape, Size, size_names
 
-Kind = Literal["scalar", "vector", "matrix", "tensor", "symmetric", "spd", "function"]
+Kind = Literal["scalar", "vector", "matrix", "tensor", "symmetric", "spd", "hermitian", "function"]
 Vertex = TypeVar("Vertex", bound=Hashable)
+
+# What is real also for complex operands. The function table adds to it.
+REAL_VALUED = {"compare", "lu_logdet"}
 
 _ARITHMETIC: dict[str, Callable[..., Fraction]] = {
     "add": operator.add,
@@ -30,6 +33,7 @@ class Symbol(NamedTuple):
     kind: Kind
     shape: Shape
     takes: tuple[Shape, ...] = ()  # The shapes of a function's arguments.
+    is_complex: bool = False
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -40,13 +44,19 @@ class Symbol(NamedTuple):
         return self.kind in ("symmetric", "spd")
 
     @property
+    def self_adjoint(self) -> bool:
+        """Whether it is symmetric or Hermitian."""
+        return self.symmetric or self.kind == "hermitian"
+
+    @property
     def declaration(self) -> str:
         """The declaration as `parse` takes it, such as "matrix(m,n)"."""
         if self.kind == "function":
             value, *arguments = (Symbol("", kind_of(s), s).declaration for s in self.shapes)
             return f"{', '.join(arguments)} -> {value}"
-        sizes = self.shape[:1] if self.symmetric else self.shape
-        return f"{self.kind}({','.join(map(str, sizes))})" if sizes else self.kind
+        sizes = self.shape[:1] if self.self_adjoint else self.shape
+        kind = "complex " * (self.is_complex and not self.self_adjoint) + self.kind
+        return f"{kind}({','.join(map(str, sizes))})" if sizes else kind
 
 
 def kind_of(shape: Shape) -> Kind:
@@ -71,12 +81,14 @@ class Node:
     key: int = field(init=False)
     length: int = field(init=False)  # Nodes in the expression when it is written out in full.
     value: Fraction | None = field(init=False)  # Its exact value, if it is a rational constant.
+    is_complex: bool = field(init=False)
 
     def __post_init__(self) -> None:
         content = (self.op, [arg.key for arg in self.args], self.shape, self.row, self.detail)
         object.__setattr__(self, "key", digest(content))
         object.__setattr__(self, "length", 1 + sum(arg.length for arg in self.args))
         object.__setattr__(self, "value", _exact_value(self))
+        object.__setattr__(self, "is_complex", has_complex_values(self.op, self.args, self.detail))
 
     def __reduce__(self) -> tuple:
         """Pickle the graph as a flat list, since a deep one would overflow Python's stack."""
@@ -97,6 +109,13 @@ class Node:
     def with_args(self, args: tuple["Node", ...]) -> "Node":
         """The same operation on other operands of the same shapes."""
         return self if args == self.args else Node(self.op, args, self.shape, self.row, self.detail)
+
+
+def has_complex_values(op: str, operands: Iterable[Any], detail: Any) -> bool:
+    """Whether an operation's result has a complex dtype, whatever its values turn out to be."""
+    if op == "imaginary_unit" or (type(detail) is Symbol and detail.is_complex and op != "at"):
+        return True
+    return any(operand.is_complex for operand in operands) and op not in REAL_VALUED
 
 
 def _from_rows(rows: list[tuple]) -> Node:
@@ -209,7 +228,8 @@ def symbol(declared: Symbol) -> Node:
 
 def placeholder(name: str, like: Node) -> Node:
     """A symbol that stands for a part of a formula."""
-    return Node("symbol", (), like.shape, like.row, Symbol(name, kind_of(like.shape), like.shape))
+    declared = Symbol(name, kind_of(like.shape), like.shape, is_complex=like.is_complex)
+    return Node("symbol", (), like.shape, like.row, declared)
 
 
 def number(value: int | Fraction) -> Node:
@@ -241,3 +261,4 @@ def is_zeros(node: Node) -> bool:
 
 
 ZERO, ONE, TWO, PI = number(0), number(1), number(2), Node("pi")
+IMAGINARY_UNIT = Node("imaginary_unit")

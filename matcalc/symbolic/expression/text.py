@@ -122,8 +122,10 @@ def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed
             return Printed(f"{args[0].text} {sign} {within(args[1], PRODUCT)}", SUM)
         case "neg":
             return Printed(f"-{within(args[0], PRODUCT)}", NEGATION)
-        case "transpose":
-            return Printed(f"{within(args[0], ATOM)}'", POWER)
+        case "transpose" if node.args[0].op == "conj":
+            return Printed(f"{within(done[node.args[0].args[0]], ATOM)}^H", POWER)
+        case "transpose":  # As in MATLAB, a prime would conjugate.
+            return Printed(within(args[0], ATOM) + ("^T" if node.is_complex else "'"), POWER)
         case "pow" | "matpow":
             operator = ".^" if node.op == "pow" and (node.ndim or node.args[1].ndim) else "^"
             return Printed(f"{within(args[0], ATOM)}{operator}{within(args[1], ATOM)}", POWER)

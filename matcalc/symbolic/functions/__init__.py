@@ -2,6 +2,7 @@
 
 from matcalc.symbolic.functions import (  # noqa: F401 (Importing a family adds its entries.)
     blocks,
+    complex_numbers,
     determinants,
     entrywise,
     exponentials,

@@ -235,6 +235,7 @@ define(
     has_own_syntax=True,
     over_batch=lambda y, *blocks: joined(blocks, y.detail + 1, y.ndim + 1),
     evaluate=_evaluate,
+    on_complex="holomorphic",
     differential=_in_place,
     definition=lambda y: chain(add, *(_in_place(y, k, x) for k, x in enumerate(y.args))),
     kernel_rewrites={"matmul": _times_vector},

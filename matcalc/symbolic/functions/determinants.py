@@ -8,6 +8,7 @@ from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import add, flipped, matmul, mul, sub, transpose
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.functions import overflow
+from matcalc.symbolic.functions.complex_numbers import real_change
 from matcalc.symbolic.functions.linear import inner
 from matcalc.symbolic.functions.reductions import omitted_products
 from matcalc.symbolic.functions.table import apply, constant, define, scalar_of_square
@@ -40,6 +41,7 @@ define(
     stacks=True,
     of_scalar=lambda x: x,
     evaluate=jnp.linalg.det,
+    on_complex="holomorphic",
     differential=lambda y, _, dx: inner(_cofactors(y.args[0], 1), dx),
     kernel_rewrites={
         "mul": _adjugate_in_product,
@@ -59,7 +61,8 @@ define(
     stacks=True,
     of_scalar=lambda x: apply("log", apply("abs", x)),
     evaluate=lambda x: jnp.linalg.slogdet(x)[1],
-    differential=lambda y, _, dx: apply("tr", matmul(apply("inv", y.args[0]), dx)),
+    on_complex="real",
+    differential=lambda y, _, dx: real_change(y, apply("tr", matmul(apply("inv", y.args[0]), dx))),
     source={"": "{xp}.linalg.slogdet({0})[1]"},
     latex=r"\log\lvert\det({0})\rvert",
     spellings=("lndet",),
@@ -145,8 +148,9 @@ def _diagonal_form(M):
         rows = largest(M, 1)  # Unless they are scaled alike, the SVD loses the small rows.
         columns = largest(M / rows[:, None], 0)
         U, s, Vt = {xp}.linalg.svd(M / rows[:, None] / columns)
-        c = {xp}.sign({xp}.linalg.det(U @ Vt)) * {xp}.prod(rows * columns)
-        return U.T / rows, (Vt / columns).T, s, c
+        turn = {xp}.linalg.det(U @ Vt)
+        c = turn / {xp}.abs(turn) * {xp}.prod(rows * columns)
+        return U.conj().T / rows, (Vt.conj() / columns).T, s + 0 * turn, c
 
     def by_inverse(M):
         return inverse, identity, {xp}.ones_like(M[0]), det

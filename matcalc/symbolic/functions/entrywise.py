@@ -64,6 +64,7 @@ entrywise(
     "The square root of each entry.",
     lambda y, x: div(ONE, mul(TWO, y)),
     evaluate=jnp.sqrt,
+    on_complex="holomorphic",
     safe_point=1,
     has_matrix_form=True,
     definition=lambda y: power(y.args[0], number(Fraction(1, 2))),
@@ -74,6 +75,7 @@ entrywise(
     "The sine of each entry.",
     lambda y, x: apply("cos", x),
     evaluate=jnp.sin,
+    on_complex="holomorphic",
     latex=r"\sin({0})",
 )
 entrywise(
@@ -81,6 +83,7 @@ entrywise(
     "The cosine of each entry.",
     lambda y, x: neg(apply("sin", x)),
     evaluate=jnp.cos,
+    on_complex="holomorphic",
     latex=r"\cos({0})",
 )
 entrywise(
@@ -88,6 +91,7 @@ entrywise(
     "The tangent of each entry.",
     lambda y, x: add(ONE, power(y, TWO)),
     evaluate=jnp.tan,
+    on_complex="holomorphic",
     latex=r"\tan({0})",
 )
 entrywise(
@@ -95,6 +99,7 @@ entrywise(
     "The hyperbolic sine of each entry.",
     lambda y, x: apply("cosh", x),
     evaluate=jnp.sinh,
+    on_complex="holomorphic",
     safe_point=0,
     latex=r"\sinh({0})",
 )
@@ -103,6 +108,7 @@ entrywise(
     "The hyperbolic cosine of each entry.",
     lambda y, x: apply("sinh", x),
     evaluate=jnp.cosh,
+    on_complex="holomorphic",
     safe_point=0,
     latex=r"\cosh({0})",
 )
@@ -111,6 +117,7 @@ entrywise(
     "The hyperbolic tangent of each entry.",
     lambda y, x: sub(ONE, power(y, TWO)),
     evaluate=jnp.tanh,
+    on_complex="holomorphic",
     shown_as={"div": _as_tangent},
     latex=r"\tanh({0})",
 )

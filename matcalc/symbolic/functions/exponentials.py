@@ -17,6 +17,7 @@ entrywise(
     "The exponential of each entry.",
     lambda y, x: y,
     evaluate=jnp.exp,
+    on_complex="holomorphic",
     has_matrix_form=True,
     safe_point=0,
     logarithm=lambda y: y.args[0],
@@ -27,6 +28,7 @@ entrywise(
     "exp(x) − 1 for each entry, accurate near zero.",
     lambda y, x: apply("exp", x),
     evaluate=jnp.expm1,
+    on_complex="holomorphic",
     safe_point=0,
 )
 entrywise(
@@ -34,6 +36,7 @@ entrywise(
     "The natural logarithm of each entry.",
     lambda y, x: div(ONE, x),
     evaluate=jnp.log,
+    on_complex="holomorphic",
     safe_point=1,
     has_matrix_form=True,
     recognised={"log": overflow.logarithm},
@@ -45,6 +48,7 @@ entrywise(
     "log(1 + x) for each entry, accurate near zero.",
     lambda y, x: div(ONE, add(ONE, x)),
     evaluate=jnp.log1p,
+    on_complex="holomorphic",
     safe_point=0,
 )
 

@@ -25,7 +25,9 @@ define(
     operands=("matrix(n,n)",),
     layout=same_square,
     of_scalar=lambda x: div(ONE, x),
+    stacks=True,
     evaluate=jnp.linalg.inv,
+    on_complex="holomorphic",
     differential=lambda y, _, dx: neg(chain(matmul, y, dx, y)),
     spellings=("inverse",),
 )
@@ -47,6 +49,7 @@ define(
     operands=("matrix(n,n)", "vector(n)"),
     layout=_solve_layout,
     evaluate=jnp.linalg.solve,
+    on_complex="holomorphic",
     differential=lambda y, k, dx: apply("solve", y.args[0], dx if k else neg(matmul(dx, y))),
     definition=lambda y: matmul(apply("inv", y.args[0]), y.args[1]),
 )

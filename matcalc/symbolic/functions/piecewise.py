@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, symbols_in
+from matcalc.symbolic.expression.nodes import IMAGINARY_UNIT, ONE, TWO, ZERO, Node, symbols_in
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate, subscripts_of
 from matcalc.symbolic.expression.text import COMPARISONS
+from matcalc.symbolic.functions.complex_numbers import conj, imag, real_change, squared_modulus
 from matcalc.symbolic.functions.table import apply, constant, define
 from matcalc.symbolic.functions.triangles import is_triangle_of_ones
 
@@ -27,15 +28,25 @@ def _even_power(y: Node) -> Node | None:
     """|x|² = x², whose second derivative at zero is 2 and not 2 sign(0)²."""
     base, exponent = y.args
     is_even = exponent.value is not None and exponent.value % 2 == 0
-    return power(base.args[0], exponent) if base.op == "abs" and is_even else None
+    if base.op != "abs" or not is_even:
+        return None
+    (x,) = base.args
+    return power(squared_modulus(x), div(exponent, TWO)) if x.is_complex else power(x, exponent)
+
+
+def _d_sign(y: Node, position: int, dx: Node) -> Node | None:
+    """A complex sign z/|z| turns with z."""
+    return mul(mul(IMAGINARY_UNIT, y), imag(div(dx, y.args[0]))) if y.is_complex else None
 
 
 _piecewise(
     "abs",
     "The absolute value of each entry.",
     evaluate=jnp.abs,
-    differential=lambda y, _, dx: mul(apply("sign", y.args[0]), dx),
-    for_higher_orders=lambda y: apply("_abs_from_right", y.args[0]),
+    on_complex="real",
+    differential=lambda y, _, dx: real_change(y, mul(conj(apply("sign", y.args[0])), dx)),
+    for_higher_orders=lambda y: None if y.args[0].is_complex else apply("_abs_from_right", *y.args),
+    definition=lambda y: apply("sqrt", squared_modulus(*y.args)) if y.args[0].is_complex else None,
     kernel_rewrites={"pow": _even_power},
     source={"": "{xp}.abs({0})"},
     latex=r"\lvert {0}\rvert",
@@ -51,10 +62,12 @@ _piecewise(
 )
 _piecewise(
     "sign",
-    "The sign of each entry: −1, 0 or 1.",
+    "The sign of each entry: −1, 0 or 1, and z/|z| for a complex one.",
     evaluate=jnp.sign,
-    differential=constant,
-    source={"": "{xp}.sign({0})"},
+    on_complex="other",
+    differential=_d_sign,
+    definition=lambda y: div(y.args[0], apply("abs", *y.args)) if y.is_complex else None,
+    source={"": "{xp}.sign({0})", "torch": "torch.sgn({0})"},
     spellings=("sgn",),
 )
 _piecewise(
@@ -82,7 +95,9 @@ def _d_extremum(y: Node, position: int, dx: Node) -> Node:
 
 def _share_as_step(y: Node) -> Node:
     a, b = y.args
-    return apply("heaviside", a if b == ZERO else neg(b) if a == ZERO else sub(a, b))
+    if b == ZERO or a == ZERO:  # As for relu. The two shares still add up to 1.
+        return apply("greater", a, b) if b == ZERO else apply("less_equal", b, a)
+    return apply("heaviside", sub(a, b))
 
 
 _piecewise(
@@ -142,6 +157,7 @@ _piecewise(
     "`where(condition, a, b)` is a where the condition holds and b elsewhere, entry by entry.",
     arity=3,
     evaluate=lambda condition, a, b: jnp.where(condition != 0, a, b),
+    on_complex="holomorphic",
     differential=_d_where,
     definition=_as_mask,
     source={"": "{xp}.where({0}, {1}, {2})"},
@@ -161,6 +177,7 @@ def _comparison(name: str, opposite: str, test: Any, latex: str) -> None:
         arity=2,
         evaluate=lambda a, b: test(a, b).astype(jnp.result_type(a, b, 1.0)),
         differential=constant,
+        on_complex="real" if name in ("equal", "not_equal") else "refused",
         shown_as={"sub": as_opposite},
         latex=f"[{{0}} {latex} {{1}}]",
     )

@@ -14,6 +14,7 @@ from matcalc.symbolic.expression.operators import (
     transpose,
 )
 from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.functions.complex_numbers import squared_modulus
 from matcalc.symbolic.functions.table import FUNCTIONS, apply
 
 Operand: TypeAlias = tuple[Node, Sequence[Hashable]]
@@ -55,7 +56,7 @@ def reduced_over(name: str, x: Node, axes: Sequence[int]) -> Node:
     if len(axes) == x.ndim:
         return apply(name, x)
     if name == "norm" and len(axes) > 1:  # A norm of norms has no slope where a row is zero.
-        return apply("sqrt", reduced_over("sum", mul(x, x), axes))
+        return apply("sqrt", reduced_over("sum", squared_modulus(x), axes))
     assert FUNCTIONS[name].works_in_stages
     for axis in sorted(axes, reverse=True):
         x = apply(name, x, axis=axis)

@@ -6,6 +6,7 @@ from matcalc.symbolic.expression.nodes import TWO, Node, number, size_number
 from matcalc.symbolic.expression.operators import add, column, div, flipped, mul, power, spread
 from matcalc.symbolic.expression.primitives import contract, gate
 from matcalc.symbolic.expression.sizes import size_product
+from matcalc.symbolic.functions.complex_numbers import conj, real_change, squared_modulus
 from matcalc.symbolic.functions.linear import inner
 from matcalc.symbolic.functions.products import moved
 from matcalc.symbolic.functions.table import FUNCTIONS, Layout, apply, define, multilinear
@@ -63,7 +64,9 @@ define(
 def _squared(root: Node) -> Node | None:
     """The square of a norm, or of the root of a sum of squares, without the root."""
     if root.op == "norm":
-        return apply("sum", power(root.args[0], TWO), axis=root.detail)
+        return apply("sum", squared_modulus(root.args[0]), axis=root.detail)
+    if root.is_complex:
+        return None
     match root:
         case Node("sqrt", [Node("sum", [Node("pow", [_, exponent])]) as total]) if exponent == TWO:
             return total
@@ -96,9 +99,12 @@ define(
     operands=("matrix(m,n)",),
     layout=reduced,
     works_in_stages=True,
-    evaluate=lambda x, axis=None: jnp.sqrt(jnp.sum(x**2, axis)),
-    differential=lambda y, _, dx: div(inner_along(y.args[0], dx, y.detail), y),
-    definition=lambda y: apply("sqrt", apply("sum", power(y.args[0], TWO), axis=y.detail)),
+    evaluate=lambda x, axis=None: jnp.sqrt(jnp.sum(jnp.real(x * jnp.conj(x)), axis)),
+    on_complex="real",
+    differential=lambda y, _, dx: div(
+        real_change(y, inner_along(conj(y.args[0]), dx, y.detail)), y
+    ),
+    definition=lambda y: apply("sqrt", apply("sum", squared_modulus(y.args[0]), axis=y.detail)),
     kernel_rewrites={
         "pow": _power_of_norm,
         "mul": lambda y: _squared(y.args[0]) if y.args[0] == y.args[1] else None,
@@ -123,7 +129,10 @@ define(
     layout=reduced,
     works_in_stages=True,
     evaluate=lambda x, axis=None: jnp.sum(jnp.abs(x), axis),
-    differential=lambda y, _, dx: inner_along(apply("sign", y.args[0]), dx, y.detail),
+    on_complex="real",
+    differential=lambda y, _, dx: real_change(
+        y, inner_along(conj(apply("sign", *y.args)), dx, y.detail)
+    ),
     piecewise=True,
     for_higher_orders=_norm1_definition,
     definition=_norm1_definition,
@@ -203,6 +212,7 @@ define(
     works_in_stages=True,
     of_scalar=lambda x: x,
     evaluate=jnp.prod,
+    on_complex="holomorphic",
     differential=_d_prod,
     recognised={"log": _log_of_product},
     source={"": "{xp}.prod({0}{axis})"},

@@ -95,7 +95,7 @@ entrywise(
     "x Φ(x), for each entry.",
     lambda y, x: add(apply("normcdf", x), mul(x, apply("normpdf", x))),
     evaluate=lambda x: jax.nn.gelu(x, approximate=False),
-    computed_as=lambda y: mul(*y.args, apply("normcdf", *y.args)),
+    computed_as=lambda y: mul(y.args[0], apply("normcdf", *y.args)),
 )
 entrywise(
     "tgamma",

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
 from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
-from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.nodes import REAL_VALUED, Node
 from matcalc.symbolic.expression.operators import broadcast, describe, require_square
 from matcalc.symbolic.expression.sizes import Shape
-from matcalc.symbolic.expression.text import NOTATIONS, Notation
+from matcalc.symbolic.expression.text import NOTATIONS, Notation, brief
 
 Layout: TypeAlias = tuple[Shape, bool]  # A shape, and whether it is a row.
 Rewrite: TypeAlias = Callable[[Node], Node | None]
@@ -67,6 +67,8 @@ class Function:
     """For an entrywise function that is not finite everywhere, a point at which it is smooth."""
     domain: Callable[..., str | None] | None = None
     """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
+    on_complex: Literal["refused", "holomorphic", "real", "other"] = "refused"
+    """What it is on complex operands. Unless it is holomorphic, its rules must allow for them."""
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
@@ -121,6 +123,15 @@ class Function:
         return self.differential is multilinear
 
     @property
+    def is_holomorphic(self) -> bool:
+        """Whether it has a complex derivative. Its value at the conjugate is then the conjugate."""
+        return self.on_complex == "holomorphic" or (self.is_linear and self.on_complex == "refused")
+
+    @property
+    def takes_complex(self) -> bool:
+        return self.on_complex != "refused" or self.is_linear or self.is_internal
+
+    @property
     def takes_axis(self) -> bool:
         return self.family in ("reduction", "along_axis")
 
@@ -150,6 +161,8 @@ def define(**fields: Any) -> None:
         REDUCTIONS[function.name] = function.runs_down_columns
     if function.family == "entrywise":
         ENTRYWISE_OPERATIONS.add(function.name)
+    if function.on_complex == "real":
+        REAL_VALUED.add(function.name)
     if function.text:
         NOTATIONS[function.name] = function.text
     if function.has_matrix_form:
@@ -163,6 +176,10 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
         hint = " Write an axis as axis=0 or axis=1." if function.takes_axis else ""
         raise FormulaError(
             f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)}.{hint}"
+        )
+    for operand in (arg for arg in args if arg.is_complex and not function.takes_complex):
+        raise FormulaError(
+            f"{name} is for real numbers, and {brief(operand)} is complex. Take real, imag or abs."
         )
     if axis is not None:
         axis = _checked_axis(function, args[0], axis)

@@ -75,6 +75,7 @@ for _name, _side, _other in (("tril", "lower", "above"), ("triu", "upper", "belo
         layout=_matrix_layout,
         evaluate=getattr(jnp, _name),
         differential=lambda y, _, dx: gate(_mask(y), dx),
+        on_complex="holomorphic",
         definition=_by_mask,
         shown_as={"mul": _masked, "transpose": _turned},
         source={"": f"{{xp}}.{_name}({{0}}, {{detail_or_0}})"},

@@ -127,7 +127,8 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
         return base
     if exponent == 0:
         return constant(1, base.shape)
-    if exponent.denominator != 1 and len(base.terms) > 1:
+    is_complex = any(factor.atom.is_complex for term in base.terms for factor in term.factors)
+    if exponent.denominator != 1 and (len(base.terms) > 1 or is_complex):
         return product_of([at(verbatim(base), base.axes, exponent)], base.shape)
     scale, factors = entrywise(base)
     if exponent.denominator != 1:

@@ -189,6 +189,8 @@ def sole_term(atom: Atom) -> Term | None:
 @lru_cache(maxsize=4096)
 def is_nonnegative(atom: Atom) -> bool:
     """Whether no entry can be negative."""
+    if atom.is_complex:
+        return False
     if atom.op in ("group", "pow"):
         return atom.length <= LONGEST_OPENED and all(
             term.coefficient > 0 and all(map(is_nonnegative_factor, term.factors))
@@ -198,4 +200,5 @@ def is_nonnegative(atom: Atom) -> bool:
 
 
 def is_nonnegative_factor(factor: Factor) -> bool:
-    return factor.power.denominator != 1 or factor.power % 2 == 0 or is_nonnegative(factor.atom)
+    is_even = factor.power.denominator != 1 or factor.power % 2 == 0
+    return (is_even and not factor.atom.is_complex) or is_nonnegative(factor.atom)

@@ -4,16 +4,27 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from matcalc.symbolic.calculus.differential import Change, differentials
-from matcalc.symbolic.calculus.rewriting import printable, recognised
+from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import Node, Symbol, walk
+from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, walk
+from matcalc.symbolic.expression.operators import sub
+from matcalc.symbolic.functions.complex_numbers import conj, real
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
 from matcalc.symbolic.index.lowering import Lowering
 from matcalc.symbolic.index.raising import raised
 from matcalc.symbolic.index.shortening import Shortener
-from matcalc.symbolic.index.tensors import Tensor, add, constant, moved, scaled
+from matcalc.symbolic.index.tensors import (
+    Atom,
+    Tensor,
+    add,
+    constant,
+    moved,
+    scaled,
+    transposed,
+    whole,
+)
 
 
 class Derivation(NamedTuple):
@@ -26,19 +37,54 @@ class Derivation(NamedTuple):
 
 def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
     """The derivative, with the axes of `root` and then those of `variable`."""
+    stable, x = recognised(root), nodes.symbol(variable)
+    changes = differentials(stable, {x: nodes.symbol(dx)})
+    if stable in changes and not stable.is_complex and any(node.is_complex for node in changes):
+        dz = dx._replace(kind=dx.kind if dx.is_complex else kind_of(dx.shape), is_complex=True)
+        change = differentials(stable, {x: nodes.symbol(dz)})[stable].node
+        return Derivation(stable, changes, _real_slope(stable, change, dz, variable))
+    change = changes[stable].node if stable in changes else nodes.zeros(*root.shape)
+    return Derivation(stable, changes, slope(stable, change, dx))
+
+
+def slope(root: Node, change: Node, dx: Symbol) -> Node:
+    """The coefficient of `dx` in `change`, which is a differential of `root` or a term of it."""
     lowering = Lowering()
-    stable = recognised(root)
-    lowering(stable)
-    changes = differentials(stable, {nodes.symbol(variable): nodes.symbol(dx)})
-    tensor = constant(0, root.shape + variable.shape)
-    if stable in changes:
-        (dx_factor,) = lowering(nodes.symbol(dx)).terms[0].factors
-        tensor = coefficient(lowering(printable(changes[stable].node)), dx_factor.atom)
-    if variable.symmetric:
-        swapped = (*range(root.ndim), root.ndim + 1, root.ndim)
-        tensor = scaled(add(tensor, moved(tensor, swapped, tensor.shape)), Fraction(1, 2))
-    result = raised(Shortener()(tensor), lowering.spellings, root.row and not variable.shape)
-    return Derivation(stable, changes, result)
+    lowering(root)
+    tensor = _symmetrised(coefficient(lowering(printable(change)), _atom(dx)), dx)
+    return raised(Shortener()(tensor), lowering.spellings, root.row and not dx.shape)
+
+
+def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
+    """For a real f, df = (conj(G)·dz + G·conj(dz))/2. So G is twice the coefficient of conj(dz).
+
+    By a Hermitian variable conj(dz) is dz', and by a real one the derivative is G's real part.
+    """
+    step, is_hermitian = nodes.symbol(dz), variable.kind == "hermitian"
+    given = {step: constant(0, dz.shape), conj(step): whole(_atom(dz))}
+    lowering = Lowering(given={} if is_hermitian else given)
+    lowering(root)
+    tensor = coefficient(lowering(printable(real(change))), _atom(dz))
+    tensor = transposed(tensor) if is_hermitian else scaled(_symmetrised(tensor, variable), 2)
+    result = raised(Shortener()(tensor), lowering.spellings, root.row and not dz.shape)
+    return result if variable.is_complex else polished(real(result))
+
+
+def _atom(dx: Symbol) -> Atom:
+    return Lowering()(nodes.symbol(dx)).terms[0].factors[0].atom
+
+
+def _symmetrised(tensor: Tensor, variable: Symbol) -> Tensor:
+    if not variable.symmetric:
+        return tensor
+    swapped = (*tensor.axes[:-2], *tensor.axes[:-3:-1])
+    return scaled(add(tensor, moved(tensor, swapped, tensor.shape)), Fraction(1, 2))
+
+
+def is_real(root: Node) -> bool:
+    """Whether an expression can be shown to equal its conjugate."""
+    lowering, shorten = Lowering(), Shortener()
+    return not root.is_complex or not shorten(lowering(sub(root, conj(root)))).terms
 
 
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:

@@ -1,7 +1,7 @@
 """Bring a matrix expression into index form."""
 
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import subscripts_of, trailing
@@ -37,12 +37,15 @@ _WITH_OWN_RULES = {"inv": inverses.inverse, "det": inverses.det, "logdet": inver
 class Lowering:
     """Lowers expressions that share their parts, and remembers how each part was written.
 
-    `tidy` is applied to the operands of functions that are not linear.
+    `tidy` is applied to the operands of functions that are not linear. `given` are tensors to be
+    taken for some parts.
     """
 
-    def __init__(self, tidy: Callable[[Tensor], Tensor] = lambda x: x) -> None:
+    def __init__(
+        self, tidy: Callable[[Tensor], Tensor] = lambda x: x, given: Mapping[Node, Tensor] = {}
+    ) -> None:
         self._tidy = tidy
-        self._tensors: dict[Node, Tensor] = {}
+        self._tensors = dict(given)
         self.spellings: dict[Tensor, Node] = {}
 
     def __call__(self, root: Node) -> Tensor:

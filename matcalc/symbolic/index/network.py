@@ -275,7 +275,7 @@ def _total(bundle: Bundle) -> Node:
     (first, exponent), *others = sorted(
         bundle, key=lambda part: (part[1] != 1, chain_length(part[0]))
     )
-    if not others and exponent == 2:
+    if not others and exponent == 2 and not node.is_complex:
         return power(apply("norm", chain_node(first)), number(2))
     if node.op == "abs":
         return apply("norm1", node.args[0])

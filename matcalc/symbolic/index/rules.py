@@ -20,6 +20,7 @@ from matcalc.symbolic.index.tensors import (
     Factor,
     Rational,
     add,
+    children,
     constant_value,
     has_delta,
     has_sums,
@@ -114,7 +115,7 @@ def sum_probabilities(product: Product, factor: Factor) -> bool:
 
 def drop_absolute(product: Product, factor: Factor) -> bool:
     """|z|² = z², and sign(z)|z| = z."""
-    if factor.power.denominator != 1:
+    if factor.power.denominator != 1 or any(atom.is_complex for atom in children(factor.atom)):
         return False
     sign = _partner(product, mirrored("sign", factor, 1)) if factor.power % 2 else None
     if factor.power % 2 and (sign is None or sign.power != 1):
@@ -165,6 +166,15 @@ def cancel_stacking(product: Product, factor: Factor) -> bool:
                 del product.summed[index]
             return True
     return False
+
+
+def square_unit(product: Product, factor: Factor) -> bool:
+    """i² = −1."""
+    if factor.power == 1 or factor.power.denominator != 1:
+        return False
+    product.replace([factor], factor._replace(power=factor.power % 2))
+    product.coefficient *= -1 if factor.power // 2 % 2 else 1
+    return True
 
 
 def cancel_power(product: Product, factor: Factor) -> bool:
@@ -222,6 +232,7 @@ RULES: dict[str, tuple[Callable[[Product, Factor], bool], ...]] = {
     "greater": (drop_power, drop_step),
     "heaviside": (drop_step,),
     "stacking": (cancel_stacking,),
+    "imaginary_unit": (square_unit,),
     "pow": (cancel_power,),
     "slice": (cancel_selection,),
     "tril": (drop_power,),

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from matcalc.symbolic.expression.nodes import digest, postorder
+from matcalc.symbolic.expression.nodes import digest, has_complex_values, postorder
 from matcalc.symbolic.expression.sizes import Shape, Size
 
 Rational: TypeAlias = int | Fraction
@@ -31,6 +31,7 @@ class Atom(int):
     shape: Shape
     detail: Any
     symmetric: bool
+    is_complex: bool
     length: float  # About the number of symbols in its printed form.
 
     def __new__(
@@ -44,6 +45,7 @@ class Atom(int):
         atom = super().__new__(cls, digest((op, args, shape, detail)))
         atom.op, atom.args, atom.shape, atom.detail = op, args, shape, detail
         atom.symmetric = symmetric
+        atom.is_complex = has_complex_values(op, children(atom), detail)
         atom.length = min(_OWN_LENGTH.get(op, 0.3) + sum(map(length, args)), _LONGEST)
         if op == "group" and len(shape) >= 2:
             # A bracket with more than two indices has no matrix form.

@@ -13,6 +13,7 @@ from matcalc.symbolic.expression.sizes import Size, is_at_most, size_product
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
 from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj, imag, real
 from matcalc.symbolic.functions.triangles import triangle
 from matcalc.symbolic.identifiers import checked_size
 from matcalc.symbolic.reading.indexing import affine
@@ -148,7 +149,12 @@ def _length(x: Node) -> Node:
     return nodes.size_number(size_product(*sizes))
 
 
-def _frobenius(a: Node, b: Node) -> Node:
+def frobenius(a: Node, b: Node) -> Node:
+    """The inner product <a, b>."""
+    if a.is_complex or b.is_complex:
+        raise ParseError(
+            "Authors differ on which side of an inner product is conjugated. Write x^H*y."
+        )
     if a.ndim != b.ndim:
         raise ShapeError(f"No inner product of these: {ops.describe(a)} and {ops.describe(b)}.")
     return inner(a, b)
@@ -157,7 +163,7 @@ def _frobenius(a: Node, b: Node) -> Node:
 def _inner(a: Node, b: Node) -> Node:
     if a.ndim > 1 or b.ndim > 1:
         raise ShapeError("For matrices, write sum(A .* B), or A*B' for NumPy's inner.")
-    return _frobenius(a, b)
+    return inner(conj(a), b) if a.ndim == b.ndim else frobenius(a, b)
 
 
 def dot(a: Node, b: Node) -> Node:
@@ -221,9 +227,10 @@ def _cases(*operands: Node) -> Node:
 
 def _normal_density(x: Node, mean: Node, variance: Node) -> Node:
     """As one exponential, so that its logarithm is exact and (2π)ⁿ cannot overflow."""
-    if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim:
+    is_complex = any(part.is_complex for part in (x, mean, variance))
+    if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim or is_complex:
         raise ShapeError(
-            "A normal density takes numbers, or two vectors and a covariance matrix; but "
+            "A normal density takes real numbers, or two vectors and a covariance matrix; but "
             f"{ops.describe(x)} and {ops.describe(variance)}."
         )
     r = x if mean == ZERO else ops.sub(x, mean)
@@ -270,6 +277,9 @@ _TABLE = {name: _from_table(f) for name, f in FUNCTIONS.items() if f.is_named}
 
 ENTRYWISE: dict[str, Callable[..., Node]] = {
     **{name: call for name, call in _TABLE.items() if FUNCTIONS[name].family == "entrywise"},
+    "conj": conj,
+    "real": real,
+    "imag": imag,
     "add": ops.add,
     "subtract": ops.sub,
     "multiply": ops.mul,
@@ -313,6 +323,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "numel": lambda x: nodes.size_number(size_product(*x.shape)),
     "size": _size,
     "transpose": ops.transpose,
+    "ctranspose": adjoint,
     "matrix_power": lambda x, n: ops.matrix_power(x, integer(n, "A matrix's exponent")),
     "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
     "inner": _inner,
@@ -339,7 +350,7 @@ SYNONYMS = {
 
 _NOTATIONS: dict[str, Callable[..., Any]] = {
     "frac": lambda a, b: divide(a, b, stacked=True),
-    "frobenius": _frobenius,
+    "frobenius": frobenius,
 }
 
 

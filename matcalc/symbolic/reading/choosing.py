@@ -1,5 +1,6 @@
 """Choose the reader for a text. Where signs leave two dialects, the shapes must decide."""
 
+import re
 from collections.abc import Callable
 
 from matcalc.errors import FormulaError, ParseError
@@ -14,10 +15,15 @@ from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source, point
 from matcalc.symbolic.reading.statement import split_statements
 
+_CONJUGATES = (
+    r"\^\s*\{?\s*-?H(?![A-Za-z]*\})|\^\{\s*-?H\s*\}|\.m?H\b|\b(?:conj|Re|Im|real|imag)\b(?!\s*=)"
+)
+
 
 def reader_for(source: Source, dialect: Dialect, scope: Scope) -> Reader:
     """Text that looks like Python but does not parse goes to the reader of mathematics."""
     statements = split_statements(source)
+    scope.has_conjugates |= bool(re.search(_CONJUGATES, source.text)) and "H" not in scope.scalars
     code = python_reader(source, statements, scope) if dialect is Dialect.PYTHON else None
     return code or Builder(source, statements, dialect, scope)
 

@@ -17,10 +17,11 @@ _SIZE_COUNTS: dict[Kind, int] = {
     "tensor": 3,
     "symmetric": 1,
     "spd": 1,
+    "hermitian": 1,
 }
 _FORMS = (
-    "scalar, vector(n), matrix(m,n), tensor(b,m,n), symmetric(n), spd(n), or for a function "
-    "vector(n) -> scalar; the sizes may be left off"
+    "scalar, vector(n), matrix(m,n), tensor(b,m,n), any of these after complex, symmetric(n), "
+    "spd(n), hermitian(n), or for a function vector(n) -> scalar; the sizes may be left off"
 )
 
 
@@ -47,10 +48,12 @@ def declared_symbol(name: str, declaration: object, new_size: Callable[[], Size]
                 f"Cannot read the declaration {name}={declaration[:60]!r}.{hint} Write {_FORMS}."
             )
         shape = [*map(checked_size, sizes)] or [new_size() for _ in range(_SIZE_COUNTS[kind])]
-        return kind, tuple(shape * 2 if Symbol(name, kind, ()).symmetric else shape)
+        return kind, tuple(shape * 2 if Symbol(name, kind, ()).self_adjoint else shape)
 
     arguments, arrow, value = re.sub("→|↦", "->", declaration).rpartition("->")
     if not arrow:
-        return Symbol(name, *array(value))
+        plain = re.sub(r"(?i)^\s*complex\b(?!\s*(?:sym|spd))", "", value)
+        kind, shape = array(plain or "scalar")
+        return Symbol(name, kind, shape, is_complex=plain != value or kind == "hermitian")
     takes = tuple(array(text)[1] for text in re.split(r",(?![^()]*\))", arguments))
     return Symbol(name, "function", array(value)[1], takes)

@@ -11,9 +11,7 @@ MODULE = (
 )
 """A prefix that names a library."""
 
-_PYTHON = (
-    rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|shape\b|size\b)|\bfor [\w, ]+ in\b"
-)
+_PYTHON = rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|(?:shape|size|real|imag|m?H)\b)|\bfor [\w, ]+ in\b"
 _PYTHON_SUBSCRIPT = r"[^\W\d]\w*\[(?:[\d\s,-]*\d|[\w\s,+*-]*:[\w\s,:+*-]*)\]|[)\]]\[-?\d+\]"
 _PYTHON_OR_SYMPY = r"\*\*|\.m?T\b|\blen\(|\bdim\s*="
 _MATLAB = r"\\|\.'|'fro'|\b(?:size|length|numel)\("
@@ -38,7 +36,7 @@ class Dialect(Enum):
 
 def possible_dialects(source: Source, text: str) -> list[Dialect]:
     """The dialect of `text`, which is the formula within `source`; or two that it could be in."""
-    has_sum = re.search(r"[∑∏Σ]|(?:sum|prod)_", text)
+    has_sum = re.search(r"[∑∏Σ]|(?:sum|prod|\])_", text) or source.is_latex
     if re.search(_PYTHON, text) or (re.search(_PYTHON_SUBSCRIPT, text) and not has_sum):
         return [Dialect.PYTHON]
     if re.search(_PYTHON_OR_SYMPY, text):

@@ -158,11 +158,11 @@ def bound(
     for use in uses:
         _require_within(use, first, last, unknowns)
     binder = Binder(operation, (name,), first, unknowns.resolve(last) - first + 1)
-    if is_at_most(binder.count, 0):
+    if is_at_most(binder.length, 0):
         raise ParseError(f"{name} runs from {first} to {last}, which is no value at all.")
     parts = substitute(parts, dict(_patterns(parts, binder, unknowns)))
     if operation == "array":
-        return Node("over", parts.args, (binder.count, *body.shape), False, binder)
+        return Node("over", parts.args, (binder.length, *body.shape), False, binder)
     return Node("over", parts.args, body.shape, body.row, binder)
 
 
@@ -187,7 +187,7 @@ def _uses(root: Node, name: str) -> Iterator[_Use]:
     without = {node for node, names in free_indices(root).items() if name not in names}
     for node in (node for node in walk(root, without) if node.op == "pick"):
         for subscript, length in zip(node.detail, node.args[0].shape, strict=True):
-            if subscript and subscript.index == name:
+            if subscript and subscript.name == name:
                 yield _Use(subscript, length, node)
 
 
@@ -254,15 +254,17 @@ def _pattern(mask: Node, outer: Binder, inner: Binder, unknowns: Unknowns) -> No
     sign = found.steps[j]
     diagonal = outer.first - inner.first - sign * found.offset
     if mask.op not in _INEQUALITIES:
-        if diagonal != 0 or not unknowns.equate(outer.count, inner.count):
+        if diagonal != 0 or not unknowns.equate(outer.length, inner.length):
             return None
-        same = nodes.eye(outer.count)
+        same = nodes.eye(outer.length)
         return same if mask.op == "equal" else apply("equal", same, nodes.ZERO)
     if not isinstance(diagonal, int):
         return None
-    if sign < 0 and unknowns_in(unknowns.resolve(inner.count)):
-        unknowns.equate(inner.count, outer.count + max(diagonal, 0))
-    reach, count = map(unknowns.resolve, (outer.count + diagonal, inner.count))
+    if sign < 0 and unknowns_in(unknowns.resolve(inner.length)):
+        unknowns.equate(inner.length, outer.length + max(diagonal, 0))
+    reach, count = map(unknowns.resolve, (outer.length + diagonal, inner.length))
     if not (diagonal >= 0 if sign > 0 else is_at_most(reach, count)):
         raise ParseError(f"The limit {brief(mask)} takes {j} out of the range of its arrays.")
-    return triangle("triu" if sign > 0 else "tril", nodes.ones(outer.count, inner.count), diagonal)
+    return triangle(
+        "triu" if sign > 0 else "tril", nodes.ones(outer.length, inner.length), diagonal
+    )

@@ -48,6 +48,9 @@ class Scope:
         self.declared = frozenset(self._symbols)
         shapes = [shape for found in self._symbols.values() for shape in found.shapes]
         self.sizes = {name for name in nodes.names_in(*shapes) if not unknowns_in(named_size(name))}
+        # Whether undeclared arrays are complex, and an undeclared i or j is the imaginary unit.
+        self.has_conjugates = False
+        self.has_complex_symbols = any(found.is_complex for found in self._symbols.values())
         self.has_unit_size = any(1 in shape for shape in shapes)
 
     def _declare(self, name: str, declaration: object) -> None:
@@ -80,6 +83,9 @@ class Scope:
         found = self._symbols.get(name)
         return len(found.shape) if found and found.kind != "function" else None
 
+    def is_complex(self, name: str) -> bool:
+        return name in self._symbols and self._symbols[name].is_complex
+
     def is_function(self, name: str) -> bool:
         return name in self._symbols and self._symbols[name].kind == "function"
 
@@ -101,7 +107,9 @@ class Scope:
 
     def _add(self, name: str, rank: int) -> None:
         shape = self._new_shape(name, rank)
-        self._symbols[name] = Symbol(checked_name(name), kind_of(shape), shape)
+        self._symbols[name] = Symbol(
+            checked_name(name), kind_of(shape), shape, is_complex=bool(rank) and self.has_conjugates
+        )
 
     def _new_shape(self, owner: Hashable, rank: int) -> Shape:
         return tuple(self.unknowns.of((owner, axis)) for axis in range(rank))

@@ -45,6 +45,8 @@ _LOOKALIKES = {
     BREAK: "\u2061\u2062",
     ONES: "𝟙𝟏𝟭",
     "𝔼": "𝔼",
+    BREAK + "Re" + BREAK: "ℜ",
+    BREAK + "Im" + BREAK: "ℑ",
     "≤": "⩽≦",
     "≥": "⩾≧",
 }
@@ -184,7 +186,8 @@ def nested(brackets: str, depth: int = 6) -> str:
 
 def _with_layer_number(source: Source, match: re.Match[str]) -> Pieces:
     """W^{(1)} and W^{[1]} are W1."""
-    return [0] if match[1] == "e" else [1, 3, 2, *(["^{", 4, "}"] if match[4] else [])]
+    transpose: Pieces = ["^{", 4, "}"] if match[4] else []
+    return [0] if match[1] == "e" else [1, 3, 2, *transpose]
 
 
 def _unbraced(source: Source, match: re.Match[str]) -> Pieces:
@@ -241,7 +244,7 @@ def _plain_characters(typed: str) -> Source:
             plain = _plain_character(typed, place)
             if script and not previous:
                 plain = script + "{" + plain
-            elif script == "^" and previous != "-" and "T" in (previous, plain):
+            elif script == "^" and previous != "-" and {*"TH"} & {previous, plain}:
                 pieces.append(("}^{", place))  # A⁻¹ᵀ is two superscripts.
             words = unicodedata.name(character, "").lower().split()
             if character == "\u20d7":  # An arrow above the letter before.
@@ -403,6 +406,8 @@ def _decoration(source: Source, match: re.Match[str]) -> Pieces:
             return [BREAK + name, group]
         if name != "vec":
             return [_WRAPPERS[name][0], group, _WRAPPERS[name][1]]
+    if name == "overline" and len(content.partition("_")[0].strip(BREAK)) > 1:
+        return [BREAK + "conj(", group, ")"]
     if name in _MARKS:
         if not (letter := re.fullmatch(rf"([^\W\d_]){BREAK}?(_.+)?", content)):
             raise source.error(match.start(), f"\\{name} goes on one letter, making a new symbol.")

@@ -14,6 +14,7 @@ from matcalc.symbolic.expression.nodes import Node, postorder
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions.complex_numbers import conj
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.calls import Value
 from matcalc.symbolic.reading.dialect import Dialect
@@ -120,8 +121,8 @@ class Builder(TermReader):
         match term.op:
             case "number":
                 return nodes.number(term.detail)
-            case "pi":
-                return nodes.PI
+            case "pi" | "imaginary_unit":
+                return Node(term.op)
             case "string":
                 return term.detail
             case "name" | "keyword" if args:
@@ -144,7 +145,7 @@ class Builder(TermReader):
             case "subscript":
                 return self._subscript(term, args[0], args[1:])
             case "over":
-                return self.bound(*term.detail, args[0], args[1:])
+                return self.bound(term.detail[0], term.detail[1], args[0], args[1:])
             case "derivative":
                 return self.apply(partial(derivatives.pasted, term.detail), *args)
             case "apply":
@@ -258,7 +259,17 @@ class Builder(TermReader):
         return multiply(self, [Factor(sign, at, part, node) for (sign, at), part, node in parts])
 
     def _transpose(self, term: Term, operand: Node) -> Node:
-        written = term.args[0].ungrouped()
+        written, mark = term.args[0].ungrouped(), term.detail
+        if mark in ("*", "†") and (not operand.is_complex or (mark == "*" and operand.ndim > 1)):
+            shown = brief(operand)
+            raise ParseError(
+                f"A superscript {mark} has several meanings here. Write ({shown})^H for the conjugate "
+                f"transpose, conj({shown}) for the conjugate or pinv({shown}) for the pseudo-inverse."
+            )
+        if mark in ("'", "H", "-H", "†", "*") and operand.is_complex:
+            operand = conj(self.call("inv", [operand], {}) if mark == "-H" else operand)
+            return operand if mark == "*" else ops.transpose(operand)
+        operand = self.call("inv", [operand], {}) if mark == "-H" else operand
         if not operand.ndim and (self.is_conventional(written) or written.op in ("pi", "number")):
             name = brief(operand)
             advice = f'declare {name}="vector"' if written.op == "name" else "use another letter"

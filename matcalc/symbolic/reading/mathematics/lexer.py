@@ -74,6 +74,7 @@ _SUBSCRIPT = re.compile(r"\s*_\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\}|(\d+|fro|inf|\S)
 _FUNCTION_POWER = re.compile(r"\^\s*(?:\{\s*(-?\d+)\s*\}|(-?\d+))")
 _MARKS_OF_ONES = re.compile(r"_|\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤])")
 _ODD_SUPERSCRIPT = re.compile(r"\s*(?:[*⋆]|\+(?!\d)|\{\s*[*⋆+]\s*\})")
+_CONJUGATE = re.compile(rf"\s*(?:\{{[\s{BREAK}]*(-?H|[†*])[\s{BREAK}]*\}}|(H|[†*]))")
 _BRACKET = re.compile(r"\s*([(\[{])")
 _DOT = re.compile(r"\.(?=\()")
 _COMPARISON = re.compile(r"[<>=!~]=|[<>≤≥≠]")
@@ -209,6 +210,8 @@ class Lexer:
                 self._close(_SIDED.get(text, text))
             case "TIMES":
                 self._emit("TIMES", self._dialect.operator(text))
+            case "POWER" if text == "^" and (mark := self._take_conjugate()):
+                self._emit("TRANSPOSE", mark)
             case "POWER" if _ODD_SUPERSCRIPT.match(self._text, self._end):
                 raise ParseError(
                     "A star or plus as a superscript has several meanings. Write A' for the "
@@ -218,6 +221,16 @@ class Lexer:
             case kind:
                 self._emit(str(kind), text)
         return None
+
+    def _take_conjugate(self) -> str | None:
+        """The superscript H, -H, † or *, if one is here."""
+        match = _CONJUGATE.match(self._text, self._end)
+        mark = match and (match[1] or match[2])
+        is_complex = self._scope.has_conjugates or self._scope.has_complex_symbols
+        if not match or ("H" in self._scalars if "H" in str(mark) else not is_complex):
+            return None
+        self._end = match.end()
+        return mark
 
     def _compares(self, sign: str) -> bool:
         """Whether `sign` is a comparison, and not an angle bracket or a transpose from a PDF."""
@@ -287,6 +300,8 @@ class Lexer:
             if not self._in_superscript():
                 self._emit("POWER", "^")
             self._atom("top")
+        elif sign == "†" and self._scope.has_complex_symbols:
+            self._emit("TRANSPOSE", sign)
         elif sign == ONES:
             self._read_ones()
         elif sign == "√":
@@ -300,6 +315,12 @@ class Lexer:
 
     def _read_number(self, digits: str) -> None:
         """A 1 with a transpose or a subscript is a vector of ones, and 11' is two of them."""
+        if (
+            digits == "1"
+            and self._is_unit(self._text[self._end :][:1])
+            and self._take(re.compile(r"[ij](?!\w)"))
+        ):
+            return self._atom("imaginary_unit")
         if digits in ("1", "11") and self._before_sign()[-1:] != ["^"]:
             marks = _MARKS_OF_ONES.match(self._text, self._end)
             if marks and not ("T" in marks[0] and "T" in self._scalars):
@@ -307,6 +328,9 @@ class Lexer:
                     self._atom("ones")
                 return self._read_ones()
         return self._emit("ATOM", number_term(digits, self._at))
+
+    def _is_unit(self, name: str) -> bool:
+        return name in ("i", "j") and (name not in self._names or name in self._scope.indices)
 
     def _read_ones(self) -> None:
         subscript = self._take(_SUBSCRIPT)
@@ -391,6 +415,15 @@ class Lexer:
             return self._atom("pi")
         if name in self._names:
             return self._atom("name", name)
+        in_exponent = re.search(
+            r"(?:e\^[{(]|exp\W?[({])[\s\dπ*-]*$", self._text[: self._start][-12:]
+        )
+        if self._is_unit(name) and (
+            in_exponent or self._scope.has_conjugates or self._scope.has_complex_symbols
+        ):
+            return self._atom("imaginary_unit")
+        if name.endswith("_bar") and self._scope.is_complex(name[:-4]):
+            return self._atom("call", "conj", Term("name", self._at, (), name[:-4]))
         if name == "Gamma" and arguments and not any(arguments.groups()):
             return self._read_function("tgamma")
         if function := vocabulary.function_named(word) or vocabulary.function_named(name):

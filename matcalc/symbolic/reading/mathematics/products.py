@@ -8,7 +8,7 @@ from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief
-from matcalc.symbolic.functions import apply, inner
+from matcalc.symbolic.functions import apply
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term
@@ -35,7 +35,7 @@ class Factor(NamedTuple):
 
 def _centred_dot(left: Node, right: Node) -> Node:
     if left.ndim == right.ndim == 1 and left.row == right.row:
-        return inner(left, right)
+        return calls.frobenius(left, right)
     return ops.matmul(left, right)
 
 
@@ -72,7 +72,7 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
 
 def multiply(reader: TermReader, factors: list[Factor]) -> Node:
     """The value of a product."""
-    factors = _apply_functions(reader, _with_ones(reader, factors))
+    factors = _apply_functions(reader, _with_ones(reader, _with_adjoints(factors)))
     factors = _with_whole_denominators(reader, factors)
     for position in range(1, len(factors)):
         reader.at = factors[position].at
@@ -168,6 +168,29 @@ def _join_run(reader: TermReader, left: Node, run: list[Factor]) -> Node:
             f"This has two readings. Write ({a} {sign} {b})*{c} or {a} {sign} ({b}*{c})."
         )
     return whole()
+
+
+def _with_adjoints(factors: list[Factor]) -> list[Factor]:
+    """A vector x^* is a row where only that fits, as in x^* A x and x x^*."""
+    result = list(factors)
+    for position, factor in enumerate(factors):
+        if factor.term.op == "transpose" and factor.term.detail == "*" and factor.node.ndim == 1:
+            following = factors[position + 1 : position + 2]
+            leads = any(
+                f.operator in (GLUED, SPACED, "*") and f.node.ndim and not f.node.row
+                for f in following
+            )
+            before = factors[position - 1].node
+            ends = (
+                position
+                and factor.operator in (GLUED, SPACED, "*")
+                and before.ndim == 1
+                and not before.row
+            )
+            result[position] = (
+                factor._replace(node=ops.transpose(factor.node)) if leads or ends else factor
+            )
+    return result
 
 
 def _is_row_of_ones(factor: Factor) -> bool:

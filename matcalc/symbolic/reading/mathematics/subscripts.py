@@ -134,7 +134,7 @@ class _Marker:
             or vocabulary.objection(name)
             or name in self._scope.aliases
         )
-        if match["bracket"] == "(" and (
+        if (match["bracket"] == "(" or name == "sqrt") and (
             is_call or self._is_function(name.rpartition("_")[2] or name)
         ):
             return [0]

@@ -14,6 +14,7 @@ from matcalc.symbolic.expression.parts import Span
 from matcalc.symbolic.expression.sizes import size_product
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.complex_numbers import conj, squared_modulus
 from matcalc.symbolic.functions.products import reduced_over
 from matcalc.symbolic.functions.slices import sliced_along
 from matcalc.symbolic.reading import calls, vocabulary
@@ -194,8 +195,9 @@ def _at_least(value: Value, ndim: int) -> Array:
 
 def _array(call: Call, x: Value, dtype: Value = None) -> Array:
     """An array as it is, or one from a list of its entries or rows."""
-    if dtype not in (None, *FLOAT_TYPES):
-        raise ParseError("Only a conversion to floating point is read.")
+    loses_part = isinstance(x, Array) and x.node.is_complex and (dtype or call.word in FLOAT_TYPES)
+    if dtype not in (None, *FLOAT_TYPES) or loses_part:
+        raise ParseError("Only a conversion of real numbers to floating point is read.")
     return _joined(replace(call, word="stack"), x) if type(x) is tuple else as_array(x)
 
 
@@ -238,7 +240,7 @@ def _variance(
         )
     lost = int(call.library == "torch") if ddof is None else integer(ddof, "ddof")
     centred = arrays.entrywise(ops.sub, x, _along_axis(call, "mean", x, axis, keepdims=True))
-    squares = centred._replace(node=ops.power(centred.node, TWO))
+    squares = centred._replace(node=squared_modulus(centred.node))
     result = _along_axis(call, "sum" if lost else "mean", squares, axis, keepdims=keepdims)
     count = size_number(size_product(*(x.shape[k] for k in _axes(x, axis))))
     node = ops.div(result.node, ops.sub(count, nodes.number(lost))) if lost else result.node
@@ -264,7 +266,7 @@ def _inner(call: Call, a: Array, b: Array) -> Array:
         return _dot(Call("dot", "", False), a, _reversed(b) if a.ndim else b)
     if a.shape != b.shape:  # vdot flattens its operands.
         a, b = arrays.flattened(a), arrays.flattened(b)
-    return of_node(inner(a.whole(), b.whole()))
+    return of_node(inner(conj(a.whole()), b.whole()))
 
 
 def _kron(call: Call, a: Array, b: Array) -> Array:

@@ -64,14 +64,13 @@ def subscripted(
         raise ParseError(f"There are too many indices for {brief(array.node)}.")
     values = (as_array(position).node for position in positions)
     taken: list[Node | Range] = []
-    added = []
+    added: list[int] = []
     for item in items:
         if _is_new_axis(item):
             added.append(len(added) + sum(isinstance(each, Range) for each in taken))
         elif isinstance(item, ast.Slice):
-            taken.append(
-                _range(*(part and next(values) for part in (item.lower, item.upper, item.step)))
-            )
+            limits = (item.lower, item.upper, item.step)
+            taken.append(_range(*(next(values) if limit else None for limit in limits)))
         else:
             taken += [Range(ONE, END)] * spare if _is_ellipsis(item) else [_from_one(next(values))]
     if any(item != Range(ONE, END) for item in taken):
@@ -104,7 +103,7 @@ class Loop(NamedTuple):
     that runs over an array, with that array.
     """
 
-    index: str
+    name: str
     counter: str | None
     limits: list[ast.expr]
     rows: dict[str, ast.expr]
@@ -112,13 +111,13 @@ class Loop(NamedTuple):
 
     @classmethod
     def of(cls, clause: ast.comprehension) -> "Loop":
-        index = f"i{clause.target.col_offset}"
+        hidden = f"i{clause.target.col_offset}"
         match clause.target, clause.iter:
             case ast.Name(name), ast.Call(ast.Name("range"), limits) if len(limits) in (1, 2):
                 return cls(name, name, limits, {}, clause.ifs)
             case ast.Tuple([ast.Name(name), target]), ast.Call(ast.Name("enumerate"), [array], []):
                 return cls(name, name, [], dict(_rows(target, array)), clause.ifs)
-        return cls(index, None, [], dict(_rows(clause.target, clause.iter)), clause.ifs)
+        return cls(hidden, None, [], dict(_rows(clause.target, clause.iter)), clause.ifs)
 
 
 def _rows(target: ast.expr, source: ast.expr) -> Iterator[tuple[str, ast.expr]]:

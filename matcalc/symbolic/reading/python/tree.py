@@ -126,8 +126,10 @@ class PythonReader(Reader):
             if isinstance(node, ast.GeneratorExp | ast.ListComp):
                 self._add_loops(node)
         names = [[x for x in ast.walk(tree) if isinstance(x, ast.Name)] for tree in trees]
-        uses = [{x: canonical_name(x.id) for x in own if x not in self._looping} for own in names]
-        self._body = self.link(trees, uses)  # type: ignore[arg-type]
+        uses: list[dict[ast.expr, str]] = [
+            {x: canonical_name(x.id) for x in own if x not in self._looping} for own in names
+        ]
+        self._body = self.link(trees, uses)
         self._nodes = list(postorder(self._body, self._parts))
         self._reducing = {  # The comprehensions that are a sum's or a product's only argument.
             node.args[0]: _word(node)
@@ -288,7 +290,7 @@ class PythonReader(Reader):
             fresh = self._inferring(lambda value: value, args[:1])
             return subscripts.subscripted(node, fresh, args[1:], self.subscripted)
         if node in self._looping:
-            counter = index(self._looping[node].index)
+            counter = index(self._looping[node].name)
             return of_node(
                 self.subscripted(self._whole(args[0]), [counter])
                 if args
@@ -301,11 +303,11 @@ class PythonReader(Reader):
         for loop in reversed(self._loops[node]):
             count = len(loop.limits) + len(loop.conditions)
             parts, own = parts[: len(parts) - count], parts[len(parts) - count :]
-            *start, stop = own[: len(loop.limits)] or [None]
-            counter = index(loop.index)
-            conditions = [apply("greater", counter, start[0] if start else nodes.ZERO)]
-            conditions += [apply("less_equal", counter, stop)] if stop else []
-            body = self.bound(operation, loop.index, body, conditions + own[len(loop.limits) :])
+            limits = own[: len(loop.limits)]
+            counter = index(loop.name)
+            conditions = [apply("greater", counter, limits[0] if limits[1:] else nodes.ZERO)]
+            conditions += [apply("less_equal", counter, stop) for stop in limits[-1:]]
+            body = self.bound(operation, loop.name, body, conditions + own[len(loop.limits) :])
         return of_node(body)
 
     def _inferring(self, operation: Callable[..., Any], args: list[Value]) -> Any:
@@ -355,6 +357,12 @@ class PythonReader(Reader):
         match node:
             case ast.Constant(value=bool() | None | str() as value):
                 return value
+            case ast.Constant(value=complex()):
+                size = nodes.number(
+                    vocabulary.exact_number(self._places[node][1][:-1].replace("_", ""))
+                )
+                unit = nodes.IMAGINARY_UNIT
+                return of_node(unit if size == nodes.ONE else ops.mul(size, unit))
             case ast.Constant() if re.fullmatch(r"[\d_.eE+-]+", digits := self._places[node][1]):
                 if digits != "...":
                     return of_node(nodes.number(vocabulary.exact_number(digits.replace("_", ""))))
@@ -429,7 +437,9 @@ def _attribute(name: str, *receiver: Value) -> Value:
             return name
         case "logabsdet", [(str(), Array() as logarithm)]:
             return logarithm
-        case "T" | "mT" | "shape" | "size", [Array() as array]:
+        case "H" | "mH", [Array() as array]:
+            return _attribute("conj", _attribute("mT" if array.ndim > 1 else "T", array))
+        case "T" | "mT" | "shape" | "size" | "real" | "imag" | "conj", [Array() as array]:
             function = library.function_for(Call(name, "numpy", is_method=False))
             return function and function(array)
     raise ParseError(_NOT_READ)
