@@ -18,6 +18,7 @@ TOPICS = {
     "determinants": "Determinants",
     "inverses": "Inverses",
     "norms": "Norms",
+    "spectral": "Eigenvalues, factorisations and matrix functions",
     "activations": "Softmax and elementwise functions",
     "gaussian": "The Gaussian log-density",
     "algebra": "Algebraic identities",

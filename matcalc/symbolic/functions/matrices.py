@@ -1,6 +1,7 @@
 """Inverses and factorisations of a square matrix."""
 
 import jax.numpy as jnp
+import numpy as np
 
 from matcalc.errors import ShapeError
 from matcalc.symbolic.expression.nodes import ONE, TWO, Node, eye, ones
@@ -16,6 +17,7 @@ from matcalc.symbolic.expression.operators import (
     sub,
     transpose,
 )
+from matcalc.symbolic.functions.factorisations import why_not_finite
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
 # The compiler knows this entry: it turns a product into a solve, and in JAX factorises once.
@@ -74,6 +76,18 @@ def _d_chol(y: Node, position: int, dx: Node) -> Node:
     return matmul(y, mul(halved, chain(matmul, inverse, symmetric, transpose(inverse))))
 
 
+def _why_not_definite(matrix: np.ndarray) -> str | None:
+    if reason := why_not_finite(matrix):
+        return reason
+    symmetric = matrix / 2 + matrix.T / 2
+    try:
+        np.linalg.cholesky(symmetric)
+    except np.linalg.LinAlgError:
+        smallest = np.linalg.eigvalsh(symmetric)[0]
+        return f"the matrix is not positive definite: its smallest eigenvalue is {smallest:.3g}"
+    return None
+
+
 define(
     name="chol",
     summary="The lower Cholesky factor L of A = L*L'. As in JAX, A is first made symmetric.",
@@ -81,6 +95,7 @@ define(
     layout=same_square,
     evaluate=jnp.linalg.cholesky,
     differential=_d_chol,
+    domain=_why_not_definite,
     source={"": "_chol({0})", "jax": "jnp.linalg.cholesky({0})"},
     helpers={"": "def _chol(A):\n    return {xp}.linalg.cholesky(A / 2 + A.T / 2)", "jax": ""},
     spellings=("cholesky",),
