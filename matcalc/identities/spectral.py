@@ -12,7 +12,6 @@ from matcalc.symbolic.builders import (
     lambda_max,
     left_svec_max,
     left_svecs,
-    logm,
     matrix,
     nuclear_norm,
     pinv,
@@ -58,12 +57,6 @@ def d_expm_by_time() -> Sides:
 def d_expm() -> Sides:
     """The backward pass of the matrix exponential is its Fréchet derivative at the transpose."""
     return tr(G.T @ expm(A)), expm_frechet(A.T, G)
-
-
-@gradient(P, wrt=P)
-def d_matrix_entropy() -> Sides:
-    """The gradient of the negative von Neumann entropy."""
-    return tr(P @ logm(P)), logm(P) + eye("n")
 
 
 @gradient(G, P, wrt=P)

@@ -12,7 +12,7 @@ from matcalc.symbolic.expression.operators import (
     matrix_power,
     transpose,
 )
-from matcalc.symbolic.functions.table import FUNCTIONS, apply
+from matcalc.symbolic.functions.table import FUNCTIONS, apply, define
 
 _DEEPEST_CHAIN = 8  # Deeper products stay whole, so that repeated squaring is not written out.
 
@@ -109,3 +109,29 @@ def without_powers(x: Node) -> Node:
 def symmetric_change(matrix: Node, dx: Node) -> Node:
     """The part of a change in `matrix` that a function of symmetric matrices responds to."""
     return dx if is_symmetric(matrix) else div(add(dx, transpose(dx)), TWO)
+
+
+def known_symmetric(x: Node) -> Node:
+    """x, marked as symmetric in exact arithmetic. A kernel removes what rounding adds."""
+    return x if x.op in ("symbol", "_symmetric") else Node("_symmetric", (x,), x.shape)
+
+
+def with_known_symmetry(y: Node) -> Node | None:
+    """Mark the first operand if its form is symmetric.
+
+    Where B'*S*B − P cancels, only rounding is left, and no test of its value would pass.
+    """
+    matrix, *others = y.args
+    marked = known_symmetric(matrix) if is_symmetric(matrix) else matrix
+    return None if marked == matrix else y.with_args((marked, *others))
+
+
+define(
+    name="_symmetric",
+    summary="A matrix that is symmetric in exact arithmetic.",
+    differential=lambda y, _, dx: dx,
+    source={"": "_symmetric({0})"},
+    helpers={"": "def _symmetric(A):\n    return A / 2 + A.T / 2"},
+    shown_as={"_symmetric": lambda y: y.args[0]},
+    is_symmetric=lambda y: True,
+)

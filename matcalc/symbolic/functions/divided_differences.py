@@ -59,7 +59,6 @@ define(
         apply("not_equal", *y.args, ZERO), add(y.args[0], apply("equal", *y.args, ZERO))
     ),
     piecewise=True,
-    latex=r"({0})^{{\odot +}}",
 )
 
 

@@ -1,16 +1,24 @@
 """Eigenvalues and eigenvectors of a symmetric matrix."""
 
-from functools import partial
+from typing import Any
 
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import chain, matmul, neg, require_square, sub, transpose
-from matcalc.symbolic.functions.chains import symmetric_change
+from matcalc.symbolic.functions.chains import symmetric_change, with_known_symmetry
 from matcalc.symbolic.functions.divided_differences import over_gaps
 from matcalc.symbolic.functions.factorisations import at_end, eigh, literal_eigh, why_not_symmetric
 from matcalc.symbolic.functions.spectra import EIGEN, change_in_values, weighted
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square, scalar_of_square
 
-_of_symmetric = partial(define, operands=("symmetric(n)",), domain=why_not_symmetric)
+
+def _of_symmetric(name: str, **fields: Any) -> None:
+    define(
+        name=name,
+        operands=("symmetric(n)",),
+        domain=why_not_symmetric,
+        kernel_rewrites={name: with_known_symmetry},
+        **fields,
+    )
 
 
 def _vector_of_square(name: str, x: Node, axis: None) -> Layout:

@@ -12,9 +12,17 @@ from itertools import pairwise, permutations
 from typing import NamedTuple
 
 from matcalc.symbolic.expression.nodes import Node, number
-from matcalc.symbolic.expression.operators import add, chain, matmul, mul, transpose
+from matcalc.symbolic.expression.operators import (
+    INDEX_LETTERS,
+    add,
+    chain,
+    einsum,
+    matmul,
+    mul,
+    transpose,
+)
 from matcalc.symbolic.expression.primitives import contract
-from matcalc.symbolic.functions.chains import symmetric_change
+from matcalc.symbolic.functions.chains import known_symmetric, symmetric_change
 from matcalc.symbolic.functions.divided_differences import divided_differences
 from matcalc.symbolic.functions.factorisations import eigh
 from matcalc.symbolic.functions.matrix_forms import matrix_form, tidy_entries
@@ -54,7 +62,7 @@ class Frechet(NamedTuple):
     def node(self) -> Node:
         operands = (*self.directions, self.matrix, *self.parameters)
         detail = _Detail(self.function, len(self.directions))
-        return Node("_frechet", operands, operands[0].shape, detail=detail)
+        return Node("_matrix_function", operands, operands[0].shape, detail=detail)
 
     def along(self, *directions: Node) -> Node:
         return self._replace(directions=directions).node
@@ -119,12 +127,16 @@ def _by_divided_differences(h: ScalarFunction, call: Frechet) -> Node:
     def labels(x: Node, rows: int, columns: int) -> Sequence[int]:
         return rows, columns, *range(order + 1, order + x.ndim - 1)
 
-    def term(directions: Sequence[Node]) -> Node:
-        steps = [(x, labels(x, *ends)) for x, ends in zip(directions, pairwise(path), strict=True)]
-        return contract(labels(call.directions[0], 0, order), shape, (table, path), *steps)
+    def steps(directions: Sequence[Node]) -> list[tuple[Node, Sequence[int]]]:
+        return [(x, labels(x, *ends)) for x, ends in zip(directions, pairwise(path), strict=True)]
 
-    rotated = [_rotated(direction, vectors) for direction in call.directions]
-    return _rotated(chain(add, *map(term, permutations(rotated))), transpose(vectors))
+    orders = [*map(steps, permutations(_rotated(x, vectors) for x in call.directions))]
+    if len(shape) == 2:  # With no batch, the orders are added first and the table is read once.
+        products = (contract(path, table.shape, *operands) for operands in orders)
+        orders = [[(chain(add, *products), path)]]
+    result = labels(call.directions[0], 0, order)
+    terms = (contract(result, shape, (table, path), *operands) for operands in orders)
+    return _rotated(chain(add, *terms), transpose(vectors))
 
 
 def _computed(y: Node) -> Node:
@@ -134,11 +146,18 @@ def _computed(y: Node) -> Node:
     return _by_divided_differences(call.function, call)
 
 
+def applied(tensor: Node, *directions: Node) -> Node:
+    """A derivative with two axes for each order, summed against matrices along its last axes."""
+    labels, kept = INDEX_LETTERS[: tensor.ndim], tensor.ndim - 2 * len(directions)
+    pairs = (labels[k : k + 2] for k in range(kept, tensor.ndim, 2))
+    return einsum(f"{labels},{','.join(pairs)}->{labels[:kept]}", tensor, *directions)
+
+
 def _marked_symmetric(x: Node) -> Node:
     """Functions of one matrix commute, so their product is symmetric. The simplifier is told so."""
     if x.op in ("add", "sub", "neg", "mul", "div") and x.ndim:
         return x.with_args(tuple(map(_marked_symmetric, x.args)))
-    return Node("_symmetric", (x,), x.shape) if x.op == "matmul" and x.ndim else x
+    return known_symmetric(x) if x.op == "matmul" and x.ndim else x
 
 
 def _printed(y: Node) -> Node:
@@ -146,8 +165,7 @@ def _printed(y: Node) -> Node:
     h, matrix, parameters, directions = Frechet.of(y)
     if isinstance(h, str):
         tensor = apply(f"{h}_derivative", number(len(directions)), matrix)
-        pairs = ((x, (2 * k, 2 * k + 1)) for k, x in enumerate(directions, 1))
-        return contract((0, 1), y.shape, (tensor, range(tensor.ndim)), *pairs)
+        return applied(tensor, *directions)
     vectors, values, _ = EIGEN.of(matrix)
 
     def at_values(function: ScalarFunction) -> Node:
@@ -163,19 +181,12 @@ def _printed(y: Node) -> Node:
 
 
 define(
-    name="_frechet",
+    name="_matrix_function",
     summary="A function of a matrix, or its derivative along some directions.",
     differential=_differential,
     carry=_carry,
     definition=_printed,
-    shown_as={"_frechet": _printed},
+    shown_as={"_matrix_function": _printed},
     computed_as=_computed,
     is_symmetric=lambda y: not y.detail.order,
-)
-define(
-    name="_symmetric",
-    summary="A matrix that is symmetric, though its form does not show it.",
-    differential=lambda y, _, dx: dx,
-    shown_as={"_symmetric": lambda y: y.args[0]},
-    is_symmetric=lambda y: True,
 )

@@ -191,6 +191,8 @@ def _matrix_factor(base: Node, exponent: Fraction, matrix: Node) -> Node | None:
     if base.op in ("exp", "log"):
         inside = matrix_form(base.args[0], matrix)
         found = inside and apply(f"{base.op}m", inside)
+    elif base.op == "pow" and base.args[1].value is not None:
+        found = matrix_form(base, matrix)
     elif base.op == "pow" and ARGUMENT not in walk(base.args[1]):
         inside = matrix_form(base.args[0], matrix)
         found = inside and apply("powm", inside, base.args[1])

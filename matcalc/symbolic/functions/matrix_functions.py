@@ -18,9 +18,9 @@ from matcalc.symbolic.expression.operators import (
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.expression.text import ATOM, POWER, Printed, within
 from matcalc.symbolic.functions import matrix_literals
-from matcalc.symbolic.functions.chains import factors, is_symmetric
+from matcalc.symbolic.functions.chains import factors, is_symmetric, known_symmetric
 from matcalc.symbolic.functions.factorisations import why_not_finite
-from matcalc.symbolic.functions.frechet import Frechet
+from matcalc.symbolic.functions.frechet import Frechet, applied
 from matcalc.symbolic.functions.frechet_forms import (
     along_own_function,
     as_frechet,
@@ -68,7 +68,7 @@ def _along_by_eigenvalues(name: str, y: Node) -> Node | None:
     if not is_symmetric(matrix):
         return None
     h, parameters = lifted(named_entry(name, ARGUMENT, matrix))
-    return Frechet(h, matrix, parameters).along(direction)
+    return Frechet(h, known_symmetric(matrix), parameters).along(direction)
 
 
 def _pair_layout(name: str, matrix: Node, direction: Node, axis: None) -> Layout:
@@ -98,8 +98,7 @@ def _literal_tensor(function: Callable[[Any], Any], order: int, matrix: Any) -> 
 
 
 def _d_tensor(y: Node, position: int, dx: Node) -> Node:
-    higher, labels = apply(y.op, number(_order(y.args[0]) + 1), y.args[1]), range(y.ndim + 2)
-    return contract(labels[:-2], y.shape, (higher, labels), (dx, labels[-2:]))
+    return applied(apply(y.op, number(_order(y.args[0]) + 1), y.args[1]), dx)
 
 
 def _along_units(name: str, y: Node) -> Node:

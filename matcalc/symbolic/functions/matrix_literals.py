@@ -54,11 +54,11 @@ def sqrtm(matrix: Any) -> Any:
     """Newton's iteration, coupled with that for the inverse root so that it is stable."""
     scale = _norm(matrix)
     start = jnp.stack([matrix / scale, _identity(matrix)])
-    root, _ = jax.lax.fori_loop(
+    root, inverse = jax.lax.fori_loop(
         0, _NEWTON_STEPS, lambda _, pair: (pair + _inverse(pair)[::-1]) / 2, start
     )
-    is_root = _norm(root @ root - start[0]) <= jnp.finfo(matrix.dtype).eps ** 0.5
-    return root * (jnp.sqrt(scale) * jnp.where(is_root, 1.0, jnp.nan))
+    has_converged = _norm(root @ inverse - start[1]) <= jnp.finfo(matrix.dtype).eps ** (1 / 3)
+    return root * (jnp.sqrt(scale) * jnp.where(has_converged, 1.0, jnp.nan))
 
 
 @jax.jit

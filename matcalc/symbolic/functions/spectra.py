@@ -152,6 +152,11 @@ def _slopes(weights: Node, values: Node) -> tuple[Node, Node]:
     return slopes, quotients(values, weights, limits)
 
 
+def _printed_change(y: Node) -> Node:
+    left, _, right = y.detail.of(y.args[1])
+    return apply("diag", chain(matmul, transpose(left), y.args[0], right))
+
+
 def _printed(y: Node) -> Node:
     weights, matrix = y.args
     left, values, right = y.detail.of(matrix)
@@ -166,7 +171,8 @@ define(
     summary="The change in the eigenvalues or singular values of a matrix.",
     differential=_d_change_in_values,
     carry=_carry,
-    definition=_diagonal_of_rotated,
+    definition=_printed_change,
+    computed_as=_diagonal_of_rotated,
 )
 define(
     name="_recomposed",

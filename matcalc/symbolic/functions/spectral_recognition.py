@@ -17,7 +17,7 @@ from matcalc.symbolic.expression.operators import (
     power,
     transpose,
 )
-from matcalc.symbolic.functions.chains import factors, is_symmetric, without_powers
+from matcalc.symbolic.functions.chains import factors, is_symmetric, known_symmetric, without_powers
 from matcalc.symbolic.functions.frechet import Frechet, spectral_function
 from matcalc.symbolic.functions.matrix_forms import matrix_form
 from matcalc.symbolic.functions.scalar_functions import (
@@ -55,8 +55,9 @@ def as_matrix_function(x: Node) -> MatrixFunction:
 def _composed(x: Node, known: dict[Node, MatrixFunction]) -> MatrixFunction | None:
     if x.op == "eye":
         return MatrixFunction(ONE, None)
-    if x.op == "_frechet" and not x.detail.order:
+    if x.op == "_matrix_function" and not x.detail.order:
         h, inside, parameters, _ = Frechet.of(x)
+        inside = inside.args[0] if inside.op == "_symmetric" else inside
         return None if isinstance(h, str) else MatrixFunction(h(ARGUMENT, parameters), inside)
     if x.op not in _NAMED + _ALGEBRA or any(arg.ndim and arg not in known for arg in x.args):
         return None
@@ -101,7 +102,7 @@ def by_eigenvalues(y: Node) -> Node | None:
     entry, matrix = as_matrix_function(y)
     if matrix is None or matrix == y or not is_symmetric(matrix):
         return None
-    return spectral_function(entry, matrix)
+    return spectral_function(entry, known_symmetric(matrix))
 
 
 def as_recomposed(y: Node, only_entrywise: bool) -> Node | None:
@@ -129,7 +130,7 @@ def as_recomposed(y: Node, only_entrywise: bool) -> Node | None:
 
 def holds_a_function(x: Node, inside: Container[Node] = ()) -> bool:
     """Whether x needs more than products and inverses, apart from what is `inside` it."""
-    return any(node.op in _NAMED or node.op == "_frechet" for node in walk(x, inside))
+    return any(node.op in _NAMED or node.op == "_matrix_function" for node in walk(x, inside))
 
 
 def written_with_guards(entry: Node, matrix: Node) -> Node:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from matcalc.symbolic.expression.nodes import TWO, Node, size_number
 from matcalc.symbolic.expression.operators import div, flipped, matmul, mul, power
-from matcalc.symbolic.functions.chains import is_symmetric
+from matcalc.symbolic.functions.chains import is_symmetric, with_known_symmetry
 from matcalc.symbolic.functions.frechet import Frechet
 from matcalc.symbolic.functions.linear import inner
 from matcalc.symbolic.functions.matrix_forms import matrix_form, tidy_entries
@@ -137,6 +137,7 @@ define(
         "matmul": lambda y: _in_sum(y) or as_recomposed(y, only_entrywise=True),
     },
     kernel_rewrites={
+        "_spectral_sum": lambda y: with_known_symmetry(y) if y.detail.spectrum == EIGEN else None,
         "log": _as_logsumexp,
         "matmul": lambda y: as_recomposed(y, only_entrywise=False),
     },
