@@ -17,6 +17,7 @@ from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.unspecified import is_function
 from matcalc.symbolic.reading import parse_leniently
 
 
@@ -226,7 +227,8 @@ class Evaluation:
                 known[node] = self._values[node.detail.name]
             else:
                 args = [known[arg] for arg in node.args]
-                known[node] = np.asarray(self._value_of(node, args))
+                value = self._value_of(node, args)
+                known[node] = value if callable(value) else np.asarray(value)
         return node, known[node]
 
     def _value_of(self, node: Node, args: list[np.ndarray]) -> Any:
@@ -243,9 +245,10 @@ class Evaluation:
 @lru_cache(maxsize=10_000)
 def _in_numpy(node: Node) -> Callable[[list[np.ndarray]], Any] | None:
     """The engine's NumPy code for one operation, as a function of the values of its operands."""
-    kinds: tuple[nodes.Kind, ...] = ("scalar", "vector", "matrix")
+    if any(map(is_function, node.args)):
+        return None
     symbols = {
-        k: Symbol(f"x{k}", kinds[arg.ndim], arg.shape)
+        k: nodes.placeholder(f"x{k}", arg).detail
         for k, arg in enumerate(node.args)
         if arg.value is None and arg.op != "size"
     }

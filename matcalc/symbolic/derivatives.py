@@ -25,6 +25,7 @@ from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
 from matcalc.symbolic.identifiers import checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
+from matcalc.symbolic.realness import is_real
 from matcalc.symbolic.several import Gradients
 from matcalc.symbolic.variables import question
 
@@ -97,7 +98,7 @@ def _gradients(formula: Formula, wrt: Text | Several, with_value: bool) -> Gradi
 
 def jacobian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
     """The derivative of any formula, with the formula's axes first and then the variable's."""
-    formula, variable, _ = asked = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(f, wrt, declarations)
     name = f"vec({variable.name})" if len(variable.shape) == 2 else variable.name
     label = f"Jacobian of vec(f) by {name}" if len(formula.shape) == 2 else f"Jacobian by {name}"
     return asked.answer(derivative(formula, variable, label))
@@ -109,7 +110,7 @@ def hessian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
     By a matrix X it has four indices, laid out as `jax.hessian` does, and prints as the Hessian
     by vec(X) where `kron` can express that.
     """
-    formula, variable, _ = asked = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(f, wrt, declarations)
     gradient = derivative(require_scalar("hessian", formula), variable)
     return asked.answer(derivative(gradient, variable, f"Hessian by vec({variable.name})"))
 
@@ -120,7 +121,7 @@ def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> F
     `v` is a symbol or its name. By default it is a new symbol v, or v1 if the formula uses v.
     The Hessian itself is never formed.
     """
-    formula, variable, _ = asked = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(f, wrt, declarations)
     gradient = derivative(require_scalar("hvp", formula), variable)
     given = _companion(formula, v, "v", nodes.symbol(variable), "The direction")
     direction = nodes.symbol(given)
@@ -158,7 +159,7 @@ def _companion(formula: Formula, given: Text | None, letter: str, like: Node, ro
 def simplify(f: Text, /, **declarations: Text) -> Formula:
     """The shortest equal formula found: inverses cancelled, like terms collected, factors out."""
     formula = read(f, declarations)
-    return Formula(derivation.simplified(formula.node), formula.declared, notes=formula.notes)
+    return replace(formula, program=derivation.simplified(formula.node), display=None, names={})
 
 
 def require_scalar(what: str, formula: Formula) -> Formula:
@@ -168,9 +169,9 @@ def require_scalar(what: str, formula: Formula) -> Formula:
     if not formula.shape and not formula.program.is_complex:
         return formula
     if not formula.shape:
-        if not derivation.is_real(formula.node):
+        if not is_real(formula):
             raise FormulaError(
-                f"{what} needs a real formula, and {brief(formula.node)} may be complex. Only a "
+                f"{what} needs a real formula, and {brief(formula.node)} is complex. Only a "
                 "real function has a direction of steepest ascent. Take real(...) or abs(...)^2, "
                 "declare a matrix hermitian, or use jacobian for a complex derivative."
             )

@@ -4,12 +4,12 @@ import cmath
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from inspect import Parameter, Signature
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -45,6 +45,16 @@ class Caption(NamedTuple):
 
     label: str
     node: Node
+
+
+class Completion(Protocol):
+    """Adds to a call's values those that a formula read from a function brings with it."""
+
+    @property
+    def bound(self) -> Mapping[str, Any]:
+        """The arrays that the function closes over, and its parts that have no formula."""
+
+    def __call__(self, values: Mapping[str, Any], /) -> dict[str, Any]: ...
 
 
 class Display:
@@ -87,6 +97,7 @@ class Formula:
     display: Display | None = field(default=None, kw_only=True)
     names: Names = field(default_factory=dict, kw_only=True)  # What the user called its parts.
     notes: tuple[str, ...] = field(default=(), kw_only=True)  # How its indices were read.
+    complete: Completion | None = field(default=None, kw_only=True)
 
     __array_ufunc__ = None  # NumPy then leaves `array @ formula` to the methods below.
 
@@ -160,6 +171,7 @@ class Formula:
 
     def __call__(self, /, **values: Any) -> Any:
         """Evaluate on arrays. A size that no array determines is passed as an integer."""
+        values = self.complete(values) if self.complete else values
         result = self._kernel(values)
         self.require_domain([result], values)
         return result
@@ -182,10 +194,11 @@ class Formula:
             operands = [Formula(arg, self.declared)(**values) for arg in call.args]
             domain = FUNCTIONS[call.op].domain
             if domain and (objection := domain(*map(np.asarray, operands))):
-                raise InputError(f"{brief(call)} has no value here. {objection}")
+                raise InputError(f"{brief(call)} has no value here: {objection}.")
 
     def literal(self, /, **values: Any) -> Any:
         """Evaluate in JAX exactly as printed, with no simplifying or compiling."""
+        values = self.complete(values) if self.complete else values
         sizes = bound_sizes(self.symbols, self.sizes, values)
         named = {canonical_name(name): value for name, value in values.items()}
         if error := missing_value(self.node, self.symbols, named, sizes):
@@ -236,11 +249,13 @@ class Formula:
                     annotation=found.declaration,
                 )
                 for name, found in self.symbols.items()
+                if not (self.complete and name in self.complete.bound)
             ]
         )
 
     def __reduce__(self) -> tuple:
-        shown = {"display": self.display, "names": self.names, "notes": self.notes}
+        shown: dict[str, Any] = {"display": self.display, "names": self.names, "notes": self.notes}
+        shown["complete"] = self.complete
         return Formula, (self.program, self.declared), shown
 
     def __eq__(self, other: object) -> bool:
@@ -323,10 +338,16 @@ def combine(build: Callable[..., Node], *operands: object) -> Formula:
     names = {node: name for formula in formulas for node, name in formula.names.items()}
     if len({*names.values()} - {found.name for found in declared}) < len(names):
         names = {}  # The operands use one name for two things.
+    completions = {id(f.complete): f.complete for f in formulas if f.complete}
+    if len(completions) > 1:
+        raise FormulaError("These formulas come from two functions. Read one that does both.")
+    result = Formula(
+        printed, declared, names=names, complete=next(iter(completions.values()), None)
+    )
     if not any(formula.display for formula in formulas):
-        return Formula(printed, declared, names=names)
+        return result
     program = build(*(formula.program for formula in formulas))
-    return Formula(program, declared, display=Display(lambda: printed), names=names)
+    return replace(result, program=program, display=Display(lambda: printed))
 
 
 def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:

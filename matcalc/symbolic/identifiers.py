@@ -9,11 +9,22 @@ from matcalc.symbolic.expression.letters import GREEK
 from matcalc.symbolic.expression.sizes import Size, is_at_most, named_size, size_product
 from matcalc.symbolic.functions import FUNCTIONS
 
+
+def is_also_symbol(name: str) -> bool:
+    """Whether a function's name is a symbol unless a bracket follows it, as σ_max is."""
+    return name.endswith(("_max", "_min")) and name.startswith(("lam", "sigma"))
+
+
 CALL_OPTIONS = ("wrt", "method", "kind")
 MODULES = ("np", "jnp", "jax", "torch")  # Exported code refers to these.
 _WORDS = ("eye", "ones", "einsum", "axis")
 RESERVED = frozenset(
-    {*(name for name, f in FUNCTIONS.items() if f.is_named), *_WORDS, *CALL_OPTIONS, *MODULES}
+    {
+        *(name for name, f in FUNCTIONS.items() if f.is_named and not is_also_symbol(name)),
+        *_WORDS,
+        *CALL_OPTIONS,
+        *MODULES,
+    }
 )
 MAX_NAME_LENGTH = 64
 _MOST_SIZE_DIGITS = 18  # An array's length is an int64.

@@ -59,6 +59,7 @@ class Gradients(Mapping[str, Formula]):
 
     def __call__(self, /, **values: Any) -> Any:
         """Evaluate on arrays, as a formula is."""
+        values = self._of.complete(values) if self._of.complete else values
         results = self._kernel(values)
         self._of.require_domain(results, values)
         gradients = results[self._with_value :]

@@ -24,6 +24,26 @@ class Question(NamedTuple):
     formula: Formula
     variable: Symbol
     meaning: Node | None = None
+    replaced: Mapping[Node, Node] = {}  # What was put in place of the user's own terms.
+
+    def restated(self, text: Formula | str) -> Formula | str:
+        """A claim in terms of the variable. Its text may use the names of the formula's parts."""
+        formula = self.formula
+        parts = {
+            placeholder(name, column(node)): node
+            for node, name in formula.names.items()
+            if node.args
+        }
+        if not (parts or self.replaced):
+            return text
+        known = [*formula.declared, *(part.detail for part in parts)]
+        try:
+            claim = parse_together([text], {}, known)[0]
+        except FormulaError:  # Whoever reads the text next will say what is wrong with it.
+            return text
+        node = substitute(substitute(claim.node, parts), dict(self.replaced))
+        declared = tuple(s for s in claim.declared if nodes.symbol(s) not in parts)
+        return text if node == claim.node else Formula(node, declared, names=formula.names)
 
     def answer(self, result: Formula) -> Formula:
         """A result in terms of the user's own symbols."""
@@ -93,4 +113,4 @@ def _changed(
     root, *named = substitute(Node("results", (formula.program, *formula.names)), parts).args
     names = dict(zip(named, formula.names.values(), strict=True))
     changed = replace(formula, program=root, declared=(*formula.declared, variable), names=names)
-    return Question(changed, variable, meaning)
+    return Question(changed, variable, meaning, parts)

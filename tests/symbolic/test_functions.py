@@ -10,9 +10,11 @@ import matcalc as mc
 from matcalc.symbolic.functions import FUNCTIONS, Function
 from matcalc.symbolic.functions.table import constant, multilinear, same_square
 from tests.symbolic.references import assert_close, declarations, draw, run_exported
+from tests.symbolic.test_spectral_meanings import SPECTRAL_MEANINGS
 
 PUBLIC = [name for name, function in FUNCTIONS.items() if not function.is_internal]
 SIZE_OPERANDS = {"unvec": "mn", "polygamma": "2"}
+SIZE_OPERANDS |= {f"{name}_derivative": "1" for name in ("expm", "logm", "sqrtm")}
 
 
 def stacking(rows, columns):
@@ -38,6 +40,7 @@ MEANINGS = {
     "normcdf": scipy.stats.norm.cdf,
     "log_normcdf": scipy.stats.norm.logcdf,
     "lgamma": scipy.special.gammaln,
+    **SPECTRAL_MEANINGS,
 }
 
 
@@ -57,7 +60,7 @@ def sample_call(name, along_axis):
     values = draw(formula, sizes={"m": 3, "n": 2})
     if function.piecewise:
         values = {x: value - 1.01 * value.mean() for x, value in values.items()}
-    known = {"m": 3, "n": 2, "2": 2} | values
+    known = {"m": 3, "n": 2, "1": 1, "2": 2} | values
     values |= {size: known[size] for size in words if size in "mn"}
     return formula, values, [known[word] for word in words] + [0] * along_axis
 
@@ -74,14 +77,19 @@ def expected_by_order(formula, values):
         symmetric = {x: (a + a.T) / 2 for x, a in arrays.items() if formula.symbols[x].symmetric}
         return formula.literal(**values | arrays | symmetric)
 
+    # These are derivatives themselves, so one more order is enough.
+    highest = 1 if formula.node.op.endswith(("_frechet", "_derivative")) else 2
     with jax.enable_x64(True):
         orders = (literal, jax.jacfwd(literal), jax.jacfwd(jax.jacfwd(literal)))
-        found = jax.jit(lambda arrays: [f(arrays) for f in orders[: 3 if arrays else 1]])(arrays)
+        found = jax.jit(lambda arrays: [f(arrays) for f in orders[: 1 + highest * bool(arrays)]])(
+            arrays
+        )
         found = jax.tree.map(np.array, found)
     yield formula, found[0]
     for name in arrays:
         yield (first := mc.jacobian(formula, name)), found[1][name]
-        yield mc.jacobian(first, name), found[2][name][name]
+        if highest > 1:
+            yield mc.jacobian(first, name), found[2][name][name]
 
 
 @pytest.mark.parametrize(("name", "along_axis"), CALLS)

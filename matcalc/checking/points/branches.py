@@ -88,6 +88,12 @@ class Branches:
         self._unbracketed = set(range(len(switches))) if against_function else set()
         used = [{s.name for side in x[:2] for s in nodes.symbols_in(side)} for x in switches]
         self._names = {i: name for i, name in enumerate(names) if name in set().union(*used)}
+        self._functions = {
+            name: arguments.example[i]
+            for i, name in self._names.items()
+            if callable(arguments.example[i])
+        }
+        self._names = {i: name for i, name in self._names.items() if name not in self._functions}
         self._free = [
             i for i in self._names if i in arguments.movable and np.isrealobj(arguments.example[i])
         ]
@@ -148,7 +154,10 @@ class Branches:
         def matrix(free: dict[int, Any], given: dict[int, Any]) -> Any:
             values = {self._names[i]: value for i, value in (free | given).items()}
             gaps = (sub(switch.left, switch.right) for switch in self._switches)
-            rows = [literal.evaluate(gap, values, self._sizes).real.ravel() for gap in gaps]
+            rows = [
+                literal.evaluate(gap, values | self._functions, self._sizes).real.ravel()
+                for gap in gaps
+            ]
             width = min(max(map(len, rows)), _MOST_ENTRIES)
             return jnp.stack([jnp.resize(row, (width,)) for row in rows])
 

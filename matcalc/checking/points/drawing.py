@@ -1,8 +1,12 @@
 """Draw sizes and values for a formula's symbols, within its domain and away from special cases."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import count, islice
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from matcalc.checking.arguments import Point
@@ -13,6 +17,7 @@ _LENGTHS = (5, 7, 6, 9, 8)  # No small ones, so that a factor of n cannot pass f
 _SMALL_LENGTHS = (3, 2, 4)
 _ATTEMPTS = 600
 _PLAIN_ATTEMPTS = 12
+_WAVES, _MEAN = 8, 0.7  # Of a drawn function, whose values vary by about as much as that mean.
 
 
 def size_choices(names: Sequence[str], rng: np.random.Generator) -> Iterator[dict[str, int]]:
@@ -74,12 +79,35 @@ _STYLES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
 )
 
 
-def _value(
-    symbol: Symbol, sizes: Mapping[str, int], style: int, rng: np.random.Generator
-) -> np.ndarray:
-    shape = tuple(size_value(size, sizes) for size in symbol.shape)
+def _value(symbol: Symbol, sizes: Mapping[str, int], style: int, rng: np.random.Generator) -> Any:
+    shape, *takes = (tuple(size_value(size, sizes) for size in own) for own in symbol.shapes)
+    if takes:
+        return _smooth_function(symbol.name, shape, tuple(takes))
     value = np.asarray(_STYLES[style](rng.standard_normal(shape)))
-    if symbol.kind == "spd":
-        value = value @ value.T / len(value)
+    if symbol.is_complex:
+        value = np.asarray(value + 1j * np.abs(value).mean() * rng.standard_normal(shape))
+    if symbol.kind == "spd" or (symbol.kind == "hermitian" and style):
+        value = value @ value.conj().T / len(value)
         value += np.eye(len(value)) * value.trace() / len(value) / 2
-    return (value + value.T) / 2 if symbol.symmetric else value
+    return (value + value.conj().T) / 2 if symbol.self_adjoint else value
+
+
+@lru_cache(maxsize=64)
+def _smooth_function(
+    name: str, shape: tuple[int, ...], takes: tuple[tuple[int, ...], ...]
+) -> Callable:
+    """A sum of waves: no derivative of it vanishes, and it is positive more often than not.
+
+    It is the same at all points, as a function that is held fixed must be.
+    """
+    rng = np.random.default_rng(list(name.encode()))
+    inputs = sum(map(math.prod, takes))
+    frequencies = rng.standard_normal((_WAVES, inputs)) / math.sqrt(inputs)
+    phases = rng.uniform(0, 2 * np.pi, _WAVES)
+    amplitudes = rng.standard_normal((*shape, _WAVES)) / math.sqrt(_WAVES)
+
+    def function(*arguments: Any) -> Any:
+        flat = jnp.concatenate([jnp.ravel(argument) for argument in arguments])
+        return _MEAN + amplitudes @ jnp.sin(frequencies @ flat + phases)
+
+    return function

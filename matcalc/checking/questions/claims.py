@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from matcalc.arrays import as_real
+from matcalc.arrays import FLOAT64
 from matcalc.checking.diagnosis.edits import chain_factors
 from matcalc.checking.drafts import Draft, Written, draft_of, drafts_of_text, text_of
 from matcalc.checking.kinds import EQUATION, KINDS, Axis, symbol_for_output
@@ -18,7 +18,7 @@ from matcalc.checking.questions.options import Options
 from matcalc.checking.report import Report
 from matcalc.errors import FormulaError, InputError, ShapeError, UnknownSizeError
 from matcalc.symbolic import derivatives
-from matcalc.symbolic.compiling.binding import require_declared_structure
+from matcalc.symbolic.compiling.binding import as_declared, dtype_of, require_declared_structure
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Symbol
 from matcalc.symbolic.expression.operators import describe
@@ -27,6 +27,7 @@ from matcalc.symbolic.formula import Formula, merge_symbols
 from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import parse_together, read
+from matcalc.symbolic.variables import question as question_about
 
 Text: TypeAlias = Formula | str
 Declarations: TypeAlias = Mapping[str, Text]
@@ -41,12 +42,15 @@ def check_formula(
     if options.symmetric != ():
         raise InputError('For a formula, declare symmetry with the symbol, as in A="symmetric".')
     wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
-    formula, variable, _ = derivatives.question(f, wrt, dict(declarations))
+    formula, variable, meaning, _ = asked = question_about(f, wrt, dict(declarations))
+    claimed = asked.restated(claimed) if isinstance(claimed, Formula | str) else claimed
+    f = formula if meaning or formula.notes else f  # The claim is then read in its terms.
     kind = options.kind or KINDS["jacobian" if formula.shape else "gradient"]
     if options.kind is None and _is_entrywise_claim(formula, variable, claimed):
         kind = KINDS["entrywise"]
     if kind.needs_scalar:
-        derivatives.require_scalar(f"A {kind.noun}", formula)
+        scalar = derivatives.require_scalar(f"A {kind.noun}", formula)
+        f, formula = (scalar, scalar) if formula.node.is_complex else (f, formula)
     if kind.diagonal and formula.shape != variable.shape:
         raise InputError(f"An {kind.noun} needs f to have the shape of {variable.name}.")
     general = Question(formula, _nothing, kind, variable.name, pinned=_pinned(formula, options))
@@ -157,10 +161,15 @@ def _pinned(formula: Formula, options: Options) -> dict[str, np.ndarray]:
     if options.pin != () and not isinstance(options.pin, Mapping):
         raise InputError('For formulas, pin takes values by name, as in pin={"y": labels}.')
     pinned = {}
-    for name, value in dict(options.pin).items():
+    bound = formula.complete.bound if formula.complete else {}
+    for name, value in {**bound, **dict(options.pin)}.items():
         symbol = formula.symbol(name)
-        pinned[symbol.name] = array = np.array(as_real(value, symbol.name), float)
-        if symbol.symmetric and array.ndim == 2 and array.shape == array.shape[::-1]:
+        if symbol.takes:
+            pinned[symbol.name] = value
+            continue
+        array = np.array(as_declared(symbol, value, symbol.name), dtype_of(symbol, FLOAT64))
+        pinned[symbol.name] = array
+        if symbol.self_adjoint and array.ndim == 2 and array.shape == array.shape[::-1]:
             require_declared_structure(symbol, array)
     return pinned
 
@@ -183,7 +192,7 @@ def _with_vector(question: Question, name: str, claimed: object) -> Question:
     vector = question.formula.symbol(question.wrt or "")
     if question.kind.vector == "outputs":
         vector = symbol_for_output(name, question.formula)
-    vector = Symbol(name, "symmetric" if vector.symmetric else vector.kind, vector.shape)
+    vector = vector._replace(name=name, kind="symmetric" if vector.symmetric else vector.kind)
     if isinstance(claimed, Formula):
         vector = claimed.symbols.get(name, vector)
     others = [symbol for symbol in question.formula.declared if symbol.name != name]

@@ -31,11 +31,13 @@ from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_value
 from matcalc.symbolic.formula import Formula
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
+_MORE_ROOM = (0, 4, 16, 64, 256)
 _SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
 _TAME = 30  # Of an exponent. From 37 on, 1 + exp(-x) rounds to 1.
 _SAME = 1e-9  # A relative gap between equal formulas, up to a condition number of 1e7.
@@ -78,7 +80,9 @@ class Question:
     @property
     def size_names(self) -> list[str]:
         ordered = [
-            sorted(nodes.names_in((size,))) for s in self.formula.declared for size in s.shape
+            sorted(nodes.names_in((size,)))
+            for s in self.formula.declared
+            for size in sum(s.shapes, ())
         ]
         ordered += [sorted(nodes.size_names_in(root)) for root in self.roots]
         return list(dict.fromkeys(name for names in ordered for name in names))
@@ -163,16 +167,19 @@ def _with_sizes(report: Report, question: Question, problem: Problem) -> Report:
 
 def _sizes(question: Question, rng: np.random.Generator) -> Iterator[tuple[dict, dict]]:
     """Each choice of the sizes that are neither pinned nor tied, and all sizes that follow."""
-    shapes = {name: value.shape for name, value in question.pinned.items()}
+    shapes = {name: value.shape for name, value in question.pinned.items() if not callable(value)}
     fixed = infer_sizes(question.formula.symbols, shapes, {})
+    limits = [limit for root in question.roots for limit in open_limits(root)]
     for choice in size_choices(
         [name for name in question.size_names if name not in {*fixed, *question.ties}], rng
     ):
-        sizes = {**choice, **fixed}
-        yield (
-            choice,
-            sizes | {name: size_value(size, sizes) for name, size in question.ties.items()},
-        )
+        # A slice such as x(12) needs more room. Where more does not help, the choice is passed over.
+        for extra in _MORE_ROOM:
+            sizes = {name: length + extra for name, length in choice.items()} | fixed
+            sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}
+            if all(size_value(low, sizes) <= size_value(high, sizes) for low, high, _ in limits):
+                yield choice, sizes
+                break
 
 
 def _instances(
@@ -234,7 +241,7 @@ def _samples(
     # The thresholds of a function cannot be read, but they are likely where the formula has some.
     if samples and not isinstance(question.claim, Formula) and switches_of(question.formula.node):
         for scale in (10, 0.1):
-            if usable(far := tuple(scale * value for value in samples[0].point)):
+            if usable(far := tuple(x if callable(x) else scale * x for x in samples[0].point)):
                 samples.append(Sample(with_leaves(far, pinned), "far"))
     return samples
 
@@ -287,23 +294,24 @@ def _problem(
     arguments = replace(
         arguments,
         pinned=frozenset(map(arguments.names.index, question.pinned)),
-        symmetric=frozenset(i for i, symbol in enumerate(formula.declared) if symbol.symmetric),
+        symmetric=frozenset(i for i, symbol in enumerate(formula.declared) if symbol.self_adjoint),
     )
     # The claim does not take the vector that an entrywise derivative is multiplied by.
     taken = arguments.names[: len(names) + kind.takes_vector]
     shape = layout_of(kind, subject).blocks[0].shape
     if isinstance(given, Formula):
+        functions = {name: value for name, value in values.items() if callable(value)}
 
         def as_written(*point: Any) -> Any:
             symbols = dict(zip(formula.symbols, point, strict=False))
-            return literal.evaluate(given.node, symbols, sizes)
+            return literal.evaluate(given.node, symbols | functions, sizes)
 
         program = compiled(as_written, subject.arguments)
 
     def claim(*values: Any) -> Any:
         if not isinstance(given, Formula):
             return given(**dict(zip(taken, values, strict=False)))
-        value = np.asarray(program(*values))
+        value = np.asarray(program(*(None if callable(x) else x for x in values)))
         return value.reshape(shape, order="F") if question.by_vec else value
 
     def present(values: tuple) -> dict[str, Any]:

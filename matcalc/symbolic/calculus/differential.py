@@ -108,6 +108,7 @@ def _rule(node: Node, moving: dict[int, Node]) -> str:
     if (function := FUNCTIONS.get(node.op)) and not function.is_linear:
         chained = "" if node.args[min(moving)].op == "symbol" else "chain rule, "
         name = derivative_name(node.args[0]) if is_function(node.args[0]) else node.op
+        name = "a" + name.replace("_", " ") if function.is_internal else name
         return f"{chained}derivative of {name}"
     match node.op:
         case "add" | "sub":

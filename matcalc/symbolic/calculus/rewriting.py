@@ -39,7 +39,8 @@ def _table(*fields: str) -> Rules:
     rules: Rules = defaultdict(list)
     for function in FUNCTIONS.values():
         for op, rule in (item for field in fields for item in getattr(function, field).items()):
-            is_algebra = function.takes_complex and op not in ("log", "sqrt", "pow", "div")
+            is_algebra = function.takes_complex and not function.is_internal
+            is_algebra &= op not in ("log", "sqrt", "pow", "div")
             rules[op].append((rule, is_algebra))
     return dict(rules)
 

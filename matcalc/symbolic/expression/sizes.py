@@ -77,6 +77,43 @@ def named_size(name: str) -> SymbolicSize:
     return SymbolicSize((((name,), 1),))
 
 
+class _Smaller(str):
+    """A name such as "min(m,n)", which stands for the smaller of its `sizes`."""
+
+    sizes: tuple[Size, ...]
+
+
+def smaller_size(*sizes: Size) -> Size:
+    """The smallest of some sizes, such as the number of singular values of a matrix."""
+    distinct = tuple(sorted(set(sizes), key=str))
+    if (common := math.gcd(*(k for size in distinct for _, k in monomials(size)))) > 1:
+        parts = (_collected((names, k // common) for names, k in monomials(s)) for s in distinct)
+        return common * smaller_size(*parts)
+    if least := [size for size in distinct if all(is_at_most(size, other) for other in distinct)]:
+        return least[0]
+    name = _Smaller(f"min({','.join(map(str, distinct))})")
+    name.sizes = distinct
+    return named_size(name)
+
+
+def _names_within(name: str) -> list[str]:
+    if not isinstance(name, _Smaller):
+        return [name]
+    return [inner for size in name.sizes for inner in size_names(size)]
+
+
+def _replaced(name: str, replacements: Mapping[str, Size]) -> Size:
+    if isinstance(name, _Smaller):
+        return smaller_size(*(with_sizes(size, replacements) for size in name.sizes))
+    return replacements.get(name, named_size(name))
+
+
+def _value(name: str, values: Mapping[str, int]) -> int:
+    if isinstance(name, _Smaller):
+        return min(size_value(size, values) for size in name.sizes)
+    return values[name]
+
+
 def monomials(size: Size) -> tuple[Monomial, ...]:
     """The products that a size is the sum of."""
     return (((), size),) if isinstance(size, int) else size.monomials
@@ -84,7 +121,7 @@ def monomials(size: Size) -> tuple[Monomial, ...]:
 
 def size_names(size: Size) -> list[str]:
     """The names in a size, each as often as it occurs."""
-    return [name for names, _ in monomials(size) for name in names]
+    return [n for names, _ in monomials(size) for name in names for n in _names_within(name)]
 
 
 def is_at_most(size: Size, limit: Size) -> bool:
@@ -107,7 +144,7 @@ def with_sizes(size: Size, replacements: Mapping[str, Size]) -> Size:
     """`size` with some of its names replaced."""
     total: Size = 0
     for names, count in monomials(size):
-        total += size_product(count, *(replacements.get(name, named_size(name)) for name in names))
+        total += size_product(count, *(_replaced(name, replacements) for name in names))
     return total
 
 
@@ -115,7 +152,7 @@ def size_value(size: Size, values: Mapping[str, int]) -> int:
     """The length that `size` stands for, given the values of the names."""
     if isinstance(size, int):
         return size
-    return sum(count * math.prod(values[name] for name in names) for names, count in size.monomials)
+    return sum(k * math.prod(_value(name, values) for name in names) for names, k in size.monomials)
 
 
 def entry_count(shape: Iterable[Size], values: Mapping[str, int]) -> int:

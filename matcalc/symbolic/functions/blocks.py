@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from matcalc.errors import ShapeError
-from matcalc.symbolic.expression.nodes import ONE, Node, eye, is_zeros, zeros
+from matcalc.symbolic.expression.nodes import ONE, Node, eye, is_zeros, ones, zeros
 from matcalc.symbolic.expression.operators import (
     add,
     chain,
@@ -177,6 +177,14 @@ def _as_blocks(y: Node) -> Node | None:
     return _assembled(_Placed(0, [(item, matmul(block, right))]), y)
 
 
+def _ones_in_place(y: Node) -> Node | None:
+    """The sum of a selection's rows has ones in the positions that it takes."""
+    item = selected(y.args[0]) if (y.args[0].ndim, y.detail) == (2, 0) else None
+    return (
+        _assembled(_Placed(0, [(item, ones(item.length))]), y) if isinstance(item, Span) else None
+    )
+
+
 def _side_by_side(y: Node) -> Node | None:
     """[u; 0] + [0; v] = [u; v]."""
     first, second = y.args
@@ -239,7 +247,12 @@ define(
     differential=_in_place,
     definition=lambda y: chain(add, *(_in_place(y, k, x) for k, x in enumerate(y.args))),
     kernel_rewrites={"matmul": _times_vector},
-    shown_as={"matmul": _as_blocks, "add": _side_by_side, "sub": _side_by_side},
+    shown_as={
+        "matmul": _as_blocks,
+        "add": _side_by_side,
+        "sub": _side_by_side,
+        "sum": _ones_in_place,
+    },
     computed_as=_with_full_blocks,
     text=_text,
     latex=_latex,

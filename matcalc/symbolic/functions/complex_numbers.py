@@ -151,7 +151,10 @@ _part(
     on_complex="real",
     carry=lambda y, change, forwards: real(change),
     definition=lambda y: div(add(y.args[0], conj(y.args[0])), TWO),
-    shown_as={"real": _as_imaginary_part},
+    shown_as={
+        "real": _as_imaginary_part,
+        "neg": lambda y: y.args[0].args[0] if y.args[0].op == "neg" else None,
+    },
     source={"": "{xp}.real({0})"},
     latex=r"\operatorname{{Re}}({0})",
     spellings=("Re",),

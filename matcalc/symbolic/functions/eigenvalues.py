@@ -1,5 +1,6 @@
 """Eigenvalues and eigenvectors of a symmetric matrix."""
 
+from functools import partial
 from typing import Any
 
 from matcalc.symbolic.expression.nodes import Node
@@ -7,7 +8,7 @@ from matcalc.symbolic.expression.operators import chain, matmul, neg, require_sq
 from matcalc.symbolic.functions.chains import symmetric_change, with_known_symmetry
 from matcalc.symbolic.functions.divided_differences import over_gaps
 from matcalc.symbolic.functions.factorisations import at_end, eigh, literal_eigh, why_not_symmetric
-from matcalc.symbolic.functions.spectra import EIGEN, change_in_values, weighted
+from matcalc.symbolic.functions.spectra import EIGEN, as_extreme, change_in_values, weighted
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square, scalar_of_square
 
 
@@ -76,6 +77,7 @@ def _extreme(end: str, word: str, index: int) -> None:
         differential=d_value,
         computed_as=lambda y: at_end(eigh(*y.args).values, index),
         piecewise=True,
+        recognised=dict.fromkeys((end, "slice"), partial(as_extreme, "eigvals", value, index, end)),
         latex=rf"\lambda_{{\{end}}}({{0}})",
     )
     _of_symmetric(

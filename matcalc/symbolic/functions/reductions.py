@@ -84,6 +84,14 @@ def _as_norm(y: Node) -> Node | None:
     )
 
 
+def _as_one_power(y: Node) -> Node | None:
+    """(‖x‖²)ᵖ = ‖x‖²ᵖ."""
+    match y.args:
+        case (Node("pow", [Node("norm") as norm, two]), exponent) if two == TWO and exponent.value:
+            return power(norm, number(2 * exponent.value))
+    return None
+
+
 def _power_of_norm(y: Node) -> Node | None:
     """‖x‖ᵖ = (Σ x²)^(p/2). For p ≥ 2 its gradient at zero is then zero, and not 0/0."""
     base, exponent = y.args[0], y.args[1].value
@@ -109,11 +117,11 @@ define(
         "pow": _power_of_norm,
         "mul": lambda y: _squared(y.args[0]) if y.args[0] == y.args[1] else None,
     },
-    shown_as={"sqrt": _as_norm},
+    shown_as={"sqrt": _as_norm, "pow": _as_one_power},
     safe_point=1,
     runs_down_columns=False,
     latex=r"\lVert {0}\rVert",
-    differs_in={"matlab": "It is the spectral norm there. Write norm(A, 'fro') for the Frobenius."},
+    differs_in={"matlab": "It is the spectral norm there. Write sigma_max(A), or norm(A, 'fro')."},
 )
 
 

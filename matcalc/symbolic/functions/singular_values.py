@@ -24,7 +24,7 @@ from matcalc.symbolic.expression.text import ATOM, POWER, Printed, within
 from matcalc.symbolic.functions.chains import is_symmetric
 from matcalc.symbolic.functions.divided_differences import over_gaps
 from matcalc.symbolic.functions.factorisations import at_end, svd, why_not_finite
-from matcalc.symbolic.functions.spectra import SINGULAR, change_in_values, weighted
+from matcalc.symbolic.functions.spectra import SINGULAR, as_extreme, change_in_values, weighted
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
 
@@ -114,6 +114,7 @@ def _extreme(end: str, word: str, index: int) -> None:
         differential=d_value,
         computed_as=lambda y: at_end(svd(*y.args).values, index),
         piecewise=True,
+        recognised=dict.fromkeys((end, "slice"), partial(as_extreme, "svals", value, index, end)),
         latex=rf"\sigma_{{\{end}}}({{0}})",
     )
     for name, side, axes, letter in ((left, "left", "m", "u"), (right, "right", "n", "v")):

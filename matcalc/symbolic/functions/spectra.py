@@ -48,6 +48,15 @@ def weighted(left: Node, weights: Node, right: Node) -> Node:
     return chain(matmul, left, apply("diag", weights), transpose(right))
 
 
+def as_extreme(values: str, extreme: str, position: int, reduction: str, y: Node) -> Node | None:
+    """max(eigvals(S)), or its last entry, as lambda_max(S). Ties among the others then do no harm."""
+    (x,) = y.args
+    if x.op != values:
+        return None
+    is_end = y.op == "slice" and y.detail.items == (x.shape[0] - 1 if position else 0,)
+    return apply(extreme, *x.args) if is_end or y.op == reduction else None
+
+
 def _batch(array: Node, leading: int) -> tuple[int, ...]:
     """Labels for the axes after the `leading` ones. Those below 3 are left for the matrix."""
     return tuple(range(3, 3 + array.ndim - leading))

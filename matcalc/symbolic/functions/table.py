@@ -153,6 +153,9 @@ class Function:
 
 FUNCTIONS: dict[str, Function] = {}
 
+COMPLEX_FORMS: dict[str, Callable[..., Node]] = {}
+"""Functions of a real matrix, each with the expression that extends it to a complex one."""
+
 
 def define(**fields: Any) -> None:
     """Add an entry to the table."""
@@ -177,6 +180,8 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
         raise FormulaError(
             f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)}.{hint}"
         )
+    if name in COMPLEX_FORMS and args[0].is_complex and args[0].ndim == 2:
+        return COMPLEX_FORMS[name](*args)
     for operand in (arg for arg in args if arg.is_complex and not function.takes_complex):
         raise FormulaError(
             f"{name} is for real numbers, and {brief(operand)} is complex. Take real, imag or abs."

@@ -7,14 +7,13 @@ from matcalc.symbolic.calculus.differential import Change, differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, walk
-from matcalc.symbolic.expression.operators import sub
 from matcalc.symbolic.functions.complex_numbers import conj, real
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
 from matcalc.symbolic.index.lowering import Lowering
 from matcalc.symbolic.index.raising import raised
-from matcalc.symbolic.index.shortening import Shortener
+from matcalc.symbolic.index.shortening import Shortener, opened
 from matcalc.symbolic.index.tensors import (
     Atom,
     Tensor,
@@ -52,7 +51,7 @@ def slope(root: Node, change: Node, dx: Symbol) -> Node:
     lowering = Lowering()
     lowering(root)
     tensor = _symmetrised(coefficient(lowering(printable(change)), _atom(dx)), dx)
-    return raised(Shortener()(tensor), lowering.spellings, root.row and not dx.shape)
+    return _shortest(tensor, lowering.spellings, root.row and not dx.shape)
 
 
 def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
@@ -81,12 +80,6 @@ def _symmetrised(tensor: Tensor, variable: Symbol) -> Tensor:
     return scaled(add(tensor, moved(tensor, swapped, tensor.shape)), Fraction(1, 2))
 
 
-def is_real(root: Node) -> bool:
-    """Whether an expression can be shown to equal its conjugate."""
-    lowering, shorten = Lowering(), Shortener()
-    return not root.is_complex or not shorten(lowering(sub(root, conj(root)))).terms
-
-
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     """The derivative of `root` as `variable` moves along `direction`."""
     lowering = Lowering()
@@ -94,7 +87,17 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     lowering(stable)
     change = differentials(stable, {nodes.symbol(variable): direction}).get(stable)
     tensor = lowering(printable(change.node)) if change else constant(0, root.shape)
-    return raised(Shortener()(tensor), lowering.spellings, root.row)
+    return _shortest(tensor, lowering.spellings, root.row)
+
+
+def _shortest(tensor: Tensor, spellings: dict[Tensor, Node], row: bool) -> Node:
+    node = raised(Shortener()(tensor), spellings, row)
+    # `shown_as` may have named the one part of an einsum that had no matrix form.
+    einsums = [part for part in walk(node) if part.op == "einsum"]
+    if any(max(x.ndim for x in (part, *part.args)) <= 2 for part in einsums):
+        simple = simplified(simplified(node))  # The first pass brings its operands to matrix form.
+        return simple if all(part.op != "einsum" for part in walk(simple)) else node
+    return node
 
 
 def simplified(root: Node) -> Node:
@@ -103,8 +106,16 @@ def simplified(root: Node) -> Node:
     lowering = Lowering(tidy=shorten)
     stable = recognised(root)
     return min(
-        stable, raised(shorten(lowering(stable)), {}, root.row), key=lambda node: node.length
+        polished(stable),
+        raised(shorten(lowering(stable)), {}, root.row),
+        key=lambda node: node.length,
     )
+
+
+def multiplied_out(root: Node, variable: Symbol) -> Node:
+    """The expression with each bracket that holds the variable opened, so that inverses cancel."""
+    lowering = Lowering()
+    return raised(opened(lowering(root), _atom(variable)), lowering.spellings, root.row)
 
 
 def tidied(root: Node) -> Node:

@@ -65,7 +65,7 @@ class Shortener:
         """Multiply out the brackets with more than two indices."""
         current = tensor
         while wide := [atom for atom in _top_atoms(current) if _is_bracket(atom, 3)]:
-            current = self._expand(current, max(wide, key=lambda atom: atom.length))
+            current = self.expand(current, max(wide, key=lambda atom: atom.length))
             if len(current.terms) > _MOST_TERMS_FOR_MATRIX_FORM:
                 return tensor
         return current
@@ -89,7 +89,7 @@ class Shortener:
         """The tensor with one atom multiplied out, for each atom that can be."""
         for atom in _top_atoms(tensor):
             if self._effort > 0 and _other_form(atom) is not None:
-                yield self._expand(tensor, atom)
+                yield self.expand(tensor, atom)
 
     def _multiplied_out(self, tensor: Tensor) -> Iterator[Tensor]:
         """The tensor after each round of multiplying out its brackets, outermost first."""
@@ -100,14 +100,15 @@ class Shortener:
             if not brackets and not mirrors:
                 return
             atom = max(brackets or mirrors, key=lambda atom: atom.length)
-            expanded = self._expand(tensor, atom)
+            expanded = self.expand(tensor, atom)
             if expanded == tensor or len(expanded.terms) > _MOST_TERMS:
                 return
             tensor = expanded
             if not any(map(_is_bracket, _top_atoms(tensor))) or len(brackets) <= 2:
                 yield tensor
 
-    def _expand(self, tensor: Tensor, atom: Atom) -> Tensor:
+    def expand(self, tensor: Tensor, atom: Atom) -> Tensor:
+        """The tensor with one atom multiplied out."""
         value = _other_form(atom)
         assert value is not None
         terms: list[Term] = []
@@ -144,6 +145,17 @@ class Shortener:
                     break
             self._factored[tensor] = best
         return self._factored[tensor]
+
+
+def opened(tensor: Tensor, held: Atom) -> Tensor:
+    """The tensor with all brackets that hold an atom multiplied out, as far as that is short."""
+    search = Shortener()
+    while len(tensor.terms) <= _MOST_TERMS:
+        brackets = [a for a in _top_atoms(tensor) if _is_bracket(a) and held in atoms_in(a.args[0])]
+        if not brackets:
+            break
+        tensor = search.expand(tensor, brackets[0])
+    return tensor
 
 
 class _NotABracket:

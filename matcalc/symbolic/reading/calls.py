@@ -24,6 +24,7 @@ Argument = TypeVar("Argument")
 _SIZE_ARGUMENTS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * 32) | {
     name: function.operands for name, function in FUNCTIONS.items()
 }
+_SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc"), "nuclear_norm") | {"op": "sigma_max"}
 _OPTIONS = {"dim": "axis", "p": "ord", "diagonal": "k"}
 
 
@@ -67,9 +68,9 @@ def _axis(axis: Value) -> int | None:
 def refuse_matrix_norm(x: Node) -> NoReturn:
     shown = brief(x)
     raise ParseError(
-        f"This norm of a matrix could be an operator norm (for 2, the spectral norm), which "
-        f"is not supported, or one over all entries. Write norm({shown}) or ‖{shown}‖_F for "
-        f"the Frobenius norm, or norm1({shown}) for the sum of absolute values."
+        f"This norm of a matrix could be an operator norm or one over all entries. Write "
+        f"sigma_max({shown}) for the spectral norm, norm({shown}) or ‖{shown}‖_F for the "
+        f"Frobenius norm, or norm1({shown}) for the sum of absolute values."
     )
 
 
@@ -92,6 +93,8 @@ def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
     if isinstance(ord, str):
         if ord.lower() in ("none", "f", "fro", "frob"):
             return apply("norm", x, axis=along)
+        if ord in _SPECTRAL_NORMS and along is None:
+            return apply(_SPECTRAL_NORMS[ord], x)
         if ord.lower() == "inf" and (x.ndim < 2 or along is not None):
             return apply("max", apply("abs", x), axis=along)
         digits = ord.removeprefix("l_").removeprefix("L_")
@@ -335,6 +338,12 @@ CALLS: dict[str, Callable[..., Any]] = {
 SYNONYMS = {
     "logsigmoid": "log_sigmoid log_expit",
     "silu": "swish",
+    "eigvals": "eig eigvalsh",
+    "svals": "svd svdvals",
+    "lambda_max": "lam_max",
+    "lambda_min": "lam_min",
+    "expm": "matrix_exp",
+    "powm": "fractional_matrix_power",
     "leaky_relu": "leakyrelu",
     "eye": "identity",
     "power": "pow float_power",

@@ -16,6 +16,7 @@ from matcalc.symbolic.expression.sizes import (
     named_size,
     size_names,
     size_product,
+    smaller_size,
     with_sizes,
 )
 from matcalc.symbolic.expression.text import brief
@@ -58,11 +59,14 @@ def affine(node: Node) -> Affine | None:
         return Affine({}, int(node.value)) if node.value.denominator == 1 else None
     if node.op in ("index", "size"):
         return Affine({node.detail: 1}, 0) if node.op == "index" else Affine({}, node.detail)
-    if node.op not in ("add", "sub", "neg", "mul") or node.length > _LONGEST_POSITION:
+    if node.op not in ("add", "sub", "neg", "mul", "minimum") or node.length > _LONGEST_POSITION:
         return None
     parts = [part for part in map(affine, node.args) if part]
     if len(parts) < len(node.args):
         return None
+    if node.op == "minimum":
+        is_fixed = not any(part.steps for part in parts)
+        return Affine({}, smaller_size(*(part.offset for part in parts))) if is_fixed else None
     if node.op != "mul":
         left = parts[0] if parts[1:] else Affine({}, 0)
         return left.plus(parts[-1], 1 if node.op == "add" else -1)

@@ -22,10 +22,8 @@ _SCALARS = {"k", "m", "n", "N", "t", "eps"} | {name for name in GREEK.values() i
 _SCALARS -= {"beta", "theta", "mu"}
 
 _OBJECTIONS = {
-    "pinv lstsq": "For independent columns, the pseudo-inverse of X is inv(X'*X)*X'.",
-    "expm logm sqrtm": "Matrix functions are not supported; exp.(A) acts on each entry.",
-    "eig eigh eigvals eigvalsh svd svdvals qr rank": "This factorisation is not "
-    "supported. Use tr, det, logdet, inv and norm.",
+    "lstsq": "The least-squares solution of X*w = y is pinv(X)*y.",
+    "qr rank": "This is not supported. eigvals, svals, chol and pinv are.",
     "argmin argmax arg minimize minimise maximize maximise sup": "Give the objective alone.",
     "var std cov": "Write it out with mean, as in mean((x - mean(x)).^2).",
     "mse rmse mae rss sse nll bce selu": "Write out its definition.",

@@ -72,7 +72,6 @@ REFUSALS = {
     "np.sum(weights)": 'weights="vector"',
     "Beta'u": "Did you mean beta?",
     "MSE(u - v)": "definition",
-    "pinv(P)": "inv(X'*X)*X'",
     "tr(P, Q)": "tr(x)",
     "tr": "argument in brackets",
     "tr(I)": "eye(n)",

@@ -25,8 +25,8 @@ def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) ->
         shown = brief(operand, 30)
         reader.refuse(
             at,
-            f"If {shown} is square, this could be the matrix function {name}m({shown}), which is "
-            f"not supported. For the function of each entry, write {name}.({shown}).",
+            f"If {shown} is square, this could be a matrix function. Write {name}m({shown}) for "
+            f"that, or {name}.({shown}) for the function of each entry.",
         )
 
 

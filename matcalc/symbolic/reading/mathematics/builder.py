@@ -328,6 +328,13 @@ class Builder(TermReader):
             raise ParseError("A superscript 1 is usually a label. Write it as a subscript: W_1.")
         if base.ndim == 2 and value is not None and value.denominator == 1:
             return self.apply(lambda matrix: ops.matrix_power(matrix, int(value)), base)
+        is_letter = brief(exponent) == "t"  # A^t is a transpose for some.
+        if (
+            self.could_be_square(base)
+            and not exponent.ndim
+            and not (is_letter and self.is_undeclared("t"))
+        ):
+            return self.call("powm", [base, exponent], {})
         elementwise = brief(Node("pow", (base, exponent), base.shape or exponent.shape))
         advice = f"Write {elementwise} for the power of each entry"
         if base.ndim == 1 and value == 2:
@@ -340,7 +347,7 @@ class Builder(TermReader):
             else f"the exponent is {value}"
         )
         raise ShapeError(
-            f"^ takes a scalar to any power, or a square matrix to a whole number, but {found}. "
+            f"^ takes a scalar to any power, or a square matrix to a scalar one, but {found}. "
             f"{advice}."
         )
 

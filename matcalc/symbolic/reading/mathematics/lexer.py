@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from matcalc.errors import FormulaError, ParseError
 from matcalc.symbolic.expression.text import COMPARISONS
-from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.identifiers import canonical_name, is_also_symbol
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
 from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, PREFIX, SUBSCRIPT
@@ -426,7 +426,8 @@ class Lexer:
             return self._atom("call", "conj", Term("name", self._at, (), name[:-4]))
         if name == "Gamma" and arguments and not any(arguments.groups()):
             return self._read_function("tgamma")
-        if function := vocabulary.function_named(word) or vocabulary.function_named(name):
+        function = vocabulary.function_named(word) or vocabulary.function_named(name)
+        if function and (not is_also_symbol(function) or _BRACKET.match(self._text, self._end)):
             return self._read_function(function, is_last)
         if letters == "I" and subscript:
             return self._atom("eye", None, *self._sizes(subscript))

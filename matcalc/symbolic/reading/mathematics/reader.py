@@ -83,6 +83,12 @@ class TermReader(Reader):
             is_row = args[0] == nodes.ONE
             vector = self.call(name, [args[is_row]], {})
             return ops.transpose(vector) if is_row else vector
+        if (
+            name == "norm"
+            and self.dialect is Dialect.MATLAB
+            and (args[0].ndim, args[1]) == (2, nodes.TWO)
+        ):
+            return self.call("sigma_max", args[:1], {})
         if name in ("norm", "max", "min") or not (name in FUNCTIONS and FUNCTIONS[name].takes_axis):
             return None
         if args[1] == "all":

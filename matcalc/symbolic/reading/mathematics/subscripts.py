@@ -4,21 +4,26 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, ParseError
 from matcalc.symbolic.identifiers import canonical_name, checked_name
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.mathematics import operators
 from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, SUBSCRIPT
 from matcalc.symbolic.reading.scope import Scope
-from matcalc.symbolic.reading.source import Pieces, Source
+from matcalc.symbolic.reading.source import Pieces, Source, point
 from matcalc.symbolic.reading.spelling import ONES, nested, spelled_name
 from matcalc.symbolic.reading.statement import Statement
 
 _USUAL_INDICES = {*"ijkl"}
-_BASE = r"(?P<base>(?<![A-Za-z])[A-Za-z][A-Za-z\d]*+(?:_[A-Za-z]{3,}+(?=_)|_[A-Za-z\d]++(?=\[))*|[^\W\d_][\u0300-\u036f]?\d*|[)\]}])"
+_BASE = r"(?P<base>(?<![A-Za-z])[A-Za-z][A-Za-z\d]*+(?:_[A-Za-z]{3,}+(?=_)|_[A-Za-z\d]++(?=\[))*|[^\W\d_][\u0300-\u036f]?\d*|(?<=[)\]}]))"
 _LOWER = rf"\s*_\s*(?P<lower>{nested('{}')}|[a-z]+?(?=[a-z]_)|[a-z]+|\d+)"
 _LABEL = r"\^(?P<brace>\{\s*)?[(\[](?P<label>[a-z\d\s+-]+)[)\]](?(brace)\s*\^?(?P<top>[T⊤])?\s*\})"
 _BRACKETED = r"(?P<bracket>[(\[])(?P<items>[\w\s,:+*-]+)[)\]]"
+_SPECTRA = {"lam": "eigvals", "sigma": "svals"}
+# That of λ_i(A'A), and not the residual that a multiplier takes in λ_i(A_i x − b_i) or λ_i(Ax)_i.
+_MATRIX_ARGUMENT = re.compile(
+    rf"(?=\(\s*[A-ZΑ-Ωρ](?![^)]*(?:_\{{?[ijkl]|{SUBSCRIPT}))){nested('()')}(?!\s*_)"
+)
 _ARRAY_INDICES = r"\]\s*_\s*(\{[a-z,\s]+\}|[a-z](?![a-z]))"
 
 
@@ -90,24 +95,37 @@ def _definition(
         raise statement.target.error(0, str(error)) from None
 
 
+def _closing(match: re.Match[str]) -> str:
+    """The bracket that a subscript follows; "" if it follows a name."""
+    return "" if match["base"] else match.string[match.start() - 1]
+
+
 class _Marker:
     """Marks the subscripts of one text. `defined` are the names of its parts."""
 
     def __init__(self, scope: Scope, defined: set[str]) -> None:
         self._scope, self._named = scope, {*scope.declared, *defined}
         self._indices = scope.indices | (_USUAL_INDICES - scope.sizes if scope.indices else set())
+        self._spectra: dict[str, int] = {}  # Each index of eigenvalues, and its place as typed.
         self.plain: set[str] = set()  # The indices that are a position by themselves.
 
     def rewrite(self, source: Source) -> Source:
         source = source.rewrite(rf"{_BASE}{_BRACKETED}", self._bracketed)
         scripts = rf"{_BASE}(?=\s*[_^])(?:{_LOWER})?(?:{_LABEL})?(?P<call>(?<=[\w}}])\s*(?=\())?"
         source = source.rewrite(scripts, self._scripted)
+        for index, at in self._spectra.items():
+            limits = re.findall(rf"\((?:([^()]*) ≤ {index}|{index} ≤ ([^()]*))\)", source.text)
+            if index in self.plain or any(
+                low not in ("", "1") or "-" in high for low, high in limits
+            ):
+                message = "Authors number these from either end. Write eigvals(A)_i, which ascend, or svals(A)_i, which descend."
+                raise ParseError(point(source.typed, at, message))
         # f_i(x) is entry i of f(x).
         return source.rewrite(rf"{CLOSE}({SUBSCRIPT}[^{CLOSE}]*{CLOSE})({nested('()')})", [2, 1])
 
     def _name(self, base: str) -> str:
         """The name that a run of letters ends with: x, for Ax."""
-        if spelled_name(base) in self._named or not base[0].isalpha():
+        if spelled_name(base) in self._named or not base:
             return spelled_name(base)
         try:
             return spelled_name(list(vocabulary.split_word(base, 0, self._named))[-1][0])
@@ -147,8 +165,8 @@ class _Marker:
         elif "," not in text and not words & self._indices:
             is_position &= text.strip().isdecimal() or bool(rank and text.strip() in words)
         elif match["bracket"] == "(" and "," not in text:
-            is_position &= match["base"][0].isalpha()
-        if not is_position or (match["base"] == "}" and ":" not in text):
+            is_position &= bool(match["base"])
+        if not is_position or (_closing(match) == "}" and ":" not in text):
             return [0]
         if match["bracket"] == "[" and not words & self._indices:
             raise source.error(
@@ -182,13 +200,25 @@ class _Marker:
             return [1, kept, upper] if label else [0]
         if name == "delta" and len(items) == 2 and name not in self._named:
             return [" I", self._marked(items), rest, upper]
+        takes_matrix = match["call"] == "" and _MATRIX_ARGUMENT.match(source.text, match.end())
+        if (
+            name in _SPECTRA
+            and name not in self._named
+            and takes_matrix
+            and not upper
+            and not items[1:]
+        ):
+            self._spectra[items[0]] = source.origins[match.start()]
+            self._scope.indices.add(items[0])
+            before = base.removesuffix("lambda").removesuffix(name).rstrip("λσ")
+            return [f"{before} {_SPECTRA[name]}{CLOSE}{SUBSCRIPT}{items[0]}{CLOSE}"]
         is_call = match["call"] is not None and self._is_function(name) and not upper
         return [1, kept, CLOSE * is_call + self._marked(items), rest, upper]
 
     def _is_label(self, match: re.Match[str], name: str) -> bool:
         """Whether a bracketed superscript numbers the examples or layers, and is no power."""
         label, scope = match["label"].strip(), self._scope
-        if not match["base"][0].isalpha() or name == "e" or scope.rank(name) == 0:
+        if not match["base"] or name == "e" or scope.rank(name) == 0:
             return False
         if re.fullmatch("[a-z]", label) and match["brace"]:
             return True
@@ -197,8 +227,8 @@ class _Marker:
 
     def _items(self, source: Source, match: re.Match[str], name: str) -> tuple[list[str], str]:
         """The positions in a subscript, if it has any, and the letters that only follow it."""
-        lower, on_bracket = match["lower"], match["base"] in ")]"
-        if match["base"] == "}" or ONES in name or (name == "I" and len(lower) < 4):
+        lower, on_bracket = match["lower"], _closing(match) in (")", "]")
+        if _closing(match) == "}" or ONES in name or (name == "I" and len(lower) < 4):
             return [], ""
         if lower.isdecimal() or lower[0] == "{":
             text, rest = lower.strip("{} "), ""

@@ -17,6 +17,7 @@ from matcalc.symbolic.functions.blocks import joined
 from matcalc.symbolic.functions.complex_numbers import conj, squared_modulus
 from matcalc.symbolic.functions.products import reduced_over
 from matcalc.symbolic.functions.slices import sliced_along
+from matcalc.symbolic.functions.spectra import SINGULAR
 from matcalc.symbolic.reading import calls, vocabulary
 from matcalc.symbolic.reading.python import arrays
 from matcalc.symbolic.reading.python.arrays import Array, checked_axis, of_node
@@ -218,7 +219,15 @@ def _norm(
 ) -> Array:
     axes, order = _axes(x, axis), _plain(ord)
     if len(axes) > 1 and order not in ("None", "fro"):
-        calls.refuse_matrix_norm(x.node)
+        # torch.norm takes the entries as one vector, where torch.linalg.norm does not.
+        if (
+            x.ndim > 2
+            or call.library not in ("numpy", "jax", "scipy")
+            or _flag(keepdims)
+            or axis is not None
+        ):
+            calls.refuse_matrix_norm(x.node)
+        return of_node(_operator_norm(x.whole(), order))
 
     def norm(node: nodes.Node, own: Sequence[int]) -> nodes.Node:
         return (
@@ -228,6 +237,35 @@ def _norm(
         )
 
     return arrays.reduced(norm, x, axes, _flag(keepdims))
+
+
+def _operator_norm(x: nodes.Node, order: calls.Value) -> nodes.Node:
+    if order in (nodes.ONE, "inf"):
+        return apply("max", apply("norm1", x, axis=int(order == "inf")))
+    if order not in (TWO, "nuc", nodes.number(-2)):
+        calls.refuse_matrix_norm(x)
+    return apply(
+        "sigma_max" if order == TWO else "nuclear_norm" if order == "nuc" else "sigma_min", x
+    )
+
+
+def _eigenvalues(call: Call, x: Array) -> Value:
+    if call.word == "eig" or (call.word == "eigvals" and call.library):
+        raise ParseError(
+            f"{call.word} gives the eigenvalues in no fixed order. Write eigvalsh or eigh."
+        )
+    values = of_node(apply("eigvals", x.whole()))
+    return (values, of_node(apply("eigvecs", x.whole()))) if call.word == "eigh" else values
+
+
+def _svd(call: Call, x: Array, full_matrices: Value = True, compute_uv: Value = True) -> Value:
+    matrix = x.whole()
+    if call.word != "svd" or not compute_uv:
+        return of_node(apply("svals", matrix))
+    if (full_matrices and matrix.shape[0] != matrix.shape[1]) or call.library == "torch":
+        return "the full U", of_node(apply("svals", matrix)), "the full V"
+    left, values, right = SINGULAR.of(matrix)
+    return of_node(left), of_node(values), of_node(ops.transpose(right))
 
 
 def _variance(
@@ -373,6 +411,8 @@ _NAMES: dict[Callable[..., Any], str] = {
     _array: "array asarray tensor copy clone astype float double",
     _extreme: "max min",
     _gelu: "gelu",
+    _eigenvalues: "eigvals eigh",
+    _svd: "svals",
     _difference: "diff",
     _joined: "concatenate concat cat stack vstack hstack column_stack block",
 }
