@@ -85,7 +85,9 @@ def draft_of(root: Node, known: Mapping[Node, Draft] = {}) -> Draft:
     for node in nodes.walk(root, known):
         is_scaling = node.op == "mul" and not all(arg.ndim for arg in node.args)
         args = tuple(done[arg] for arg in node.args)
-        is_leaf = not args or node.value is not None
+        # No edit is made within a slice, a block or the call of a function symbol.
+        has_own_syntax = node.op in FUNCTIONS and FUNCTIONS[node.op].has_own_syntax
+        is_leaf = not args or node.value is not None or has_own_syntax
         done[node] = (
             leaf(node) if is_leaf else Draft("matmul" if is_scaling else node.op, args, node.detail)
         )
@@ -133,8 +135,8 @@ def _with_equal_sizes(text: str, declared: Sequence[Symbol], misfit: Callable) -
             yield draft_of(parse_leniently(text, square, misfit), originals)
 
 
-def _stand_in(name: str, shape: Shape, row: bool) -> Node:
-    return Node("symbol", (), shape, row, Symbol(name, "matrix", shape))
+def _stand_in(name: str, shape: Shape, row: bool, is_complex: bool = False) -> Node:
+    return Node("symbol", (), shape, row, Symbol(name, "matrix", shape, is_complex=is_complex))
 
 
 def _builder(op: str, detail: Any) -> Callable[..., Node]:
@@ -214,7 +216,11 @@ class Evaluation:
             node, value = found
             # A number stays itself, since an exponent or a size decides what is built.
             is_number = arg.op == "leaf" and node.op != "symbol" and not node.ndim
-            operands.append(node if is_number else _stand_ins(f"_{position}", node.shape, node.row))
+            operands.append(
+                node
+                if is_number
+                else _stand_ins(f"_{position}", node.shape, node.row, node.is_complex)
+            )
             known[operands[-1]] = value
         steps = _steps(draft.op, draft.detail, tuple(operands))
         return None if steps is None else self._run(steps, known)

@@ -19,6 +19,8 @@ TOPICS = {
     "inverses": "Inverses",
     "norms": "Norms",
     "spectral": "Eigenvalues, factorisations and matrix functions",
+    "blocks": "Block matrices",
+    "complex_numbers": "Complex variables",
     "activations": "Softmax and elementwise functions",
     "gaussian": "The Gaussian log-density",
     "algebra": "Algebraic identities",

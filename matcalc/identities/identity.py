@@ -16,7 +16,11 @@ Sides: TypeAlias = tuple[Formula, Formula]
 
 BOTH_MODES = ("jacfwd", "jacrev")
 
-_STRUCTURE = {"symmetric": "symmetric", "spd": "symmetric positive definite"}
+_STRUCTURE = {
+    "symmetric": "symmetric",
+    "spd": "symmetric positive definite",
+    "hermitian": "Hermitian",
+}
 
 
 class Identity:
@@ -43,7 +47,7 @@ class Identity:
         self.__module__ = statement.__module__
         self.topic = statement.__module__.rpartition(".")[2]
         self.summary = " ".join(cleandoc(statement.__doc__ or "").split())
-        structure = [f"{s.name} is {_STRUCTURE[s.kind]}" for s in declared if s.symmetric]
+        structure = [f"{s.name} is {_STRUCTURE[s.kind]}" for s in declared if s.self_adjoint]
         self.conditions = (*structure, *([where] if where else []))
         self._declare({str(p): p.node.detail.declaration for p in parameters})
 

@@ -1,14 +1,17 @@
 """The symbols and functions from which users build formulas in Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+from matcalc.errors import FormulaError
+from matcalc.symbolic.declarations import declared_symbol
 from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Kind, Symbol
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.formula import Formula, Operand, combine, merge_symbols
-from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions import FUNCTIONS, apply, blocks, unspecified
 from matcalc.symbolic.identifiers import checked_name, checked_size
 
 
@@ -54,6 +57,45 @@ def hermitian(name: str, size: Size | str = "n", /) -> Formula:
     return declare(name, "hermitian", size, size)
 
 
+@dataclass(frozen=True)
+class FunctionSymbol:
+    """An unspecified function. Call it on formulas; a call of the result takes a JAX function."""
+
+    symbol: Formula
+
+    def __call__(self, /, *arguments: Operand) -> Formula:
+        return combine(unspecified.called, self.symbol, *arguments)
+
+    def derivative(self, position: int = 0, /) -> "FunctionSymbol":
+        """Its derivative by one argument: f′, a gradient or a Jacobian."""
+        return FunctionSymbol(combine(partial(unspecified.partial, position=position), self.symbol))
+
+
+def function(name: str, declaration: str = "scalar -> scalar", /) -> FunctionSymbol:
+    """An unspecified function, such as `function("f", "vector(n) -> scalar")`."""
+
+    def missing_size() -> Size:
+        raise FormulaError(f"Give {name} its sizes, as in 'vector(n) -> vector(m)'.")
+
+    declared = declared_symbol(checked_name(name), declaration, missing_size)
+    if not declared.takes:
+        raise FormulaError(f"A function is declared with an arrow, and not as {declaration!r}.")
+    return FunctionSymbol(Formula(nodes.symbol(declared), merge_symbols([declared])))
+
+
+def complex_symbol(name: str, /, *sizes: Size | str) -> Formula:
+    """A complex number, or with sizes a complex vector, matrix or tensor."""
+    shape = tuple(map(checked_size, sizes))
+    declared = Symbol(checked_name(name), nodes.kind_of(shape), shape, is_complex=True)
+    return Formula(nodes.symbol(declared), merge_symbols([declared]))
+
+
+def block(rows: Sequence[Sequence[Operand]], /) -> Formula:
+    """The array [A, B; C, D], from its rows of blocks."""
+    lines = [combine(partial(blocks.in_line, 1), *row) for row in rows]
+    return combine(partial(blocks.in_line, 0), *lines)
+
+
 def size(name: Size | str, /) -> Formula:
     """A size as a number, as in `sum(x) / size("n")`."""
     return Formula(nodes.size_number(checked_size(name)))
@@ -87,19 +129,19 @@ def unvec(x: Formula, rows: Size | str, columns: Size | str, /) -> Formula:
 
 @cache
 def _from_table(name: str) -> Callable[..., Formula]:
-    function = FUNCTIONS[name]
+    entry = FUNCTIONS[name]
 
     def plain(*operands: Operand) -> Formula:
-        return combine(partial(apply, function.name), *operands)
+        return combine(partial(apply, entry.name), *operands)
 
     def reduction(x: Operand, /, axis: int | None = None) -> Formula:
-        return combine(partial(apply, function.name, axis=axis), x)
+        return combine(partial(apply, entry.name, axis=axis), x)
 
-    builder: Any = reduction if function.takes_axis else plain
-    builder.__name__ = builder.__qualname__ = function.name
-    builder.__doc__ = function.summary
-    if not function.takes_axis:
-        builder.__signature__ = function.signature
+    builder: Any = reduction if entry.takes_axis else plain
+    builder.__name__ = builder.__qualname__ = entry.name
+    builder.__doc__ = entry.summary
+    if not entry.takes_axis:
+        builder.__signature__ = entry.signature
     return builder
 
 

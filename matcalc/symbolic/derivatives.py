@@ -137,7 +137,7 @@ def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> F
 
 
 def _companion(formula: Formula, given: Text | None, letter: str, like: Node, role: str) -> Symbol:
-    """The symbol for a direction or cotangent, with the shape of `like`. `letter` is its default."""
+    """The symbol for a direction or cotangent, shaped as `like`. `letter` is its default."""
     if given is None:
         used = nodes.symbols_in(Node("results", (formula.program, like)))
         taken = {*formula.sizes, *formula.names.values(), *(found.name for found in used)}

@@ -31,7 +31,7 @@ from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
-from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions import FUNCTIONS, apply, slices
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened
@@ -264,6 +264,13 @@ class Formula:
 
     def __hash__(self) -> int:
         return hash(self.program)
+
+    def __getitem__(self, positions: int | slice | tuple[int | slice, ...]) -> "Formula":
+        """An entry or a slice, as in NumPy. A matrix's row is a column, like any other vector."""
+        items = positions if isinstance(positions, tuple) else (positions,)
+        return combine(lambda x: slices.by_python_index(x, items), self)
+
+    __iter__ = None  # With a named size there is no last entry, so iteration would never end.
 
     def __neg__(self) -> "Formula":
         return combine(operators.neg, self)

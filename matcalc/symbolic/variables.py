@@ -19,7 +19,7 @@ from matcalc.symbolic.reading import parse_together, read
 
 
 class Question(NamedTuple):
-    """A formula in terms of the `variable`. If that is no symbol of the user's, it has a `meaning`."""
+    """A formula in terms of `variable`. If that is no symbol of the user's, it has a `meaning`."""
 
     formula: Formula
     variable: Symbol

@@ -30,6 +30,8 @@ SMOOTH = {
     "sin": jnp.sin,
     "cos": jnp.cos,
     "tanh": jnp.tanh,
+    "arctan": jnp.arctan,
+    "gelu": lambda v: v * jax.scipy.special.ndtr(v),
     "sigmoid": lambda v: 1 / (1 + jnp.exp(-v)),
     "softplus": lambda v: jnp.log1p(jnp.exp(v)),
 }
@@ -183,7 +185,25 @@ class Builder:
             lambda: named("logsumexp", jax.nn.logsumexp, self.array(depth)),
             lambda: both(lambda a: mc.log(mc.sum(mc.exp(a))), jax.nn.logsumexp, self.array(depth)),
             lambda: self.through_kron(depth),
+            lambda: named("prod", jnp.prod, self.array(depth)),
+            lambda: named("max", jnp.max, self.of((k,), 0)),
+            lambda: same(lambda a: a[1] * a[-1], of((k,), depth)),
+            lambda: same(lambda a: a[0, -1], of((k, self.size()), depth)),
+            lambda: same(lambda a, b: a[1:] @ b[:-1], of((k,), depth), of((k,), depth)),
+            lambda: self.through_blocks(depth),
         ]
+
+    def through_blocks(self, depth):
+        p, q = self.size(), self.size()
+        blocks = [self.of(shape, depth - 1) for shape in ((p, p), (p, q), (q, p), (q, q))]
+        whole = both(
+            lambda a, b, c, d: mc.block([[a, b], [c, d]]),
+            lambda a, b, c, d: jnp.block([[a, b], [c, d]]),
+            *blocks,
+        )
+        halves = self.of((p,), depth), self.of((q,), 0)
+        long = both(lambda a, b: mc.block([[a], [b]]), lambda *v: jnp.concatenate(v), *halves)
+        return same(lambda v, m: v.T @ m @ v, long, whole)
 
     def through_kron(self, depth):
         p, q, r, s = (self.size() for _ in range(4))
@@ -209,6 +229,10 @@ class Builder:
             lambda: named("diag", jnp.diag, of((n, n), depth)),
             lambda: named("softmax", jax.nn.softmax, of((n,), depth)),
             lambda: both(lambda a: mc.exp(a) / mc.sum(mc.exp(a)), jax.nn.softmax, of((n,), depth)),
+            lambda: named("cumsum", jnp.cumsum, of((n,), depth)),
+            lambda: named("flip", jnp.flip, of((n,), depth)),
+            lambda: named("prod", jnp.prod, of((k, n), depth), axis=0),
+            lambda: same(lambda a: a[:, 1], of((n, k), depth)),
             lambda: named(reduction, along, of((k, n), depth), axis=0),
             lambda: named(reduction, along, of((n, k), depth), axis=1),
         ]
@@ -221,6 +245,8 @@ class Builder:
             lambda: same(lambda a: a.T, of((n, m), depth)),
             lambda: same(lambda a, b: a + b.T, of((m, n), depth), of((n,), depth)),
             lambda: same(lambda a, b: b.T * a, of((m, n), depth), of((n,), depth)),
+            lambda: named("tril", jnp.tril, of((m, n), depth)),
+            lambda: named("cumsum", jnp.cumsum, of((m, n), depth), axis=int(k == "n")),
             lambda: named("outer", jnp.outer, of((m,), depth), of((n,), depth)),
             lambda: named("solve", jnp.linalg.solve, self.invertible(m, depth), of((m, n), depth)),
             lambda: named("softmax", jax.nn.softmax, of((m, n), depth), axis=int(k == "n")),

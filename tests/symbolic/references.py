@@ -20,12 +20,14 @@ def draw(formula, seed=0, sizes=None):
     names = sorted(names_in(*shapes), key=lambda name: (name in rows, name))
     sizes = sizes or {name: 2 + place for place, name in enumerate(names)}
     values = {}
-    for name, kind, shape in formula.declared:
+    for name, kind, shape, _, is_complex in formula.declared:
         lengths = [size_value(size, sizes) for size in shape]
         value = rng.normal(size=lengths) / 2 if len(shape) == 2 else rng.uniform(0.5, 1.5, lengths)
         if len(shape) == 2 and shape[0] == shape[1]:
             value += 2 * np.eye(lengths[0])
-        values[name] = value @ value.T if kind in ("symmetric", "spd") else np.asarray(value)
+        value = value + 0.5j * rng.normal(size=lengths) if is_complex else value
+        is_gram = kind in ("symmetric", "spd", "hermitian")
+        values[name] = value @ value.conj().T if is_gram else np.asarray(value)
     return values
 
 

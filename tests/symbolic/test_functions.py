@@ -12,7 +12,7 @@ from matcalc.symbolic.functions.table import constant, multilinear, same_square
 from tests.symbolic.references import assert_close, declarations, draw, run_exported
 from tests.symbolic.test_spectral_meanings import SPECTRAL_MEANINGS
 
-PUBLIC = [name for name, function in FUNCTIONS.items() if not function.is_internal]
+PUBLIC = [name for name, function in FUNCTIONS.items() if function.is_named]
 SIZE_OPERANDS = {"unvec": "mn", "polygamma": "2"}
 SIZE_OPERANDS |= {f"{name}_derivative": "1" for name in ("expm", "logm", "sqrtm")}
 
@@ -39,6 +39,11 @@ MEANINGS = {
     "normpdf": scipy.stats.norm.pdf,
     "normcdf": scipy.stats.norm.cdf,
     "log_normcdf": scipy.stats.norm.logcdf,
+    "tgamma": scipy.special.gamma,
+    "gelu": lambda x: x * scipy.stats.norm.cdf(x),
+    "reverse_cumsum": lambda x, axis=0: np.flip(np.cumsum(np.flip(x, axis), axis), axis),
+    "skew": lambda a: np.cross(np.eye(3), a),
+    "levi_civita": lambda: np.cross(np.eye(3)[:, None], np.eye(3)),
     "lgamma": scipy.special.gammaln,
     **SPECTRAL_MEANINGS,
 }
@@ -60,6 +65,10 @@ def sample_call(name, along_axis):
     values = draw(formula, sizes={"m": 3, "n": 2})
     if function.piecewise:
         values = {x: value - 1.01 * value.mean() for x, value in values.items()}
+    shift = {"arcsin": -1, "arccos": -1, "arctanh": -1, "arccosh": 1}.get(
+        name, 0
+    )  # Into the domain.
+    values = {x: value + shift for x, value in values.items()}
     known = {"m": 3, "n": 2, "1": 1, "2": 2} | values
     values |= {size: known[size] for size in words if size in "mn"}
     return formula, values, [known[word] for word in words] + [0] * along_axis
@@ -122,7 +131,7 @@ def needed_by(formula):
     return header.removeprefix("def f(").removesuffix("):").split(", ")
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"commutation", "stacking"}))
+@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"commutation", "stacking", "levi_civita"}))
 def test_each_function_is_a_builder(name):
     assert getattr(mc, name).__doc__
 

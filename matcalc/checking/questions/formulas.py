@@ -173,7 +173,7 @@ def _sizes(question: Question, rng: np.random.Generator) -> Iterator[tuple[dict,
     for choice in size_choices(
         [name for name in question.size_names if name not in {*fixed, *question.ties}], rng
     ):
-        # A slice such as x(12) needs more room. Where more does not help, the choice is passed over.
+        # A slice such as x(12) needs more room. Where none helps, the choice is passed over.
         for extra in _MORE_ROOM:
             sizes = {name: length + extra for name, length in choice.items()} | fixed
             sizes |= {name: size_value(size, sizes) for name, size in question.ties.items()}

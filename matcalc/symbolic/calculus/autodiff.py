@@ -117,7 +117,8 @@ def _linearised(root: Node, variables: Sequence[Symbol]) -> tuple["_LinearMap | 
         for x, dx in zip(variables, tangents, strict=True)
     }
     change = differentials(root, moves).get(root)
-    return (_LinearMap(change.node, tangents) if change else None), tangents
+    holds_tangent = change and not set(tangents).isdisjoint(walk(change.node))
+    return (_LinearMap(change.node, tangents) if change and holds_tangent else None), tangents
 
 
 def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
@@ -207,7 +208,7 @@ class _Edge(NamedTuple):
 
 
 class _LinearMap:
-    """The edges that lead from the tangents to the differential, by target, in the order of evaluation."""
+    """The edges from the tangents to the differential, by target, in the order of evaluation."""
 
     def __init__(self, differential: Node, tangents: Collection[Node]) -> None:
         self._differential = differential

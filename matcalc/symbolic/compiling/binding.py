@@ -3,7 +3,7 @@
 import difflib
 import operator
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -69,16 +69,17 @@ def bound_sizes(
     known = infer_sizes(symbols, shapes, given)
     # The value of one function may give the size of the next one's argument.
     while ready := [name for name in functions if names_in(*symbols[name].takes) <= {*known}]:
-        shapes |= {name: _value_shape(symbols[name], functions.pop(name), known) for name in ready}
+        for name in ready:
+            takes = (tuple(size_value(n, known) for n in shape) for shape in symbols[name].takes)
+            shapes[name] = value_shape(functions.pop(name), name, takes)
         known = infer_sizes(symbols, shapes, given)
     return known
 
 
-def _value_shape(declared: Symbol, function: Any, sizes: Mapping[str, int]) -> tuple[int, ...]:
-    name = declared.name
+def value_shape(function: Any, name: str, shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """The shape that a user's function gives for arguments of `shapes`."""
     if not callable(function):
-        raise InputError(f"{name} is declared {declared.declaration}, so pass a function for it.")
-    shapes = [tuple(size_value(size, sizes) for size in shape) for shape in declared.takes]
+        raise InputError(f"{name} must be a function, not {type(function).__name__}.")
     try:
         # Through the lambda, JAX keeps no trace of a function whose closure may change.
         value = jax.eval_shape(lambda: jnp.asarray(function(*map(jnp.zeros, shapes))))

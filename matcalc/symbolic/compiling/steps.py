@@ -182,7 +182,7 @@ def solved(inverse: Labelled, other: Labelled, shared: int) -> Labelled:
 
 
 def through_derivative(slope: Labelled, other: Labelled, keep: set[int]) -> Labelled | None:
-    """J*v or J'*v for the Jacobian J of a function symbol, by one pass of autodiff and without J."""
+    """J*v or J'*v for the Jacobian J of a function symbol, by one pass of autodiff."""
     node, labels = slope.node, slope.labels
     if node.op != "call" or node.detail or node.args[0].op != "partial" or keep & {*other.labels}:
         return None

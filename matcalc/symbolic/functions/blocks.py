@@ -24,6 +24,7 @@ from matcalc.symbolic.expression.operators import (
 from matcalc.symbolic.expression.parts import Item, Part, Span, span_of, whole_axes
 from matcalc.symbolic.expression.sizes import Shape, Size, is_at_most
 from matcalc.symbolic.expression.text import Printed
+from matcalc.symbolic.functions.linear import rows_and_columns
 from matcalc.symbolic.functions.slices import padded, selected, sliced_along
 from matcalc.symbolic.functions.table import define
 
@@ -45,6 +46,16 @@ def joined(blocks: Sequence[Node], axis: int, ndim: int) -> Node:
     shape = (*across[0][:axis], length, *across[0][axis:])
     is_row = ndim == 1 and any(block.row for block in blocks)
     return Node("block", tuple(blocks), shape, is_row, axis)
+
+
+def in_line(axis: int, *cells: Node) -> Node:
+    """Cells joined along one axis. The result is a vector if none has the other axis."""
+    if len(cells) == 1:
+        return cells[0]
+    if any(rows_and_columns(cell)[1 - axis] is not None for cell in cells):
+        return joined(cells, axis, 2)
+    line = joined(cells, 0, 1)
+    return transpose(line) if axis and not line.row else line
 
 
 def _across(block: Node, axis: int, ndim: int) -> Shape:

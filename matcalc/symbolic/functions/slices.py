@@ -1,9 +1,10 @@
 """Slices and entries. To the simplifier, a slice is a product with some rows of the identity."""
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
-from matcalc.errors import ShapeError
+from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.letters import size_latex
 from matcalc.symbolic.expression.nodes import Node, eye
 from matcalc.symbolic.expression.operators import column, describe, flipped, matmul
@@ -33,6 +34,26 @@ def sliced(x: Node, items: Sequence[Item]) -> Node:
 
 def sliced_along(x: Node, axis: int, item: Item) -> Node:
     return sliced(x, (*whole_axes(x.shape[:axis]), item))
+
+
+def by_python_index(x: Node, positions: Sequence[int | slice]) -> Node:
+    """x[i, a:b], for integers that count from 0, or if negative from the end."""
+
+    def place(position: object, size: Size, default: Size = 0) -> Size:
+        if position is not None and not isinstance(position, Integral):
+            raise FormulaError(f"A position is an integer, and not {position!r}.")
+        return default if position is None else int(position) + size * (int(position) < 0)
+
+    def item(position: int | slice, size: Size) -> Item:
+        if not isinstance(position, slice):
+            return place(position, size)
+        if position.step not in (None, 1):
+            raise FormulaError("A slice with a step is read from text, as in parse('x[::2]').")
+        start = place(position.start, size)
+        return Span(start, place(position.stop, size, size) - start)
+
+    sizes = (*x.shape, *[1] * len(positions))  # Too many positions are refused below.
+    return column(sliced(x, [*map(item, positions, sizes)]))
 
 
 def within_span(outer: Span, inner: Item) -> Item:

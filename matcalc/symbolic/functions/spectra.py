@@ -49,7 +49,7 @@ def weighted(left: Node, weights: Node, right: Node) -> Node:
 
 
 def as_extreme(values: str, extreme: str, position: int, reduction: str, y: Node) -> Node | None:
-    """max(eigvals(S)), or its last entry, as lambda_max(S). Ties among the others then do no harm."""
+    """max(eigvals(S)), or its last entry, as lambda_max(S), for which the others may tie."""
     (x,) = y.args
     if x.op != values:
         return None

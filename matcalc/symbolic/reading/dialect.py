@@ -11,7 +11,10 @@ MODULE = (
 )
 """A prefix that names a library."""
 
-_PYTHON = rf"@|{MODULE}|\b(?:None|keepdims?)\b|[\w)\]]\.(?:[a-z]\w*\(|(?:shape|size|real|imag|m?H)\b)|\bfor [\w, ]+ in\b"
+_PYTHON = (
+    rf"@|{MODULE}|\b(?:None|keepdims?)\b|\bfor [\w, ]+ in\b"
+    r"|[\w)\]]\.(?:[a-z]\w*\(|(?:shape|size|real|imag|m?H)\b)"
+)
 _PYTHON_SUBSCRIPT = r"[^\W\d]\w*\[(?:[\d\s,-]*\d|[\w\s,+*-]*:[\w\s,:+*-]*)\]|[)\]]\[-?\d+\]"
 _PYTHON_OR_SYMPY = r"\*\*|\.m?T\b|\blen\(|\bdim\s*="
 _MATLAB = r"\\|\.'|'fro'|\b(?:size|length|numel)\("

@@ -5,12 +5,12 @@ from itertools import count
 from typing import Literal, TypeAlias, TypeVar
 
 from matcalc.errors import FormulaError, ParseError
+from matcalc.symbolic.declarations import declared_symbol
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of
 from matcalc.symbolic.expression.sizes import Shape, Size, named_size
 from matcalc.symbolic.formula import merge_symbols
 from matcalc.symbolic.identifiers import canonical_name, checked_name
-from matcalc.symbolic.reading.declarations import declared_symbol
 from matcalc.symbolic.reading.unknowns import Unknowns, unknowns_in
 from matcalc.symbolic.reading.vocabulary import conventional_rank, function_named, stem
 

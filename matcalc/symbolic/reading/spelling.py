@@ -127,7 +127,8 @@ _GRIDS = {
     "matrix": (OPEN_MATRIX, "]"),
 }
 _GRID_SIGNS = (
-    r"\\(?P<edge>begin|end)\{(?:d?(?P<cases>cases)|(?P<vmatrix>vmatrix)|[bp]?(?:small)?matrix|array)\*?\}"
+    r"\\(?P<edge>begin|end)"
+    r"\{(?:d?(?P<cases>cases)|(?P<vmatrix>vmatrix)|[bp]?(?:small)?matrix|array)\*?\}"
     r"(?:(?<=array\})\{[lcr| ]*\})?|(?P<cell>,?\s*&)|(?P<row>[,.]?\s*\\\\(?:\[\w+\])?)(?P<last>\s*(?=\\end))?"
     r"|(?P<word>\\(?:text\w*|mathrm|mbox)\{\s*(?:if|for|when|(?P<otherwise>otherwise|else))[\s.,]*\}[.,]?)"
 )

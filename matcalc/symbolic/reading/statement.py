@@ -1,4 +1,4 @@
-"""Cut a pasted text into statements: its lines of assignments, and the parts named after `where`."""
+"""Cut a pasted text into statements: its assignments, and the parts named after `where`."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from matcalc.symbolic.reading.spelling import BREAK, FRACTION
 from matcalc.symbolic.reading.vocabulary import function_named
 
 _HEADERS = (
-    r"(?m)^[ \t]*(?:import [\w., ]+|from [\w.]+ import [\w., ]+|@[\w.]+|function\b[^\n]*\)|end)[ \t]*$"
+    r"(?m)^[ \t]*(?:import [\w., ]+|from [\w.]+ import [\w., ]+"
+    r"|@[\w.]+|function\b[^\n]*\)|end)[ \t]*$"
     r'''|\A\s*def \w+\([^()]*\)[^:\n]*:|"""[^"]*"""'''
     r"|\A\s*(?:\w+\s*=\s*)?(?:lambda\b[\w\s,]*:|@\([\w\s,]*\))"
 )

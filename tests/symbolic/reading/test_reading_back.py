@@ -59,9 +59,9 @@ def test_random_formulas_read_back(seed):
 @pytest.mark.parametrize(
     "text",
     [
-        'einsum("ik,jl->ijkl", A, I)',
+        "[A[i,k]*I[j,l]]_{i,j,k,l}",
         "unvec(commutation(n, n)*vec(A), n, n)",
-        'einsum("pij,p->ij", stacking(n, n), ones(n*n))',
+        "[sum_k stacking(n, n)[k,i,j]]_{i,j}",
         "softmax(A, axis=1)*ones(n,n)",
         "x.^(t - 1) + 2.^x + pi*t^(n - 1)",
         "0*ones(n) + 1e-08 ./ x",

@@ -263,8 +263,9 @@ class Builder(TermReader):
         if mark in ("*", "†") and (not operand.is_complex or (mark == "*" and operand.ndim > 1)):
             shown = brief(operand)
             raise ParseError(
-                f"A superscript {mark} has several meanings here. Write ({shown})^H for the conjugate "
-                f"transpose, conj({shown}) for the conjugate or pinv({shown}) for the pseudo-inverse."
+                f"A superscript {mark} has several meanings here. Write ({shown})^H for the "
+                f"conjugate transpose, conj({shown}) for the conjugate, or pinv({shown}) for the "
+                "pseudo-inverse."
             )
         if mark in ("'", "H", "-H", "†", "*") and operand.is_complex:
             operand = conj(self.call("inv", [operand], {}) if mark == "-H" else operand)

@@ -128,7 +128,8 @@ class _Terms(lark.Transformer):
             raise Misplaced(
                 at,
                 "A list in these brackets is not read. Write blocks as [A, B], an inner product as "
-                '<x, y> and decimals as 0.5, or declare a function, as in h="scalar, scalar -> scalar".',
+                "<x, y> and decimals as 0.5, or declare a function, as in "
+                'h="scalar, scalar -> scalar".',
             )
         if bracket == "‖":
             subscript = "inf" if subscript == "∞" else subscript

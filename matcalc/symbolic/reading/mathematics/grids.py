@@ -8,7 +8,7 @@ from matcalc.symbolic.expression.nodes import ZERO, Node
 from matcalc.symbolic.expression.operators import transpose
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.functions import rows_and_columns
-from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.blocks import in_line
 from matcalc.symbolic.reading.reader import Reader
 
 
@@ -22,8 +22,8 @@ def grid(reader: Reader, rows: Sequence[Sequence[Node]]) -> Node:
             reader.scope.unknowns.equate(widths[0], width)
     if is_regular:
         rows = [[_stretched(*cell, row) for cell in zip(row, columns, strict=True)] for row in rows]
-    lines = [reader.apply(partial(_line, 1), *row) for row in rows]
-    return reader.apply(partial(_line, 0), *lines)
+    lines = [reader.apply(partial(in_line, 1), *row) for row in rows]
+    return reader.apply(partial(in_line, 0), *lines)
 
 
 def _stretched(cell: Node, column: Sequence[Node], row: Sequence[Node]) -> Node:
@@ -35,13 +35,3 @@ def _stretched(cell: Node, column: Sequence[Node], row: Sequence[Node]) -> Node:
     height, width = size(row, 0), size(column, 1)
     block = nodes.zeros(*height, *width)
     return transpose(block) if width and not height else block
-
-
-def _line(axis: int, *cells: Node) -> Node:
-    """Cells joined along one axis. The result is a vector if none has the other axis."""
-    if len(cells) == 1:
-        return cells[0]
-    if any(rows_and_columns(cell)[1 - axis] is not None for cell in cells):
-        return joined(cells, axis, 2)
-    line = joined(cells, 0, 1)
-    return transpose(line) if axis and not line.row else line

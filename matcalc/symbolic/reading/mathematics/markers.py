@@ -1,4 +1,4 @@
-"""The signs that `subscripts` and `operators` put into a text for the lexer. No user can type them."""
+"""The signs that `subscripts` and `operators` leave for the lexer. No user can type them."""
 
 SUBSCRIPT = "\ue010"
 """Opens the positions of x_i, x^{(i)} or x[i]."""

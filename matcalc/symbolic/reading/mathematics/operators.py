@@ -22,7 +22,10 @@ _BINDER = (
 _OPERATIONS = {"∑": "sum", "Σ": "sum", "Sum": "sum", "∏": "prod", "Π": "prod"}
 _DOTS = r"(?::|\.\.\.?|,(?:\s*\d,)?\s*(?:…|\.\.\.)\s*,?)"
 _RELATION = r"(<=|>=|!=|~=|==|[<>≤≥≠=])"
-_SUBSCRIPTS = r"_\s*\{([^{}]*)\}|_\s*([a-z]{1,3})|\^\{?[(\[]([^()\[\]]*)|(?<=[\w)\]])[(\[]([a-z\d\s,:+-]*)[)\]]"
+_SUBSCRIPTS = (
+    r"_\s*\{([^{}]*)\}|_\s*([a-z]{1,3})"  # x_{i+1} and x_i.
+    r"|\^\{?[(\[]([^()\[\]]*)|(?<=[\w)\]])[(\[]([a-z\d\s,:+-]*)[)\]]"  # x^{(i)} and x[i].
+)
 _FARTHEST_USE = 2000  # Characters after a sum in which its index is looked for.
 
 _ASCII_GREEK = r"[a-z]{2,}(?=\s)|[A-Z][a-z]{2,}(?=\s)"

@@ -324,8 +324,9 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
         reader.at = head.at
         example = _USUALLY_FUNCTIONS.get(stem(name), "tanh")
         raise ParseError(
-            f'{name}(...) could be a function or a product. Declare a function, as in {name}="{example}" '
-            f'or {name}="vector -> scalar", or write {brief(left.node)}*(...) for the product.'
+            f"{name}(...) could be a function or a product. Declare a function, as in "
+            f'{name}="{example}" or {name}="vector -> scalar", or write {brief(left.node)}*(...) '
+            "for the product."
         )
     if name == "E" and group.detail == "[":
         raise ParseError("Expectations are not read. Write mean(x), or E*x for a product.")

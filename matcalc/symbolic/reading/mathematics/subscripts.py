@@ -15,7 +15,12 @@ from matcalc.symbolic.reading.spelling import ONES, nested, spelled_name
 from matcalc.symbolic.reading.statement import Statement
 
 _USUAL_INDICES = {*"ijkl"}
-_BASE = r"(?P<base>(?<![A-Za-z])[A-Za-z][A-Za-z\d]*+(?:_[A-Za-z]{3,}+(?=_)|_[A-Za-z\d]++(?=\[))*|[^\W\d_][\u0300-\u036f]?\d*|(?<=[)\]}]))"
+_BASE = (
+    r"(?P<base>(?<![A-Za-z])[A-Za-z][A-Za-z\d]*+(?:_[A-Za-z]{3,}+(?=_)|_[A-Za-z\d]++(?=\[))*"
+    r"|[^\W\d_][\u0300-\u036f]?\d*|(?<=[)\]}]))"
+)
+"""What a subscript follows: a word such as y_hat, one letter, or, with no text, a bracket."""
+
 _LOWER = rf"\s*_\s*(?P<lower>{nested('{}')}|[a-z]+?(?=[a-z]_)|[a-z]+|\d+)"
 _LABEL = r"\^(?P<brace>\{\s*)?[(\[](?P<label>[a-z\d\s+-]+)[)\]](?(brace)\s*\^?(?P<top>[T⊤])?\s*\})"
 _BRACKETED = r"(?P<bracket>[(\[])(?P<items>[\w\s,:+*-]+)[)\]]"
@@ -118,7 +123,10 @@ class _Marker:
             if index in self.plain or any(
                 low not in ("", "1") or "-" in high for low, high in limits
             ):
-                message = "Authors number these from either end. Write eigvals(A)_i, which ascend, or svals(A)_i, which descend."
+                message = (
+                    "Authors number these from either end. Write eigvals(A)_i, which ascend, "
+                    "or svals(A)_i, which descend."
+                )
                 raise ParseError(point(source.typed, at, message))
         # f_i(x) is entry i of f(x).
         return source.rewrite(rf"{CLOSE}({SUBSCRIPT}[^{CLOSE}]*{CLOSE})({nested('()')})", [2, 1])
