@@ -15,7 +15,9 @@ from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import to_text
-from matcalc.symbolic.functions import apply
+from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.unspecified import is_function
 from matcalc.symbolic.reading import parse_leniently
 
 
@@ -83,7 +85,9 @@ def draft_of(root: Node, known: Mapping[Node, Draft] = {}) -> Draft:
     for node in nodes.walk(root, known):
         is_scaling = node.op == "mul" and not all(arg.ndim for arg in node.args)
         args = tuple(done[arg] for arg in node.args)
-        is_leaf = not args or node.value is not None
+        # No edit is made within a slice, a block or the call of a function symbol.
+        has_own_syntax = node.op in FUNCTIONS and FUNCTIONS[node.op].has_own_syntax
+        is_leaf = not args or node.value is not None or has_own_syntax
         done[node] = (
             leaf(node) if is_leaf else Draft("matmul" if is_scaling else node.op, args, node.detail)
         )
@@ -131,8 +135,8 @@ def _with_equal_sizes(text: str, declared: Sequence[Symbol], misfit: Callable) -
             yield draft_of(parse_leniently(text, square, misfit), originals)
 
 
-def _stand_in(name: str, shape: Shape, row: bool) -> Node:
-    return Node("symbol", (), shape, row, Symbol(name, "matrix", shape))
+def _stand_in(name: str, shape: Shape, row: bool, is_complex: bool = False) -> Node:
+    return Node("symbol", (), shape, row, Symbol(name, "matrix", shape, is_complex=is_complex))
 
 
 def _builder(op: str, detail: Any) -> Callable[..., Node]:
@@ -212,7 +216,11 @@ class Evaluation:
             node, value = found
             # A number stays itself, since an exponent or a size decides what is built.
             is_number = arg.op == "leaf" and node.op != "symbol" and not node.ndim
-            operands.append(node if is_number else _stand_ins(f"_{position}", node.shape, node.row))
+            operands.append(
+                node
+                if is_number
+                else _stand_ins(f"_{position}", node.shape, node.row, node.is_complex)
+            )
             known[operands[-1]] = value
         steps = _steps(draft.op, draft.detail, tuple(operands))
         return None if steps is None else self._run(steps, known)
@@ -225,5 +233,44 @@ class Evaluation:
                 known[node] = self._values[node.detail.name]
             else:
                 args = [known[arg] for arg in node.args]
-                known[node] = np.asarray(literal.value_of(node, args, self._sizes))
+                value = self._value_of(node, args)
+                known[node] = value if callable(value) else np.asarray(value)
         return node, known[node]
+
+    def _value_of(self, node: Node, args: list[np.ndarray]) -> Any:
+        """In NumPy where that can be, since JAX compiles each new operation and shape."""
+        if node.op == "matmul" and node.args[1].row:
+            return np.outer(*args)
+        if node.op in FUNCTIONS or node.op == "matpow":
+            with suppress(Exception):  # NumPy refuses a singular matrix, for which JAX gives NaN.
+                if function := _in_numpy(node):
+                    return function(args)
+        return literal.value_of(node, args, self._sizes)
+
+
+@lru_cache(maxsize=10_000)
+def _in_numpy(node: Node) -> Callable[[list[np.ndarray]], Any] | None:
+    """The engine's NumPy code for one operation, as a function of the values of its operands."""
+    if any(map(is_function, node.args)):
+        return None
+    symbols = {
+        k: nodes.placeholder(f"x{k}", arg).detail
+        for k, arg in enumerate(node.args)
+        if arg.value is None and arg.op != "size"
+    }
+    operands = list(node.args)
+    for k, symbol in symbols.items():
+        operands[k] = (
+            ops.transpose(nodes.symbol(symbol)) if operands[k].row else nodes.symbol(symbol)
+        )
+    with suppress(FormulaError):
+        function = numpy_function(Formula(node.with_args(tuple(operands)), tuple(symbols.values())))
+        return lambda args: function(**{symbol.name: args[k] for k, symbol in symbols.items()})
+    return None
+
+
+def numpy_function(formula: Formula) -> Callable[..., Any]:
+    """A formula as NumPy code, which needs no compiling."""
+    namespace: dict[str, Any] = {}
+    exec(formula.code("numpy"), namespace)
+    return namespace["f"]

@@ -15,6 +15,7 @@ from matcalc.checking.diagnosis.locating import MOST_MEASURED
 from matcalc.checking.diagnosis.slips import single_slip
 from matcalc.checking.diagnosis.wording import rough_text
 from matcalc.checking.layout import Misshapen
+from matcalc.checking.points.branches import Branches
 from matcalc.checking.points.sampling import Sample
 from matcalc.checking.problem import Problem
 from matcalc.checking.reference.measurement import autodiff_text
@@ -27,10 +28,15 @@ _COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not j
 
 
 def examine(
-    problem: Problem, samples: Iterable[Sample], planned: int, rng: np.random.Generator
+    problem: Problem,
+    samples: Iterable[Sample],
+    planned: int,
+    rng: np.random.Generator,
+    branches: Branches | None = None,
 ) -> Report:
-    """Compare at each of the samples, of which `planned` were hoped for."""
-    comparison, (samples, again) = Comparison(problem, rng), tee(samples)
+    """Compare at the samples, of which `planned` were hoped for, and in any further `branches`."""
+    comparison = Comparison(problem, rng)
+    samples, again = tee(branches.extended(samples) if branches else samples)
     try:
         found = survey(comparison, samples)
     except Misshapen as misshapen:
@@ -51,7 +57,9 @@ def examine(
     else:
         report = Report("right", _agreement(problem, found.trials))
     if report.verdict != "wrong":
-        report = replace(report, notes=(*report.notes, *_unseen(problem, found, planned)))
+        unseen = _unseen(problem, found, planned + found.sought)
+        unreached = branches.unreached() if branches else ()
+        report = replace(report, notes=(*report.notes, *unseen, *unreached))
     return _summary(problem, found.trials, report)
 
 
@@ -83,8 +91,8 @@ def _agreement(problem: Problem, trials: list[Trial]) -> str:
 
 def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
     """Notes on what was skipped, or only sampled."""
-    compared = {id(trial.sample) for trial in found.trials if trial.known.any()}
-    kinked = len({id(trial.sample) for trial in found.trials} - compared)
+    compared = {trial.sample for trial in found.trials if trial.known.any()}
+    kinked = len({trial.sample for trial in found.trials} - compared)
     if found.out_of_calls:
         yield f"The budget of calls ran out after {len(compared)} of {planned} points."
     elif lost := planned - len(compared) - kinked - found.excused - len(found.raised):
@@ -93,6 +101,15 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
         yield f"{kinked} of {planned} points were skipped, since f has no derivative there."
     if found.excused:
         yield f"{found.excused} of {planned} points were skipped: the claim fails there, far out."
+    sought = [trial for trial in found.trials if trial.sample.branch]
+    confirmed = {trial.sample.branch for trial in sought if trial.confirms}
+    for branch in sorted({trial.sample.branch for trial in sought} - confirmed):
+        yield f"Where {branch}, rounding left too little to compare."
+    if problem.is_wary and planned > 1:
+        yield (
+            "Only points close to the example were tried, since a while loop with no limit on its "
+            "steps might not end elsewhere."
+        )
     resolution = _resolution(found.trials)
     if any(not trial.measured.is_entrywise for trial in found.trials) and resolution:
         yield (
@@ -110,13 +127,13 @@ def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
     measurements = [trial.measured for trial in trials]
     modes = dict.fromkeys(measured.mode for measured in measurements if measured.mode)
     methods = dict.fromkeys(autodiff_text(*modes) if m.mode else m.method for m in measurements)
-    points = {id(trial.sample): trial.sample.point for trial in trials if trial.known.any()}
+    points = [sample.point for sample in {trial.sample for trial in trials if trial.known.any()}]
     # A leaf can also stay where it is because f was not finite once it had moved.
     unmoved = {
         i
         for i in arguments.movable
         if len(points) > 1 and problem.has_example
-        if all(np.array_equal(point[i], arguments.example[i]) for point in points.values())
+        if all(np.array_equal(point[i], arguments.example[i]) for point in points)
     }
     return replace(
         report,

@@ -1,7 +1,8 @@
 """Points around an example, since zeros, ones and symmetric matrices hide mistakes."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -20,17 +21,20 @@ from matcalc.checking.trees import Part, unflatten
 Origin = Literal["example", "near", "far", "drawn"]
 
 _MOVE = 1 / 3  # Of an argument's size, for a point near the example.
+_CLOSE_MOVE = 0.03  # The same where an iteration may diverge. Such points stay within about 10%.
 _BACK_OFF = (1.0, 0.3, 0.1, 0.01, 1e-4)
 _MANY_ENTRIES = 2_000
 # For the vector of a product, in turn. A rule that ignores, clips or squares it cannot pass these.
 _VECTOR_SIZES = (2.6, -0.7, 0.3, -5.3)
 
 
-class Sample(NamedTuple):
-    """A point, and how it came about."""
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A point, and how it came about. One that was sought in a `branch` names it, as "x > 4"."""
 
     point: Point
     origin: Origin
+    branch: str = ""
 
 
 def random_weights(shape: int | tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -66,12 +70,12 @@ def drawn_vector(
     return unflatten(weights, parts)
 
 
-def planned_moves(arguments: Arguments, wary: bool = False) -> list[str]:
+def planned_moves(arguments: Arguments, wary: bool) -> list[str]:
     """The style of each generic point. A `wary` plan stays near the example and keeps its signs."""
     if set(arguments.movable + arguments.vector) <= arguments.pinned:
         return []
     if wary:
-        return ["scale"] * 4
+        return ["close"] * 4
     if arguments.size > _MANY_ENTRIES:
         return ["scale", "shift", "spread"]
     return ["scale", "shift", "shift", "scale", "spread", "unit", "signs"]
@@ -98,7 +102,18 @@ def samples_around(
         targets = {i: _target(arguments, i, style, rng) for i in arguments.movable}
         points = (with_vector(point, turn) for point in _approaches(arguments, targets))
         if point := next(filter(usable, points), None):
-            yield Sample(point, "near" if style in ("scale", "shift") else "far")
+            yield Sample(point, "near" if style in ("close", "scale", "shift") else "far")
+
+
+def keeps_weights(arguments: Arguments, point: Point) -> bool:
+    """Whether a point that was found by other means has no negative weight, width or penalty."""
+    others = (i for i in arguments.movable if i not in arguments.variable)
+    return not any(_is_weight(arguments.example[i]) and (point[i] < 0).any() for i in others)
+
+
+def _is_weight(value: np.ndarray) -> bool:
+    identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
+    return bool(np.isrealobj(value) and value.any() and (value >= 0).all() and not identity)
 
 
 def with_example_signs(arguments: Arguments, i: int, value: np.ndarray) -> np.ndarray:
@@ -120,14 +135,15 @@ def _approaches(arguments: Arguments, targets: dict[int, np.ndarray]) -> Iterato
 
 def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) -> np.ndarray:
     value, is_variable = arguments.example[i], i in arguments.variable
+    move = _CLOSE_MOVE if style == "close" else _MOVE
     if i in arguments.symmetric:
-        return _symmetric_target(value, rng)
+        return _symmetric_target(value, move, rng)
     size, draw = typical_size(value), normal_like(value, rng)
     if style in ("shift", "signs"):
-        target = value + _MOVE * size * draw
-    elif style == "scale" or not is_variable:
-        target = value + _MOVE * size * draw * (value == 0)
-        target = target * np.exp(_MOVE * draw)
+        target = value + move * size * draw
+    elif style in ("close", "scale") or not is_variable:
+        target = value + move * size * draw * (value == 0)
+        target = target * np.exp(move * draw)
     elif style == "spread":
         target = 2 * size * draw
     else:
@@ -135,9 +151,8 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
     # Weights, widths and penalties mean little with the other sign, so just one point tries it.
     is_parameter = not is_variable or (not value.ndim and len(arguments.continuous) > 1)
     is_parameter &= style != "signs" or not value.ndim
-    if is_parameter and np.isrealobj(value) and value.any() and (value >= 0).all():
-        identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
-        target = target if identity else np.abs(target)
+    if is_parameter and _is_weight(value):
+        target = np.abs(target)
     if i in arguments.triangular:
         target = np.triu(target) if np.triu(value, 1).any() else np.tril(target)
     return np.where(np.isfinite(value), target, value)
@@ -148,12 +163,12 @@ def normal_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return real + 1j * rng.standard_normal(value.shape) if np.iscomplexobj(value) else real
 
 
-def _symmetric_target(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _symmetric_target(value: np.ndarray, move: float, rng: np.random.Generator) -> np.ndarray:
     """M S M' for M near the identity, which keeps the signs of the eigenvalues."""
     order = value.shape[-1]
     draw = normal_like(value, rng)
-    mixing = np.eye(order) + _MOVE * draw / np.sqrt(order)
-    return symmetric_part(mixing @ value @ adjoint(mixing) if value.any() else _MOVE * draw)
+    mixing = np.eye(order) + move * draw / np.sqrt(order)
+    return symmetric_part(mixing @ value @ adjoint(mixing) if value.any() else move * draw)
 
 
 def nudges(

@@ -6,14 +6,14 @@ To get a whole Jacobian, the identity is carried, with its extra axes as a batch
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus.differential import differentials
 from matcalc.symbolic.calculus.rewriting import computable, for_kernel
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, walk
+from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, rewritten, substitute, walk, zeros
 from matcalc.symbolic.expression.operators import add, div, transpose
 from matcalc.symbolic.expression.primitives import (
     Labels,
@@ -24,25 +24,54 @@ from matcalc.symbolic.expression.primitives import (
     trailing,
 )
 from matcalc.symbolic.expression.sizes import Shape, entry_count
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj, is_holomorphic, real
 from matcalc.symbolic.functions.table import linear_definition
 
 DERIVED = "derived"
 """The detail of a sum that differentiation made. Unlike a typed one, a plan may regroup it."""
 
 MAX_OPERATIONS = 100_000
+_DERIVATIVES = ("derivative", "gradients")
 _FIRST_BATCH_LABEL = 1000  # Beyond those of any contraction.
 
 
 def derivative(root: Node, variable: Symbol) -> Node:
     """The derivative, with the axes of `root` and then the variable's, to be expanded later."""
+    if variable.is_complex and (root.is_complex or root.ndim):
+        _require_holomorphic(root, variable)
     row = root.row and not variable.shape
     return Node("derivative", (root,), root.shape + variable.shape, row, variable)
+
+
+def _require_holomorphic(root: Node, variable: Symbol) -> None:
+    moving = {nodes.symbol(variable)}
+    for node in walk(root):
+        if not moving.isdisjoint(node.args):
+            moving.add(node)
+            if not is_holomorphic(node) or node.op in _DERIVATIVES or variable.self_adjoint:
+                raise FormulaError(
+                    f"This has no Jacobian or Hessian by the complex {variable.name}, since "
+                    f"{brief(node)} is not holomorphic in it. Use grad, vjp or hvp, or declare "
+                    "its real and imaginary parts."
+                )
 
 
 def directional(root: Node, variable: Symbol, direction: Node) -> Node:
     """The derivative as the variable moves along `direction`, to be expanded later."""
     return Node("derivative", (root, direction), root.shape, root.row, variable)
+
+
+def gradients(root: Node, variables: Sequence[Symbol]) -> list[Node]:
+    """The gradients of a scalar by several variables, which share one backward pass."""
+    shared = Node("gradients", (root,), detail=tuple(variables))
+    return [Node("result", (shared,), x.shape, detail=x) for x in variables]
+
+
+def at(root: Node, variable: Symbol, value: Node) -> Node:
+    """`root` with `value` for a variable, once the derivatives by that variable are taken."""
+    return Node("at", (root, value), root.shape, root.row, variable)
 
 
 def expanded(program: Node, sizes: Mapping[str, int]) -> Node:
@@ -58,34 +87,65 @@ def _for_higher_orders(node: Node) -> Node | None:
         rule = FUNCTIONS[part.op].for_higher_orders if part.op in FUNCTIONS else None
         return rule(part) if rule else None
 
-    if node.op != "derivative" or all(part.op != "derivative" for part in walk(node.args[0])):
+    if node.op not in _DERIVATIVES or all(x.op not in _DERIVATIVES for x in walk(node.args[0])):
         return None
     changed = rewritten(node, convention)
     return None if changed == node else changed
 
 
 def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
-    if node.op != "derivative":
-        return None
+    match node.op:
+        case "derivative":
+            return _derivative(node, sizes)
+        case "gradients":
+            linear_map, tangents = _linearised(node.args[0], node.detail)
+            adjoints = linear_map.backward(nodes.ONE) if linear_map else {}
+            found = (_gradient(adjoints.get(dx) or zeros(*dx.shape), dx) for dx in tangents)
+            return Node("results", tuple(found), detail=node.detail)
+        case "result":
+            return node.args[0].args[node.args[0].detail.index(node.detail)]
+        case "at":
+            return substitute(node.args[0], {nodes.symbol(node.detail): node.args[1]})
+    return None
+
+
+def _linearised(root: Node, variables: Sequence[Symbol]) -> tuple["_LinearMap | None", list[Node]]:
+    """The differential as a map from each variable's tangent, if there is one; and the tangents."""
+    tangents = [Node("tangent", shape=x.shape, detail=x) for x in variables]
+    moves = {
+        nodes.symbol(x): div(add(dx, adjoint(dx)), TWO) if x.self_adjoint else dx
+        for x, dx in zip(variables, tangents, strict=True)
+    }
+    change = differentials(root, moves).get(root)
+    holds_tangent = change and not set(tangents).isdisjoint(walk(change.node))
+    return (_LinearMap(change.node, tangents) if change and holds_tangent else None), tangents
+
+
+def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
     (root, *direction), variable = node.args, node.detail
-    dx = Node("tangent", shape=variable.shape)
-    move = div(add(dx, transpose(dx)), TWO) if variable.symmetric else dx
-    change = differentials(root, nodes.symbol(variable), move).get(root)
-    if change is None:
-        result = nodes.zeros(*node.shape)
+    linear_map, (dx,) = _linearised(root, [variable])
+    if linear_map is None:
+        result = zeros(*node.shape)
     elif direction:
-        result = _LinearMap(change.node, dx).forward(direction[0])
+        result = linear_map.forward(dx, direction[0])
     elif _suits_forward_mode(root, variable, sizes):
-        result = _LinearMap(change.node, dx).forward(_identity(dx.shape))
+        result = linear_map.forward(dx, _identity(dx.shape))
     else:
-        result = _LinearMap(change.node, dx).backward(_identity(root.shape))
+        result = _gradient(linear_map.backward(_identity(root.shape))[dx], dx)
         order = (*range(root.ndim, node.ndim), *range(root.ndim))
         result = _relabelled(result, order, tuple(range(node.ndim)), node.shape)
     return transpose(result) if node.row else result
 
 
+def _gradient(pulled_back: Node, dx: Node) -> Node:
+    """The G for which df = Re Σ conj(G)·dx, from the a for which df = Re Σ a·dx."""
+    return conj(pulled_back) if dx.is_complex else real(pulled_back)
+
+
 def _suits_forward_mode(root: Node, variable: Symbol, sizes: Mapping[str, int]) -> bool:
     """The mode with fewer directions. As in JAX, a Hessian is forward over reverse."""
+    if root.is_complex or variable.is_complex:  # An adjoint sees only the real part of a change.
+        return root.is_complex
     inputs, outputs = (entry_count(shape, sizes) for shape in (variable.shape, root.shape))
     if inputs == outputs:
         # Only differentiation has made `contract` nodes so far, so one marks a second derivative.
@@ -107,6 +167,7 @@ class _Edge(NamedTuple):
     source: Node
     target: Node
     position: int
+    is_call: bool = False  # Whether the target's table entry carries the change.
 
     @property
     def is_subtracted(self) -> bool:
@@ -118,6 +179,10 @@ class _Edge(NamedTuple):
         extra = change.shape[start.ndim :]
         batch = tuple(range(_FIRST_BATCH_LABEL, _FIRST_BATCH_LABEL + len(extra)))
         node, shape = self.target, end.shape + extra
+        if self.is_call:
+            carry = FUNCTIONS[node.op].carry
+            assert carry
+            return carry(node, change, forwards)
         if node.op in ("merge", "split"):
             if (node.op == "merge") == forwards:
                 return merge_axes(change, node.detail)
@@ -143,12 +208,12 @@ class _Edge(NamedTuple):
 
 
 class _LinearMap:
-    """The edges that lead from dx to the differential, by target, in the order of evaluation."""
+    """The edges from the tangents to the differential, by target, in the order of evaluation."""
 
-    def __init__(self, differential: Node, dx: Node) -> None:
-        self._differential, self._dx = differential, dx
-        self._edges: dict[Node, list[_Edge]] = {dx: []}
-        self._seen = {dx}
+    def __init__(self, differential: Node, tangents: Collection[Node]) -> None:
+        self._differential = differential
+        self._edges: dict[Node, list[_Edge]] = {dx: [] for dx in tangents}
+        self._seen = set(tangents)
         self._add_edges(differential)
         if len(self._seen) > MAX_OPERATIONS:
             raise FormulaError(
@@ -160,27 +225,32 @@ class _LinearMap:
         for node in walk(root, self._seen):
             self._seen.add(node)
             moving = [k for k, arg in enumerate(node.args) if arg in self._edges]
-            if moving and node.op in FUNCTIONS:
+            if moving == [0] and node.op in FUNCTIONS and FUNCTIONS[node.op].carry:
+                self._edges.setdefault(node, [_Edge(node.args[0], node, 0, is_call=True)])
+            elif moving and node.op in FUNCTIONS:
                 definition = linear_definition(node)
                 self._add_edges(definition)
                 self._edges.setdefault(node, [_Edge(definition, node, 0)])
             elif moving:
                 self._edges.setdefault(node, [_Edge(node.args[k], node, k) for k in moving])
 
-    def forward(self, direction: Node) -> Node:
-        changes = {self._dx: direction}
+    def forward(self, dx: Node, direction: Node) -> Node:
+        """The change in the result, where `dx` is the only tangent."""
+        changes = {dx: direction}
         for node, edges in list(self._edges.items())[1:]:
             changes[node] = _total([(e, e.carry(changes[e.source], True)) for e in edges])
         return changes[self._differential]
 
-    def backward(self, adjoint: Node) -> Node:
+    def backward(self, seed: Node) -> dict[Node, Node]:
+        """The adjoint of each part of the differential, among them the tangents that it holds."""
+        adjoints = {self._differential: seed}
         arriving: dict[Node, list[tuple[_Edge, Node]]] = defaultdict(list)
         for node, edges in reversed(self._edges.items()):
-            if node != self._differential:
-                adjoint = _total(arriving.pop(node))
+            if node in arriving:
+                adjoints[node] = _total(arriving.pop(node))
             for edge in edges:
-                arriving[edge.source].append((edge, edge.carry(adjoint, False)))
-        return adjoint
+                arriving[edge.source].append((edge, edge.carry(adjoints[node], False)))
+        return adjoints
 
 
 def _total(parts: list[tuple[_Edge, Node]]) -> Node:

@@ -3,18 +3,27 @@
 import difflib
 import operator
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import Array, rounding_allowance
+from matcalc.arrays import Array, as_complex_or_real, rounding_allowance
 from matcalc.errors import InputError
-from matcalc.symbolic.expression.nodes import Node, Symbol, names_in, size_names_in, symbols_in
+from matcalc.symbolic.expression.nodes import (
+    Node,
+    Symbol,
+    kind_of,
+    names_in,
+    size_names_in,
+    symbols_in,
+)
+from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.identifiers import canonical_name
-
-_NEEDED = ("a number", "a 1-D array", "a 2-D array")
 
 
 def refuse_unknown(name: str, known: Collection[str]) -> InputError:
@@ -44,18 +53,64 @@ def bound_sizes(
     symbols: Mapping[str, Symbol], sizes: Collection[str], values: Mapping[str, Any]
 ) -> dict[str, int]:
     """The sizes that a call's values imply. Unknown or ill-shaped values are errors."""
-    given, shapes = {}, {}
+    given, shapes, functions = {}, {}, {}
     for spelling, value in values.items():
         name = canonical_name(spelling)
-        if name in given or name in shapes:
+        if name in given or name in shapes or name in functions:
             raise InputError(f"{name} is passed twice, once as {spelling}.")
         if name in sizes:
             given[name] = given_size(name, value)
+        elif name in symbols and symbols[name].takes:
+            functions[name] = value
         elif name in symbols:
             shapes[name] = np.shape(value)
         else:
             raise refuse_unknown(spelling, symbols)
-    return infer_sizes(symbols, shapes, given)
+    known = infer_sizes(symbols, shapes, given)
+    # The value of one function may give the size of the next one's argument.
+    while ready := [name for name in functions if names_in(*symbols[name].takes) <= {*known}]:
+        for name in ready:
+            takes = (tuple(size_value(n, known) for n in shape) for shape in symbols[name].takes)
+            shapes[name] = value_shape(functions.pop(name), name, takes)
+        known = infer_sizes(symbols, shapes, given)
+    return known
+
+
+def value_shape(function: Any, name: str, shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """The shape that a user's function gives for arguments of `shapes`."""
+    if not callable(function):
+        raise InputError(f"{name} must be a function, not {type(function).__name__}.")
+    try:
+        # Through the lambda, JAX keeps no trace of a function whose closure may change.
+        value = jax.eval_shape(lambda: jnp.asarray(function(*map(jnp.zeros, shapes))))
+    except jax.errors.JAXTypeError as error:
+        raise InputError(f"JAX cannot differentiate {name}. Write it with jax.numpy.") from error
+    return value.shape
+
+
+def as_declared(declared: Symbol | None, value: Any, name: str) -> Array:
+    """The value as an array. It may be complex only if its symbol is."""
+    array = as_complex_or_real(value, name)
+    if array.dtype.kind == "c" and declared and not declared.is_complex:
+        raise InputError(
+            f"{name} is complex ({array.dtype}), but is read as a real {declared.kind}. Declare "
+            f'{name}="complex {kind_of(declared.shape)}", or pass {name}.real.'
+        )
+    return array
+
+
+def dtype_of(declared: Symbol, working: np.dtype) -> np.dtype:
+    """The dtype of a symbol's value, where real numbers have the dtype `working`."""
+    return np.result_type(working, np.complex64) if declared.is_complex else working
+
+
+def require_in_range(root: Node, sizes: Mapping[str, int]) -> None:
+    """Refuse sizes at which a slice reaches beyond its array. JAX would cut it short."""
+    for low, high, node in open_limits(root):
+        names = sorted(names_in((low, high)))
+        if {*names} <= {*sizes} and size_value(low, sizes) > size_value(high, sizes):
+            values = " and ".join(f"{name} = {sizes[name]}" for name in names)
+            raise InputError(f"{brief(node)} is out of range, since {values}.")
 
 
 def missing_value(
@@ -88,7 +143,8 @@ def infer_sizes(
             flat = len(declared.shape) == 1 and len(shape) == 2 and 1 in shape
             raise InputError(
                 f"{name} is declared {declared.declaration} and needs "
-                f"{_NEEDED[len(declared.shape)]}, but has shape {shape}."
+                f"{f'a {len(declared.shape)}-D array' if declared.shape else 'a number'}, but "
+                f"{'returns' if declared.takes else 'has'} shape {shape}."
                 + (f" Pass {name}.ravel()." if flat else "")
             )
         if 0 in shape:
@@ -114,8 +170,11 @@ def infer_sizes(
 
 def _solved(size: Size, name: str, others: Mapping[str, int], length: int) -> int:
     """The least value of `name` at which `size` reaches `length`. Sizes grow with each name."""
-    values = range(1, length + 1)
-    return 1 + bisect_left(values, length, key=lambda n: size_value(size, {**others, name: n}))
+
+    def value(n: int) -> int:
+        return size_value(size, {**others, name: n})
+
+    return 1 + bisect_left(range(1, length + abs(value(0)) + 1), length, key=value)
 
 
 def require_declared_structure(declared: Symbol, value: Array) -> None:
@@ -123,16 +182,17 @@ def require_declared_structure(declared: Symbol, value: Array) -> None:
     matrix = np.asarray(value)
     if not np.isfinite(matrix).all():
         raise InputError(f"{declared.name} is declared {declared.kind} but holds NaN or infinity.")
-    if not np.array_equal(matrix, matrix.T):
+    if not np.array_equal(matrix, mirror := matrix.conj().T):
         # Products and inverses of symmetric matrices are symmetric only up to rounding.
-        excess = np.abs(matrix.astype(float) - matrix.T) - rounding_allowance(matrix)
+        excess = np.abs(matrix - np.float64(1) * mirror) - rounding_allowance(np.abs(matrix))
         if excess.max() > 0:
             i, j = np.unravel_index(excess.argmax(), excess.shape)
             name = declared.name
+            word, turned = ("Hermitian", "conj().T") if declared.is_complex else ("symmetric", "T")
             raise InputError(
-                f"{name} is declared {declared.kind} but is not symmetric: {name}[{i}, {j}] = "
+                f"{name} is declared {declared.kind} but is not {word}: {name}[{i}, {j}] = "
                 f"{matrix[i, j]:.9g} and {name}[{j}, {i}] = {matrix[j, i]:.9g}. Pass "
-                f"({name} + {name}.T)/2, or declare it a general matrix."
+                f"({name} + {name}.{turned})/2, or declare it a general matrix."
             )
     if declared.kind == "spd":
         try:

@@ -1,6 +1,7 @@
 """Inverses and factorisations of a square matrix."""
 
 import jax.numpy as jnp
+import numpy as np
 
 from matcalc.errors import ShapeError
 from matcalc.symbolic.expression.nodes import ONE, TWO, Node, eye, ones
@@ -16,6 +17,7 @@ from matcalc.symbolic.expression.operators import (
     sub,
     transpose,
 )
+from matcalc.symbolic.functions.factorisations import why_not_finite
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
 # The compiler knows this entry: it turns a product into a solve, and in JAX factorises once.
@@ -25,7 +27,9 @@ define(
     operands=("matrix(n,n)",),
     layout=same_square,
     of_scalar=lambda x: div(ONE, x),
+    stacks=True,
     evaluate=jnp.linalg.inv,
+    on_complex="holomorphic",
     differential=lambda y, _, dx: neg(chain(matmul, y, dx, y)),
     spellings=("inverse",),
 )
@@ -47,6 +51,7 @@ define(
     operands=("matrix(n,n)", "vector(n)"),
     layout=_solve_layout,
     evaluate=jnp.linalg.solve,
+    on_complex="holomorphic",
     differential=lambda y, k, dx: apply("solve", y.args[0], dx if k else neg(matmul(dx, y))),
     definition=lambda y: matmul(apply("inv", y.args[0]), y.args[1]),
 )
@@ -56,22 +61,23 @@ def _lower_ones(x: Node) -> Node:
     return apply("tril", ones(*x.shape))
 
 
-define(
-    name="tril",
-    summary="The lower triangle of a square matrix, with zeros above the diagonal.",
-    operands=("matrix(n,n)",),
-    layout=same_square,
-    evaluate=jnp.tril,
-    differential=lambda y, _, dx: mul(_lower_ones(y), dx),
-    source={"": "{xp}.tril({0})"},
-)
-
-
 def _d_chol(y: Node, position: int, dx: Node) -> Node:
     """dA = dL*L' + L*dL', so inv(L)*dA*inv(L)' is the triangle inv(L)*dL plus its transpose."""
     halved = sub(_lower_ones(y), div(eye(y.shape[0]), TWO))
     inverse, symmetric = apply("inv", y), div(add(dx, transpose(dx)), TWO)
     return matmul(y, mul(halved, chain(matmul, inverse, symmetric, transpose(inverse))))
+
+
+def _why_not_definite(matrix: np.ndarray) -> str | None:
+    if reason := why_not_finite(matrix):
+        return reason
+    symmetric = matrix / 2 + matrix.T / 2
+    try:
+        np.linalg.cholesky(symmetric)
+    except np.linalg.LinAlgError:
+        smallest = np.linalg.eigvalsh(symmetric)[0]
+        return f"the matrix is not positive definite: its smallest eigenvalue is {smallest:.3g}"
+    return None
 
 
 define(
@@ -81,6 +87,7 @@ define(
     layout=same_square,
     evaluate=jnp.linalg.cholesky,
     differential=_d_chol,
+    domain=_why_not_definite,
     source={"": "_chol({0})", "jax": "jnp.linalg.cholesky({0})"},
     helpers={"": "def _chol(A):\n    return {xp}.linalg.cholesky(A / 2 + A.T / 2)", "jax": ""},
     spellings=("cholesky",),

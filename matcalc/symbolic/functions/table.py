@@ -7,9 +7,11 @@ from typing import Any, Literal, TypeAlias
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
-from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
+from matcalc.symbolic.expression.nodes import REAL_VALUED, Node
 from matcalc.symbolic.expression.operators import broadcast, describe, require_square
 from matcalc.symbolic.expression.sizes import Shape
+from matcalc.symbolic.expression.text import NOTATIONS, Notation, brief
 
 Layout: TypeAlias = tuple[Shape, bool]  # A shape, and whether it is a row.
 Rewrite: TypeAlias = Callable[[Node], Node | None]
@@ -33,16 +35,40 @@ class Function:
     """A declaration for each operand at which the function is smooth; "size" for a size."""
     layout: Callable[..., Layout] | None = None
     """`layout(name, *operands, axis)` gives the result's shape, or refuses the operands."""
+    has_own_syntax: bool = False
+    """Whether it is written without its name, as a slice is. Its own constructor builds it."""
+    stacks: bool = False
+    """Whether this function of a matrix also takes a stack of them, as NumPy's `inv` does."""
+    over_batch: Callable[..., Node] | None = None
+    """`over_batch(y, *operands)` is the call for each item along the operands' new first axis.
+
+    Most functions need none: their family or their definition says how.
+    """
     of_scalar: Callable[[Node], Node] | None = None
     """What the call means on a number, if it is meant for arrays."""
 
     evaluate: Callable[..., Any] | None = None
-    """The literal meaning in JAX. An axis comes after the operands."""
+    """The literal meaning in JAX. An axis comes after the operands.
+
+    With `has_own_syntax` it takes the call, the operands' values and the sizes.
+    """
     differential: Callable[[Node, int, Node], Node | None]
     """`differential(y, k, dx)` is the change in y as operand k changes by dx; None for zero.
 
     To dx it may apply only operators, and linear functions that have a `definition`.
     """
+    carry: Callable[[Node, Node, bool], Node] | None = None
+    """For a call y that is linear in its first operand, and that code computes directly.
+
+    `carry(y, change, forwards)` applies that map, or else its transpose, to the leading axes of
+    `change`. Any further axes are a batch.
+    """
+    safe_point: int | None = None
+    """For an entrywise function that is not finite everywhere, a point at which it is smooth."""
+    domain: Callable[..., str | None] | None = None
+    """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
+    on_complex: Literal["refused", "holomorphic", "real", "other"] = "refused"
+    """What it is on complex operands. Unless it is holomorphic, its rules must allow for them."""
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
@@ -57,6 +83,8 @@ class Function:
     """Rules, by outermost operation, that find the function where it is spelled out."""
     kernel_rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
     """Such rules for kernels only. Each result is finite wherever the original is."""
+    shown_as: Mapping[str, Rewrite] = field(default_factory=dict)
+    """Such rules for a shortest form, as it is about to be printed."""
     logarithm: Callable[[Node], Node] | None = None
     """The logarithm of a positive function, in a form that is finite where that underflows."""
 
@@ -69,18 +97,22 @@ class Function:
     takes_condition: bool = False
     """Whether code passes the first operand as booleans."""
 
-    latex: str = ""
-    """A template over the operands. By default the name is set upright."""
+    text: Notation | None = None
+    """How a call is printed, if not by its name and operands."""
+    latex: str | Notation = ""
+    """A template over the operands, or a notation. By default the name is set upright."""
     spellings: tuple[str, ...] = ()
     differs_in: Mapping[str, str] = field(default_factory=dict)
     """Advice for "matlab" or a Python library, where the same call on a matrix is another one."""
     runs_down_columns: bool = True
     """Whether MATLAB applies a reduction of this name to each column of a matrix."""
+    is_symmetric: Callable[[Node], bool] = lambda y: False
+    """Whether a call gives a matrix that is its own transpose."""
     has_matrix_form: bool = False
     """Whether a textbook also has a matrix function of this name, as it has for exp."""
 
     def __post_init__(self) -> None:
-        if self.layout is None and self.family != "entrywise" and not self.is_internal:
+        if self.layout is None and self.family != "entrywise" and self.is_named:
             raise TypeError(f"{self.name} is not entrywise, so it needs a layout.")
         if self.is_linear and self.definition is None:
             raise TypeError(f"{self.name} is linear, so it needs a definition by primitives.")
@@ -89,6 +121,15 @@ class Function:
     def is_linear(self) -> bool:
         """Whether it is linear in each operand."""
         return self.differential is multilinear
+
+    @property
+    def is_holomorphic(self) -> bool:
+        """Whether it has a complex derivative. Its value at the conjugate is then the conjugate."""
+        return self.on_complex == "holomorphic" or (self.is_linear and self.on_complex == "refused")
+
+    @property
+    def takes_complex(self) -> bool:
+        return self.on_complex != "refused" or self.is_linear or self.is_internal
 
     @property
     def takes_axis(self) -> bool:
@@ -104,8 +145,16 @@ class Function:
     def is_internal(self) -> bool:
         return self.name.startswith("_")
 
+    @property
+    def is_named(self) -> bool:
+        """Whether users call it by its name."""
+        return not (self.is_internal or self.has_own_syntax)
+
 
 FUNCTIONS: dict[str, Function] = {}
+
+COMPLEX_FORMS: dict[str, Callable[..., Node]] = {}
+"""Functions of a real matrix, each with the expression that extends it to a complex one."""
 
 
 def define(**fields: Any) -> None:
@@ -113,6 +162,12 @@ def define(**fields: Any) -> None:
     function = FUNCTIONS[fields["name"]] = Function(**fields)
     if function.family == "reduction":
         REDUCTIONS[function.name] = function.runs_down_columns
+    if function.family == "entrywise":
+        ENTRYWISE_OPERATIONS.add(function.name)
+    if function.on_complex == "real":
+        REAL_VALUED.add(function.name)
+    if function.text:
+        NOTATIONS[function.name] = function.text
     if function.has_matrix_form:
         HAVE_MATRIX_FORMS.add(function.name)
 
@@ -125,6 +180,12 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
         raise FormulaError(
             f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)}.{hint}"
         )
+    if name in COMPLEX_FORMS and args[0].is_complex and args[0].ndim == 2:
+        return COMPLEX_FORMS[name](*args)
+    for operand in (arg for arg in args if arg.is_complex and not function.takes_complex):
+        raise FormulaError(
+            f"{name} is for real numbers, and {brief(operand)} is complex. Take real, imag or abs."
+        )
     if axis is not None:
         axis = _checked_axis(function, args[0], axis)
     if function.of_scalar and not args[0].ndim:
@@ -132,6 +193,9 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
     if function.layout is None:
         args, widest = broadcast(f"apply {name} to", *args)
         return Node(name, args, widest.shape, widest.row)
+    if function.stacks and args[0].ndim > 2:
+        shape, _ = function.layout(name, Node("ones", shape=args[0].shape[-2:]), axis)
+        return Node(name, args, args[0].shape[:-2] + shape)
     return Node(name, args, *function.layout(name, *args, axis), axis)
 
 
@@ -163,6 +227,14 @@ def multilinear(y: Node, position: int, dx: Node) -> Node:
 
 def constant(y: Node, position: int, dx: Node) -> None:
     """The differential of a function that is constant, or constant between jumps."""
+
+
+def along_one_axis(name: str, x: Node, axis: int | None) -> Layout:
+    """The layout of a function that runs along one axis and keeps the shape."""
+    if x.ndim != 1 and axis is None:
+        hint = " Give axis=1 to run along each row, or axis=0 down each column." * (x.ndim == 2)
+        raise ShapeError(f"{name} needs a vector, but {describe(x)}.{hint}")
+    return x.shape, x.row
 
 
 def same_square(name: str, x: Node, axis: None) -> Layout:

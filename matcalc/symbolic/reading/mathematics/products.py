@@ -8,13 +8,14 @@ from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief
-from matcalc.symbolic.functions import apply, inner
+from matcalc.symbolic.functions import apply
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term
 from matcalc.symbolic.reading.vocabulary import stem
 
-_USUALLY_FUNCTIONS = ("sigma", "phi", "Phi", "psi", "Psi", "Gamma", "zeta", "f", "g", "h", "l")
+_USUALLY_FUNCTIONS = {"sigma": "sigmoid", "Phi": "normcdf", "psi": "digamma", "Psi": "digamma"}
+_USUALLY_FUNCTIONS |= {"Gamma": "tgamma"} | dict.fromkeys(("zeta", "h", "l"), "tanh")
 _OF_A_SPECTRUM = r"rho|kappa|lam.+"  # ρ(A) is a spectral radius, and λ₁(A) an eigenvalue.
 
 
@@ -34,7 +35,7 @@ class Factor(NamedTuple):
 
 def _centred_dot(left: Node, right: Node) -> Node:
     if left.ndim == right.ndim == 1 and left.row == right.row:
-        return inner(left, right)
+        return calls.frobenius(left, right)
     return ops.matmul(left, right)
 
 
@@ -42,6 +43,11 @@ def _bullet(left: Node, right: Node) -> Node:
     if left.ndim == right.ndim == 2:
         raise ParseError("Write A*B for the matrix product, or <A, B> for the inner product.")
     return _centred_dot(left, right)
+
+
+def _times(left: Node, right: Node) -> Node:
+    is_cross = left.ndim == right.ndim == 1 and left.row == right.row
+    return apply("cross", left, right) if is_cross else ops.matmul(left, right)
 
 
 def _left_divide(left: Node, right: Node) -> Node:
@@ -54,6 +60,7 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "*": ops.matmul,
     "·": _centred_dot,
     "•": _bullet,
+    "×": _times,
     "@": calls.dot,
     "/": calls.divide,
     "\\": _left_divide,
@@ -65,7 +72,7 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
 
 def multiply(reader: TermReader, factors: list[Factor]) -> Node:
     """The value of a product."""
-    factors = _apply_functions(reader, _with_ones(reader, factors))
+    factors = _apply_functions(reader, _with_ones(reader, _with_adjoints(factors)))
     factors = _with_whole_denominators(reader, factors)
     for position in range(1, len(factors)):
         reader.at = factors[position].at
@@ -102,7 +109,7 @@ def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
     position = 1
     while position < len(factors):
         factor, end = factors[position], position + 1
-        if factor.operator in ("·", "•", ".*", "⊗", "\\"):
+        if factor.operator in ("·", "•", ".*", "⊗", "\\") or _is_cross(total, factor):
             end = _run_end(factors, position)
         if end > position + 1:
             total = _join_run(reader, total, factors[position:end])
@@ -120,6 +127,10 @@ def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
             total = reader.apply(ops.mul, waiting.pop()[0], total)
         position = end
     return _join(reader, *waiting[0]) if waiting else total
+
+
+def _is_cross(left: Node, factor: Factor) -> bool:
+    return factor.operator == "×" and left.ndim == 1 and not left.row
 
 
 def _join(reader: TermReader, left: Node, factor: Factor) -> Node:
@@ -157,6 +168,29 @@ def _join_run(reader: TermReader, left: Node, run: list[Factor]) -> Node:
             f"This has two readings. Write ({a} {sign} {b})*{c} or {a} {sign} ({b}*{c})."
         )
     return whole()
+
+
+def _with_adjoints(factors: list[Factor]) -> list[Factor]:
+    """A vector x^* is a row where only that fits, as in x^* A x and x x^*."""
+    result = list(factors)
+    for position, factor in enumerate(factors):
+        if factor.term.op == "transpose" and factor.term.detail == "*" and factor.node.ndim == 1:
+            following = factors[position + 1 : position + 2]
+            leads = any(
+                f.operator in (GLUED, SPACED, "*") and f.node.ndim and not f.node.row
+                for f in following
+            )
+            before = factors[position - 1].node
+            ends = (
+                position
+                and factor.operator in (GLUED, SPACED, "*")
+                and before.ndim == 1
+                and not before.row
+            )
+            result[position] = (
+                factor._replace(node=ops.transpose(factor.node)) if leads or ends else factor
+            )
+    return result
 
 
 def _is_row_of_ones(factor: Factor) -> bool:
@@ -214,7 +248,8 @@ def _apply_functions(reader: TermReader, factors: list[Factor]) -> list[Factor]:
 
 
 def _is_named_call(factor: Factor) -> bool:
-    return factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+    is_call = factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+    return is_call or factor.term.op in ("over", "apply")
 
 
 def _refuse_open_argument(name: str, argument: list[Factor], after: list[Factor]) -> None:
@@ -287,10 +322,11 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     is_function = stem(name) in _USUALLY_FUNCTIONS or takes_symbol or is_spectral or is_extreme
     if is_function and (group.detail == "(" or is_extreme):
         reader.at = head.at
-        example = "sigmoid" if stem(name) == "sigma" else "tanh"
+        example = _USUALLY_FUNCTIONS.get(stem(name), "tanh")
         raise ParseError(
-            f"{name}(...) could be a function or a product. Name the function, as in "
-            f"{example}(...), or write {brief(left.node)}*(...) for the product."
+            f"{name}(...) could be a function or a product. Declare a function, as in "
+            f'{name}="{example}" or {name}="vector -> scalar", or write {brief(left.node)}*(...) '
+            "for the product."
         )
     if name == "E" and group.detail == "[":
         raise ParseError("Expectations are not read. Write mean(x), or E*x for a product.")
@@ -299,8 +335,8 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     )
     if (content.is_number() and not left.term.is_number()) or (is_index and head.op == "name"):
         raise ParseError(
-            "This looks like an index, an argument or an equation's number, and none of these is "
-            "read. Write * if it is a product."
+            "This could be an index, an argument or an equation's number. Write x(1) or x_i for an "
+            "entry, or * for a product."
         )
 
 
