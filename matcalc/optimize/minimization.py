@@ -13,7 +13,6 @@ from matcalc.arrays import (
     device_of,
     full_precision,
     host_precision,
-    is_jax,
     is_traced,
     namespace,
     on_cpu,
@@ -21,13 +20,15 @@ from matcalc.arrays import (
     to_host,
 )
 from matcalc.errors import InputError, warn
+from matcalc.optimize.arguments import read_request
 from matcalc.optimize.certificate import examine
 from matcalc.optimize.control import known_false, map_arrays, select, when
 from matcalc.optimize.descent import begin, descend
 from matcalc.optimize.implicit import solve_implicitly
 from matcalc.optimize.newton import Point, newton
+from matcalc.optimize.objectives import Values
 from matcalc.optimize.options import read_choice, read_count
-from matcalc.optimize.problem import Problem, Values, flattened, read_problem
+from matcalc.optimize.problem import Problem, flattened
 from matcalc.optimize.result import Result, Run
 from matcalc.optimize.steps import Step, conjugate_step, dense_step
 from matcalc.symbolic.formula import Formula
@@ -51,7 +52,8 @@ def minimize(
 
     `values` has an array for each symbol; that of `wrt` is the starting point. A list of names
     minimises over several, and `x` is then a dict. In text, each symbol is of its value's kind
-    unless `declarations`, such as {"S": "spd"}, say more. A symmetric or SPD variable stays so.
+    unless `declarations`, such as {"S": "spd"}, say more. A symmetric, SPD or Hermitian variable
+    stays so. A variable is complex if its start is, or if it is declared so.
     A function gets `values` by keyword; `minimize(f, start)` passes it any pytree by position.
 
     `method="auto"` is limited-memory BFGS, and `method="gd"` accelerated gradient descent. Both
@@ -77,17 +79,17 @@ def find_minimum(
     f: Any, wrt: Any, method: str, max_iter: int, declarations: Mapping[str, Any], values: Values
 ) -> Result:
     """`minimize`, without its warning."""
-    problem, present = read_problem(f, wrt, declarations, values)
-    solve, leaves = partial(_solve, method, max_iter), jax.tree.leaves(problem)
-    if is_jax(*leaves):
-        run = _solve_on_device(solve, problem)
-    else:
+    request, solve = read_request(f, wrt, declarations, values), partial(_solve, method, max_iter)
+    problem = request.problem
+    if request.on_host:
         with host_precision():
             run = map_arrays(to_host, solve(problem))
-    iterates = present(problem.split(run.log[:, 1:])) if run.log.shape[1] > 1 else None
-    x = jax.tree.map(lambda leaf: leaf[()], present(problem.variables(run.x)))
+    else:
+        run = _solve_on_device(solve, problem)
+    iterates = request.present(problem.split(run.log[:, 1:])) if run.log.shape[1] > 1 else None
+    x = jax.tree.map(lambda leaf: leaf[()], request.present(problem.variables(run.x)))
     result = Result(x, run.value, run.log[:, 0], run.converged, run.iterations, iterates)
-    if not is_jax(*leaves):
+    if request.on_host:
         result = result._replace(converged=bool(run.converged), iterations=int(run.iterations))
     return result
 
@@ -167,7 +169,7 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
     def values_at(point: Point, offsets: Array) -> Array:
         return kernel(_values_at, point.x, point.value, offsets)
 
-    judge = partial(examine, find_step, values_at, fetch(start), problem.is_piecewise)
+    judge = partial(examine, find_step, values_at, fetch(start), problem.kernels.is_piecewise)
     with full_precision(), np.errstate(all="ignore"):
         evaluate = partial(kernel, _evaluate if dense else _evaluate_slope)
         first = evaluate(fetch(x))

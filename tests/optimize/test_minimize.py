@@ -1,5 +1,7 @@
 """Each method, on formulas whose minima are known."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -96,7 +98,7 @@ def test_inside_jax(method):
 
 @both_methods
 def test_long_runs_show_progress_and_hear_an_interrupt(method, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setitem(progress.Progress.__init__.__kwdefaults__, "patience", 0.0)
     advance = progress.Progress.advance
 
     def interrupt(self, steps=1):
@@ -230,3 +232,81 @@ def test_a_jax_function():
     result = mc.minimize(loss, "p", p=start, X=DESIGN, rows=np.arange(9))
     assert_allclose(np.r_[result.x["b"], result.x["w"]], np.r_[expected.intercept, expected.coef])
     assert_allclose(mc.minimize(lambda x: jnp.sum(jnp.cosh(x - 2)), [0.0, 5.0]).x, 2)
+
+
+def test_a_function_is_read_again_when_what_it_closes_over_changes():
+    def loss(x):
+        return jnp.sum((x - centre) ** 2) + jax.nn.relu(weight) * x @ x
+
+    for centre, weight in ((TARGET[:2], 1.0), (TARGET[2:4], 1.0), (TARGET[2:4], 3.0)):
+        assert_allclose(mc.minimize(loss, np.zeros(2)).x, centre / (1 + weight))
+
+
+@pytest.mark.slow
+def test_a_function_that_closes_over_a_tracer():
+    def best(t):
+        return mc.minimize(lambda x: jnp.sum(jnp.cosh(x - t**2)), np.zeros(1), method="newton").x[0]
+
+    assert_allclose(jax.jit(jax.value_and_grad(best))(1.5), (2.25, 3), rtol=1e-5)
+
+
+COMPLEX, COMPLEX_TARGET = DESIGN + 1j * DESIGN[::-1, ::-1], TARGET + 1j * TARGET[::-1]
+
+
+@pytest.mark.parametrize(
+    ("f", "options"),
+    [
+        (SQUARES, {"b": np.zeros(3, complex)}),
+        ("(y - X*b)'*(y - X*b)", {"b": np.zeros(3), "declarations": {"b": "complex vector"}}),
+        (lambda b, X, y: jnp.sum(abs(y - X @ b) ** 2), {"b": [0j, 0j, 0j]}),
+    ],
+)
+def test_a_complex_variable(f, options):
+    result = mc.minimize(f, "b", X=COMPLEX, y=COMPLEX_TARGET, **options)
+    assert result.converged and result.iterates.dtype == complex
+    assert_allclose(result.x, np.linalg.lstsq(COMPLEX, COMPLEX_TARGET)[0], rtol=1e-10)
+
+
+def test_a_real_variable_of_complex_data():
+    result = mc.minimize(SQUARES, "b", method="newton", b=np.zeros(3), X=COMPLEX, y=COMPLEX_TARGET)
+    stacked = (np.concatenate([part.real, part.imag]) for part in (COMPLEX, COMPLEX_TARGET))
+    assert_allclose(result.x, np.linalg.lstsq(*stacked)[0], rtol=1e-10)
+
+
+def test_a_hermitian_variable_stays_so():
+    M, declared = COMPLEX[:3], {"S": "hermitian"}
+    result = mc.minimize("norm(S - M)^2", "S", declarations=declared, S=np.eye(3), M=M)
+    assert_allclose(result.x, (M + M.conj().T) / 2, atol=1e-12)
+
+
+@pytest.mark.parametrize("f", ["sum(z.^2)", lambda z: jnp.sum(z**2)])
+def test_a_complex_objective_is_refused(f):
+    with pytest.raises(MatcalcError, match="needs a real"):
+        mc.minimize(f, "z", z=[1j, 2])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r"\sum_{i=1}^n (y_i - w^T x_i - b)^2",
+        "sum((y[i] - X[i] @ w - b)**2 for i in range(n))",
+        "p = X*w + b\nr = p - y\nr'*r",
+    ],
+)
+def test_several_variables_of_a_pasted_formula(text):
+    result = mc.minimize(text, ["w", "b"], method="newton", w=np.zeros(3), b=0, X=DESIGN, y=TARGET)
+    expected = np.linalg.lstsq(np.c_[DESIGN, np.ones(20)], TARGET)[0]
+    assert_allclose(np.r_[result.x["w"], result.x["b"]], expected)
+
+
+def test_what_a_formula_binds_itself_needs_no_value():
+    class Binding:
+        def __init__(self, **bound):
+            self.bound = bound
+
+        def __call__(self, values):
+            return self.bound | dict(values)
+
+    for centre in (TARGET[:2], TARGET[2:4]):
+        formula = replace(mc.parse("norm(x - c)^2"), complete=Binding(c=centre))
+        assert_allclose(mc.minimize(formula, "x", method="newton", x=np.zeros(2)).x, centre)
