@@ -5,6 +5,7 @@ A solver written with these runs on NumPy arrays with nothing to compile, and un
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -21,7 +22,7 @@ def map_arrays(function: Callable[..., Array], *trees: Any) -> Any:
     """`jax.tree.map` for arrays in nested tuples, which takes a fraction of its time."""
     if not isinstance(trees[0], tuple):
         return None if trees[0] is None else function(*trees)
-    parts = [map_arrays(function, *part) for part in zip(*trees, strict=True)]
+    parts = map(partial(map_arrays, function), *trees)
     return tuple.__new__(type(trees[0]), parts)
 
 
@@ -65,7 +66,7 @@ def when(needed: Flag, compute: Callable[[], State], otherwise: State) -> State:
     Under `vmap`, `lax.cond` always runs both branches. This skips `compute` unless some member
     of the batch needs it.
     """
-    if not is_traced(needed):
+    if type(needed) is np.bool_ or not is_traced(needed):
         return compute() if needed else otherwise
     otherwise = varying_alike(otherwise, needed)
     return jax.lax.cond(
@@ -130,4 +131,4 @@ def known_true(flag: Flag | bool) -> bool:
 
 def known_false(flag: Flag | bool) -> bool:
     """Whether `flag` is concrete and false."""
-    return not is_traced(flag) and not known_true(flag)
+    return not flag if type(flag) is np.bool_ else not is_traced(flag) and not known_true(flag)

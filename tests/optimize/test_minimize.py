@@ -11,13 +11,12 @@ from numpy.testing import assert_allclose
 import matcalc as mc
 from matcalc import progress
 from matcalc.errors import ConvergenceWarning, MatcalcError
+from tests.regression.compiling import quick_jit
 from tests.regression.exact import exact_fit
 
 each_method = pytest.mark.parametrize("method", ["auto", "gd", "newton"])
 # Descent hands the verdict over as the default method does, and takes as long again to compile.
-both_methods = pytest.mark.parametrize(
-    "method", ["auto", "newton", pytest.param("gd", marks=pytest.mark.slow)]
-)
+both_methods = pytest.mark.parametrize("method", ["auto", "newton"])
 RNG = np.random.default_rng(0)
 DESIGN, TARGET = RNG.normal(size=(20, 3)), RNG.normal(size=20)
 SQUARES = "norm(y - X*b)^2"
@@ -25,7 +24,7 @@ ROSENBROCK = "(1 - u'*x)^2 + 100*(v'*x - (u'*x)^2)^2"
 VALLEY = {"x": [-1.2, 1.0], "u": [1, 0], "v": [0, 1]}
 
 
-@both_methods
+@each_method
 @pytest.mark.parametrize(
     ("x_units", "y_unit"), [(1.0, 1.0), (1e-40, 1e30), (1e20, 1e-20), ([1e-8, 1, 1e8], 1.0)]
 )
@@ -84,19 +83,19 @@ def test_failure_warns(method):
         assert not mc.minimize("sum(x)", "x", method=method, x=[1.0, 2.0]).converged
 
 
-@both_methods
+@pytest.mark.parametrize("method", ["auto", pytest.param("newton", marks=pytest.mark.slow)])
 def test_inside_jax(method):
     def total(y):
         return mc.minimize(SQUARES, "b", method=method, b=np.zeros(3), X=DESIGN, y=y).x.sum()
 
-    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(total)))(jnp.array([TARGET, -TARGET]))
+    values, gradients = quick_jit(jax.vmap(jax.value_and_grad(total)))(jnp.array([TARGET, -TARGET]))
     expected = np.linalg.pinv(DESIGN).sum(axis=0)
     assert_allclose(gradients[1], expected, atol=1e-5)
     assert_allclose(values[0], expected @ TARGET, atol=1e-5)
     assert isinstance(total(jnp.asarray(TARGET)), jax.Array)
 
 
-@both_methods
+@each_method
 def test_long_runs_show_progress_and_hear_an_interrupt(method, monkeypatch, capsys):
     monkeypatch.setitem(progress.Progress.__init__.__kwdefaults__, "patience", 0.0)
     advance = progress.Progress.advance
@@ -247,7 +246,7 @@ def test_a_function_that_closes_over_a_tracer():
     def best(t):
         return mc.minimize(lambda x: jnp.sum(jnp.cosh(x - t**2)), np.zeros(1), method="newton").x[0]
 
-    assert_allclose(jax.jit(jax.value_and_grad(best))(1.5), (2.25, 3), rtol=1e-5)
+    assert_allclose(quick_jit(jax.value_and_grad(best))(1.5), (2.25, 3), rtol=1e-5)
 
 
 COMPLEX, COMPLEX_TARGET = DESIGN + 1j * DESIGN[::-1, ::-1], TARGET + 1j * TARGET[::-1]

@@ -3,6 +3,8 @@
 A concrete JAX value counts as a Python one, so it never moves float64 rows to float32.
 """
 
+import math
+
 import jax
 import numpy as np
 
@@ -13,6 +15,8 @@ from matcalc.optimize.control import known_true
 
 def read_parameter(value: ArrayLike, name: str, ndim: int, wanted: str) -> Array:
     """Finite floats with `ndim` axes, on the host unless they are traced."""
+    if isinstance(value, float) and not ndim and math.isfinite(value):
+        return np.float64(value)
     array = as_real(value, name)
     if array.ndim != ndim or not array.size:
         raise InputError(f"{name} has shape {array.shape}, and must be {wanted}.")

@@ -18,15 +18,23 @@ import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
 from matcalc.progress import Progress
-from matcalc.regression.drivers.rows import FEWEST_BLOCK_ROWS, Block, Rows, Summary, add, block_rows
+from matcalc.regression.drivers.rows import (
+    FEW_ENTRIES,
+    FEWEST_BLOCK_ROWS,
+    Block,
+    Rows,
+    Summary,
+    add,
+    block_rows,
+    unit_weights,
+)
 
-_FEW_ENTRIES = 2**18  # Up to here the rows are one block, and not worth sending to an accelerator.
 _CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
 _LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
-_THREADED = 36  # Columns. From here on BLAS spreads a product over the cores by itself.
+_THREADED = 36  # Columns. From here on BLAS spreads a Gram matrix over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
 
 
@@ -40,7 +48,7 @@ class HostRows(Rows):
     ) -> None:
         self.data, self.resolution, self._check, self._mapped = data, resolution, check, mapped
         count, self._columns = len(data.X), data.X.shape[1] + data.targets.shape[1]
-        few = count * max(self._columns, 1) <= _FEW_ENTRIES or count <= self._columns
+        few = count * max(self._columns, 1) <= FEW_ENTRIES or count <= self._columns
         self._whole = _converted(data) if few else None
 
     def holding(self, data: Block) -> Self:
@@ -55,14 +63,14 @@ class HostRows(Rows):
         if self._whole is not None:
             return summarise(self._whole, *parameters)
         if on_cpu():
-            summaries = self._numpy_summaries(lambda b: summarise(b, *parameters), merge)
+            summaries = self._numpy_summaries(summarise, parameters, merge)
         else:
             summaries = self._compiled_summaries(_compiled(summarise), parameters)
         with closing(summaries):
             return reduce(merge, summaries)
 
     def _numpy_summaries(
-        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+        self, summarise: Callable[..., Summary], parameters: tuple, merge: Callable[..., Summary]
     ) -> Generator[Summary, None, None]:
         """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
         length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
@@ -70,12 +78,14 @@ class HostRows(Rows):
             length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
-        threaded = self._columns < _THREADED and self.count >= _FEWEST_THREADED * length
+        widest = _WIDE if getattr(summarise, "is_light", False) else _THREADED
+        threaded = self._columns < widest and self.count >= _FEWEST_THREADED * length
         threads = min(_thread_count(), max(runs, 2)) if threaded else 1
 
         def summarise_run(start: int) -> Summary:
             starts = range(start, min(start + run, self.count), length)
-            return reduce(merge, (summarise(self._slice(first, length)) for first in starts))
+            blocks = (self._slice(first, length) for first in starts)
+            return reduce(merge, (summarise(block, *parameters) for block in blocks))
 
         return _in_threads(summarise_run, self._starts(run), threads)
 
@@ -115,7 +125,7 @@ def _converted(block: Block) -> Block:
     """The block in float64, with weights."""
     X, targets = np.asarray(block.X, float), np.asarray(block.targets, float)
     if block.weights is None:
-        return Block(X, targets, np.ones(len(X)), *block[3:])
+        return Block(X, targets, unit_weights(len(X)), *block[3:])
     return Block(X, targets, np.asarray(block.weights, float), *block[3:]).cleaned()
 
 

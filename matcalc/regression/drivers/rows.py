@@ -7,6 +7,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
@@ -16,9 +17,11 @@ from matcalc.arrays import Array, namespace, on_cpu
 from matcalc.optimize.control import known_true, map_arrays
 
 Summary = TypeVar("Summary")
+Summariser = TypeVar("Summariser", bound=Callable[..., Any])
 
 SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
 FEWEST_BLOCK_ROWS = 1024
+FEW_ENTRIES = 2**18  # Up to here host rows are one block, and not worth sending to an accelerator.
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
 
@@ -35,7 +38,7 @@ class Block(NamedTuple):
 
     def picked(self, rows: slice) -> "Block":
         """Some of the rows."""
-        return Block._make([None if part is None else part[rows] for part in self])
+        return Block(*[None if part is None else part[rows] for part in self])
 
     def only(self, kept: Array) -> "Block":
         """This block, with the rows that are not `kept` made absent."""
@@ -47,6 +50,40 @@ class Block(NamedTuple):
             return self
         xp = namespace(self.X)
         return jax.tree.map(lambda v: xp.where(present | xp.isfinite(v.T), v.T, 0).T, self)
+
+
+@cache
+def _ones() -> np.ndarray:
+    ones = np.ones(FEW_ENTRIES)
+    ones.flags.writeable = False
+    return ones
+
+
+def unit_weights(count: int) -> np.ndarray:
+    """The weights of host rows that were given none."""
+    return _ones()[:count] if count <= FEW_ENTRIES else np.ones(count)
+
+
+def are_unit(weights: Array) -> bool:
+    """Whether weights are known to be all 1, without reading them."""
+    return type(weights) is np.ndarray and weights.base is _ones()
+
+
+def total(weights: Array) -> Array:
+    """The sum of the weights."""
+    return np.float64(len(weights)) if are_unit(weights) else weights.sum()
+
+
+def shares_of(weights: Array) -> tuple[Array, Array]:
+    """The total weight, and each row's share of it."""
+    weight = total(weights)
+    return weight, weights / (weight + (weight == 0))
+
+
+def light(summarise: Summariser) -> Summariser:
+    """Mark a summary that multiplies X only by vectors, which BLAS does on one core."""
+    summarise.is_light = True  # type: ignore[attr-defined]
+    return summarise
 
 
 def add(left: Summary, right: Summary) -> Summary:

@@ -22,7 +22,7 @@ from matcalc.regression.data.labels import with_classes
 from matcalc.regression.data.parameters import read_parameter
 from matcalc.regression.data.tables import by_label, describe_columns
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics import kernels
+from matcalc.regression.numerics.losses import table_gram
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.results.classifier import ClassifierFit
@@ -223,7 +223,7 @@ class _Discriminant:
     def _nearby(self, rows: Rows, found: tuple, priors: Array | None) -> tuple[_Scores, _Status]:
         """The textbook's formulas, which JAX can differentiate."""
         scaling = found[1].scaling
-        gram, classes = rows.fold(_moments, scaling), scaling.leading
+        gram, classes = rows.fold(table_gram, scaling), scaling.leading
         totals = gram.diagonal()[:classes]
         means = gram[:classes, classes:] / totals[:, None]
         covariance = (gram[classes:, classes:] - means.T * totals @ means) / totals.sum()
@@ -263,8 +263,3 @@ def _scores(
         scaling.slopes(scaling.padded(directions)),
         values[:count] ** 2 / (values @ values),
     )
-
-
-def _moments(block: Block, scaling: Scaling) -> Array:
-    design = scaling.scaled(block.X, None, block.response)
-    return kernels.weighted_gram(design, block.weights / scaling.weight_unit)

@@ -178,23 +178,28 @@ class Screened:
         return Solved(theta, np.bool_(solved and optimal), steps)
 
 
-def _direction(problem: ElasticNet, state: _State) -> tuple[Array, Array]:
-    """The signs to work with, and Newton's step for them."""
-    xp, theta = namespace(state.theta), state.theta
-    held = theta != 0
-    count, waiting = xp.count_nonzero(theta), xp.where(held, 0, state.violations)
-    solved = state.settled | ~(xp.where(held, state.violations, 0).max() > 1)
+def _admitted(problem: ElasticNet, state: _State) -> Array:
+    """Of the zeros that violate optimality, the worst, as far as there is room for them."""
+    xp, size = namespace(state.theta), len(state.theta)
+    count, waiting = xp.count_nonzero(state.theta), xp.where(state.theta != 0, 0, state.violations)
     room = xp.minimum(xp.maximum(count, _FEWEST_ADMITTED), problem.capacity - count)
     if problem.l2 is None:
         room = xp.minimum(room, xp.maximum((len(problem.design) - count) // 2, 1))
-    admitted = solved & (waiting > 1)
+    admitted = waiting > 1
 
     def worst() -> Array:
-        places = scatter(xp.argsort(-waiting), xp.arange(len(theta)), len(theta))
-        return admitted & (places < room)
+        return admitted & (scatter(xp.argsort(-waiting), xp.arange(size), size) < room)
 
-    admitted = when(xp.count_nonzero(admitted) > room, worst, admitted)
-    signs = xp.where(admitted, -xp.sign(state.gradient), xp.sign(theta))
+    return when(xp.count_nonzero(admitted) > room, worst, admitted)
+
+
+def _direction(problem: ElasticNet, state: _State) -> tuple[Array, Array]:
+    """The signs to work with, and Newton's step for them."""
+    xp, theta = namespace(state.theta), state.theta
+    held, violated = theta != 0, state.violations > 1
+    solved = state.settled | (xp.count_nonzero(held & violated) == 0)
+    signs = xp.sign(theta)
+    signs = when(solved, lambda: signs - xp.sign(state.gradient) * _admitted(problem, state), signs)
 
     def step_for(signs: Array) -> tuple[Array, Array]:
         return signs, problem.newton_step(signs != 0, state.gradient + problem.l1 * signs)

@@ -11,14 +11,18 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import Flag, each, map_arrays, scan
-from matcalc.optimize.dense import (
-    norms,
-)
+from matcalc.optimize.dense import norms
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved, solve_exactly
 from matcalc.regression.numerics.lasso_table import LassoTable
-from matcalc.regression.numerics.proximal import safe_steps, shrink_length, solve_by_descent
+from matcalc.regression.numerics.losses import table_gram
+from matcalc.regression.numerics.proximal import (
+    safe_steps,
+    shrink_length,
+    soft_threshold,
+    solve_by_descent,
+)
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 
@@ -65,20 +69,20 @@ class Lasso:
         steps = safe_steps(design) * ~sheared if self.method == "proximal" else sizes
         wanted, penalties = self._penalties(scaling, design, targets, alphas)
 
-        def for_target(target: Array, y_unit: Array) -> Solved:
+        def for_target(target: Array, y_unit: Array, plain: Array) -> Solved:
             exactly: Callable = Screened() if xp is np and gram is None else solve_exactly
             solve = exactly if self.method == "auto" else partial(solve_by_descent, steps=steps)
 
             def at(alpha: Array, start: Array) -> Solved:
                 weights = self._weights(scaling, alpha, y_unit)
-                return solve(
-                    ElasticNet(design, target, *weights, sizes, gram), start, self.max_iter
-                )
+                problem = ElasticNet(design, target, *weights, sizes, gram)
+                return solve(problem, start, self.max_iter)
 
-            answers = _along(at, penalties, xp.zeros(size, design.dtype))
-            return map_arrays(lambda part: part[-len(wanted) :], answers)
+            # This is the answer if the columns are orthogonal, and often has its signs if not.
+            pulls = self._weights(scaling, penalties.max(), y_unit)[0] * reduced.variances
+            return _along(at, penalties, soft_threshold(plain, pulls), len(wanted))
 
-        found = each(for_target, targets, scaling.y_unit)
+        found = each(for_target, targets, scaling.y_unit, reduced.plain)
         theta = reduced.parameters(scaling, found.theta.transpose(1, 0, 2))
         return _path(scaling, wanted, theta, found, reduced.unsolved)._replace(sheared=sheared)
 
@@ -118,7 +122,7 @@ class Lasso:
             def at(alpha: Array, _: Array) -> Solved:
                 return shrink_length(target, alpha * scaling.mass * values / y_unit, self.max_iter)
 
-            return _along(at, wanted, target)
+            return _along(at, wanted, target, len(wanted))
 
         found = each(for_target, targets, scaling.y_unit)
         theta = xp.tensordot(basis, found.theta, (1, 1))
@@ -127,7 +131,7 @@ class Lasso:
     def _newton_step(self, rows: Rows, found: Path, alphas: Array | None) -> Path:
         """A step on the coefficients that are not zero, where the objective is smooth."""
         scaling, alphas = found.scaling, found.alphas if alphas is None else alphas
-        gram, weight = rows.fold(_moments, scaling)
+        gram, weight = rows.fold(table_gram, scaling), rows.fold(_weight)
         size, share = scaling.parameters, weight / scaling.weight
 
         def step(alpha: Array, theta: Array, moment: Array, y_unit: Array) -> Array:
@@ -157,12 +161,11 @@ class Lasso:
 
 def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, unsolved: Flag) -> Path:
     converged = found.converged.all() & ~unsolved
-    return Path(scaling, alphas, theta, converged, unsolved, namespace(theta).sum(found.iterations))
+    return Path(scaling, alphas, theta, converged, unsolved, found.iterations.sum())
 
 
-def _moments(block: Block, scaling: Scaling) -> tuple[Array, Array]:
-    table = scaling.scaled(block.X, block.targets)
-    return kernels.weighted_gram(table, block.weights / scaling.weight_unit), block.weights.sum()
+def _weight(block: Block) -> Array:
+    return block.weights.sum()
 
 
 def _descending(largest: Array) -> Array:
@@ -171,13 +174,20 @@ def _descending(largest: Array) -> Array:
     return namespace(largest).where(largest > 0, largest, 1) * shares
 
 
-def _along(solve: Callable[[Array, Array], Solved], alphas: Array, start: Array) -> Solved:
-    """Solve for each penalty, the largest first, each from the solution before it."""
-    order = (-alphas).argsort()
+def _along(
+    solve: Callable[[Array, Array], Solved], alphas: Array, start: Array, kept: int
+) -> Solved:
+    """Solve for each penalty, the largest first, each from the solution before it.
+
+    The answers are those of the last `kept` penalties, in their order.
+    """
 
     def advance(start: Array, alpha: Array) -> tuple[Array, Solved]:
         answer = solve(alpha, start)
         return answer.theta, answer
 
-    places = order.argsort()
+    if len(alphas) == 1:
+        return map_arrays(lambda part: namespace(part).asarray(part)[None], solve(alphas[0], start))
+    order = (-alphas).argsort()
+    places = order.argsort()[-kept:]
     return map_arrays(lambda part: part[places], scan(advance, start, alphas[order]))

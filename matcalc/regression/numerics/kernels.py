@@ -9,9 +9,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from matcalc.arrays import Array, is_jax
 from matcalc.identities import losses
 from matcalc.symbolic.formula import Formula
+
+
+def _sigmoid(z: np.ndarray) -> np.ndarray:
+    """In place of the export's, which takes a second exponential only so as not to overflow."""
+    return 1 / (1 + np.exp(-z))
 
 
 class Kernel:
@@ -25,6 +32,7 @@ class Kernel:
         """The NumPy function, and the parameters that it needs."""
         module: dict[str, Any] = {}
         exec(self.formula.code("numpy"), module)
+        module["_sigmoid"] = _sigmoid
         parameters = inspect.signature(module["f"]).parameters.values()
         return module["f"], frozenset(p.name for p in parameters if p.default is p.empty)
 

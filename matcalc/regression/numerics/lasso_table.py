@@ -6,25 +6,38 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, namespace
-from matcalc.optimize.control import Flag, when
-from matcalc.optimize.dense import cholesky, cholesky_solve, peak, plus_diagonal, triangularise
+from matcalc.optimize.control import Flag, select, when
+from matcalc.optimize.dense import (
+    cholesky,
+    cholesky_solve,
+    norms,
+    peak,
+    plus_diagonal,
+    triangularise,
+)
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics.huge_rows import Shear, huge_ratio, occur, shear_of
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import Scaling, power_of_two
 from matcalc.regression.numerics.triangles import finite_scaling
 
+# The largest condition number for a start from least squares, whose slopes cancel by as much.
+_SAFE_START = 16
+
 
 class LassoTable(NamedTuple):
     """A `table` with the Gram matrix of the centred and scaled [X y], and their `means`.
 
-    It is a triangular factor for tall data, and the rows themselves for wide data.
+    It is a triangular factor for tall data, and the rows themselves for wide data. `plain` holds
+    the least-squares slopes if they are a safe start, and otherwise zeros.
     """
 
     scaling: Scaling
     means: Array
     table: Array
     unsolved: Flag
+    plain: Array
+    variances: Array | float  # Of those slopes, for a unit variance of y.
 
     @staticmethod
     def of(rows: Rows, leading: int) -> "LassoTable":
@@ -32,11 +45,16 @@ class LassoTable(NamedTuple):
             found = reduce_rows(rows, leading)
             factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)
             means = factor[:leading, leading:] / factor[0, 0]
-            return LassoTable(found.scaling, means, factor[leading:, leading:], found.unsolved)
+            safe = (found.condition <= _SAFE_START) & ~found.scaling.sheared
+            start = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
+            start = select(safe, start, (namespace(factor).zeros_like(start[0]), 0.0))
+            table = factor[leading:, leading:]
+            return LassoTable(found.scaling, means, table, found.unsolved, *start)
         scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
         table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
         unsolved = np.False_ if rows.thorough else occur(rows)
-        return LassoTable(scaling, 0 * table[:leading], table, unsolved)
+        zeros = namespace(table).zeros((rows.features, len(scaling.y_unit)), table.dtype)
+        return LassoTable(scaling, 0 * table[:leading], table, unsolved, zeros, 0.0)
 
     def unsheared(self) -> tuple[Scaling, Array]:
         """The scaling and the table in X's own columns, which the penalty needs."""
@@ -62,7 +80,7 @@ class LassoTable(NamedTuple):
 
         At a third of the digits above the other rows it still does, and leaves them two thirds.
         """
-        scaling, _, table, _ = self
+        scaling, table = self.scaling, self.table
         xp, split = namespace(table), scaling.features
         order = xp.argsort(-shear.at_pivots(shear.sizes, table.shape[1]), stable=True)
         rows = shear.undone(triangularise(table[:, order])[:, xp.argsort(order)] * scaling.unit)
@@ -74,7 +92,7 @@ class LassoTable(NamedTuple):
 
     def _through_shear(self, shear: Shear, plain: Scaling, slopes: Array) -> Array:
         """Solve for the intercept and the pivots' slopes where huge terms do not cancel."""
-        scaling, _, table, _ = self
+        scaling, table = self.scaling, self.table
         xp, split, used = namespace(table), scaling.features, shear.sizes > 0
         is_pivot = shear.at_pivots(shear.sizes, split)[:, None, None] > 0
         gains = (scaling.x_unit / plain.x_unit)[:, None, None] * (plain.y_unit / scaling.y_unit)

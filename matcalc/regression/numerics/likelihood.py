@@ -104,7 +104,7 @@ class Likelihood(Smooth):
 
         Subtracting that mean would round the other entries away, and they decide the fit.
         """
-        reduction = reduce_rows(rows, self.leading, alpha)
+        reduction = reduce_rows(rows, self.leading, alpha, refined=True)
         scaling, inverse = reduction.scaling, reduction.inverse_factor
         if not self.leading:
             return reduction

@@ -15,7 +15,7 @@ from matcalc.arrays import Array, is_jax, namespace
 from matcalc.identities import losses
 from matcalc.optimize.control import known_true
 from matcalc.optimize.dense import absolute
-from matcalc.regression.drivers.rows import Block
+from matcalc.regression.drivers.rows import Block, are_unit, light
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.kernels import Kernel
 from matcalc.regression.numerics.scaling import Scaling
@@ -149,6 +149,8 @@ probabilities = Kernel(losses.d_cross_entropy.result)
 
 def weighted(weights: Array, terms: Array) -> Array:
     """Each row's terms times its weight. An absent row gives zero even if its terms overflow."""
+    if are_unit(weights):
+        return terms
     column = weights[:, None]
     if known_true(weights.all()):
         return column * terms
@@ -165,6 +167,12 @@ def scores(
     eta = design @ theta if block.offset is None else design @ theta + block.offset[:, None]
     y = table[:, size:] if block.response is None else block.response[:, None]
     return design, eta, y.astype(eta.dtype, copy=False)
+
+
+def table_gram(block: Block, scaling: Scaling) -> Array:
+    """The Gram matrix of a block's scaled table, in a form that JAX can differentiate."""
+    table = scaling.scaled(block.X, block.targets, block.response)
+    return kernels.weighted_gram(table, block.weights / scaling.weight_unit)
 
 
 class Totals(NamedTuple):
@@ -201,6 +209,7 @@ class Derivatives:
         return design.T @ pulls, hessian, totals
 
 
+@light
 @dataclass(frozen=True)
 class RoughGradient:
     """The gradient by the intercept and by the coefficients, from X as it is.
@@ -213,7 +222,8 @@ class RoughGradient:
     def __call__(
         self, block: Block, level: Array, coef: Array, constants: Constants
     ) -> tuple[Array, Array]:
-        eta = block.X @ coef + (level if block.offset is None else level + block.offset[:, None])
+        eta = block.X @ coef
+        eta += level if block.offset is None else level + block.offset[:, None]
         y = block.response[:, None].astype(eta.dtype, copy=False)
         slopes = weighted(block.weights, self.loss.slopes(eta, y, constants))
         return slopes.sum(axis=0), block.X.T @ slopes

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from matcalc.arrays import Array, namespace
 from matcalc.optimize.dense import peak
-from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
 from matcalc.regression.numerics.scaling import mean_of
 
 
@@ -26,19 +26,18 @@ def moments_of(rows: Rows, leading: int) -> Moments:
 
 
 def _measure(block: Block) -> Moments:
-    weight = block.weights.sum()
-    shares = block.weights / (weight + (weight == 0))
-    mean = mean_of(shares, block.targets)
-    gaps = (block.targets - mean) * (shares[:, None] > 0)
+    weight, shares = shares_of(block.weights)
+    gaps = block.targets - (mean := mean_of(shares, block.targets))
+    gaps = gaps if are_unit(block.weights) else gaps * (shares[:, None] > 0)
     return Moments(weight, shares @ block.X, mean, _root_mean_square(shares, gaps))
 
 
 def merge_moments(left: Moments, right: Moments) -> Moments:
     """The moments of two sets of rows together (Chan, Golub and LeVeque)."""
     xp, weight = namespace(left.mean), left.weight + right.weight
-    share, gap = right.weight / xp.where(weight > 0, weight, 1), right.mean - left.mean
-    shares = xp.stack([1 - share, share, share * (1 - share)])
-    deviation = _root_mean_square(shares, xp.stack([left.deviation, right.deviation, gap]))
+    share, gap = right.weight / (weight + (weight == 0)), right.mean - left.mean
+    shares = xp.array([1 - share, share, share * (1 - share)])
+    deviation = _root_mean_square(shares, xp.array([left.deviation, right.deviation, gap]))
     x_mean = left.x_mean + share * (right.x_mean - left.x_mean)
     return Moments(weight, x_mean, left.mean + share * gap, deviation)
 

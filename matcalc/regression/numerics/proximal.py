@@ -67,16 +67,22 @@ def descend(
         return loop(lambda s: (s.remaining > 1) & (s.iterations < max_iter), advance, first)
 
 
+def soft_threshold(values: Array, thresholds: Array) -> Array:
+    """Each value moved towards zero by its threshold, and no further."""
+    xp = namespace(values)
+    return values - xp.minimum(xp.maximum(values, -thresholds), thresholds)
+
+
 def solve_by_descent(problem: ElasticNet, start: Array, max_iter: int, steps: Array) -> Solved:
     """As `solve_exactly`, by soft thresholding with `safe_steps`."""
     design, target, l1, l2, sizes, _ = problem
-    xp, steps = namespace(start), steps if l2 is None else 1 / (1 / steps + l2)
+    steps = steps if l2 is None else 1 / (1 / steps + l2)
     thresholds, allowed = steps * l1, epsilon(start) ** (2 * HANDOVER) * (target @ target)
 
     def step_from(theta: Array) -> tuple[Array, Array]:
         gradient = kernels.half_gradient(design, target, theta)
         free = theta - steps * (gradient if l2 is None else gradient + l2 * theta)
-        shrunk = free - xp.minimum(xp.maximum(free, -thresholds), thresholds)
+        shrunk = soft_threshold(free, thresholds)
         move = (shrunk - theta) * sizes
         return shrunk, move @ move / (allowed + (allowed == 0))
 

@@ -7,10 +7,16 @@ import numpy as np
 
 from matcalc.arrays import FLOAT32, FLOAT64, Array, is_jax, namespace
 from matcalc.optimize.control import when
-from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of, total
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.factorisation import Reduction, from_gram, from_triangle
-from matcalc.regression.numerics.scaling import Scaling, centred, mean_of, weighed
+from matcalc.regression.numerics.scaling import (
+    NARROW_FOR_ONE_PASS,
+    Scaling,
+    centred,
+    mean_of,
+    weighed,
+)
 from matcalc.regression.numerics.triangles import triangle_of
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
@@ -21,9 +27,7 @@ _LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float6
 _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
 _MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
-_TINY = (
-    2**14
-)  # Entries. Up to here a Gram matrix would save a device less than it costs to compile.
+_TINY = 2**12  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
 _ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
 _ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
 
@@ -82,8 +86,8 @@ def _centre(rows: Rows, leading: int) -> Array:
 
 
 def _mean(block: Block) -> tuple[Array, Array]:
-    weight, table = block.weights.sum(), namespace(block.X).concatenate(block[:2], axis=1)
-    return weight, mean_of(block.weights / (weight + (weight == 0)), table)
+    weight, shares = shares_of(block.weights)
+    return weight, mean_of(shares, namespace(block.X).concatenate(block[:2], axis=1))
 
 
 def _merge_means(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -112,14 +116,10 @@ class _Gram:
 
     def __call__(self, block: Block, centre: Array) -> tuple[Array, Array, Array]:
         X, y, weights, labels = block[:4]
-        gram = kernels.gram(
-            weighed(centred(X, y, labels, centre, self.leading, self.dtype), weights)
-        )
-        return (
-            gram.astype(centre.dtype, copy=False),
-            namespace(X).count_nonzero(weights),
-            weights.sum(),
-        )
+        table = centred(X, y, labels, centre, self.leading, self.dtype, NARROW_FOR_ONE_PASS)
+        gram = kernels.gram(weighed(table, weights)).astype(centre.dtype, copy=False)
+        count = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
+        return gram, count, total(weights)
 
 
 def _by_gram(

@@ -14,10 +14,12 @@ import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, epsilon, namespace
 from matcalc.optimize.control import Flag, each, known_true, loop
-from matcalc.regression.drivers.rows import SMALL, Block, Rows
+from matcalc.optimize.dense import peak
+from matcalc.regression.drivers.rows import SMALL, Block, Rows, are_unit, light
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.compensated import Pairs, Slices, dot, two_product, two_sum
 from matcalc.regression.numerics.factorisation import Reduction
+from matcalc.regression.numerics.losses import weighted
 from matcalc.regression.numerics.scaling import Scaling
 
 _MOST_PASSES = 12
@@ -27,6 +29,8 @@ _EXACT_GOAL = 1.5
 # A factorisation needs no pass if its error bound is at most so many eps and twice QR's, and if
 # the residual is a large enough share of the targets' squares to keep twelve digits.
 _HARMLESS_ERROR, _SMALLEST_RESIDUAL = 256, 1e-3
+# Up to this product of the condition number and the columns' offsets, X need not be centred.
+_HARMLESS_OFFSET = 32
 
 
 class Refined(NamedTuple):
@@ -43,6 +47,19 @@ def _gradient(block: Block, scaling: Scaling, theta: Array) -> tuple[Array, Arra
     return each(partial(kernels.half_squares, table[:, :size]), table[:, size:], theta)
 
 
+@light
+def _uncentred_gradient(block: Block, scaling: Scaling, theta: Array) -> tuple[Array, Array]:
+    """`_gradient` from X as it is. NumPy then copies nothing, and takes a third of the time."""
+    leading, parameters = scaling.leading, scaling.unscaled(theta)
+    targets = (block.targets - scaling.centre[scaling.features :]) / scaling.y_unit
+    residual = block.X @ parameters[leading:] + parameters[:leading].sum(axis=0) - targets
+    pulls = weighted(block.weights, residual) / scaling.weight_unit
+    level, slopes = pulls.sum(axis=0), each(partial(kernels.half_gradient_at, block.X), pulls)
+    slopes = slopes / scaling.x_unit[:, None] - scaling.offset[:, None] * level
+    squares = weighted(block.weights, residual**2).sum(axis=0) / scaling.weight_unit
+    return squares / 2, namespace(slopes).concatenate([level[None][:leading], slopes])
+
+
 def _exact_gradient(
     block: Block, scaling: Scaling, condition: Array, high: Array, low: Array
 ) -> Refined:
@@ -51,7 +68,7 @@ def _exact_gradient(
     if xp is not np:  # XLA would reassociate the sums below if any operand were a constant.
         block, scaling = jax.lax.optimization_barrier((block, scaling))
     (X, y), weights, split = block[:2], block.weights / scaling.weight_unit, scaling.features
-    is_even = known_true((block.weights == 1).all())  # Then the weights are a power of two.
+    is_even = are_unit(block.weights)  # Then the weights are a power of two.
     if not is_even:
         present = weights[:, None] != 0
         X, y = (
@@ -63,9 +80,9 @@ def _exact_gradient(
     def for_target(beta: Array, beta_low: Array, own: Array) -> Refined:
         vectors = xp.concatenate([beta, -own]), xp.concatenate([beta_low, 0 * own])
         error, error_low = two_sum(*table.times(*vectors, axis=1))
-        weighted, weighted_low = (weights * error, 0) if is_even else two_product(weights, error)
-        gradient, rest = table.times(weighted, weighted_low + weights * error_low, axis=0)
-        return Refined(gradient[: len(beta)], rest[: len(beta)], weighted @ error)
+        pull, pull_low = (weights * error, 0) if is_even else two_product(weights, error)
+        gradient, rest = table.times(pull, pull_low + weights * error_low, axis=0)
+        return Refined(gradient[: len(beta)], rest[: len(beta)], pull @ error)
 
     return each(for_target, high, low, xp.eye(y.shape[1], dtype=high.dtype))
 
@@ -95,11 +112,8 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
     """
     exactly = rows.fits * rows.count * rows.features <= SMALL
     inverse, theta, condition = reduction.inverse_factor, reduction.theta, reduction.condition
-    scaling = (
-        reduction.scaling
-        if reduction.scaling.shear is None
-        else replace(reduction.scaling, shear=None)
-    )
+    scaling = reduction.scaling
+    scaling = scaling if scaling.shear is None else replace(scaling, shear=None)
     xp, eps = namespace(theta), epsilon(theta)
     goal = eps**_EXACT_GOAL / condition if exactly else eps
     squares = (reduction.coordinates**2).sum(axis=0) + reduction.residual
@@ -109,7 +123,8 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
         if exactly:
             found = rows.fold(_exact_gradient, scaling, condition, high, low, merge=_merge_exactly)
             return found.high + found.low, found.residual
-        half, gradient = rows.fold(_gradient, scaling, high)
+        near = known_true(condition * (1 + peak(scaling.offset)) <= _HARMLESS_OFFSET)
+        half, gradient = rows.fold(_uncentred_gradient if near else _gradient, scaling, high)
         return gradient, 2 * half
 
     def refine_once(state: _State) -> _State:
@@ -120,9 +135,8 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
         step, decrement = -(inverse @ rotated), (rotated * rotated).sum(axis=0)
         gain = decrement
         if alpha is not None:
-            gain = -(2 * gradient * step).sum(0) - (rotated * (reduction.curvature @ rotated)).sum(
-                0
-            )
+            bend = (rotated * (reduction.curvature @ rotated)).sum(axis=0)
+            gain = -2 * (gradient * step).sum(axis=0) - bend
         change = (decrement / squares).max() ** 0.5
         remaining = change * xp.maximum(reduction.contraction, change / state.change)
         finished = ~(remaining > goal) | ((state.passes > 0) & (change > state.change / 2))
@@ -140,7 +154,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
     first = Refined(theta, 0 * theta, reduction.residual)
     state = _State(first, xp.ones((), theta.dtype), xp.int32(0), finished)
     (high, low, residual), *_ = loop(lambda state: ~state.finished, refine_once, state)
-    if known_true(finished) or not (exactly and scaling.leading):
+    if known_true(finished) or not scaling.leading:
         return high, reduction.scaling.in_data_units(high), residual
     slopes = reduction.scaling.slopes(high, scaling.y_unit) + reduction.scaling.base
     return high, xp.concatenate([_intercept(scaling, high, low)[None], slopes]), residual

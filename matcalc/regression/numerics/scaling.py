@@ -4,6 +4,7 @@ Columns are divided by powers of two, which rounds nothing, and weights are scal
 near 1. So no solver sees the data's units, and nothing overflows when it is squared.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,13 +15,15 @@ from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, known_true
 from matcalc.optimize.dense import absolute
 from matcalc.optimize.steps import ROUNDINGS
-from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
 from matcalc.regression.numerics.huge_rows import Shear
 
 # A power of 1/eps. A penalty this many times a column's sum of squares holds its coefficient at
 # zero to all digits, and a heavier one might overflow.
 STIFFEST = 4
-_NARROW = 48  # Columns. NumPy's inner loops are slow when short, so these are laid out by column.
+# NumPy's inner loops are slow when short, so a table of fewer columns than these is laid out by
+# column. Transposing has its own cost, which only several passes over the table repay.
+_NARROW, NARROW_FOR_ONE_PASS = 48, 12
 
 
 @jax.tree_util.register_dataclass
@@ -132,11 +135,15 @@ class Scaling:
         """Scaled parameters, along the first axis, for any targets along the last."""
         if not len(self.y_unit):
             return self.unscaled(theta)
-        xp, flat = namespace(theta), theta.reshape(len(theta), -1)
-        y_unit = self.y_unit if theta.ndim == 2 else xp.tile(self.y_unit, theta.shape[1])
-        found = self.unscaled(flat, y_unit).reshape(theta.shape)
-        level, slopes = found[: self.leading], found[self.leading :].swapaxes(0, -2) + self.base
-        return xp.concatenate([level + self.centre[self.features :], slopes.swapaxes(0, -2)])
+        flat, targets = theta.reshape(len(theta), -1), len(self.y_unit)
+        repeats = flat.shape[1] // targets
+        y_unit = self.y_unit if repeats == 1 else namespace(theta).tile(self.y_unit, repeats)
+        found = self.unscaled(flat, y_unit).reshape(len(theta), -1, targets)
+        level, slopes = found[: self.leading] + self.centre[self.features :], found[self.leading :]
+        slopes = (
+            slopes if self.shear is None else (slopes.swapaxes(0, 1) + self.base).swapaxes(0, 1)
+        )
+        return namespace(theta).concatenate([level, slopes]).reshape(theta.shape)
 
     def penalty_rows(self, alpha: Array | float, theta: Array) -> Array:
         """The rows Dθ, for which the penalty alpha |b|² is |Dθ − `penalty_targets`|²."""
@@ -189,17 +196,18 @@ def centred(
     centre: Array,
     leading: int,
     dtype: np.dtype | None = None,
+    narrow: int = _NARROW,
 ) -> Array:
     """A new table of the `leading` columns, X and any y, less their centres."""
     xp, split, dtype = namespace(X, centre), X.shape[1], dtype or centre.dtype
-    constants = True if labels is None or leading < 2 else labels[:, None] == np.arange(leading)
+    constants = True if labels is None or leading < 2 else (labels == np.arange(leading)[:, None]).T
     if xp is not np:
         parts = [X - centre[:split]] + ([] if y is None else [y - centre[split:]])
         return xp.concatenate(
             [xp.full((len(X), leading), constants, dtype), *parts], 1, dtype=dtype
         )
     # NumPy fuses nothing, so each part is written straight to its place.
-    size, order = leading + split, layout(X)
+    size, order = leading + split, layout(X, narrow)
     table = np.empty((len(X), size + (0 if y is None else y.shape[1])), dtype, order)
     table[:, :leading] = constants
     np.subtract(X, centre[:split], out=table[:, leading:size], order=order)
@@ -210,6 +218,8 @@ def centred(
 
 def weighed(table: Array, weights: Array) -> Array:
     """Each row of a new table times the root of its weight. An absent row may have overflowed."""
+    if are_unit(weights):
+        return table
     if not is_jax(table) and weights[0] and (weights == weights[0]).all():
         if weights[0] != 1:
             table *= weights[0] ** 0.5
@@ -218,13 +228,15 @@ def weighed(table: Array, weights: Array) -> Array:
     return namespace(table).where(roots != 0, table * roots.astype(table.dtype), 0)
 
 
-def layout(X: Any) -> Any:
+def layout(X: Any, narrow: int = _NARROW) -> Any:
     """The order, "C" or "F", for a table that is made from a NumPy matrix."""
-    return "F" if X.shape[1] < _NARROW or X.strides[0] < X.strides[1] else "C"
+    return "F" if X.shape[1] < narrow or X.strides[0] < X.strides[1] else "C"
 
 
 def power_of_two(size: Array) -> Array:
     """The largest normal power of two that is at most `size`, or 1 if that is zero."""
+    if type(size) is np.float64 and 2.0**-1022 <= size < np.inf:  # Five times as fast.
+        return np.float64(math.ldexp(0.5, math.frexp(size)[1]))  # type: ignore[return-value]
     xp, double = namespace(size), size.dtype.itemsize == 8
     bits, exponent, tiny = (
         ("int64", 0x7FF << 52, 2.0**-1022) if double else ("int32", 0xFF << 23, 2.0**-126)
@@ -245,8 +257,7 @@ class _Measure:
     leading: int
 
     def __call__(self, block: Block, shear: Shear | None) -> Scaling:
-        weight, features = block.weights.sum(), block.X.shape[1]
-        shares = block.weights / (weight + (weight == 0))
+        (weight, shares), features = shares_of(block.weights), block.X.shape[1]
         parts = [part for part in _sheared(shear, *block[:2]) if part is not None]
         columns = namespace(shares).concatenate(parts, axis=1)
         centre = (

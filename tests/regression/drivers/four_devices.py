@@ -14,7 +14,6 @@ from tests.regression.exact import labelled
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_disable_most_optimizations", True)  # It compiles sooner.
 
 MODELS = [
     mc.least_squares,

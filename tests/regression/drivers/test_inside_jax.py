@@ -1,7 +1,6 @@
 """Fits on JAX arrays, and under jit, vmap and grad."""
 
 import re
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from numpy.testing import assert_allclose
 import matcalc as mc
 from matcalc.errors import RankWarning, SeparationError
 from matcalc.regression.drivers import host
+from tests.regression.compiling import quick_jit
 from tests.regression.exact import conditioned, correlated, exact_fit, labelled, parameters
 
 X, LABELS = labelled(40, 3, classes=3)
@@ -28,10 +28,6 @@ MODELS = {
     ),
     "lda": lambda X, w, alpha: mc.lda(X, LABELS, weights=w),
 }
-
-
-# Compiling is nearly all of these tests' time, so those that are not about rounding skimp on it.
-quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def finite_difference(function, arguments, directions, step=1e-6):
@@ -104,7 +100,7 @@ def test_a_bootstrap_of_logistic_regression_in_float32():
     assert np.isnan(fits.coef[1:]).all()
     assert_allclose(fits.coef[0], mc.logistic(X, y).coef, rtol=1e-4)
     first = jax.tree.map(lambda leaf: leaf[0], fits)
-    assert (jax.jit(type(first).predict)(first, X) == mc.logistic(X, y).predict(X)).all()
+    assert (quick_jit(type(first).predict)(first, X) == mc.logistic(X, y).predict(X)).all()
     with pytest.raises(SeparationError, match=r"columns? 0"):
         mc.logistic(jnp.asarray(X), labels[1])
 
@@ -141,7 +137,7 @@ def test_what_a_fit_reports_on_the_device():
 
 def test_a_host_fit_inside_jit_is_still_float64():
     found = []
-    jax.jit(lambda x: found.append(mc.least_squares(X, Y, method="gd").coef) or x)(1.0)
+    quick_jit(lambda x: found.append(mc.least_squares(X, Y, method="gd").coef) or x)(1.0)
     assert_allclose(found[0], exact_fit(X, Y)[1:], rtol=1e-9)
 
 
@@ -163,7 +159,7 @@ def test_host_arrays_take_the_route_of_an_accelerator(model, monkeypatch):
     design = X @ conditioned(3, 3, 1e4)[0]
     expected = model(design, WEIGHTS, 1e-6).coef
     monkeypatch.setattr(host, "on_cpu", lambda: False)
-    monkeypatch.setattr(host, "_FEW_ENTRIES", 0)
+    monkeypatch.setattr(host, "FEW_ENTRIES", 0)
     assert_allclose(model(design, WEIGHTS, 1e-6).coef, expected, rtol=1e-8)
 
 
@@ -180,5 +176,5 @@ def test_a_large_batch():
 def test_a_large_batch_solved_in_chunks_keeps_each_fit_in_its_place():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 4)), rng.normal(size=(1001, 300))
-    coefs = jax.vmap(lambda y: mc.least_squares(X, y, intercept=False).coef)(jnp.asarray(y))
+    coefs = quick_jit(jax.vmap(lambda y: mc.least_squares(X, y, intercept=False).coef))(y)
     assert_allclose(coefs, np.linalg.lstsq(X, y.T)[0].T, atol=1e-6)

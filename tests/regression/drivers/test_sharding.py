@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from examples.two_hosts import own_rows
+from tests.regression.compiling import QUICK_FLAGS
 from tests.regression.exact import with_ones
 
 
@@ -18,7 +19,7 @@ def run(*arguments):
     finished = subprocess.run(
         [sys.executable, "-W", "error", *arguments],
         cwd=Path(__file__).parents[3],
-        env=os.environ | {"JAX_PLATFORMS": "cpu"},
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": QUICK_FLAGS},
         capture_output=True,
         text=True,
         timeout=500,

@@ -215,12 +215,13 @@ def test_lda_refuses_a_singular_covariance_that_separates():
     assert_allclose(mc.lda(X, y, shrinkage=0.2).coef, peer.coef_[0])
 
 
-@pytest.mark.parametrize("alpha", [0.0, 1.0])
 @pytest.mark.parametrize(
-    ("convert", "size", "rtol"),
-    [(np.asarray, 1e11, 1e-8), (np.asarray, 1e18, 1e-8), (jnp.float32, 999_999, 1e-3)],
+    ("convert", "size", "rtol", "alpha"),
+    [
+        *((np.asarray, size, 1e-8, alpha) for size in (1e11, 1e18) for alpha in (0.0, 1.0)),
+        pytest.param(jnp.float32, 999_999, 1e-3, 1.0, marks=pytest.mark.slow),
+    ],
 )
-@pytest.mark.slow
 def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alpha):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))

@@ -15,6 +15,7 @@ import matcalc as mc
 from matcalc.errors import ConvergenceWarning, InputError, NoMinimumError, RankWarning
 from matcalc.regression.models.families import FAMILIES, RESERVED
 from matcalc.regression.models.logistic import LOG_LOSS
+from tests.regression.compiling import quick_jit
 from tests.regression.exact import correlated, parameters, with_ones
 
 RNG = np.random.default_rng(5)
@@ -226,7 +227,7 @@ def test_what_float32_would_flatten_is_refused():
         with pytest.raises(InputError, match="variation in y"):
             mc.glm(single, times, "(y - eta)^2")
         with pytest.raises(InputError, match="variation in y"):
-            jax.jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
+            quick_jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
         with pytest.raises(InputError, match="variation in offset"):
             mc.glm(single, ETA, "(y - eta)^2", offset=times)
         assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)

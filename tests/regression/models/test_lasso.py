@@ -115,7 +115,7 @@ def test_no_penalty_is_least_squares():
 
 def test_too_few_steps_warn():
     with pytest.warns(ConvergenceWarning, match="optimality"):
-        assert not mc.lasso(*DIABETES, 0.1, max_iter=1).converged
+        assert not mc.lasso(*DIABETES, 10.0, max_iter=1).converged
 
 
 @pytest.mark.parametrize(

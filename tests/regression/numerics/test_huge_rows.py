@@ -12,6 +12,7 @@ from scipy.linalg import null_space
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning, RankWarning
+from tests.regression.compiling import quick_jit
 from tests.regression.exact import (
     correlated,
     exact_fit,
@@ -214,9 +215,9 @@ def test_other_models_on_a_device():
     assert_allclose(
         parameters(mc.lda(jnp.asarray(X), second, [0.5, 0.5])), exact_lda(X, second), 1e-4
     )
-    lasso = jax.jit(lambda X: mc.lasso(X, y, 0.01))(X)
+    lasso = quick_jit(lambda X: mc.lasso(X, y, 0.01))(X)
     assert_allclose(parameters(lasso), exact_lasso(X, y, 0.01), rtol=2e-3)
-    logistic, (X, y) = jax.jit(partial(mc.logistic, classes=(0, 1))), labelled(200, 3)
+    logistic, (X, y) = quick_jit(partial(mc.logistic, classes=(0, 1))), labelled(200, 3)
     free = sm.Logit(y, with_ones(X)).fit(disp=0).params
     for value in (1e12, 1e20, 1e30):
         fit = logistic(np.r_[X, [[value] * 3]], np.r_[y, free[1:].sum() > 0])
@@ -228,6 +229,6 @@ def test_a_derivative():
     X, y = filled(1e20)
     y[5] = 2e20
     with jax.enable_x64(True):
-        slope = jax.jit(jax.jacfwd(lambda alpha: mc.ridge(X, y, alpha).coef))(2.0)
+        slope = quick_jit(jax.jacfwd(lambda alpha: mc.ridge(X, y, alpha).coef))(2.0)
     ahead, behind = (exact_fit(X, y, alpha=2 + step)[1:] for step in (1e-4, -1e-4))
     assert_allclose(slope, (ahead - behind) / 2e-4, rtol=1e-6)
