@@ -1,13 +1,17 @@
 """Time the fits beside their peers, from NumPy arrays to coefficients.
 
 Usage: python -m benchmarks.regression [SECTION ...]
+
+The section `targets` runs those that have a target, and sums them up in one table.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -21,10 +25,11 @@ from benchmarks.peers import in_float64, least_squares_peers, optional
 from benchmarks.timing import duration, print_table, race, relative_error, seconds
 
 SHAPES = [(1_000_000, 20), (200_000, 100), (20_000, 1_000)]
-SMALL_SHAPES = [(100, 3), (700, 8), (2_500, 16), (10_000, 30)]
+SMALL_SHAPES = [(100, 3), (500, 7), (2_500, 16), (10_000, 30)]
 LINEAR, SOLVERS = "sklearn.linear_model", ["newton-cholesky", "lbfgs"]
 TIGHT = {"tol": 1e-8, "max_iter": 1000}
 FLOOR = "one X'X"
+COMPILING = 1.0  # Seconds that a first call may add.
 JITTED: dict[str, Callable[..., Any]] = {
     "lstsq": lambda X, y: jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:],
     "least_squares": lambda X, y: mc.least_squares(X, y).coef,
@@ -42,24 +47,37 @@ class Contest(NamedTuple):
     floor_of: np.ndarray | None = None
 
 
-def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
+def _contenders(contest: Contest) -> dict[str, float]:
+    """The error of each peer that agrees with matcalc, and might be the fastest to do so."""
+    answer = contest.ours()
+    trials = {peer: seconds(call) for peer, call in contest.peers.items()}
+    errors = {peer: relative_error(result, answer) for peer, (_, result) in trials.items()}
+    times = {peer: trials[peer][0] for peer in errors if errors[peer] <= contest.tolerance}
+    if trials and not times:
+        raise SystemExit(f"{contest.name}: no peer is within {contest.tolerance} of matcalc")
+    return {p: errors[p] for p in times if times[p] <= 2 * min(times.values()) + COMPILING}
+
+
+def _summed_up(gains: list[float]) -> str:
+    if len(gains) < 2:
+        return f"{gains[0]:.1f}×" if gains else "no peer installed"
+    return f"{geometric_mean(gains):.1f}×, worst {min(gains):.1f}×"
+
+
+def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> str:
     """Print a row for each contest, and sum up the gains on the fastest peers that agree."""
     gains = []
 
     def row(contest: Contest) -> list[str]:
-        name, ours, peers, tolerance, X = contest
+        name, ours, peers, _, X = contest
+        first, errors = seconds(ours)[0], _contenders(contest)
         floor = {} if X is None else {FLOOR: lambda: X.T @ X}
-        times = race({"matcalc": ours, **peers, **floor}, rounds)
-        mine = times["matcalc"]
-        errors = {peer: relative_error(times[peer].result, mine.result) for peer in peers}
-        errors = {peer: error for peer, error in errors.items() if error <= tolerance}
-        if peers and not errors:
-            raise SystemExit(f"{name}: no peer's answer is within {tolerance} of matcalc's")
-        ranked = sorted(errors, key=lambda peer: times[peer].warm)
+        times = race({"matcalc": ours, **{peer: peers[peer] for peer in errors}, **floor}, rounds)
+        mine, ranked = times["matcalc"], sorted(errors, key=lambda peer: times[peer].warm)
         gains.extend(times[peer].warm / mine.warm for peer in ranked[:1])
         return [
             name,
-            duration(mine.first),
+            duration(first),
             duration(mine.warm),
             ", ".join(f"{peer} {duration(times[peer].warm)}" for peer in ranked)
             or "none installed",
@@ -71,9 +89,8 @@ def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
     header = ["problem", "first call", "warm", "peers, warm", "gain", "difference", f"÷ {FLOOR}"]
     print_table(title, header, map(row, contests))
     if len(gains) > 1:
-        print(
-            f"\nGeometric mean of the gains: {geometric_mean(gains):.1f}×, worst {min(gains):.1f}×"
-        )
+        print(f"\nGeometric mean of the gains: {_summed_up(gains)}")
+    return _summed_up(gains)
 
 
 def _label(X: np.ndarray) -> str:
@@ -91,8 +108,9 @@ def _least_squares(X: np.ndarray, tolerance: float, *only: str) -> Contest:
     return Contest(_label(X), partial(_fitted, X, y), calls, tolerance, X)
 
 
-def least_squares() -> None:
-    report("Least squares", (_least_squares(problems.design(*shape), 1e-9) for shape in SHAPES))
+def least_squares() -> str:
+    contests = (_least_squares(problems.design(*shape), 1e-9) for shape in SHAPES)
+    return report("Least squares", contests)
 
 
 def ill_conditioned() -> None:
@@ -133,9 +151,9 @@ def _small_models(X: np.ndarray) -> Iterator[Contest]:
     yield from _penalised(X, None)
 
 
-def small() -> None:
+def small() -> str:
     contests = (c for shape in SMALL_SHAPES for c in _small_models(problems.design(*shape)))
-    report("Small fits", contests, 7)
+    return report("Small fits", contests, 7)
 
 
 def _tall_models(X: np.ndarray) -> Iterator[Contest]:
@@ -145,9 +163,9 @@ def _tall_models(X: np.ndarray) -> Iterator[Contest]:
     yield Contest(f"LDA, {_label(X)}", lambda: mc.lda(X, classes).coef, lda, 1e-9, X)
 
 
-def models() -> None:
+def models() -> str:
     contests = (contest for shape in SHAPES for contest in _tall_models(problems.design(*shape)))
-    report("Ridge, lasso, logistic regression and LDA", contests)
+    return report("Ridge, lasso, logistic regression and LDA", contests)
 
 
 def _families(X: np.ndarray) -> Iterator[Contest]:
@@ -165,10 +183,10 @@ def _families(X: np.ndarray) -> Iterator[Contest]:
             yield Contest(f"{label}, {_label(X)}", ours, peers, 1e-5, X)
 
 
-def families() -> None:
+def families() -> str:
     shapes = [(500_000, 20), (100_000, 100)]
     contests = (contest for shape in shapes for contest in _families(problems.design(*shape)))
-    report("Poisson and gamma regression", contests)
+    return report("Poisson and gamma regression", contests)
 
 
 def _lasso_path(X: np.ndarray) -> Contest:
@@ -206,19 +224,28 @@ def batched() -> None:
     report("Many small fits", [Contest("5,000 of 50 × 5", partial(ours, X, y), peers, 1e-9)], 7)
 
 
-def warm_jit() -> None:
+def warm_jit() -> str:
     X = problems.design(1000, 10)
     with jax.enable_x64(True):
         arrays = jax.device_put((X, problems.target(X)))
         ours, peer = (
             partial(jax.jit(JITTED[name]), *arrays) for name in ("least_squares", "lstsq")
         )
-        report("A warm jitted fit", [Contest(_label(X), ours, {"jnp.linalg.lstsq": peer}, 1e-9)], 9)
+        contest = Contest(_label(X), ours, {"jnp.linalg.lstsq": peer}, 1e-9)
+        return report("A warm jitted fit", [contest], 9)
+
+
+@cache
+def _bytecode_folder() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory()
 
 
 def _in_new_process(call: str) -> list[float]:
-    code = f"from benchmarks import regression; regression.{call}"
-    return [float(word) for word in subprocess.check_output([sys.executable, "-c", code]).split()]
+    """The numbers that it prints, in its second run. That has bytecode, as pip would leave."""
+    command = [sys.executable, "-c", f"from benchmarks import regression; regression.{call}"]
+    settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _bytecode_folder().name}
+    outputs = [subprocess.check_output(command, env=os.environ | settings) for _ in range(2)]
+    return [float(word) for word in outputs[-1].split()]
 
 
 def _first_jitted(name: str, jitted: bool) -> None:
@@ -229,22 +256,24 @@ def _first_jitted(name: str, jitted: bool) -> None:
     print(seconds(partial(jax.jit(JITTED[name]) if jitted else JITTED[name], *arrays))[0])
 
 
-def first_jit() -> None:
-    def least(name: str, jitted: bool) -> float:
-        return min(_in_new_process(f"_first_jitted({name!r}, {jitted})")[0] for _ in range(2))
+def first_jit() -> str:
+    def first(name: str, jitted: bool) -> float:
+        return _in_new_process(f"_first_jitted({name!r}, {jitted})")[0]
 
-    def row(name: str, jitted: bool) -> list[str]:
-        time, call = least(name, jitted), "inside jax.jit" if jitted else "on JAX arrays"
-        return [f"{name}, {call}", duration(time), duration(peer), f"{time / peer:.1f}×"]
-
-    peer = least("lstsq", True)
-    rows = (row(name, jitted) for jitted in (True, False) for name in ("least_squares", "ridge"))
+    names, peer = ("least_squares", "ridge"), first("lstsq", True)
+    inside = {f"{name}, inside jax.jit": first(name, True) for name in names}
+    times = inside | {f"{name}, on JAX arrays": first(name, False) for name in names}
+    rows = ([k, duration(time), duration(peer), f"{time / peer:.1f}×"] for k, time in times.items())
     header = ["200 × 5", "matcalc", "jitted jnp.linalg.lstsq", "times as long"]
     print_table("The first compiled fit in a new process", header, rows)
+    return " and ".join(f"{time / peer:.1f}" for time in inside.values()) + " times as long"
 
 
 def _minimisation(name: str, f: Callable[..., Any], start: np.ndarray, others: dict) -> Contest:
-    """L-BFGS-B runs until rounding stops it, and gets its arrays on the device for nothing."""
+    """L-BFGS-B gets its arrays on the device for nothing, and is told when to stop.
+
+    That is at its first step with ten digits, or if it never has them, near its least error.
+    """
     from scipy import optimize
 
     evaluate, others = jax.jit(jax.value_and_grad(f)), jax.device_put(others)
@@ -253,16 +282,22 @@ def _minimisation(name: str, f: Callable[..., Any], start: np.ndarray, others: d
         value, gradient = evaluate(x, **others)
         return float(value), np.asarray(gradient)
 
-    def by_scipy() -> np.ndarray:
-        options = {"ftol": 0, "gtol": 0}
-        return optimize.minimize(on_host, start, jac=True, method="L-BFGS-B", options=options).x
+    def by_scipy(steps: int, watch: Callable | None = None) -> np.ndarray:
+        options = {"method": "L-BFGS-B", "options": {"ftol": 0, "gtol": 0, "maxiter": steps}}
+        return optimize.minimize(on_host, start, jac=True, callback=watch, **options).x
 
-    return Contest(name, lambda: mc.minimize(f, start, **others).x, {"L-BFGS-B": by_scipy}, 1e-5)
+    def ours() -> np.ndarray:
+        return mc.minimize(f, start, **others).x
+
+    answer, errors = ours(), []
+    by_scipy(15_000, lambda x: errors.append(relative_error(x, answer)))
+    steps = 1 + int(np.argmax(np.array(errors) <= max(2 * min(errors), 1e-10)))
+    return Contest(name, ours, {"L-BFGS-B": partial(by_scipy, steps)}, 1e-5)
 
 
-def minimize() -> None:
+def minimize() -> str:
     with jax.enable_x64(True):
-        report("minimize", (_minimisation(*problem) for problem in problems.objectives()), 5)
+        return report("minimize", (_minimisation(*problem) for problem in problems.objectives()))
 
 
 def _descent(X: np.ndarray) -> Contest:
@@ -350,20 +385,31 @@ def first_calls() -> None:
     print_table(title, ["model", "1,000 × 20", "1,000,000 × 20"], rows)
 
 
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        *(least_squares, ill_conditioned, models, families, lasso_path, small, batched, descent),
-        *(warm_jit, first_jit, minimize, memory, scaling, first_calls),
-    )
+TARGETS = {
+    small: ("Small fits, against scikit-learn", "2×, worst 1×"),
+    first_jit: ("A first jitted fit, against jnp.linalg.lstsq", "at most 4 times as long"),
+    models: ("Tall ridge, lasso, logistic and LDA, against scikit-learn", "3×, worst 1.3×"),
+    families: ("Tall Poisson and gamma, against glum and scikit-learn", "2.5×, worst 1.5×"),
+    least_squares: ("Large least squares, against the fastest peer", "4×, worst 2×"),
+    warm_jit: ("A warm jitted fit, against jnp.linalg.lstsq", "1×"),
+    minimize: ("minimize, against L-BFGS-B", "1.5×, worst 1×"),
 }
+
+
+def targets() -> None:
+    rows = [[work, section(), target] for section, (work, target) in TARGETS.items()]
+    print_table("Targets", ["work", "measured: geometric mean", "target"], rows)
+
+
+OTHERS = (ill_conditioned, lasso_path, batched, descent, memory, scaling, first_calls)
+SECTIONS = {section.__name__: section for section in (targets, *TARGETS, *OTHERS)}
 
 
 def main(*sections: str) -> None:
     """Run the named sections, or all."""
     if not set(sections) <= set(SECTIONS):
         raise SystemExit(f"The sections are: {', '.join(SECTIONS)}")
-    for name in sections or SECTIONS:
+    for name in sections or [section.__name__ for section in (targets, *OTHERS)]:
         SECTIONS[name]()
 
 

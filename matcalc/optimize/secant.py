@@ -24,7 +24,8 @@ def approach(
     `inverse` approximates the inverse Hessian, if anything is known of it. As soon as it is clear
     that Newton's method would be quicker, the answer is the start, and no steps.
     """
-    start, gradient, last = x, gradient_at(x), np.zeros(())
+    start, gradient = x, gradient_at(x)
+    last: Array = np.zeros(())
     budget = min(_FEWEST_STEPS + int(_STEPS_PER_ENTRY * len(x)), max_iter)
     allowed = _SLOW_START**2 * (gradient @ gradient)
     with Progress("first approach", "steps") as progress:

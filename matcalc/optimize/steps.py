@@ -17,6 +17,8 @@ from matcalc.optimize.newton import Point
 
 ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of a scaled Hessian.
 _MOST_CONJUGATE_STEPS = 2000
+_EVEN_ROWS = 64  # A ratio of lengths that estimates from random signs seldom show by chance.
+_MOST_RESCALINGS = 8  # Each halves the digits by which the rows' lengths differ.
 _GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed zero.
 
 # Powers of eps.
@@ -109,10 +111,8 @@ def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Arra
     """
     eps, rng = epsilon(size), np.random.default_rng(0)
     signs = rng.choice([-1, 1], (4, len(size))).astype(size.dtype)
-    # Random signs estimate the length of each row of H, which stands in for its diagonal.
-    images = jax.vmap(bend)(jnp.concatenate([signs, signs * size]))
-    lengths, response = jnp.abs(images).reshape(2, 4, -1).max(axis=1)
-    scale = jnp.sqrt(jnp.where(lengths > 0, lengths, 1))
+    response = jnp.abs(jax.vmap(bend)(signs * size)).max(axis=0)
+    scale = _equilibrated(bend, signs)
 
     def solve(target: Array, shift: Array) -> _Conjugate:
         return _conjugate_gradients(lambda v: bend(v / scale) / scale + shift * v, target)
@@ -126,6 +126,22 @@ def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Arra
     flat = shifts[1] * found.solution[1] / scale
     singular = jnp.linalg.norm(flat * scale) > eps**_SINGULAR * jnp.linalg.norm(targets[1])
     return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
+
+
+def _equilibrated(bend: Callable[[Array], Array], signs: Array) -> Array:
+    """A scale for each entry that gives the rows of H like lengths, by Ruiz's iteration.
+
+    Rows of random `signs` estimate those lengths.
+    """
+
+    def rescaled(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        scale, _, rounds = state
+        lengths = jnp.abs(jax.vmap(bend)(signs / scale)).max(axis=0) / scale
+        uneven = ((lengths > 0) & (lengths < lengths.max() / _EVEN_ROWS)).any()
+        return scale * jnp.sqrt(jnp.where(lengths > 0, lengths, 1)), uneven, rounds + 1
+
+    first = jnp.ones_like(signs[0]), jnp.bool(True), jnp.int32(0)
+    return loop(lambda state: state[1] & (state[2] < _MOST_RESCALINGS), rescaled, first)[0]
 
 
 class _Conjugate(NamedTuple):

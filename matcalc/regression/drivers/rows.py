@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from functools import cache
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import jax
 import numpy as np
@@ -38,7 +38,7 @@ class Block(NamedTuple):
 
     def picked(self, rows: slice) -> "Block":
         """Some of the rows."""
-        return Block(*[None if part is None else part[rows] for part in self])
+        return Block._make([None if part is None else part[rows] for part in self])
 
     def only(self, kept: Array) -> "Block":
         """This block, with the rows that are not `kept` made absent."""
@@ -71,7 +71,7 @@ def are_unit(weights: Array) -> bool:
 
 def total(weights: Array) -> Array:
     """The sum of the weights."""
-    return np.float64(len(weights)) if are_unit(weights) else weights.sum()
+    return cast(Array, np.float64(len(weights))) if are_unit(weights) else weights.sum()
 
 
 def shares_of(weights: Array) -> tuple[Array, Array]:

@@ -161,7 +161,7 @@ class Lasso:
 
 def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, unsolved: Flag) -> Path:
     converged = found.converged.all() & ~unsolved
-    return Path(scaling, alphas, theta, converged, unsolved, found.iterations.sum())
+    return Path(scaling, alphas, theta, converged, unsolved, namespace(theta).sum(found.iterations))
 
 
 def _weight(block: Block) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, namespace
-from matcalc.optimize.control import Flag, select, when
+from matcalc.optimize.control import Flag, when
 from matcalc.optimize.dense import (
     cholesky,
     cholesky_solve,
@@ -47,9 +47,9 @@ class LassoTable(NamedTuple):
             means = factor[:leading, leading:] / factor[0, 0]
             safe = (found.condition <= _SAFE_START) & ~found.scaling.sheared
             start = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
-            start = select(safe, start, (namespace(factor).zeros_like(start[0]), 0.0))
+            plain, variances = (namespace(factor).where(safe, part, 0) for part in start)
             table = factor[leading:, leading:]
-            return LassoTable(found.scaling, means, table, found.unsolved, *start)
+            return LassoTable(found.scaling, means, table, found.unsolved, plain, variances)
         scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
         table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
         unsolved = np.False_ if rows.thorough else occur(rows)

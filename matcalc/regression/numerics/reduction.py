@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class _Gram:
         X, y, weights, labels = block[:4]
         table = centred(X, y, labels, centre, self.leading, self.dtype, NARROW_FOR_ONE_PASS)
         gram = kernels.gram(weighed(table, weights)).astype(centre.dtype, copy=False)
-        count = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
+        count: Any = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
         return gram, count, total(weights)
 
 

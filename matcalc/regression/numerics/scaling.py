@@ -236,7 +236,7 @@ def layout(X: Any, narrow: int = _NARROW) -> Any:
 def power_of_two(size: Array) -> Array:
     """The largest normal power of two that is at most `size`, or 1 if that is zero."""
     if type(size) is np.float64 and 2.0**-1022 <= size < np.inf:  # Five times as fast.
-        return np.float64(math.ldexp(0.5, math.frexp(size)[1]))  # type: ignore[return-value]
+        return np.float64(math.ldexp(0.5, math.frexp(size)[1]))
     xp, double = namespace(size), size.dtype.itemsize == 8
     bits, exponent, tiny = (
         ("int64", 0x7FF << 52, 2.0**-1022) if double else ("int32", 0xFF << 23, 2.0**-126)
