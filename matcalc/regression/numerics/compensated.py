@@ -7,48 +7,55 @@ block's centred table, so that its products with vectors round far below the las
 
 import math
 
+import jax
 import numpy as np
 
-from matcalc.arrays import Array, namespace
+from matcalc.arrays import Array, is_jax, namespace
+from matcalc.optimize.control import varying_alike
 from matcalc.optimize.dense import absolute
 from matcalc.regression.numerics.scaling import Scaling, layout
+
+Pair = tuple[Array, Array]
 
 _DIGITS = 53
 
 
-def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def two_sum(a: Array, b: Array) -> Pair:
     """a + b rounded, and its rounding error (Knuth)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-def two_product(a: Array, b: Array) -> tuple[Array, Array]:
+def two_product(a: Array, b: Array) -> Pair:
     """a b nearly rounded, and the rest (Dekker)."""
-    head, middle, tail = _partial_products(a, b)
+    (a_high, a_low), (b_high, b_low) = _split(a), _split(b)
+    head, middle, tail = a_high * b_high, a_high * b_low + a_low * b_high, a_low * b_low
     product = head + middle
     return product, (head - product) + middle + tail
 
 
-def dot(matrix: Array, vector: Array, axis: int) -> tuple[Array, Array]:
-    """`matrix @ vector` for `axis=1`, or `vector @ matrix` for `axis=0`.
+def add_pairs(left: Pair, right: Pair) -> Pair:
+    """The sum of two pairs."""
+    high, error = two_sum(left[0], right[0])
+    return high, error + (left[1] + right[1])
 
-    Adding and subtracting a bound on the sum rounds every term to one grid, on which they add
-    exactly in any order (Rump, Ogita and Oishi). What is rounded off is summed separately.
+
+def summed(high: Array, low: Array, axis: int) -> Pair:
+    """The sum of the pairs along an axis. XLA fuses their making into its one loop.
+
+    For NumPy, adding and subtracting a bound on the sum rounds every term to one grid, on which
+    they add exactly in any order (Rump, Ogita and Oishi). What is rounded off is summed separately.
     """
-    head, middle, tail = _partial_products(matrix, vector if axis else vector[:, None])
-    product = head + middle
-    bound = 4 * absolute(product).sum(axis, keepdims=True)
-    coarse = (bound + product) - bound
-    return coarse.sum(axis), ((head - coarse) + middle + tail).sum(axis)
+    if is_jax(high):
+        zeros = varying_alike((high.dtype.type(0),) * 2, high)
+        return jax.lax.reduce((high, low), zeros, add_pairs, (axis,))
+    bound = 4 * absolute(high).sum(axis, keepdims=True)
+    coarse = (bound + high) - bound
+    return coarse.sum(axis), ((high - coarse) + low).sum(axis)
 
 
-def _partial_products(a: Array, b: Array) -> tuple[Array, Array, Array]:
-    (a_high, a_low), (b_high, b_low) = _split(a), _split(b)
-    return a_high * b_high, a_high * b_low + a_low * b_high, a_low * b_low
-
-
-def _split(value: Array) -> tuple[Array, Array]:
+def _split(value: Array) -> Pair:
     """Two numbers of half the digits whose sum is `value`."""
     bits, dropped = ("int64", 27) if value.dtype.itemsize == 8 else ("int32", 12)
     high = ((value.view(bits) + (1 << dropped - 1)) & -(1 << dropped)).view(value.dtype)
@@ -64,11 +71,11 @@ class Pairs:
         gains = 1 / scaling.padded(scaling.unit, 1)
         self._high, self._low = (v * gains for v in two_sum(table, -scaling.padded(scaling.centre)))
 
-    def times(self, high: Array, low: Array, axis: int) -> tuple[Array, Array]:
-        """The table's `dot` with the vector high + low."""
-        product, rest = dot(self._high, high, axis)
+    def times(self, high: Array, low: Array, axis: int) -> Pair:
+        """The table times the vector high + low for `axis=1`, or that times it for `axis=0`."""
         high, low = (high, low) if axis else (high[:, None], low[:, None])
-        return product, rest + (self._high * low + self._low * high).sum(axis)
+        product, rest = two_product(self._high, high)
+        return summed(product, rest + (self._high * low + self._low * high), axis)
 
 
 class Slices:
@@ -105,8 +112,8 @@ class Slices:
         grid = 2.0 ** (-level * self._bits)
         return np.rint(values / grid) * grid if level else np.rint(values)
 
-    def times(self, high: Array, low: Array, axis: int) -> tuple[Array, Array]:
-        """The table's `dot` with the vector high + low. Only two fine parts round their product."""
+    def times(self, high: Array, low: Array, axis: int) -> Pair:
+        """As `Pairs.times`. Only two fine parts round their product."""
         step = self._grid(absolute(high))
         parts, tails, low = [], [high / step], low / step
         for level in range(self._count):

@@ -28,7 +28,7 @@ _LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float6
 _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
 _MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
-_TINY = 2**12  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
+_TINY = 2**14  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
 _ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
 _ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
 

@@ -17,7 +17,14 @@ from matcalc.optimize.control import Flag, each, known_true, loop
 from matcalc.optimize.dense import peak
 from matcalc.regression.drivers.rows import SMALL, Block, Rows, are_unit, light
 from matcalc.regression.numerics import kernels
-from matcalc.regression.numerics.compensated import Pairs, Slices, dot, two_product, two_sum
+from matcalc.regression.numerics.compensated import (
+    Pairs,
+    Slices,
+    add_pairs,
+    summed,
+    two_product,
+    two_sum,
+)
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.losses import weighted
 from matcalc.regression.numerics.scaling import Scaling
@@ -93,8 +100,7 @@ def _extra_bits(condition: Array) -> int:
 
 
 def _merge_exactly(left: Refined, right: Refined) -> Refined:
-    high, error = two_sum(left.high, right.high)
-    return Refined(high, error + left.low + right.low, left.residual + right.residual)
+    return Refined(*add_pairs(left[:2], right[:2]), left.residual + right.residual)
 
 
 class _State(NamedTuple):
@@ -163,6 +169,6 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
 def _intercept(scaling: Scaling, high: Array, low: Array) -> Array:
     """The intercept, which large offsets in the data do not round."""
     origin, y_unit = scaling.padded(-scaling.offset, 1), scaling.y_unit
-    level, rest = dot(high, origin, axis=0)
+    level, rest = summed(*two_product(high, origin[:, None]), axis=0)
     level, error = two_sum(level, scaling.centre[scaling.features :] / y_unit)
     return (level + (error + rest + origin @ low)) * y_unit
