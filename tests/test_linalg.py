@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from matcalc import linalg
 from matcalc.errors import InputError
+from tests.regression.compiling import quick_jit
 
 RNG = np.random.default_rng(0)
 TALL, TARGET = RNG.normal(size=(7, 3)), RNG.normal(size=7)
@@ -118,7 +119,7 @@ def test_level_sets_say_what_they_are(M, level, kind):
 
 def test_jax_arrays_work_under_jit_and_grad():
     assert_allclose(jax.grad(linalg.norm)(jnp.array([3.0, 4.0])), [0.6, 0.8], rtol=1e-6)
-    assert_allclose(jax.jit(linalg.left_inverse)(TALL), np.linalg.pinv(TALL), atol=1e-6)
+    assert_allclose(quick_jit(linalg.left_inverse)(TALL), np.linalg.pinv(TALL), atol=1e-6)
     assert jax.jit(linalg.is_positive_definite)(TALL.T @ TALL)
 
 

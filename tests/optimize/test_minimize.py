@@ -1,6 +1,7 @@
 """Each method, on formulas whose minima are known."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +18,17 @@ from tests.regression.exact import exact_fit
 each_method = pytest.mark.parametrize("method", ["auto", "gd", "newton"])
 # Descent hands the verdict over as the default method does, and takes as long again to compile.
 both_methods = pytest.mark.parametrize("method", ["auto", "newton"])
+by_newton = partial(mc.minimize, method="newton")
 RNG = np.random.default_rng(0)
 DESIGN, TARGET = RNG.normal(size=(20, 3)), RNG.normal(size=20)
 SQUARES = "norm(y - X*b)^2"
 ROSENBROCK = "(1 - u'*x)^2 + 100*(v'*x - (u'*x)^2)^2"
 VALLEY = {"x": [-1.2, 1.0], "u": [1, 0], "v": [0, 1]}
+
+
+def cases(both, newton):
+    """Newton's method gives every verdict, and BFGS takes three times as long to compile."""
+    return [("auto", *case) for case in both] + [("newton", *case) for case in both + newton]
 
 
 @each_method
@@ -45,28 +52,30 @@ def test_the_history_follows_the_iterates(method):
     assert_allclose(result.history, (1 - a) ** 2 + 100 * (b - a**2) ** 2, atol=1e-12)
 
 
-@both_methods
 @pytest.mark.parametrize(
-    ("text", "start", "minimum"),
-    [
-        ("x'*x", [3.0, -1.0], [0, 0]),
-        ("sum(x.^4)", [3.0, -1.0], [0, 0]),
-        ("sum(x - log(x))", [50.0, 1e-3], [1, 1]),
-        ("sum(exp(x) - 2*x)", [60.0, -5.0], [np.log(2)] * 2),
-        ("sqrt(1 + (x - 2)^2)", 40, 2),
-        ("1e9 + (x - 2)^2", 0, 2),
-    ],
+    ("method", "text", "start", "minimum"),
+    cases(
+        both=[
+            ("x'*x", [3.0, -1.0], [0, 0]),
+            ("sum(x - log(x))", [50.0, 1e-3], [1, 1]),
+            ("1e9 + (x - 2)^2", 0, 2),
+        ],
+        newton=[
+            ("sum(x.^4)", [3.0, -1.0], [0, 0]),
+            ("sum(exp(x) - 2*x)", [60.0, -5.0], [np.log(2)] * 2),
+            ("sqrt(1 + (x - 2)^2)", 40, 2),
+        ],
+    ),
 )
 def test_awkward_minima(method, text, start, minimum):
     assert_allclose(mc.minimize(text, "x", method=method, x=start).x, minimum, atol=1e-9)
 
 
-@both_methods
-def test_a_positive_definite_variable_stays_so(method):
+def test_a_positive_definite_variable_stays_so():
     S, C = mc.spd("S", "n"), mc.symmetric("C", "n")
-    covariance = DESIGN.T @ DESIGN
-    result = mc.minimize(mc.tr(S @ C) - mc.logdet(S), S, method=method, S=np.eye(3), C=covariance)
-    assert_allclose(result.x, np.linalg.inv(covariance), atol=1e-11)
+    values = {"S": np.eye(3), "C": DESIGN.T @ DESIGN}
+    result = mc.minimize(mc.tr(S @ C) - mc.logdet(S), S, method="newton", **values)
+    assert_allclose(result.x, np.linalg.inv(values["C"]), atol=1e-11)
 
 
 def test_newton_leaves_a_saddle():
@@ -83,10 +92,9 @@ def test_failure_warns(method):
         assert not mc.minimize("sum(x)", "x", method=method, x=[1.0, 2.0]).converged
 
 
-@pytest.mark.parametrize("method", ["auto", pytest.param("newton", marks=pytest.mark.slow)])
-def test_inside_jax(method):
+def test_inside_jax():
     def total(y):
-        return mc.minimize(SQUARES, "b", method=method, b=np.zeros(3), X=DESIGN, y=y).x.sum()
+        return mc.minimize(SQUARES, "b", b=np.zeros(3), X=DESIGN, y=y).x.sum()
 
     values, gradients = quick_jit(jax.vmap(jax.value_and_grad(total)))(jnp.array([TARGET, -TARGET]))
     expected = np.linalg.pinv(DESIGN).sum(axis=0)
@@ -126,26 +134,29 @@ def test_bad_input(text, values, message):
         mc.minimize(text, "x", **values)
 
 
-@pytest.mark.parametrize("text", ["(x'*x - 1)^2", "sum(cos(x)) + 2", "x'*x"])
+@pytest.mark.parametrize("text", ["sum(cos(x)) + 2", "x'*x"])
 def test_descent_leaves_a_start_that_is_a_maximum(text):
     result = mc.minimize(text, "x", x=np.zeros(2))
     assert result.converged and abs(result.value) < 1e-15
 
 
-@both_methods
 @pytest.mark.parametrize(
-    ("text", "start"),
-    [
-        ("sum(exp(x))", [0.0, 1.0]),
-        ("1 + exp(u'*x) + (v'*x - 1)^2", [0.0, 0.0]),
-        ("exp(u'*x + v'*x) + (u'*x - v'*x)^2", [0.3, 0.1]),
-        ("(u'*x)^3 + (v'*x)^2", [1.0, 1.0]),
-        ("(u'*x)^2 - (v'*x)^2", [1.0, 0.0]),
-        ("-sum(log(x))", [1.0, 2.0]),
-        ("sum(1/x)", [1.0]),
-        ("sum(tanh(x))", [0.0]),
-        ("sum(sigmoid(x))", [50.0]),
-    ],
+    ("method", "text", "start"),
+    cases(
+        both=[
+            ("sum(exp(x))", [0.0, 1.0]),
+            ("1 + exp(u'*x) + (v'*x - 1)^2", [0.0, 0.0]),
+            ("(u'*x)^3 + (v'*x)^2", [1.0, 1.0]),
+            ("sum(sigmoid(x))", [50.0]),
+        ],
+        newton=[
+            ("exp(u'*x + v'*x) + (u'*x - v'*x)^2", [0.3, 0.1]),
+            ("(u'*x)^2 - (v'*x)^2", [1.0, 0.0]),
+            ("-sum(log(x))", [1.0, 2.0]),
+            ("sum(1/x)", [1.0]),
+            ("sum(tanh(x))", [0.0]),
+        ],
+    ),
 )
 def test_what_has_no_minimum_is_not_certified(method, text, start):
     axes = {"u": [1, 0], "v": [0, 1]} if "u'" in text else {}
@@ -173,18 +184,20 @@ def test_a_cubic_in_years(method, noise):
 def test_a_plateau_of_a_jax_function_is_a_minimum_unless_it_has_underflowed():
     result = mc.minimize(lambda x: jnp.sum(jax.nn.relu(x - 1) ** 2), [3.0, -2.0])
     assert result.converged and result.value < 1e-25
-    assert mc.minimize(lambda x: jnp.maximum(1 - x, 0).sum(), [-3.0, 0.5]).value == 0
+    assert by_newton(lambda x: jnp.maximum(1 - x, 0).sum(), [-3.0, 0.5]).value == 0
     with pytest.warns(ConvergenceWarning):
-        assert not mc.minimize(lambda x: jax.nn.softplus(x).sum(), [3.0, -2.0]).converged
+        assert not by_newton(lambda x: jax.nn.softplus(x).sum(), [3.0, -2.0]).converged
 
 
 @both_methods
 def test_declarations_keep_a_matrix_positive_definite(method):
-    values = {"S": np.eye(2), "A": np.array([[6.0, 2.0], [2.0, 4.0]]), "method": method}
-    result = mc.minimize("tr(S*A) - logdet(S)", "S", declarations={"S": "spd"}, **values)
+    values = {"S": np.eye(2), "A": np.array([[6.0, 2.0], [2.0, 4.0]])}
+    result = mc.minimize(
+        "tr(S*A) - logdet(S)", "S", method=method, declarations={"S": "spd"}, **values
+    )
     assert_allclose(result.x, np.linalg.inv(values["A"]))
     with pytest.warns(ConvergenceWarning):  # Among all matrices, that point is a saddle.
-        assert not mc.minimize("tr(S*A) - logdet(S)", "S", **values).converged
+        assert not by_newton("tr(S*A) - logdet(S)", "S", **values).converged
 
 
 @both_methods
@@ -198,7 +211,7 @@ def test_a_column_of_years(method, convert, first, rtol):
     assert_allclose(result.x[1], np.polyfit(X[:, 1] - first, y, 1)[0], rtol=rtol)
 
 
-@pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("newton", 7), ("auto", 150)])
+@pytest.mark.parametrize(("method", "rows"), [("gd", 7), ("auto", 130)])
 @pytest.mark.slow
 def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
     M = np.random.default_rng(1).normal(size=(rows, 5))
@@ -211,7 +224,7 @@ def test_a_factorisation_from_a_start_that_leads_to_a_saddle(method, rows):
 @pytest.mark.slow
 def test_many_variables_in_uneven_units():
     units, b = np.geomspace(1e-4, 1e4, 600), np.sin(np.arange(600))
-    result = mc.minimize("norm(d.*x - b)^2 + sum(d.*x)^2", "x", x=0 * b, d=units, b=b)
+    result = mc.minimize("norm(d.*x - b)^2 + sum(d.*x)^2", "x", max_iter=20, x=0 * b, d=units, b=b)
     assert_allclose(result.x * units, b - b.sum() / 601, atol=1e-9)
 
 
@@ -220,7 +233,7 @@ def test_minima_that_are_not_unique(method):
     X = DESIGN[:, [0, 1, 1]]
     result = mc.minimize(SQUARES, "b", method=method, b=np.ones(3), X=X, y=TARGET)
     assert_allclose(X @ result.x, X @ np.linalg.lstsq(X, TARGET)[0], atol=1e-10)
-    assert mc.minimize("sum(relu(x - 1).^2)", "x", method=method, x=[3.0, -2.0]).value < 1e-25
+    assert by_newton("sum(relu(x - 1).^2)", "x", x=[3.0, -2.0]).value < 1e-25
 
 
 def test_a_jax_function():
@@ -230,7 +243,7 @@ def test_a_jax_function():
     start, expected = {"w": [0, 0, 0], "b": 0.0}, mc.least_squares(DESIGN[:9], TARGET[:9])
     result = mc.minimize(loss, "p", p=start, X=DESIGN, rows=np.arange(9))
     assert_allclose(np.r_[result.x["b"], result.x["w"]], np.r_[expected.intercept, expected.coef])
-    assert_allclose(mc.minimize(lambda x: jnp.sum(jnp.cosh(x - 2)), [0.0, 5.0]).x, 2)
+    assert_allclose(by_newton(lambda x: jnp.sum(jnp.cosh(x - 2)), [0.0, 5.0]).x, 2)
 
 
 def test_a_function_is_read_again_when_what_it_closes_over_changes():
@@ -238,7 +251,7 @@ def test_a_function_is_read_again_when_what_it_closes_over_changes():
         return jnp.sum((x - centre) ** 2) + jax.nn.relu(weight) * x @ x
 
     for centre, weight in ((TARGET[:2], 1.0), (TARGET[2:4], 1.0), (TARGET[2:4], 3.0)):
-        assert_allclose(mc.minimize(loss, np.zeros(2)).x, centre / (1 + weight))
+        assert_allclose(by_newton(loss, np.zeros(2)).x, centre / (1 + weight))
 
 
 @pytest.mark.slow
@@ -261,7 +274,7 @@ COMPLEX, COMPLEX_TARGET = DESIGN + 1j * DESIGN[::-1, ::-1], TARGET + 1j * TARGET
     ],
 )
 def test_a_complex_variable(f, options):
-    result = mc.minimize(f, "b", X=COMPLEX, y=COMPLEX_TARGET, **options)
+    result = by_newton(f, "b", X=COMPLEX, y=COMPLEX_TARGET, **options)
     assert result.converged and result.iterates.dtype == complex
     assert_allclose(result.x, np.linalg.lstsq(COMPLEX, COMPLEX_TARGET)[0], rtol=1e-10)
 

@@ -36,6 +36,7 @@ _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
 _THREADED = 36  # Columns. From here on BLAS spreads a Gram matrix over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
+_WIDE_FOR_VECTORS = 4096  # Columns. Both of those, for a `light` summary.
 
 
 class HostRows(Rows):
@@ -73,12 +74,13 @@ class HostRows(Rows):
         self, summarise: Callable[..., Summary], parameters: tuple, merge: Callable[..., Summary]
     ) -> Generator[Summary, None, None]:
         """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
+        is_light = getattr(summarise, "is_light", False)
         length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
-        if self._columns >= _WIDE:
+        if self._columns >= (_WIDE_FOR_VECTORS if is_light else _WIDE):
             length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
-        widest = _WIDE if getattr(summarise, "is_light", False) else _THREADED
+        widest = _WIDE_FOR_VECTORS if is_light else _THREADED
         threaded = self._columns < widest and self.count >= _FEWEST_THREADED * length
         threads = min(_thread_count(), max(runs, 2)) if threaded else 1
 

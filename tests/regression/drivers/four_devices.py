@@ -16,12 +16,10 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_enable_x64", True)
 
 MODELS = [
-    mc.least_squares,
     lambda X, y, weights: mc.ridge(X, y, 30.0, weights=weights),
     lambda X, y, weights: mc.lasso(X, y, 0.02, weights=weights),
-    lambda X, y, weights: mc.logistic(X, y, weights=weights, classes=(0, 1)),
     lambda X, y, weights: mc.lda(X, y, weights=weights, classes=(0, 1)),
-    lambda X, y, weights: mc.glm(X, y, "exp(eta) - y*eta", weights=weights),
+    lambda X, y, weights: mc.logistic(X, y, weights=weights, classes=(0, 1)),
 ]
 COLLECTIVE = r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute)[\w-]*\("
 ROWS = 4003

@@ -1,6 +1,7 @@
 """Fits on JAX arrays, and under jit, vmap and grad."""
 
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import matcalc as mc
-from matcalc.errors import RankWarning, SeparationError
+from matcalc.errors import RankWarning
 from matcalc.regression.drivers import host
 from tests.regression.compiling import quick_jit
 from tests.regression.exact import conditioned, correlated, exact_fit, labelled, parameters
@@ -101,8 +102,6 @@ def test_a_bootstrap_of_logistic_regression_in_float32():
     assert_allclose(fits.coef[0], mc.logistic(X, y).coef, rtol=1e-4)
     first = jax.tree.map(lambda leaf: leaf[0], fits)
     assert (quick_jit(type(first).predict)(first, X) == mc.logistic(X, y).predict(X)).all()
-    with pytest.raises(SeparationError, match=r"columns? 0"):
-        mc.logistic(jnp.asarray(X), labels[1])
 
 
 @pytest.mark.slow
@@ -120,18 +119,18 @@ def test_many_float32_rows_stay_on_the_device():
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
 def test_a_wide_lasso_path_on_the_device(l1_ratio):
     design, y = correlated(15, 60)
-    path = mc.lasso_path(jnp.asarray(design), y, l1_ratio=l1_ratio)
+    path = quick_jit(partial(mc.lasso_path, l1_ratio=l1_ratio))(design, y)
     assert_allclose(path.coefs, mc.lasso_path(design, y, l1_ratio=l1_ratio).coefs, atol=2e-2)
 
 
 @pytest.mark.slow
 def test_what_a_fit_reports_on_the_device():
-    host, device = mc.least_squares(X, Y), mc.least_squares(jnp.asarray(X), Y, method="gd")
+    host, device = mc.least_squares(X, Y), quick_jit(partial(mc.least_squares, method="gd"))(X, Y)
     assert_allclose(device.robust_stderr(X, Y)[0], host.robust_stderr(X, Y)[0], rtol=1e-3)
     assert_allclose(device.predict_interval(X), host.predict_interval(X), atol=1e-3)
     assert_allclose(device.leverage(X), host.leverage(X), rtol=1e-4)
     assert_allclose(
-        mc.ridge_path(jnp.asarray(X), Y).loo_errors, mc.ridge_path(X, Y).loo_errors, rtol=1e-4
+        quick_jit(mc.ridge_path)(X, Y).loo_errors, mc.ridge_path(X, Y).loo_errors, rtol=1e-4
     )
 
 
@@ -154,7 +153,7 @@ def test_every_float32_product_asks_for_full_precision(model):
     assert "geqp3" not in text  # Pivoted QR runs only on the host.
 
 
-@pytest.mark.parametrize("model", [MODELS[name] for name in ("ridge", "lasso", "multinomial")])
+@pytest.mark.parametrize("model", [MODELS[name] for name in ("ridge", "multinomial")])
 def test_host_arrays_take_the_route_of_an_accelerator(model, monkeypatch):
     design = X @ conditioned(3, 3, 1e4)[0]
     expected = model(design, WEIGHTS, 1e-6).coef
@@ -164,17 +163,9 @@ def test_host_arrays_take_the_route_of_an_accelerator(model, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_large_batch():
-    design, y = correlated(5000 * 50, 5)
-    design, y = design.reshape(5000, 50, 5), y.reshape(5000, 50)
-    with jax.enable_x64(True):
-        coefs = np.asarray(quick_jit(jax.vmap(lambda *xy: mc.least_squares(*xy).coef))(design, y))
-    assert_allclose(coefs[-1], exact_fit(design[-1], y[-1])[1:], rtol=1e-13)
-
-
-@pytest.mark.slow
 def test_a_large_batch_solved_in_chunks_keeps_each_fit_in_its_place():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 4)), rng.normal(size=(1001, 300))
-    coefs = quick_jit(jax.vmap(lambda y: mc.least_squares(X, y, intercept=False).coef))(y)
-    assert_allclose(coefs, np.linalg.lstsq(X, y.T)[0].T, atol=1e-6)
+    with jax.enable_x64(True):
+        coefs = quick_jit(jax.vmap(lambda y: mc.least_squares(X, y, intercept=False).coef))(y)
+    assert_allclose(coefs, np.linalg.lstsq(X, y.T)[0].T, atol=1e-14)

@@ -1,6 +1,7 @@
 """What fits report under a trace and in a batch, and how they fail there."""
 
 import re
+from operator import methodcaller
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +30,8 @@ def test_each_fit_of_a_batch_answers_for_itself():
         fits = [model(X, y, weights=1 + np.arange(50) % k) for k in (1, 2, 3)]
         batch = batch_of(*fits)
         for name in members:
-            last = jax.tree.map(lambda result: result[2], getattr(batch, name)(X[:3]))
+            results = quick_jit(methodcaller(name, X[:3]))(batch)
+            last = jax.tree.map(lambda result: result[2], results)
             assert_allclose(last, getattr(fits[2], name)(X[:3]), rtol=1e-4)
         for name in ("covariance", "p_values"):
             assert_allclose(getattr(batch, name)[2], getattr(fits[2], name), rtol=1e-3)

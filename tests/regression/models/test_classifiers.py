@@ -219,7 +219,7 @@ def test_lda_refuses_a_singular_covariance_that_separates():
     ("convert", "size", "rtol", "alpha"),
     [
         *((np.asarray, size, 1e-8, alpha) for size in (1e11, 1e18) for alpha in (0.0, 1.0)),
-        pytest.param(jnp.float32, 999_999, 1e-3, 1.0, marks=pytest.mark.slow),
+        pytest.param(jnp.float32, 999_999, 1e-3, 0.0, marks=pytest.mark.slow),
     ],
 )
 def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alpha):
@@ -229,6 +229,9 @@ def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alp
     X[0, 0], y[0] = size, True
     expected = parameters(mc.logistic(X[1:], y[1:], alpha))
     assert_allclose(parameters(mc.logistic(convert(X), y, alpha)), expected, rtol=rtol)
+    if not alpha:  # A device has the program for these shapes already.
+        with pytest.raises(SeparationError, match=r"columns? 1"):
+            mc.logistic(convert(rows := rng.normal(size=X.shape)), np.array(rows[:, 1] > 0))
 
 
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])

@@ -230,7 +230,8 @@ def test_what_float32_would_flatten_is_refused():
             quick_jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
         with pytest.raises(InputError, match="variation in offset"):
             mc.glm(single, ETA, "(y - eta)^2", offset=times)
-        assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)
+        fit = quick_jit(lambda X: mc.glm(X, times - 1.7e9, "(y - eta)^2"))(single)
+        assert_allclose(fit.coef, expected, rtol=1e-4)
 
 
 def test_a_loss_that_overflows_at_the_start():
