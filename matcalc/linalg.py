@@ -27,6 +27,7 @@ from matcalc.arrays import (
 )
 from matcalc.errors import InputError
 from matcalc.optimize.implicit import solve_implicitly
+from matcalc.regression.data.tables import read_table, require_aligned
 from matcalc.regression.models.least_squares import fit_linear
 
 __all__ = [
@@ -265,7 +266,9 @@ def _quadric(along: int, against: int, flat: int, through_origin: bool) -> str:
 
 def _read(**wanted: tuple) -> tuple[Any, list[Any]]:
     """The array module, and each value as finite floats. A value comes with its allowed ranks."""
-    arrays = {name: as_real(value, name) for name, (value, *_) in wanted.items()}
+    given = {name: value for name, (value, *_) in wanted.items()}
+    require_aligned(**given)
+    arrays = {name: as_real(read_table(value, name)[0], name) for name, value in given.items()}
     for name, array in arrays.items():
         if array.ndim not in (ranks := wanted[name][1:]) or not array.size:
             needed = " or ".join(_NOUNS[rank] for rank in ranks)

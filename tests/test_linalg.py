@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -139,3 +140,12 @@ def test_jax_arrays_work_under_jit_and_grad():
 def test_bad_input(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_pandas_labels_and_categories_are_honoured():
+    frame = pd.DataFrame(TALL)
+    with pytest.raises(InputError, match="different orders"):
+        linalg.project(frame, frame[0][::-1])
+    with pytest.raises(InputError, match="categorical"):
+        linalg.design_matrix(frame.astype({0: "category"}))
+    assert_allclose(linalg.project(frame, frame[0]).fitted, frame[0], atol=1e-12)

@@ -108,7 +108,7 @@ def _fits_int32(leaf: Any) -> bool:
 
 
 def _is_option(value: object) -> bool:
-    return value is None or isinstance(value, int | str) or callable(value)
+    return value is None or isinstance(value, int | np.integer | np.bool_ | str) or callable(value)
 
 
 def _read_tree(value: Any, name: str) -> Any:

@@ -68,7 +68,7 @@ def minimize(
     array([1., 2.])
     """
     method = read_choice(method, "method", *_DEFAULT_STEPS)
-    steps = _DEFAULT_STEPS[method] if max_iter is None else read_count(max_iter, "max_iter")
+    steps = None if max_iter is None else read_count(max_iter, "max_iter")
     result = find_minimum(f, wrt, method, steps, declarations or {}, values)
     if known_false(result.converged):
         warn(_explanation(result, steps))
@@ -76,7 +76,12 @@ def minimize(
 
 
 def find_minimum(
-    f: Any, wrt: Any, method: str, max_iter: int, declarations: Mapping[str, Any], values: Values
+    f: Any,
+    wrt: Any,
+    method: str,
+    max_iter: int | None,
+    declarations: Mapping[str, Any],
+    values: Values,
 ) -> Result:
     """`minimize`, without its warning."""
     request, solve = read_request(f, wrt, declarations, values), partial(_solve, method, max_iter)
@@ -94,16 +99,15 @@ def find_minimum(
     return result
 
 
-def _explanation(result: Result, max_iter: int) -> str:
-    if result.iterations >= max_iter:
-        advice = "Raise max_iter, unless the objective falls without end."
-    else:
-        advice = (
-            "The objective may fall without end, level off, have a kink at its minimum, or be too "
-            "ill-conditioned. A matrix that "
-            'should stay symmetric or positive definite needs declarations={"S": "spd"}.'
-        )
-    return f"minimize found no minimum in {result.iterations} steps. {advice}"
+def _explanation(result: Result, max_iter: int | None) -> str:
+    failure = f"minimize found no minimum in {result.iterations} steps."
+    if result.iterations >= (max_iter or _DEFAULT_STEPS["newton"]):
+        failure += " A larger max_iter may find one."
+    return (
+        f"{failure} The objective may fall without end, level off, have a kink at its minimum, or "
+        "be too ill-conditioned. A matrix that should stay symmetric or positive definite needs "
+        'declarations={"S": "spd"}.'
+    )
 
 
 def _solve_on_device(solve: Callable[[Problem], Run], problem: Problem) -> Run:
@@ -127,20 +131,20 @@ def _newton_update(found: Run, problem: Problem) -> Run:
     return found._replace(x=found.x - inverse @ (point.gradient / scale) / scale, value=point.value)
 
 
-def _solve(method: str, max_iter: int, problem: Problem) -> Run:
+def _solve(method: str, max_iter: int | None, problem: Problem) -> Run:
+    steps = max_iter or _DEFAULT_STEPS[method]
     if not is_traced(*(leaves := jax.tree.leaves(problem))):
         problem.kernels.check(problem.start, problem.others)
         problem = jax.device_put(problem, device_of(*leaves))
     if method == "newton":
         start = flattened(problem.start)
-        return _by_newton(problem, start, start, max_iter, dense=True)
+        return _by_newton(problem, start, start, steps, dense=True)
     state = begin(method, problem)
     _require_finite(state.value)
-    dense, share = len(state.x) <= _MOST_ENTRIES_DENSE, max_iter // 2 + 1
+    dense, share = len(state.x) <= _MOST_ENTRIES_DENSE, steps // 2 + 1
     first = descend(problem, state, min(share, _MOST_DESCENT_STEPS) if dense else share)
-    left: Array | int = max_iter - first.iterations
-    if max_iter == _DEFAULT_STEPS["auto"]:  # That allowance is meant for cheap steps.
-        left = _DEFAULT_STEPS["newton"]
+    # The default allowance is meant for cheap steps, so Newton's method has its own.
+    left = _DEFAULT_STEPS["newton"] if max_iter is None else max_iter - first.iterations
     return _joined(first, _by_newton(problem, state.x, first.x, left, dense))
 
 

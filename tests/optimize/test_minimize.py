@@ -322,3 +322,13 @@ def test_what_a_formula_binds_itself_needs_no_value():
     for centre in (TARGET[:2], TARGET[2:4]):
         formula = replace(mc.parse("norm(x - c)^2"), complete=Binding(c=centre))
         assert_allclose(mc.minimize(formula, "x", method="newton", x=np.zeros(2)).x, centre)
+
+
+@pytest.mark.parametrize("f", [jnp.tanh, lambda x: 1 - jnp.exp(-((x - 100) ** 2))])
+def test_a_start_where_the_slope_has_underflowed_is_not_certified(f):
+    with pytest.warns(ConvergenceWarning):
+        assert not by_newton(f, -25.0).converged
+
+
+def test_a_numpy_integer_can_index():
+    assert_allclose(by_newton(lambda x, k: x @ x + x[k], np.zeros(2), k=np.int64(1)).x, [0, -0.5])

@@ -65,8 +65,9 @@ class Data:
     def fit(self, solver: Callable[..., tuple], *parameters: Any) -> tuple:
         """`run` a solver that returns a fit and its status.
 
-        Huge rows and dependent columns make a program twice as long, so a device compiles their
-        part only once it has met some. Inside a caller's trace it cannot wait for that.
+        A device first runs it without the code for huge rows and dependent columns, which compiles
+        in half the time, and again in full if it meets either. A caller's trace cannot branch so,
+        and always gets it in full.
         """
         thorough = self.on_host or is_traced(*jax.tree.leaves((self.block, parameters)))
         fit, status = self.run(solver, *parameters, thorough=thorough)
@@ -103,9 +104,11 @@ class Data:
 
     def centred(self, intercept: bool) -> "Data":
         """These data with an origin, if host data would otherwise lose digits to float32."""
-        parts = self.block[:2]
-        narrowed = [not is_jax(part) and part.dtype != FLOAT32 for part in parts]
-        if self.on_host or self.dtype != FLOAT32 or not intercept or not any(narrowed):
+        if self.on_host or self.dtype != FLOAT32 or not intercept:
+            return self
+        parts = self.block.X, self.block.targets
+        narrowed = [not is_jax(v) and v.dtype != FLOAT32 and v.shape[1] > 0 for v in parts]
+        if not any(narrowed):
             return self
         medians = [
             _median(part, self.present) if needed else np.zeros(part.shape[1])
@@ -301,7 +304,8 @@ def read_data(
         if is_row and not is_jax(y):
             y = np.array(by_label(y, "y", fitted and fitted.target_names), ndmin=1)[None]
         targets, target_names = _read_targets(y, count, present, fitted)
-    column = (getattr(y, "shape", ()) if labelled else targets.shape)[1:] == (1,)
+    shape = np.shape(y[:1]) if isinstance(y, list) and labelled else getattr(y, "shape", ())
+    column = (shape if labelled else targets.shape)[1:] == (1,)
     targets = targets[:, None] if targets.ndim == 1 else targets
     if offset is not None:
         if not np.ndim(offset):  # One number serves all rows.

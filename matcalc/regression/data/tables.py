@@ -110,7 +110,7 @@ def row_labels(value: object) -> Any:
 
 
 def require_aligned(**arguments: object) -> None:
-    """Refuse pandas objects whose row labels differ, since position and label pair them unalike."""
+    """Refuse pandas indexes that differ, since pairing by position and by label would disagree."""
     labelled = [(k, index) for k, v in arguments.items() if (index := row_labels(v)) is not None]
     for name, own in labelled[1:]:
         first, rows = labelled[0]
@@ -141,8 +141,8 @@ def by_label(value: Any, name: str, labels: Names) -> Any:
     if not missing:
         entries = dict(value.items())
         return [entries[label] for label in labels]
-    if list(index) == list(range(len(index))):  # The labels that pandas gives when there are none.
-        return value
+    if not isinstance(value, Mapping) and list(index) == list(range(len(index))):
+        return value  # These are the labels that pandas gives when there are none.
     raise InputError(f"{name} has the labels {list(index)!r:.80}, and lacks {missing[0]!r}.")
 
 

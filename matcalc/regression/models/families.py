@@ -21,7 +21,7 @@ class Family:
     title: str
     loss: RowLoss
     mean: Callable[[Array], Array] | None = None  # Of y, at a score eta.
-    saturated_loss: Callable[[Array], Array] | None = None  # That any score gives y.
+    saturated_loss: Callable[[Array], Array] | None = None  # The least that any eta gives this y.
     allows: Callable[[Array], Array] | None = None
     domain: str = ""
     dispersed: bool = False  # Whether the variance has a factor to estimate.
@@ -81,6 +81,8 @@ def family_of(text: str, constants: tuple[str, ...]) -> Family:
             f"There is no family {text!r}. Name one of {', '.join(FAMILIES)}, or type the loss of "
             'one row, such as "exp(eta) - y*eta".'
         )
+    if "eta" in constants:
+        raise InputError("eta is the linear score that glm fits, so it cannot be given a value.")
     names = ("eta", "y", *constants)
     try:
         formula = parse(text, **dict.fromkeys(names, "scalar"))

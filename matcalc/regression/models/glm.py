@@ -98,7 +98,7 @@ class GLMFit(SmoothFit):
         figures: dict[str, object] = {"loss": self.loss, **self.constants, "standard errors": "HC0"}
         if self.deviance is not None:
             figures = {"deviance": self.deviance, "dispersion": self.dispersion}
-        return self._family.title, {"rows": self.rows, **figures, "Newton steps": self.iterations}
+        return self._family.title, {"rows": self.rows, **figures, "iterations": self.iterations}
 
 
 def glm(
@@ -239,6 +239,14 @@ def newton_members(
     }
 
 
+def _effective_rank(solution: Solution, alpha: Array | None) -> Array:
+    """The trace of the hat matrix: the rank, less what a penalty takes away."""
+    rank = solution.status.rank.astype(solution.theta.dtype)
+    if alpha is None:
+        return rank
+    return rank - alpha * (solution.scaling.penalty_rows(1.0, solution.inverse_factor) ** 2).sum()
+
+
 @dataclass(frozen=True)
 class _GLM:
     """The solver, from rows to a fit."""
@@ -257,7 +265,7 @@ class _GLM:
         if self.family.saturated_loss is not None:
             deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
             spare = spare_weight(
-                totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
+                totals.weight * scaling.weight_unit, _effective_rank(solution, alpha)
             )
             pearson = totals.slope_squares / (spare / scaling.weight_unit)
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)

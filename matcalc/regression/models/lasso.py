@@ -35,14 +35,11 @@ class LassoFit(RegressionFit):
 
     def summary(self) -> Summary:
         """The coefficients. Selection biases them, so they have no standard errors."""
-        facts: dict[str, object] = (
-            {"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.l1_ratio < 1 else {}
-        )
-        facts |= {
-            "alpha": self.alpha,
-            "coefficients that are not zero": (self.coef != 0).sum(),
-            "converged": self.converged,
-        }
+        facts: dict[str, object] = {"alpha": self.alpha}
+        if self.l1_ratio < 1:
+            facts["l1_ratio"] = self.l1_ratio
+        facts["coefficients that are not zero"] = (self.coef != 0).sum()
+        facts["converged"] = self.converged
         title = "Elastic net" if self.l1_ratio < 1 else "Lasso"
         return self._plain_summary("Penalty alpha |b|₂" if self.penalty == "l2" else title, facts)
 
@@ -109,7 +106,7 @@ def _read_model(
     if read_choice(penalty, "penalty", "l1", "l2") == "l2":
         if ratio != 1:
             raise InputError(f"l1_ratio is {ratio}, but applies only to penalty='l1'.")
-        method = "length"
+        method = "l2"
     leading = int(read_flag(intercept, "intercept"))
     return Lasso(leading, ratio, method, read_count(max_iter, "max_iter"))
 
@@ -129,7 +126,7 @@ class _Solver:
             "alpha": path.alphas[-1],
             "iterations": path.iterations,
             "l1_ratio": model.l1_ratio,
-            "penalty": "l2" if model.method == "length" else "l1",
+            "penalty": "l2" if model.method == "l2" else "l1",
         }
         if self.as_path:
             return LassoPath(**path_members(members, -1), alphas=path.alphas), path

@@ -54,7 +54,7 @@ class LogisticFit(SmoothFit, ClassifierFit):
             "rows": self.rows,
             "log-likelihood": self.log_likelihood,
             "McFadden's pseudo-R²": 1 - self.log_likelihood / self.null_log_likelihood,
-            "Newton steps": self.iterations,
+            "iterations": self.iterations,
         }
 
 

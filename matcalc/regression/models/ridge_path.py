@@ -90,7 +90,7 @@ class _Found(NamedTuple):
     rank: Array
     alphas: Array
     parameters: Array
-    squares: Array  # That of the other rows, and then that of the rows of doubtful leverage.
+    squares: Array  # [0] sums the ordinary rows, and [1] those with a leverage near 1.
     doubtful: Array
     unsolved: Flag
 
@@ -140,7 +140,7 @@ class _Solver:
         arguments = scaling, spectrum, stiffness * kept, lost, huge_rows.entry_limits(rows)
         squares, doubtful = rows.fold(_leave_one_out, *arguments)
         theta = _times(spectrum.basis, kept[:, :, None] * targets - pushed)
-        theta = select(scaling.sheared, theta, _mended(reduction, spectrum, alphas, kept, theta))
+        theta = select(scaling.sheared, theta, _refined(reduction, spectrum, alphas, kept, theta))
         parameters, rank = scaling.in_data_units(theta), reduction.rank
         return _Found(
             scaling, spectrum.basis, rank, alphas, parameters, squares, doubtful, reduction.unsolved
@@ -152,13 +152,13 @@ def _times(matrix: Array, stack: Array) -> Array:
     return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
 
 
-def _mended(
+def _refined(
     reduction: Reduction, spectrum: Spectrum, alphas: Array, kept: Array, theta: Array
 ) -> Array:
-    """θ by parameter, penalty and target, after Newton steps that mend cancelled entries."""
+    """θ by parameter, penalty and target, after Newton steps that restore cancelled digits."""
     xp, design, basis = namespace(kept), reduction.design, spectrum.basis
-    stiffness = reduction.scaling.penalties(1.0)[:, None, None] * alphas[:, None]
-    dominant = stiffness > _DOMINANT * (norms(design) ** 2)[:, None, None]
+    penalties = reduction.scaling.penalties(1.0)[:, None, None] * alphas[:, None]
+    dominant = penalties > _DOMINANT * (norms(design) ** 2)[:, None, None]
     targets = xp.broadcast_to(reduction.targets[:, None], (len(design), *theta.shape[1:]))
     targets = targets.reshape(len(design), -1)
 
@@ -166,12 +166,19 @@ def _mended(
         columns = theta.reshape(len(theta), -1)
         return kernels.half_gradients(design, targets, columns).reshape(theta.shape)
 
+    def balanced(theta: Array) -> Array:
+        """Where the penalty dominates, take the tiny entry from its optimality condition.
+
+        The penalty would otherwise multiply that entry's rounding error into Newton's step.
+        """
+        return xp.where(dominant, -gradient(theta) / xp.where(dominant, penalties, 1), theta)
+
     for _ in range(2):
-        rotated = _times(basis.T, gradient(theta) + stiffness * theta)
+        theta = balanced(theta)
+        rotated = _times(basis.T, gradient(theta) + penalties * theta)
         step = _times(basis, kept[:, :, None] * rotated)
         theta = theta - xp.where(xp.isfinite(step), step, 0)
-    # Where the penalty dominates, the optimality condition gives a tiny entry with all its digits.
-    return xp.where(dominant, -gradient(theta) / xp.where(dominant, stiffness, 1), theta)
+    return balanced(theta)
 
 
 def _refuse_derivative(*_: object) -> _Found:
@@ -192,7 +199,10 @@ def _spanning(values: Array) -> Array:
 def _leave_one_out(
     block: Block, scaling: Scaling, spectrum: Spectrum, removed: Array, lost: Array, limits: Array
 ) -> tuple[Array, Array]:
-    """Σ w (r/(1 − h))², and a count. A penalty has `removed` a share of each z, which is `lost`."""
+    """Sum w (r/(1 − h))² for each penalty, and count the rows whose leverage h is near 1.
+
+    A penalty has `removed` a share of each coordinate z, which makes it smaller by `lost`.
+    """
     xp, table, size = namespace(block.X), scaling.table(block), scaling.parameters
     rotated, targets = table[:, :size] @ spectrum.basis, table[:, size:]
     # Both are their least-squares value plus what the penalty adds, so neither cancels. A row

@@ -12,6 +12,7 @@ import numpy as np
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import Flag, each, map_arrays, scan
 from matcalc.optimize.dense import norms
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved, solve_exactly
@@ -29,6 +30,7 @@ from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 _DEFAULT_PENALTIES = 100
 _RUNGS = 12
 _SMALLEST_SHARE = 1e-3  # Of the penalty that zeroes every coefficient, in a default path.
+_LEAST_L1_RATIO = 1e-3  # For that penalty, which would be infinite for ridge alone.
 
 
 class Path(NamedTuple):
@@ -45,7 +47,7 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True)
 class Lasso:
-    """The model. `method` is "auto", "proximal", or "length" for the penalty alpha |b|₂."""
+    """The model. `method` is "auto", "proximal", or "l2" for the penalty alpha |b|₂."""
 
     leading: int
     l1_ratio: float
@@ -54,13 +56,13 @@ class Lasso:
 
     def solve(self, rows: Rows, alphas: Array | None) -> Path:
         """The solutions, with derivatives by the data and the penalties."""
-        solver = self._by_length if self.method == "length" else self._by_magnitudes
+        solver = self._solve_l2 if self.method == "l2" else self._solve_l1
         return rows.solve(solver, self._newton_step, alphas)
 
-    def _by_magnitudes(self, rows: Rows, alphas: Array | None) -> Path:
+    def _solve_l1(self, rows: Rows, alphas: Array | None) -> Path:
         reduced = LassoTable.of(rows, self.leading)
-        (scaling, table), sheared = reduced.unsheared(), reduced.scaling.sheared
-        xp, size = namespace(table), scaling.features
+        scaling, table = reduced.unsheared(None if alphas is None else alphas.max(), self.l1_ratio)
+        xp, size, sheared = namespace(table), scaling.features, reduced.scaling.sheared
         design, targets = table[:, :size], table[:, size:]
         if xp is np:
             design = np.asfortranarray(design)  # Steps gather its columns.
@@ -78,12 +80,15 @@ class Lasso:
                 problem = ElasticNet(design, target, *weights, sizes, gram)
                 return solve(problem, start, self.max_iter)
 
-            # This is the answer if the columns are orthogonal, and often has its signs if not.
-            pulls = self._weights(scaling, penalties.max(), y_unit)[0] * reduced.variances
-            return _along(at, penalties, soft_threshold(plain, pulls), len(wanted))
+            # This start is the answer if the columns are orthogonal, and often has its signs if
+            # not. Near the penalty that zeroes every coefficient, zero is nearer.
+            l1 = self._weights(scaling, penalties.max(), y_unit)[0]
+            is_weak = xp.count_nonzero(abs(target @ design) > 2 * l1) > 0
+            start = soft_threshold(plain, l1 * reduced.variances) * is_weak
+            return _along(at, penalties, start, len(wanted))
 
         found = each(for_target, targets, scaling.y_unit, reduced.plain)
-        theta = reduced.parameters(scaling, found.theta.transpose(1, 0, 2))
+        theta = reduced.parameters(scaling, table, found.theta.transpose(1, 0, 2))
         return _path(scaling, wanted, theta, found, reduced.unsolved)._replace(sheared=sheared)
 
     def _penalties(
@@ -93,11 +98,12 @@ class Lasso:
         if alphas is not None and len(design) >= scaling.features:
             return alphas, alphas
         xp = namespace(design)
-        pulls = xp.abs(design.T @ targets) * scaling.x_unit[:, None] * scaling.y_unit
-        largest = pulls.max() / scaling.mass / max(self.l1_ratio, _SMALLEST_SHARE)
+        correlations = xp.abs(design.T @ targets) * scaling.x_unit[:, None] * scaling.y_unit
+        largest = correlations.max() / scaling.mass / max(self.l1_ratio, _LEAST_L1_RATIO)
         if alphas is None:
             return (alphas := _descending(largest)), alphas
-        # Many fits interpolate wide data to rounding error. Following the path finds the right one.
+        # With a small penalty, many supports fit wide data to rounding error. Warm starts from
+        # larger penalties find the right one.
         powers = xp.arange(1, _RUNGS + 1, dtype=alphas.dtype) / (_RUNGS + 1)
         ladder = alphas.max() ** powers * xp.maximum(largest, alphas.max()) ** (1 - powers)
         return alphas, xp.concatenate([ladder, alphas])
@@ -111,7 +117,7 @@ class Lasso:
             return l1, None
         return l1, xp.minimum((1 - self.l1_ratio) * scaled / scaling.x_unit, ceiling)
 
-    def _by_length(self, rows: Rows, alphas: Array | None) -> Path:
+    def _solve_l2(self, rows: Rows, alphas: Array | None) -> Path:
         reduction = reduce_rows(rows, self.leading)
         scaling, (basis, values, targets, shift) = reduction.scaling, reduction.spectrum()
         xp = namespace(basis)
@@ -139,7 +145,7 @@ class Lasso:
 
             def objective(theta: Array) -> Array:
                 slopes = theta[self.leading :]
-                if self.method == "length":
+                if self.method == "l2":
                     lengths = jnp.where(
                         free[self.leading :].any(), scaling.slopes(theta[:, None]), 1
                     )
@@ -170,7 +176,8 @@ def _weight(block: Block) -> Array:
 
 def _descending(largest: Array) -> Array:
     """The default penalties, from just above the smallest that zeroes every coefficient."""
-    shares = np.geomspace(1, _SMALLEST_SHARE, _DEFAULT_PENALTIES).astype(largest.dtype)
+    first = 1 + ROUNDINGS * epsilon(largest)
+    shares = np.geomspace(first, _SMALLEST_SHARE, _DEFAULT_PENALTIES).astype(largest.dtype)
     return namespace(largest).where(largest > 0, largest, 1) * shares
 
 

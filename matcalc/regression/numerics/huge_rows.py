@@ -19,11 +19,11 @@ from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
 
 _ROWS_SAMPLED = 128
-_LARGEST_SHARE = 0.25  # Of the rows. More than that are not outliers, but the data's own range.
+_LARGEST_SHARE = 0.5  # Of the rows. More than that are not outliers, but the data's own range.
 
-# The share of the digits that an entry takes from the others of its column: a power of 1/eps.
-_HUGE = 1 / 3  # From here on, a leverage rounds badly.
-_SWAMPING = 1 / 2  # From here on, a row is eliminated. Below it, refinement restores the digits.
+# An entry's size, as a multiple of its column's typical one: powers of 1/eps.
+_HUGE = 1 / 3  # From here on, leverages are inaccurate.
+_SWAMPING = 1 / 2  # From here on refinement cannot restore the digits, so the row is eliminated.
 
 
 def huge_ratio(array: Array) -> float:
@@ -129,7 +129,7 @@ def eliminate(rows: Rows, typical: Array, centre: Array, active: Flag) -> Shear:
         size, row = rows.fold(_largest_row, shear, gains, merge=_larger)
         relative = absolute(row) / typical
         pivot = xp.argmax(relative[:features] * free[:features]).astype("int32")
-        # An ordinary target stays as it is, so that the coefficients have no constant part.
+        # Eliminate from y only if it is huge in this row too. Otherwise `Scaling.base` stays zero.
         wanted = (columns < features) | (size * relative > huge_ratio(row) * relative[pivot])
         ratios = xp.where(wanted & free & (columns != pivot), row / row[pivot], 0)
         now = steps == (shear.sizes > 0).sum()

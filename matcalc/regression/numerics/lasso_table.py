@@ -51,63 +51,86 @@ class LassoTable(NamedTuple):
             table = factor[leading:, leading:]
             return LassoTable(found.scaling, means, table, found.unsolved, plain, variances)
         scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
-        table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
+        table = rows.fold(_scaled, scaling, merge=_stack)[:, leading:]
         unsolved = np.False_ if rows.thorough else occur(rows)
         zeros = namespace(table).zeros((rows.features, len(scaling.y_unit)), table.dtype)
         return LassoTable(scaling, 0 * table[:leading], table, unsolved, zeros, 0.0)
 
-    def unsheared(self) -> tuple[Scaling, Array]:
-        """The scaling and the table in X's own columns, which the penalty needs."""
+    def unsheared(self, alpha: Array | None, l1_ratio: float) -> tuple[Scaling, Array]:
+        """The scaling and the table in X's own columns, for penalties up to `alpha`.
+
+        None stands for the default penalties, which are as strong as any row.
+        """
         if (shear := self.scaling.shear) is None:
             return self.scaling, self.table
         plain = replace(self.scaling, shear=None), self.table
-        return when(shear.active, lambda: self._with_rows_scaled_down(shear), plain)
+        return when(shear.active, lambda: self._scaled_down(shear, alpha, l1_ratio), plain)
 
-    def parameters(self, plain: Scaling, slopes: Array) -> Array:
-        """Any intercept and then the `slopes`, which are indexed by feature, penalty and target."""
+    def parameters(self, plain: Scaling, solved: Array, slopes: Array) -> Array:
+        """Any intercept and then the `slopes`, which are indexed by feature, penalty and target.
+
+        `plain` and `solved` are the scaling and the table that they were found on.
+        """
         theta = self._with_intercept(slopes)
         if (shear := self.scaling.shear) is None:
             return theta
-        return when(shear.active, lambda: self._through_shear(shear, plain, slopes), theta)
+        return when(shear.active, lambda: self._through_shear(shear, plain, solved, slopes), theta)
 
     def _with_intercept(self, slopes: Array) -> Array:
         means, split = self.means, len(slopes)
         fitted = (means[:, :split] @ slopes.reshape(split, -1)).reshape(-1, *slopes.shape[1:])
         return namespace(slopes).concatenate([means[:, None, split:] - fitted, slopes])
 
-    def _with_rows_scaled_down(self, shear: Shear) -> tuple[Scaling, Array]:
-        """Once QR has set a huge row apart, it only forces a combination of slopes to a value.
+    def _scaled_down(
+        self, shear: Shear, alpha: Array | None, l1_ratio: float
+    ) -> tuple[Scaling, Array]:
+        """Scale each huge row of R down to `huge_ratio` times the other rows, or the penalty.
 
-        At a third of the digits above the other rows it still does, and leaves them two thirds.
+        It still acts as an equality constraint, and the other rows keep two thirds of the digits.
         """
         scaling, table = self.scaling, self.table
         xp, split = namespace(table), scaling.features
         order = xp.argsort(-shear.at_pivots(shear.sizes, table.shape[1]), stable=True)
         rows = shear.undone(triangularise(table[:, order])[:, xp.argsort(order)] * scaling.unit)
         typical = shear.typical[:split] * (scaling.count / scaling.weight_unit) ** 0.5
+        x_per_y = shear.typical[:split] / shear.typical[split:].min()  # 1 over a typical slope.
+        strength = np.inf if alpha is None else alpha * scaling.mass
+        typical = xp.fmax(typical, (strength * (l1_ratio * x_per_y + 1 - l1_ratio)) ** 0.5)
         excess = peak(rows[:, :split] / typical, axis=1) / huge_ratio(rows)
         rows = xp.pad(rows / xp.maximum(excess, 1)[:, None], ((0, len(table) - len(rows)), (0, 0)))
         unit = power_of_two(peak(rows, axis=0))
         return replace(scaling, centre=0 * unit, unit=unit, shear=None), rows / unit
 
-    def _through_shear(self, shear: Shear, plain: Scaling, slopes: Array) -> Array:
+    def _through_shear(self, shear: Shear, plain: Scaling, solved: Array, slopes: Array) -> Array:
         """Solve for the intercept and the pivots' slopes where huge terms do not cancel."""
         scaling, table = self.scaling, self.table
         xp, split, used = namespace(table), scaling.features, shear.sizes > 0
         is_pivot = shear.at_pivots(shear.sizes, split)[:, None, None] > 0
         gains = (scaling.x_unit / plain.x_unit)[:, None, None] * (plain.y_unit / scaling.y_unit)
         theta = xp.where(is_pivot, 0, slopes * gains)
-        residual = table[:, None, split:] - xp.tensordot(table[:, :split], theta, 1)
-        columns = table[:, shear.pivots] * used
-        triangle = cholesky(plus_diagonal(columns.T @ columns, ~used))
-        pivots = cholesky_solve(triangle, columns.T @ residual.reshape(len(table), -1))
+        # At the solution, the penalty's gradient is minus that of the squares.
+        forces = xp.tensordot(solved[:, :split].T, _residuals(solved, slopes), 1)
+        forces = (forces * (plain.y_unit / scaling.y_unit)).reshape(split, -1)
+        by_pivot = scaling.slopes(
+            scaling.padded(shear.at_pivots(xp.diag(used.astype(table.dtype)), split))
+        )
+        columns, residuals = table[:, shear.pivots] * used, _residuals(table, theta)
+        pulls = columns.T @ residuals.reshape(len(table), -1)
+        pulls -= (by_pivot * plain.x_unit[:, None]).T @ forces
+        pivots = cholesky_solve(cholesky(plus_diagonal(columns.T @ columns, ~used)), pulls)
         theta += shear.at_pivots(pivots, split).reshape(theta.shape)
         found = scaling.in_data_units(self._with_intercept(theta)) / plain.y_unit
         found *= plain.padded(plain.x_unit, 1)[:, None, None]
         return xp.where(plain.padded(is_pivot & (slopes != 0), True), found, plain.padded(slopes))
 
 
-def _table(block: Block, scaling: Scaling) -> Array:
+def _residuals(table: Array, slopes: Array) -> Array:
+    """By row of the table, penalty and target."""
+    split = len(slopes)
+    return table[:, None, split:] - namespace(table).tensordot(table[:, :split], slopes, 1)
+
+
+def _scaled(block: Block, scaling: Scaling) -> Array:
     return scaling.table(block)
 
 

@@ -26,7 +26,8 @@ class ClassifierFit(Fit):
     @property
     def classes(self) -> np.ndarray:
         """The labels, in the order of the columns of `predict_proba`."""
-        return np.array(self._classes)
+        texts = {isinstance(label, str) for label in self._classes}
+        return np.array(self._classes, object if len(texts) > 1 else None)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log-odds of each row, or with more than two classes a score for each class."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import (
+    FLOAT64,
     Array,
     ArrayLike,
     as_real,
@@ -233,16 +234,25 @@ def delivered(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -
     _, _, names, target_names, column = data.schema
     members = vars(fit)
     members.update(names=names, _target_names=target_names, _column=column)
-    for name, value in members.items() if data.on_host else ():
-        if isinstance(value, _NUMPY) and name[0] != "_":
-            if value.dtype.kind == "f":
-                members[name] = value.astype(data.dtype, copy=False)[()]
-            elif not value.ndim:
-                members[name] = value.item()
+    if data.on_host:
+        with np.errstate(over="ignore"):
+            members.update({k: _plain(v, data.dtype) for k, v in members.items() if k[0] != "_"})
+        narrowed = data.dtype != FLOAT64 and fit.converged
+        if narrowed and not np.isfinite(np.append(fit.coef, fit.intercept)).all():
+            members["converged"], advice = False, OVERFLOW
     if known_false(fit.converged):
         data.require_finite()
         warn(f"The fit did not converge. {SWAMPED if known_true(unsolved) else advice}")
     return fit
+
+
+def _plain(value: Any, dtype: np.dtype) -> Any:
+    """Floats in the data's `dtype`, and a count or a flag as Python's."""
+    if not isinstance(value, _NUMPY):
+        return value
+    if value.dtype.kind == "f":
+        return (value if value.dtype == dtype else value.astype(dtype))[()]
+    return value if value.ndim else value.item()
 
 
 def warn_of_dependence(fit: Fit, rank: Array, dependent: Array) -> None:

@@ -27,7 +27,7 @@ def reduced(instance: object, state: dict[str, Any]) -> tuple:
 
 def restore(version: int, name: str, state: dict[str, Any]) -> Any:
     """Rebuild a pickled fit or stream. `pickle.load` calls this."""
-    if version != FORMAT:
+    if version > FORMAT:
         raise InputError(
             f"This {name} was pickled in format {version}, and this version of matcalc reads "
             f"formats up to {FORMAT}. Upgrade matcalc to open it."

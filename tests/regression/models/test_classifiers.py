@@ -251,3 +251,14 @@ def test_a_failed_estimator_predicts_nothing(monkeypatch):
         estimator = estimators.LogisticRegression().fit(X, labels)
     with pytest.raises(InputError, match="failed"):
         estimator.predict(X)
+
+
+def test_labels_come_back_as_they_were_given():
+    X, codes = labelled(60, 2)
+    mixed, column = [[1, "no"][code] for code in codes], codes[:, None].tolist()
+    expected = mc.logistic(X, codes).predict(X)
+    predicted = mc.logistic(X, mixed, classes=[1, "no"]).predict(X)
+    assert predicted.tolist() == [[1, "no"][code] for code in expected]
+    assert mc.logistic(X, column).predict(X).tolist() == expected[:, None].tolist()
+    with pytest.raises(InputError, match="lacks 2"):
+        mc.lda(X, codes + 1, priors={0: 0.5, 1: 0.5})

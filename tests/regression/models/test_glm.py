@@ -240,3 +240,18 @@ def test_a_loss_that_overflows_at_the_start():
         assert not mc.glm(X, y, "log(cosh(y - eta))").converged
     fit = mc.glm(X, y, "logaddexp(y - eta, eta - y)")
     assert_allclose(DESIGN.T @ np.tanh(y - fit.predict(X)), 0, atol=1e-8)
+
+
+def test_a_penalised_dispersion_counts_the_trace_of_the_hat_matrix():
+    rng = np.random.default_rng(0)
+    wide, y = rng.normal(size=(10, 20)), rng.gamma(2, size=10)
+    fit, design = mc.glm(wide, y, "gamma", 3.0), np.c_[np.ones(10), wide]
+    ratios = y / fit.predict(wide)
+    hessian = design.T * ratios @ design
+    trace = np.linalg.solve(hessian + np.diag([0] + [3.0] * 20), hessian).trace()
+    assert_allclose(fit.dispersion, ((ratios - 1) ** 2).sum() / (10 - trace), rtol=1e-6)
+
+
+def test_eta_takes_no_value():
+    with pytest.raises(InputError, match="linear score"):
+        mc.glm(X, ETA, "(y - eta)^2", eta=1.0)

@@ -133,3 +133,11 @@ def test_nearly_dependent_columns_do_not_stop_it_early(kind, convert, size, rtol
         X[7] = 10 * size
     fit = mc.lasso(convert(X), y, 0.01)
     assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01)[1:], rtol=rtol)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_default_path_starts_at_zero(penalty):
+    for seed in range(20):
+        X, y = np.split(np.random.default_rng(seed).normal(size=(30, 5)), [4], axis=1)
+        path = mc.lasso_path(X, y, penalty=penalty)
+        assert not path.coefs[0].any() and path.coefs[1].any()

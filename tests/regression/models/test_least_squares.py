@@ -243,3 +243,16 @@ def test_unfinished_descent_reports_its_own_residuals(steps):
     squares = weights @ (y - X @ fit.coef.T - fit.intercept) ** 2
     assert_allclose(fit.residual_std, np.sqrt(squares / 16))
     assert_allclose(1 - fit.r_squared, squares / (weights @ (y - np.average(y, 0, weights)) ** 2))
+
+
+@pytest.mark.parametrize("unit", [1e-17, 1e-19, 1e-40])
+def test_a_ridge_path_with_a_tiny_column(unit):
+    X, y = correlated(50, 4)
+    X[:, 1] *= unit
+    assert_allclose(parameters(mc.ridge_path(X, y, [1.0])), exact_fit(X, y, alpha=1.0), rtol=1e-10)
+
+
+def test_coefficients_that_overflow_float32_are_a_failure():
+    X, y = correlated(20, 2)
+    with pytest.warns(ConvergenceWarning, match="overflow"):
+        assert not mc.least_squares(np.float32(X * 1e-25), np.float32(y * 1e25)).converged

@@ -232,3 +232,20 @@ def test_a_derivative():
         slope = quick_jit(jax.jacfwd(lambda alpha: mc.ridge(X, y, alpha).coef))(2.0)
     ahead, behind = (exact_fit(X, y, alpha=2 + step)[1:] for step in (1e-4, -1e-4))
     assert_allclose(slope, (ahead - behind) / 2e-4, rtol=1e-6)
+
+
+def test_fill_values_in_nearly_half_of_the_rows():
+    X, y = correlated(50, 4)
+    X[:22, :2] = 1e20
+    assert_allclose(parameters(mc.ridge(X, y, 1.0)), exact_fit(X, y, alpha=1.0), rtol=1e-9)
+
+
+@pytest.mark.parametrize("weight", [1e16, 1e25])
+def test_heavy_weights_make_the_lassos_penalty_heavy_too(weight):
+    (X, y), weights = correlated(50, 4), np.r_[weight, weight, np.ones(48)]
+    fit, alone = mc.lasso(X, y, 0.01, weights=weights), mc.lasso(X[:2], y[:2], 0.01)
+    assert alone.coef.any()
+    assert_allclose(parameters(fit), parameters(alone), atol=1e-8)
+    path, alone = mc.lasso_path(X, y, weights=weights), mc.lasso_path(X[:2], y[:2])
+    assert_allclose(path.alphas, alone.alphas)
+    assert_allclose(path.coefs, alone.coefs, atol=1e-8)
