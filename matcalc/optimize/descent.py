@@ -58,12 +58,15 @@ class _Momentum(NamedTuple):
 
 
 class _Pairs(NamedTuple):
-    """The last moves S and the changes Y of the gradient, in a ring, as Byrd, Nocedal and Schnabel
-    hold them: with the inverse of the part of SY' that pairs no move with an earlier change."""
+    """The memory of L-BFGS, in the compact form of Byrd, Nocedal and Schnabel.
+
+    It has ring buffers of the moves S and the gradient's changes Y, and the inverse of the upper
+    triangle of SY'.
+    """
 
     moves: Array
     changes: Array
-    bends: Array  # The diagonal of SY'.
+    curvatures: Array  # The diagonal of SY'.
     inverse: Array
     stored: Array  # How many have been, in all.
     length: Array  # The multiple of the step to try.
@@ -190,7 +193,9 @@ def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) ->
     pairs: _Pairs = state.memory
     shares = pairs.inverse @ (pairs.moves @ state.gradient)
     plain = state.step * (state.gradient - shares @ pairs.changes)
-    direction = plain + (pairs.bends * shares - pairs.changes @ plain) @ pairs.inverse @ pairs.moves
+    direction = (
+        plain + (pairs.curvatures * shares - pairs.changes @ plain) @ pairs.inverse @ pairs.moves
+    )
     x = state.x - pairs.length * direction
     (value, gradient), move = evaluate(x), x - state.x
 
@@ -200,12 +205,12 @@ def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) ->
     hidden = (rise <= rounding) & (after <= -FLATTENED * before)
     accepted = ((rise < SUFFICIENT_DECREASE * before) | hidden) & jnp.isfinite(rise + after)
     retry = jnp.clip(jnp.nan_to_num(before / (2 * (before - rise))), _SHORTEST_RETRY, 0.5)
-    slope, change, bend = jnp.abs(gradient).max(), gradient - state.gradient, after - before
-    step = bend / (change @ change)
-    curved = accepted & (step > 0) & jnp.isfinite(step + 1 / bend)
+    slope, change, curvature = jnp.abs(gradient).max(), gradient - state.gradient, after - before
+    step = curvature / (change @ change)
+    curved = accepted & (step > 0) & jnp.isfinite(step + 1 / curvature)
 
     gained = (jnp.abs(rise) > rounding) | ~jnp.isfinite(rise) | (slope < pairs.least_slope)
-    pairs = _remembering(pairs, curved, move, change, bend)._replace(
+    pairs = _remembering(pairs, curved, move, change, curvature)._replace(
         length=jnp.where(curved, 1, pairs.length * jnp.where(accepted, _FIRST_GROWTH, retry)),
         least_slope=jnp.fmin(slope, pairs.least_slope),
         idle=(pairs.idle + 1) * ~gained,
@@ -215,7 +220,9 @@ def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) ->
     return state._replace(step=jnp.where(curved, step, state.step), finished=finished, memory=pairs)
 
 
-def _remembering(pairs: _Pairs, wanted: Array, move: Array, change: Array, bend: Array) -> _Pairs:
+def _remembering(
+    pairs: _Pairs, wanted: Array, move: Array, change: Array, curvature: Array
+) -> _Pairs:
     """The pairs with this one in place of the oldest, if it is `wanted`."""
     slot = pairs.stored % _PAIRS
     new = jnp.arange(_PAIRS) == slot
@@ -224,11 +231,11 @@ def _remembering(pairs: _Pairs, wanted: Array, move: Array, change: Array, bend:
         jnp.asarray(rows).at[slot].set(jnp.where(wanted, row, rows[slot]))
         for rows, row in ((pairs.moves, move), (pairs.changes, change))
     )
-    column = (new - inverse @ (moves @ change)) / bend
+    column = (new - inverse @ (moves @ change)) / curvature
     return pairs._replace(
         moves=moves,
         changes=changes,
-        bends=jnp.where(new & wanted, bend, pairs.bends),
+        curvatures=jnp.where(new & wanted, curvature, pairs.curvatures),
         inverse=jnp.where(wanted, jnp.where(new, column[:, None], inverse), pairs.inverse),
         stored=pairs.stored + wanted,
     )

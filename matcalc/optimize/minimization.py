@@ -167,7 +167,7 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
 
     def find_step(point: Point, size: Array, probe: Array) -> Step:
         if dense:
-            return dense_step(point, size, probe, partial(kernel, _bend, point.x))
+            return dense_step(point, size, probe, partial(kernel, _hvps, point.x))
         return kernel(_conjugate_step, point, size, probe)
 
     def values_at(point: Point, offsets: Array) -> Array:
@@ -198,7 +198,7 @@ def _evaluate(problem: Problem, x: Array) -> Point:
 
 
 @jax.jit
-def _bend(problem: Problem, x: Array, vectors: Array) -> Array:
+def _hvps(problem: Problem, x: Array, vectors: Array) -> Array:
     with full_precision():
         return jax.vmap(jax.linearize(problem.gradient, x)[1])(vectors)
 

@@ -52,9 +52,9 @@ def approach(
 
 def _updated(inverse: Array | None, step: Array, change: Array) -> Array:
     """The inverse Hessian that takes this `change` of the gradient to its `step`."""
-    bend = step @ change
+    curvature = step @ change
     if inverse is None:
-        inverse = np.eye(len(step)) * (bend / (change @ change))
-    image, along = inverse @ change, step / bend
-    pair = np.array([along, along * ((bend + change @ image) / 2) - image])
+        inverse = np.eye(len(step)) * (curvature / (change @ change))
+    image, along = inverse @ change, step / curvature
+    pair = np.array([along, along * ((curvature + change @ image) / 2) - image])
     return inverse + pair.T @ pair[::-1].copy()

@@ -19,13 +19,14 @@ ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of
 _MOST_CONJUGATE_STEPS = 2000
 _EVEN_ROWS = 64  # A ratio of lengths that estimates from random signs seldom show by chance.
 _MOST_RESCALINGS = 8  # Each halves the digits by which the rows' lengths differ.
+_GENERIC_SHARE = 2.0**-10  # Of a probe: far above what a solve leaves, in float64.
 _GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed zero.
 
 # Powers of eps.
 # The curvature, as a share of the largest, whose sign is not to be trusted. Near a curved valley of
 # minima it is as large as the error in x, which can be √eps.
-_LEVEL = 0.5
-_SINGULAR = 0.25  # A larger share of a probe is flat in earnest, since a solve errs by its square.
+_FLAT = 0.5
+_SINGULAR = 0.25  # H is singular if more of a probe is flat. A solve errs by the square of this.
 _RESOLVED = 0.5  # Of a whitened curvature. Products with the Hessian keep half its digits.
 
 
@@ -41,11 +42,11 @@ class Step(NamedTuple):
 
 
 def dense_step(
-    point: Point, size: Array, probe: Array, bend: Callable[[Array], Array] | None = None
+    point: Point, size: Array, probe: Array, hvp: Callable[[Array], Array] | None = None
 ) -> Step:
     """The step from the Hessian itself. `size` is that of each entry of x.
 
-    Where rounding blurs the Hessian, its products `bend` with rows of vectors take a closer look.
+    Where rounding blurs the Hessian, its products `hvp` with rows of vectors take a closer look.
     """
     xp, eps = namespace(point.hessian), epsilon(point.hessian)
     diagonal = abs(point.hessian.diagonal())
@@ -55,27 +56,13 @@ def dense_step(
     energy = (size * scale) @ response
 
     def from_eigenvalues() -> Step:
-        """Use their magnitudes, and leave a saddle along its steepest curve."""
-        finite = xp.isfinite(curvature).all()
-        values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
-        largest, along = xp.maximum(abs(values).max(), 1), slope @ vectors
-        floor = ROUNDINGS * eps * largest
-        flat = abs(values) < eps**_LEVEL * largest
         # Where it is flat, a slope that is only rounding error would give a long, random step.
         noise = ROUNDINGS * eps * (response + (diagonal > 0) * xp.sqrt(point.magnitude))
-        along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
-        saddle = (values[0] < 0) & ~flat[0]
-        step = vectors @ (-along / xp.maximum(abs(values), floor))
-        step += saddle * _escape(point, along[0]) * vectors[:, 0]
-        level = vectors @ (flat * ((probe * scale) @ vectors)) / scale
-        # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
-        blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
-        step = xp.where(finite, step / scale, np.nan)
-        found = Step(step, np.False_, saddle, level, energy, blurred)
-        if bend is None:
+        found, basis = _eigenvalue_step(point, curvature, scale, noise, probe, energy)
+        if hvp is None:
             return found
-        basis = vectors / scale[:, None] / xp.sqrt(xp.maximum(abs(values), floor))
-        return when(blurred & ~saddle, lambda: _resolved(point, found, basis, bend), found)
+        doubtful = found.blurred & ~found.saddle
+        return when(doubtful, lambda: _resolved(point, found, basis, hvp), found)
 
     triangle = cholesky(curvature)
     definite = triangle.diagonal().min() ** 2 > ROUNDINGS * eps * len(triangle) ** 0.5
@@ -83,13 +70,35 @@ def dense_step(
     return when(~definite, from_eigenvalues, plain)
 
 
-def _resolved(point: Point, step: Step, basis: Array, bend: Callable[[Array], Array]) -> Step:
+def _eigenvalue_step(
+    point: Point, curvature: Array, scale: Array, noise: Array, probe: Array, energy: Array
+) -> tuple[Step, Array]:
+    """The step by the eigenvalues' magnitudes, and a basis that nearly whitens the Hessian.
+
+    At a saddle it also moves along the direction that curves down most.
+    """
+    xp, eps, finite = namespace(scale), epsilon(scale), namespace(scale).isfinite(curvature).all()
+    values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
+    largest, along = xp.maximum(abs(values).max(), 1), (point.gradient / scale) @ vectors
+    floor = ROUNDINGS * eps * largest
+    flat, magnitudes = abs(values) < eps**_FLAT * largest, xp.maximum(abs(values), floor)
+    along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
+    saddle = (values[0] < 0) & ~flat[0]
+    step = vectors @ (-along / magnitudes) + saddle * _escape(point, along[0]) * vectors[:, 0]
+    level = vectors @ (flat * ((probe * scale) @ vectors)) / scale
+    # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
+    blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
+    found = Step(xp.where(finite, step / scale, np.nan), np.False_, saddle, level, energy, blurred)
+    return found, vectors / scale[:, None] / xp.sqrt(magnitudes)
+
+
+def _resolved(point: Point, step: Step, basis: Array, hvp: Callable[[Array], Array]) -> Step:
     """The step from the Hessian in a `basis` that nearly whitens it, if it is definite there.
 
     The Hessian of a sum of squares, as a matrix, squares the condition number of the design. Its
     products with vectors do not.
     """
-    whitened = bend(basis.T) @ basis
+    whitened = hvp(basis.T) @ basis
     triangle = cholesky((whitened + whitened.T) / 2)
     error = epsilon(basis) ** _RESOLVED + ROUNDINGS * peak(whitened - whitened.T)
     direction = -basis @ cholesky_solve(triangle, point.gradient @ basis)
@@ -103,22 +112,24 @@ def _escape(point: Point, slope: Array) -> Array:
     return xp.copysign(xp.sqrt(abs(point.value)) + (point.value == 0), -slope)
 
 
-def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Array], Array]) -> Step:
-    """The step from the products `bend(v)` = Hv alone.
+def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array], Array]) -> Step:
+    """The step from the products `hvp(v)` = Hv alone.
 
     A second solve, for the generic vector `probe`, meets any negative curvature that the gradient
     has no part in.
     """
     eps, rng = epsilon(size), np.random.default_rng(0)
     signs = rng.choice([-1, 1], (4, len(size))).astype(size.dtype)
-    response = jnp.abs(jax.vmap(bend)(signs * size)).max(axis=0)
-    scale = _equilibrated(bend, signs)
+    response = jnp.abs(jax.vmap(hvp)(signs * size)).max(axis=0)
+    scale = _equilibrated(hvp, signs)
 
     def solve(target: Array, shift: Array) -> _Conjugate:
-        return _conjugate_gradients(lambda v: bend(v / scale) / scale + shift * v, target)
+        return _conjugate_gradients(lambda v: hvp(v / scale) / scale + shift * v, target)
 
-    targets = jnp.stack([-point.gradient / scale, probe * scale])
-    shifts = jnp.array([ROUNDINGS * eps, eps**_LEVEL], size.dtype)
+    # Scaling may have left the probe with next to nothing along some entries.
+    probe = probe * scale + _GENERIC_SHARE * peak(probe * scale) * signs[0]
+    targets = jnp.stack([-point.gradient / scale, probe])
+    shifts = jnp.array([ROUNDINGS * eps, eps**_FLAT], size.dtype)
     found = jax.vmap(solve)(targets, shifts)
     saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
     step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
@@ -128,7 +139,7 @@ def conjugate_step(point: Point, size: Array, probe: Array, bend: Callable[[Arra
     return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
 
 
-def _equilibrated(bend: Callable[[Array], Array], signs: Array) -> Array:
+def _equilibrated(hvp: Callable[[Array], Array], signs: Array) -> Array:
     """A scale for each entry that gives the rows of H like lengths, by Ruiz's iteration.
 
     Rows of random `signs` estimate those lengths.
@@ -136,7 +147,7 @@ def _equilibrated(bend: Callable[[Array], Array], signs: Array) -> Array:
 
     def rescaled(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         scale, _, rounds = state
-        lengths = jnp.abs(jax.vmap(bend)(signs / scale)).max(axis=0) / scale
+        lengths = jnp.abs(jax.vmap(hvp)(signs / scale)).max(axis=0) / scale
         uneven = ((lengths > 0) & (lengths < lengths.max() / _EVEN_ROWS)).any()
         return scale * jnp.sqrt(jnp.where(lengths > 0, lengths, 1)), uneven, rounds + 1
 
@@ -148,7 +159,7 @@ class _Conjugate(NamedTuple):
     solution: Array
     residual: Array
     direction: Array
-    negative: Array  # Whether the curvature along `direction` is.
+    negative: Array  # Whether the curvature along `direction` is negative.
     steps: Array
 
 

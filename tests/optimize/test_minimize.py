@@ -332,3 +332,11 @@ def test_a_start_where_the_slope_has_underflowed_is_not_certified(f):
 
 def test_a_numpy_integer_can_index():
     assert_allclose(by_newton(lambda x, k: x @ x + x[k], np.zeros(2), k=np.int64(1)).x, [0, -0.5])
+
+
+@pytest.mark.slow
+def test_a_saddle_among_many_stiff_variables():
+    def f(x):
+        return np.logspace(0, 8, 299) @ x[1:] ** 2 + (x[0] ** 2 - 1) ** 2
+
+    assert_allclose(abs(mc.minimize(f, np.r_[0, np.ones(299)], max_iter=40).x[0]), 1)

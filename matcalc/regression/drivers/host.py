@@ -36,6 +36,7 @@ _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
 _THREADED = 36  # Columns. From here on BLAS spreads a Gram matrix over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
+_FEWEST_WIDE_BLOCKS = 20  # So that a block's copies stay a small share of X.
 _WIDE_FOR_VECTORS = 4096  # Columns. Both of those, for a `light` summary.
 
 
@@ -77,7 +78,9 @@ class HostRows(Rows):
         is_light = getattr(summarise, "is_light", False)
         length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
         if self._columns >= (_WIDE_FOR_VECTORS if is_light else _WIDE):
-            length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
+            length = max(
+                FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // _FEWEST_WIDE_BLOCKS)
+            )
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
         widest = _WIDE_FOR_VECTORS if is_light else _THREADED

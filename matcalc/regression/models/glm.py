@@ -25,7 +25,7 @@ from matcalc.regression.results.fit import (
     SWAMPED,
     Fit,
     coefficients,
-    delivered,
+    finalised,
     fit_class,
     warn_of_dependence,
 )
@@ -154,7 +154,7 @@ def glm(
         )
     if chosen.dispersed:
         require_frequencies(fit._fitted.weight, fit.rows, fit.rank)
-    return concluded(fit, status, data, steps)
+    return finalised_newton_fit(fit, status, data, steps)
 
 
 def _with_response(data: Data) -> Data:
@@ -191,10 +191,10 @@ def receding_columns(status: Status, data: Data) -> str | None:
     return describe_columns(chief, data.schema.names) if len(chief) else "the intercept"
 
 
-def concluded(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
+def finalised_newton_fit(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
     """A fit by Newton's method as its caller gets it, after any warnings."""
     advice = _diagnosis(fit, status, data, max_iter) if known_false(fit.converged) else ""
-    fit = delivered(fit, data, status.unsolved, advice)
+    fit = finalised(fit, data, status.unsolved, advice)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
@@ -212,6 +212,8 @@ def _diagnosis(fit: SmoothFit, status: Status, data: Data, max_iter: int) -> str
         )
     if known_true(data.run(huge_rows.occur)):
         return SWAMPED
+    if not isinstance(fit, GLMFit) or fit.deviance is not None:
+        return "The loss is too flat near its minimum for this precision. Raise alpha."
     return "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
 
 

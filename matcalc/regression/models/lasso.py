@@ -17,7 +17,7 @@ from matcalc.regression.results.fit import (
     PathFit,
     RegressionFit,
     coefficients,
-    delivered,
+    finalised,
     fit_class,
     path_members,
 )
@@ -139,4 +139,4 @@ def _fit(
     data = read_data(X, y, weights, alphas).centred(bool(solver.model.leading))
     fit, path = data.fit(solver, alphas)
     advice = "The lasso's optimality conditions do not hold yet. Raise max_iter or alpha."
-    return delivered(fit, data, path.unsolved, advice)
+    return finalised(fit, data, path.unsolved, advice)

@@ -17,6 +17,7 @@ from matcalc.errors import InputError
 from matcalc.optimize.control import Flag, known_true, select, when
 from matcalc.optimize.dense import cholesky, invert_triangle, norms, thin_svd
 from matcalc.optimize.options import read_count, read_fraction
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.data.gate import read_data
 from matcalc.regression.data.labels import with_classes
 from matcalc.regression.data.parameters import read_parameter
@@ -26,7 +27,7 @@ from matcalc.regression.numerics.losses import table_gram
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.results.classifier import ClassifierFit
-from matcalc.regression.results.fit import coefficients, delivered, fit_class, warn_of_dependence
+from matcalc.regression.results.fit import coefficients, finalised, fit_class, warn_of_dependence
 from matcalc.regression.results.summary import Summary
 
 _PRIORS_ROUNDING = 1e-5  # Priors typed to six digits, or held in float32, sum to 1 within this.
@@ -101,7 +102,7 @@ def lda(
             f"The classes are separated perfectly by {columns}: a combination of those does not "
             f"vary within the classes, so the covariance is singular. {remedy}, or drop a column."
         )
-    fit = delivered(replace(fit, _classes=labels), data, status.unsolved)
+    fit = finalised(replace(fit, _classes=labels), data, status.unsolved)
     if not shrinkage:
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
@@ -196,12 +197,10 @@ class _Discriminant:
             unexplained = xp.where((reduction.rank > classes), 0, gaps)
         else:
             whitening = _Whitening.by(inverse * xp.sqrt(totals.sum()))
-            unexplained = (
-                gaps - gaps @ inverse @ (within @ inverse).T @ within
-            ) * reduction.dependent
-        floor = (
-            epsilon(design) ** _VISIBLE_GAP * sizes + rows.resolution * xp.abs(scaling.offset) * 16
-        )
+            explained = gaps @ inverse @ (within @ inverse).T @ within
+            unexplained = (gaps - explained) * reduction.dependent
+        rounding = ROUNDINGS * rows.resolution * xp.abs(scaling.scaled_centre)
+        floor = epsilon(design) ** _VISIBLE_GAP * sizes + rounding
         perfect = (norms(unexplained) > floor) & ~reduction.unsolved
         rank = reduction.rank - classes + 1
         status = _Status(scaling, rank, reduction.dependent, perfect, reduction.unsolved)
@@ -243,7 +242,9 @@ def _scores(
     centre = priors @ means
     white = whitening.forward(means - centre)
     coef = whitening.back(white)
-    intercept = xp.log(priors) - (white * white).sum(1) / 2 - coef @ (centre + scaling.offset)
+    intercept = (
+        xp.log(priors) - (white * white).sum(1) / 2 - coef @ (centre + scaling.scaled_centre)
+    )
     parameters = xp.concatenate([intercept[None], scaling.slopes(scaling.padded(coef.T))])
 
     count = min(len(means) - 1, white.shape[1])

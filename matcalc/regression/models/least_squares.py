@@ -29,7 +29,7 @@ from matcalc.regression.results.fit import (
     Fit,
     RegressionFit,
     coefficients,
-    delivered,
+    finalised,
     fit_class,
     warn_of_dependence,
 )
@@ -138,7 +138,10 @@ class LinearFit(SmoothFit, RegressionFit):
         return self._left_out
 
     def _left_out(self, data: Data, power: int) -> Array:
-        """With δ the change that leaving a row out makes, the row adds (1 − h)^(2 − power) δ²."""
+        """What high-leverage rows add to the robust errors, found by refitting without each.
+
+        If that changes the coefficients by δ, the row adds (1 − h)^(2 − power) δ² to the variance.
+        """
         alpha, total = None if known_true(self.alpha == 0) else self.alpha, np.zeros(())
         leading = int(self.has_intercept)
         solver = LeastSquares(Quadratic(SQUARED, leading))
@@ -158,7 +161,7 @@ class LinearFit(SmoothFit, RegressionFit):
         return total
 
     def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
-        """What these rows add where X could interpolate, so the penalty makes all the residuals.
+        """`_left_out` in closed form, where X could interpolate and only the penalty stops it.
 
         For the weighted design A and the penalty's roots D, let U = AS and P = DS. Then the
         residuals are pinv(U)' P'Dθ, and I − H is pinv(U)' P'P U'. Neither subtracts anything.
@@ -192,9 +195,9 @@ class LinearFit(SmoothFit, RegressionFit):
 
 def _weights(data: Data) -> Array | float:
     weights = data.block.weights
-    return (
-        1.0 if weights is None else weights if data.on_host else relative(weights, None, data.dtype)
-    )
+    if weights is None:
+        return 1.0
+    return weights if data.on_host else relative(weights, None, data.dtype)
 
 
 def row_variances(scaling: Scaling, inverse: Array, meat: Array | None, X: Array) -> Array:
@@ -279,7 +282,7 @@ def fit_linear(
     if isinstance(fit.history, jax.Array) and not is_traced(fit.history):
         fit = replace(fit, history=fit.history[~namespace(fit.history).isnan(fit.history)])
     slow = "Raise max_iter, or use method='auto', which ill-conditioning does not slow."
-    return delivered(fit, data, status.unsolved, slow if descent_steps else OVERFLOW), status
+    return finalised(fit, data, status.unsolved, slow if descent_steps else OVERFLOW), status
 
 
 @dataclass(frozen=True)

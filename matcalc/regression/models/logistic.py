@@ -13,7 +13,7 @@ from matcalc.regression.data.gate import Data, read_data
 from matcalc.regression.data.labels import with_classes
 from matcalc.regression.data.parameters import read_penalty
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.models.glm import concluded, newton_members, receding_columns
+from matcalc.regression.models.glm import finalised_newton_fit, newton_members, receding_columns
 from matcalc.regression.numerics.likelihood import Likelihood
 from matcalc.regression.numerics.losses import Constants, CrossEntropy, Loss, RowLoss
 from matcalc.regression.numerics.sandwich import Sandwich
@@ -86,7 +86,7 @@ def logistic(
             "perfectly, so the likelihood has no maximum and coefficients would be infinite. "
             "Add a penalty, such as alpha=1.0, or drop such a column."
         )
-    return concluded(replace(fit, _classes=labels), status, data, steps)
+    return finalised_newton_fit(replace(fit, _classes=labels), status, data, steps)
 
 
 @dataclass(frozen=True)

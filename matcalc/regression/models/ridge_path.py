@@ -26,7 +26,7 @@ from matcalc.regression.results.fit import (
     PathFit,
     RegressionFit,
     coefficients,
-    delivered,
+    finalised,
     fit_class,
     path_members,
 )
@@ -79,7 +79,7 @@ def ridge_path(
         if not (path.converged and are_exact(data, rows, solver.leading, found.rank)):
             squares = found.squares[0] + sum(_refitted(solver, data, found, row) for row in rows)
             path = _chosen(found, squares, data.origin)
-    return delivered(path, data, found.unsolved)
+    return finalised(path, data, found.unsolved)
 
 
 class _Found(NamedTuple):
@@ -130,7 +130,7 @@ class _Solver:
         reduction = reduce_rows(rows, self.leading)
         scaling, spectrum = reduction.scaling, reduction.spectrum()
         xp, values = namespace(spectrum.basis), spectrum.values / scaling.weight_unit**0.5
-        alphas = _spanning(values) if alphas is None else alphas
+        alphas = _spanning(values, reduction.rank) if alphas is None else alphas
         stiffness = xp.minimum(
             (xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -STIFFEST
         )
@@ -185,11 +185,11 @@ def _refuse_derivative(*_: object) -> _Found:
     raise InputError("ridge_path picks from a grid, and has no gradient. Differentiate ridge.")
 
 
-def _spanning(values: Array) -> Array:
+def _spanning(values: Array, rank: Array) -> Array:
     """Decreasing penalties that span the squared singular values of the design, 1/values²."""
     xp, limits = namespace(values), np.finfo(values.dtype)
     largest = xp.where(values.any(), values.max(), 1)
-    smallest = xp.where(values > epsilon(values) * largest, values, largest).min()
+    smallest = xp.where((values > 0) & (np.arange(len(values)) < rank), values, largest).min()
     ends = xp.stack([_HEAVIEST / smallest**2, _LIGHTEST / largest**2])
     ends = xp.clip(ends, limits.tiny, limits.max / 4)
     shares = (np.arange(_DEFAULT_PENALTIES) / (_DEFAULT_PENALTIES - 1)).astype(values.dtype)

@@ -25,7 +25,7 @@ from matcalc.regression.numerics.moments import Moments, merge_moments, moments_
 from matcalc.regression.numerics.quadratic import solution_of
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle, merge, triangle_of
-from matcalc.regression.results.fit import delivered, warn_of_dependence
+from matcalc.regression.results.fit import finalised, warn_of_dependence
 from matcalc.regression.results.storage import reduced
 
 _DEVICE_ROUNDING = 32  # Of a factorisation on a device, in units of its precision.
@@ -122,10 +122,8 @@ class RunningLeastSquares:
             raise InputError("One of the two has an intercept and the other has none.")
         with self._lock:
             if (theirs := other._seen) is not None:
-                self._seen, self._device = (
-                    _joined(self._seen, theirs),
-                    self._device or other._device,
-                )
+                self._seen = _joined(self._seen, theirs)
+                self._device = self._device or other._device
         return self
 
     def fit(self, alpha: ArrayLike = 0.0) -> LinearFit:
@@ -149,7 +147,7 @@ class RunningLeastSquares:
             fit = linear_fit(solution, seen.moments, penalty, None)
             nothing = np.empty((0, seen.schema.features))
             data = Data(Block(nothing, nothing, None), seen.schema, np.dtype(seen.dtype), True)
-            fit = delivered(fit, data, found.unsolved)
+            fit = finalised(fit, data, found.unsolved)
         if penalty is None:
             warn_of_dependence(fit, found.rank, found.dependent)
         return fit if seen.on_host else to_device(fit, self._device)
@@ -189,7 +187,7 @@ def _summarised(data: Data, leading: int) -> Seen:
     parts, scaling = [triangle], triangle.scaling
     with np.errstate(all="ignore"):  # No entry is larger than the norm of its column.
         lengths = norms(triangle.factor)[leading : scaling.parameters] + 2 * absolute(
-            scaling.offset
+            scaling.scaled_centre
         )
         if (lengths * scaling.x_unit * scaling.weight_unit**0.5 > limits).any():
             X, y, weights = data.block[:3]
@@ -271,14 +269,14 @@ def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
     huge = huge._replace(factor=np.where(absolute(huge.factor) < rounding, 0, huge.factor))
     root = (plain.weight / plain.count) ** 0.5
     typical = np.where(_size(plain) > 0, _size(plain) * root, np.inf)
-    # A heavy row is huge in the intercept's column too, so it serves as the centre.
+    # Rows that are huge only by their weight dominate the mean, so centre on them.
     heavy = far.leading and (_size(far) / typical).max() * root < huge_rows.huge_ratio(typical)
     centre, spreads = far.centre if heavy else plain.centre, huge.in_data_units()[1][far.leading :]
     table = np.vstack([(far.centre - centre) * far.mass**0.5, spreads]) * far.weight_unit**0.5
     rows = HostRows(Block(table[:, :split], table[:, split:], None), 0.0, lambda: None, False)
     shear = huge_rows.eliminate(rows, typical, 0 * centre, np.True_)._replace(centre=centre)
 
-    # Huge rows that differ round each other. That is harmless while each gives a huge pivot.
+    # Distinct huge rows add rounding error to each other, which must stay far below each pivot.
     noise = epsilon(table) * absolute(table[1:, :split] / typical[:split]).max(initial=0)
     needed = max(far.count - bool(heavy), np.count_nonzero(shear.sizes))
     weakest = shear.sizes[:needed].min(initial=np.inf)

@@ -127,10 +127,10 @@ def solve_exactly(problem: ElasticNet, start: Array, max_iter: int) -> Solved:
 
 
 def _last_state(problem: ElasticNet, start: Array, residual: Array, max_iter: int) -> _State:
-    """The residual is updated, never recomputed.
+    """Run the active-set iteration.
 
-    Its rounding then only perturbs b, once. Recomputed, it would hide the gradient along which
-    correlated columns differ.
+    The residual is updated rather than recomputed: fresh rounding at each step would swamp the
+    small gradient that separates correlated columns.
     """
 
     def advance(state: _State) -> _State:

@@ -21,8 +21,7 @@ from matcalc.regression.numerics.triangles import Triangle
 
 _MILD_PENALTY = 1e3  # Times a column's sum of squares. Subtracting it then costs three digits.
 _SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
-
-
+FACTOR_ROUNDINGS = 4  # The backward error of a factorisation of unit columns, in eps.
 # A power of eps. A residual below this share of the targets' squares is lost in a Gram matrix, as
 # it is when a huge row has a huge target.
 _LOST_RESIDUAL = 0.75
@@ -107,25 +106,23 @@ def from_gram(
     theta = -inverse @ (inverse.T @ gradient_of(design, targets, 0 * targets))
     residual = gram.diagonal()[size:] - (targets * targets).sum(axis=0)
     if penalties is not None:
-        residual, curvature = (
-            residual - penalties @ theta**2,
-            _curvature(normal, inverse, penalties),
-        )
+        residual = residual - penalties @ theta**2
+        curvature = _curvature(normal, inverse, penalties)
     condition = _condition(inverse, sizes)
     noise = (scaling.noise(sizes[leading:], resolution) / sizes[leading:]).max()
     return Reduction(
-        scaling,
-        design,
-        targets,
-        inverse,
-        targets,
-        theta,
-        xp.maximum(residual, 0),
-        curvature,
-        xp.int32(size),
-        xp.zeros(scaling.features, bool),
-        condition / (noise * condition < _SAFE_NOISE),
-        4 * eps * condition**2,
+        scaling=scaling,
+        design=design,
+        targets=targets,
+        inverse_factor=inverse,
+        coordinates=targets,
+        theta=theta,
+        residual=xp.maximum(residual, 0),
+        curvature=curvature,
+        rank=xp.int32(size),
+        dependent=xp.zeros(scaling.features, bool),
+        condition=condition / (noise * condition < _SAFE_NOISE),
+        contraction=FACTOR_ROUNDINGS * eps * condition**2,
     )
 
 
@@ -153,6 +150,51 @@ class _Solved(NamedTuple):
     dependent: Array
 
 
+class _Reduced(NamedTuple):
+    """The problem |targets − design θ|² + alpha |b|², for a triangular design."""
+
+    design: Array
+    targets: Array
+    scaling: Scaling
+    alpha: Array | None
+
+    def full_rank(self) -> _Solved:
+        xp, size = namespace(self.design), self.scaling.parameters
+        if self.alpha is None:
+            found = invert_triangle(self.design), self.targets
+        else:
+            found = self._within(xp.eye(size, dtype=self.design.dtype), [])
+        return _Solved(*found, xp.int32(size), xp.zeros(self.scaling.features, bool))
+
+    def minimum_norm(self, sizes: Array, noise: Array) -> _Solved:
+        basis, kept, dependent = row_space(self.design, sizes, noise, self.scaling)
+        # A unit row for each column beyond the rank keeps the factor invertible.
+        unit_rows = namespace(basis).diag(~kept).astype(basis.dtype)
+        inverse, coordinates = self._within(basis, [unit_rows])
+        return _Solved(basis @ inverse * kept, coordinates, kept.sum(dtype="int32"), dependent)
+
+    def _within(self, basis: Array, rows: list[Array]) -> tuple[Array, Array]:
+        """The inverse factor and its coordinates in a basis, with more `rows` of zero target."""
+        xp, (design, targets, scaling, alpha) = namespace(basis), self
+        rows = [xp.pad(part, ((0, 0), (0, targets.shape[1]))) for part in rows]
+        if alpha is not None:  # These come first, so that a heavy one rounds no target away.
+            penalty = [scaling.penalty_rows(alpha, basis), scaling.penalty_targets(alpha)]
+            rows.insert(0, scaling.padded(xp.concatenate(penalty, axis=1)))
+        table, width = xp.concatenate([design @ basis, targets], axis=1), basis.shape[1]
+        table = triangularise(xp.concatenate([*rows, table]))
+        return invert_triangle(table[:width, :width]), table[:width, width:]
+
+    def parameters(self, found: _Solved) -> Array:
+        """A product with an explicit inverse leaves a residual, which one Newton step removes."""
+        (design, targets, scaling, alpha), inverse = self, found.inverse
+        theta = inverse @ found.coordinates
+        rotated = inverse.T @ gradient_of(design, targets, theta)
+        if alpha is not None:
+            excess = scaling.penalty_rows(alpha, theta) - scaling.penalty_targets(alpha)
+            rotated += scaling.penalty_rows(alpha, inverse).T @ excess
+        return theta - inverse @ rotated
+
+
 def from_triangle(
     triangle: Triangle, alpha: Array | None, resolution: Array | float, thorough: bool = True
 ) -> Reduction:
@@ -166,59 +208,34 @@ def from_triangle(
     if len(factor) <= leading:
         factor = xp.pad(factor, ((0, leading + 1 - len(factor)), (0, 0)))
     design, targets = factor[:size, :size], factor[:size, size:]
-    sizes = norms(design)
+    problem, sizes = _Reduced(design, targets, scaling, alpha), norms(design)
     noise = scaling.noise(sizes[leading:], resolution)
 
-    def within(basis: Array, rows: list[Array]) -> tuple[Array, Array]:
-        """The inverse factor and its coordinates in a basis, with more `rows` of zero target."""
-        rows = [xp.pad(part, ((0, 0), (0, targets.shape[1]))) for part in rows]
-        if alpha is not None:  # These come first, so that a heavy one rounds no target away.
-            penalty = [scaling.penalty_rows(alpha, basis), scaling.penalty_targets(alpha)]
-            rows.insert(0, scaling.padded(xp.concatenate(penalty, axis=1)))
-        table, width = xp.concatenate([design @ basis, targets], axis=1), basis.shape[1]
-        table = triangularise(xp.concatenate([*rows, table]))
-        return invert_triangle(table[:width, :width]), table[:width, width:]
-
-    def on_row_space() -> _Solved:
-        basis, kept, dependent = row_space(design, sizes, noise, scaling)
-        # A unit row for each column beyond the rank keeps the factor invertible.
-        inverse, coordinates = within(basis, [xp.diag(~kept).astype(design.dtype)])
-        return _Solved(basis @ inverse * kept, coordinates, kept.sum(dtype="int32"), dependent)
-
     if len(design) < size:
-        found, doubtful = on_row_space(), np.False_
+        found, doubtful = problem.minimum_norm(sizes, noise), np.False_
     else:
-        full = (
-            (invert_triangle(design), targets)
-            if alpha is None
-            else within(xp.eye(size, dtype=design.dtype), [])
-        )
-        found = _Solved(*full, xp.int32(size), xp.zeros(scaling.features, bool))
+        found = problem.full_rank()
         floor = noise + cut_off(factor) * scaling.features**0.5 * sizes[leading:]
         doubtful = ~(((floor[:, None] * found.inverse[leading:]) ** 2).sum() < 1)
         if thorough:
-            found, doubtful = when(doubtful, on_row_space, found), np.False_
+            found = when(doubtful, lambda: problem.minimum_norm(sizes, noise), found)
+            doubtful = np.False_
 
-    # A product with an explicit inverse leaves a residual that Newton's first step removes.
-    inverse, theta = found.inverse, found.inverse @ found.coordinates
-    rotated = inverse.T @ gradient_of(design, targets, theta)
-    if alpha is not None:
-        excess = scaling.penalty_rows(alpha, theta) - scaling.penalty_targets(alpha)
-        rotated += scaling.penalty_rows(alpha, inverse).T @ excess
-    theta, condition = theta - inverse @ rotated, _condition(inverse, sizes)
+    theta, condition = problem.parameters(found), _condition(found.inverse, sizes)
+    unexplained = (factor[size:, size:] ** 2).sum(axis=0)
     return Reduction(
-        scaling,
-        design,
-        targets,
-        inverse,
-        found.coordinates,
-        theta,
-        ((targets - design @ theta) ** 2).sum(axis=0) + (factor[size:, size:] ** 2).sum(axis=0),
-        None if alpha is None else kernels.gram(design @ inverse),
-        found.rank,
-        found.dependent,
-        condition,
-        4 * epsilon(factor) * condition,
+        scaling=scaling,
+        design=design,
+        targets=targets,
+        inverse_factor=found.inverse,
+        coordinates=found.coordinates,
+        theta=theta,
+        residual=((targets - design @ theta) ** 2).sum(axis=0) + unexplained,
+        curvature=None if alpha is None else kernels.gram(design @ found.inverse),
+        rank=found.rank,
+        dependent=found.dependent,
+        condition=condition,
+        contraction=FACTOR_ROUNDINGS * epsilon(factor) * condition,
         # The minimum norm is found for the parameters, so it would miss a `base`.
-        doubtful | ((found.rank < size) & xp.any(scaling.base != 0)),
+        unsolved=doubtful | ((found.rank < size) & xp.any(scaling.base != 0)),
     )

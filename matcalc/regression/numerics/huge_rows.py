@@ -162,24 +162,31 @@ def is_huge(block: Block, limits: Array) -> Array:
 
 
 def _typical_entries(rows: Rows) -> Array:
-    """The geometric mean of the weighted entries of [X y]. It is infinite for a column of zeros."""
-    logarithms, counts = rows.sample(_ROWS_SAMPLED).fold(_log_sizes)
-    xp = namespace(logarithms)
-    return xp.where(counts > 0, xp.exp(logarithms / xp.maximum(counts, 1)), np.inf)
+    """The geometric mean of the weighted entries of each column of [X y].
+
+    It is infinite for a column of zeros, and for one that spans so many magnitudes, as a Gaussian
+    bump does, that no size is typical. Neither has huge entries.
+    """
+    counts, sums, squares = rows.sample(_ROWS_SAMPLED).fold(_log_sizes)
+    xp = namespace(sums)
+    mean = sums / xp.maximum(counts, 1)
+    clustered = squares < counts * (mean**2 + math.log(huge_ratio(sums)) ** 2)
+    return xp.where(clustered, xp.exp(mean), np.inf)
 
 
 def _table(block: Block) -> Array:
     return namespace(block.X).concatenate([block.X, block.targets], axis=1)
 
 
-def _log_sizes(block: Block) -> tuple[Array, Array]:
-    """Their sum and their count, without those that are far above the mean of all."""
+def _log_sizes(block: Block) -> tuple[Array, Array, Array]:
+    """Their count, sum and sum of squares, without those that are far above the mean of all."""
     xp, sizes = namespace(block.X), absolute(_table(block)) * block.weights[:, None] ** 0.5
     kept = sizes > 0
     logarithms = xp.log(xp.where(kept, sizes, 1))
     mean = logarithms.sum(axis=0) / xp.maximum(kept.sum(axis=0, dtype=sizes.dtype), 1)
     kept &= logarithms <= mean + math.log(huge_ratio(sizes))
-    return xp.where(kept, logarithms, 0).sum(axis=0), kept.sum(axis=0, dtype=sizes.dtype)
+    logarithms = xp.where(kept, logarithms, 0)
+    return kept.sum(axis=0, dtype=sizes.dtype), logarithms.sum(axis=0), (logarithms**2).sum(axis=0)
 
 
 class _Row(NamedTuple):
@@ -206,19 +213,21 @@ def _largest_row(block: Block, shear: Shear, gains: Array) -> _Row:
 
 
 class _Survey(NamedTuple):
-    swamping: Array  # A count of rows, as `present` is.
+    swamping: Array  # How many rows have an entry that swamps, and how many have several.
     present: Array
     ordinary: _Row  # Of the heaviest rows, the one with the smallest entries.
 
     def finds_outliers(self) -> Array:
+        """One column that spans many magnitudes inflates only the first count."""
         few = (self.swamping <= _LARGEST_SHARE * self.present) | (self.swamping == 1)
-        return (self.swamping > 0) & few
+        return ((self.swamping > 0) & few).any()
 
 
 def _survey(block: Block, typical: Array) -> _Survey:
     xp, roots = namespace(block.X), block.weights**0.5
-    sizes = (absolute(block.X) / typical[: block.X.shape[1]]).max(axis=1)
-    swamping = (sizes * roots > epsilon(sizes) ** -_SWAMPING).sum()
+    relative = absolute(block.X) / typical[: block.X.shape[1]]
+    counts = (relative * roots[:, None] > epsilon(relative) ** -_SWAMPING).sum(1, dtype="int32")
+    swamping, sizes = (counts > np.arange(2, dtype="int32")[:, None]).sum(1), relative.max(axis=1)
     ordinary = _best_row(xp.where(sizes > 0, roots / sizes, 0), _table(block))
     return _Survey(swamping, (roots > 0).sum(), ordinary)
 

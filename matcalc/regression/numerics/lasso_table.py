@@ -90,16 +90,27 @@ class LassoTable(NamedTuple):
         """
         scaling, table = self.scaling, self.table
         xp, split = namespace(table), scaling.features
-        order = xp.argsort(-shear.at_pivots(shear.sizes, table.shape[1]), stable=True)
+        ordinary = self._ordinary_sizes(shear, alpha, l1_ratio)
+        is_pivot = shear.at_pivots(shear.sizes, split) > 0
+        sizes = xp.where(is_pivot, norms(table[:, :split]) * scaling.x_unit / ordinary, 0)
+        order = xp.argsort(-xp.pad(sizes, (0, table.shape[1] - split)), stable=True)
         rows = shear.undone(triangularise(table[:, order])[:, xp.argsort(order)] * scaling.unit)
-        typical = shear.typical[:split] * (scaling.count / scaling.weight_unit) ** 0.5
-        x_per_y = shear.typical[:split] / shear.typical[split:].min()  # 1 over a typical slope.
-        strength = np.inf if alpha is None else alpha * scaling.mass
-        typical = xp.fmax(typical, (strength * (l1_ratio * x_per_y + 1 - l1_ratio)) ** 0.5)
-        excess = peak(rows[:, :split] / typical, axis=1) / huge_ratio(rows)
+        excess = peak(rows[:, :split] / ordinary, axis=1) / huge_ratio(rows)
         rows = xp.pad(rows / xp.maximum(excess, 1)[:, None], ((0, len(table) - len(rows)), (0, 0)))
         unit = power_of_two(peak(rows, axis=0))
         return replace(scaling, centre=0 * unit, unit=unit, shear=None), rows / unit
+
+    def _ordinary_sizes(self, shear: Shear, alpha: Array | None, l1_ratio: float) -> Array:
+        """Each column's norm without huge rows, or if more that of a row as strong as the penalty.
+
+        The L1 penalty's strength depends on a slope's size: the least that a column calls for.
+        """
+        scaling, xp = self.scaling, namespace(self.table)
+        x_typical, y_typical = shear.typical[: scaling.features], shear.typical[scaling.features :]
+        per_slope = xp.nan_to_num(x_typical, posinf=0).max() / y_typical.min()
+        stiffness = scaling.mass * (l1_ratio * per_slope + 1 - l1_ratio)
+        penalty = np.inf if alpha is None else (alpha * stiffness) ** 0.5
+        return xp.fmax(x_typical * (scaling.count / scaling.weight_unit) ** 0.5, penalty)
 
     def _through_shear(self, shear: Shear, plain: Scaling, solved: Array, slopes: Array) -> Array:
         """Solve for the intercept and the pivots' slopes where huge terms do not cancel."""

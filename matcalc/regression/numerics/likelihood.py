@@ -1,9 +1,8 @@
 """Newton's method for any smooth loss of linear scores.
 
-It runs in a basis that makes the design orthonormal. So neither units nor correlation slow it,
-dependent columns get the minimum-norm answer, and a small curvature always means that the loss
-is flat. Where it turns flat, either there is no minimum or a new basis restores the digits: each
-such run of Newton's method is a round.
+It runs in a basis where the design is orthonormal, so scale and correlation do not matter, and
+dependent columns get the minimum-norm answer. If the Hessian becomes nearly singular, it tests for
+a direction with no minimum, whitens the Hessian and restarts. Each restart is a round.
 """
 
 from collections.abc import Callable
@@ -39,15 +38,18 @@ from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 _MOST_ROUNDS = 200
 _STEADY = 0.5  # Of the curvature. Each step along an exponential tail leaves 1/e of it.
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
+_ROW_ROUNDINGS = 4  # The error in a gradient of rotated rows, as a multiple of `ROUNDINGS`.
+_DATA_SHARE = 0.5  # Of a direction's curvature. With less, the penalty decides it.
 _SAMPLE_SHARE = 16
 _SAMPLED_PER_PARAMETER = 40
 _FEWEST_SAMPLED = 2**16  # Entries. A fit of fewer costs only its overheads.
 _MARGIN = 4  # By which a first approach aims below the step at which Newton's method stops.
 
-# Tolerances, as powers of eps. The last step leaves its square as the error of the coefficients,
-# and its length as that of the standard errors.
+# Tolerances, as powers of eps. The search ends at a relative step below the first. Convergence is
+# quadratic, so the coefficients then err by step², and the standard errors, which come from the
+# Hessian before that step, by the step itself.
 _SHORT_STEP = 0.5  # So the coefficients have all their digits.
-_SHORT_STEP_LARGE = 0.42  # Seven digits of the errors, as for least squares. It saves a pass.
+_SHORT_STEP_LARGE = 0.42  # 3e-7, as large least squares allows its errors. It saves a pass.
 _NOISY_STEP = 0.2  # Three digits, along a direction so flat that rounding allows no more.
 # A round ends once the curvature along the step has fallen to this share of its value at the
 # round's start. Ending costs a pass over the rows, to test for a direction with no minimum. So the
@@ -59,13 +61,13 @@ _WHITENING_FLOOR = 0.75  # A curvature below this has too few digits to set a un
 class _Round(NamedTuple):
     """The state after a run of Newton's method. The parameters are basis @ z."""
 
-    turn: Array  # The basis is S @ turn. Kept apart, its rounding is mended by later rounds.
+    turn: Array  # basis = S @ turn. It is kept, so that later rounds can correct its rounding.
     basis: Array
     z: Array
     hessian: Array  # By z.
     totals: Totals
     converged: Flag
-    hopeful: Flag  # Whether another round could help.
+    can_improve: Flag  # By another round.
     receding: Array  # A direction in θ along which there is no minimum, or zeros.
     iterations: Array
     rounds: Array
@@ -80,24 +82,30 @@ class Likelihood(Smooth):
     robust: bool = False  # Whether its errors are the sandwich's.
 
     def minimise(self, rows: Rows, alpha: Array | None, constants: Constants) -> Solution:
-        """Tall data start from the fit of a sample, which saves most passes over them."""
+        if (solution := self._from_sample(rows, alpha, constants)) is not None:
+            return solution
+        problem = _Problem(self, rows, alpha, constants, self._reduce(rows, alpha))
+        return problem.solution(problem.run(problem.start()))
+
+    def _from_sample(
+        self, rows: Rows, alpha: Array | None, constants: Constants
+    ) -> Solution | None:
+        """Start tall host data from the fit and the Hessian of a sample, if that works."""
         parameters = (self.leading + rows.features) * self.loss.width
         fewest = max(_SAMPLED_PER_PARAMETER * parameters, _FEWEST_SAMPLED // rows.features)
         wanted = max(rows.count // _SAMPLE_SHARE, fewest)
-        if not is_jax(rows.data.X) and rows.count >= _SAMPLE_SHARE // 2 * wanted:
-            sample = rows.sample(wanted)
-            share = sample.count / rows.count
-            weaker = None if alpha is None else alpha * share
-            part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
-            if part.determines_all() and (rough := part.run(part.start())).converged:
-                whole = replace(part, rows=rows, alpha=alpha)
-                inverse = _turned(rough.turn, invert_triangle(cholesky(rough.hessian)))
-                if (
-                    found := whole.run(rough.turn @ rough.z, share * inverse @ inverse.T)
-                ).converged:
-                    return whole.solution(found)
-        whole = _Problem(self, rows, alpha, constants, self._reduce(rows, alpha))
-        return whole.solution(whole.run(whole.start()))
+        if is_jax(rows.data.X) or rows.count < _SAMPLE_SHARE // 2 * wanted:
+            return None
+        sample = rows.sample(wanted)
+        share = sample.count / rows.count
+        weaker = None if alpha is None else alpha * share
+        part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
+        if not part.determines_all() or not (rough := part.run(part.start())).converged:
+            return None
+        whole = replace(part, rows=rows, alpha=alpha)
+        root = _turned(rough.turn, invert_triangle(cholesky(rough.hessian)))
+        found = whole.run(rough.turn @ rough.z, share * root @ root.T)
+        return whole.solution(found) if found.converged else None
 
     def _reduce(self, rows: Rows, alpha: Array | None) -> Reduction:
         """Leave uncentred a column whose mean is within its spread, as one huge entry makes it.
@@ -127,12 +135,12 @@ class _Problem:
 
     def determines_all(self) -> bool:
         """Whether the rows, rather than the penalty, determine every direction."""
-        seen = self.alpha is None or self.reduction.curvature.diagonal().min() > 0.5
+        seen = self.alpha is None or self.reduction.curvature.diagonal().min() > _DATA_SHARE
         scaling = self.reduction.scaling
         return bool(seen and self.reduction.rank == scaling.parameters and not scaling.sheared)
 
     def start(self) -> Array:
-        """The z of the best constant score among those that the usual links give the mean of y."""
+        """The best constant score: 0, 1, or the identity, log or ±inverse link of y's mean."""
         scaling, inverse, rows = self.reduction.scaling, self.reduction.inverse_factor, self.rows
         xp, size = namespace(inverse), inverse.shape[1]
         if self.model.from_zero or not isinstance(self.model.loss, RowLoss):
@@ -179,7 +187,7 @@ class _Problem:
             hessian=xp.eye(size * width, dtype=z.dtype),
             totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing, meat),
             converged=np.False_,
-            hopeful=np.True_,
+            can_improve=np.True_,
             receding=xp.zeros((len(basis), width), z.dtype),
             iterations=zero + steps,
             rounds=zero,
@@ -187,52 +195,48 @@ class _Problem:
 
         def unfinished(state: _Round) -> Array:
             in_time = (state.rounds < _MOST_ROUNDS) & (state.iterations < self.model.max_iter)
-            return ~state.converged & state.hopeful & in_time
+            return ~state.converged & state.can_improve & in_time
 
         return loop(unfinished, self._round, varying_alike(first, self.reduction))
 
     def _round(self, state: _Round) -> _Round:
-        later = state.rounds > 0
-        xp, eps = namespace(state.z), epsilon(state.z)
-        unturned = xp.eye(len(state.z), dtype=state.z.dtype), state.z
-        undo, z = when(later, partial(_whitened, state), unturned)
-        plain = not is_jax(z) and not later
-        turn, basis = (
-            (state.turn, state.basis) if plain else (state.turn @ undo, state.basis @ undo)
-        )
-        objective = _Objective(self, turn, basis, plain)
+        """Whiten the last round's Hessian, run Newton's method, and judge where it ended."""
+        xp, eps, later = namespace(state.z), epsilon(state.z), state.rounds > 0
+        objective, whitening, z = self._rebased(state)
         first = objective.evaluate(z.ravel())
-        # The curvature below which the loss has turned flat, by the z of the last round.
-        typical = eps**_FIRST_COLLAPSE * first.extra.curvature / first.extra.weight
-        floor = select(later, eps**_LATER_COLLAPSE, typical) * state.hessian
-        steps = self.model.max_iter - state.iterations
-        search = newton(
-            objective.evaluate, partial(objective.examine, undo, floor, later), first, steps
-        )
+        negligible = eps**_FIRST_COLLAPSE * first.extra.curvature / first.extra.weight
+        floor = select(later, eps**_LATER_COLLAPSE, negligible) * state.hessian
+        examine = partial(objective.examine, whitening, floor, later)
+        search = newton(objective.evaluate, examine, first, self.model.max_iter - state.iterations)
 
-        point, move = search[:2]
-        # One long step can make the slope and the curvature both underflow, as on exp(−eta). That
-        # passes for a minimum, so a nearly singular Hessian also calls for the test of recession.
-        vanished = ~(cholesky(point.hessian).diagonal().min() ** 2 > typical)
-        receding = when(
-            (~move.certified | later | vanished) & xp.isfinite(point.value),
-            partial(objective.recession, search),
-            state.receding,
-        )
+        point, move = search.point, search.move
+        suspect = _may_recede(search, later, negligible)
+        receding = when(suspect, partial(objective.recession, search), state.receding)
+        can_whiten = xp.isfinite(point.hessian).all() & point.hessian.any()
         return _Round(
-            turn=turn,
-            basis=basis,
+            turn=objective.turn,
+            basis=objective.basis,
             z=xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
             hessian=point.hessian,
             totals=point.extra,
             converged=move.certified & ~receding.any(),
-            hopeful=xp.isfinite(point.hessian).all()
-            & ~receding.any()
-            & (~later | (search.iterations > 0)),
+            can_improve=can_whiten & ~receding.any() & (~later | (search.iterations > 0)),
             receding=receding,
             iterations=state.iterations + search.iterations,
             rounds=state.rounds + 1,
         )
+
+    def _rebased(self, state: _Round) -> tuple["_Objective", Array, Array]:
+        """The objective in a round's basis, the change from the last basis, and the new z."""
+        later, identity = (
+            state.rounds > 0,
+            namespace(state.z).eye(len(state.z), dtype=state.z.dtype),
+        )
+        whitening, z = when(later, partial(_whitened, state), (identity, state.z))
+        if not is_jax(z) and not later:
+            return _Objective(self, state.turn, state.basis, first=True), whitening, z
+        turned = state.turn @ whitening, state.basis @ whitening
+        return _Objective(self, *turned, first=False), whitening, z
 
     def solution(self, found: _Round) -> Solution:
         reduction, theta = self.reduction, found.basis @ found.z
@@ -296,35 +300,46 @@ class _Objective:
         return Point(x, value, magnitude, gradient.ravel() + pull, hessian + self.penalty, totals)
 
     def examine(
-        self, undo: Array, floor: Array, later: Flag, point: Point, previous: Previous
+        self, whitening: Array, floor: Array, later: Flag, point: Point, previous: Previous
     ) -> Move:
         """Newton's step, and whether to stop: at the minimum, or because the loss has turned flat.
 
-        `floor` is the least curvature that is not flat, in the basis that `undo` leads to.
+        `floor` is the least curvature that is not flat, in the basis that `whitening` leads to.
         """
-        xp, eps, totals = namespace(point.x), epsilon(point.x), point.extra
-        found = dense_step(point, xp.abs(point.x), 0 * point.x)
+        found = dense_step(point, absolute(point.x), 0 * point.x)
         step, decrement = found.direction.reshape(self.shape), -point.gradient @ found.direction
-        short = self.problem.short
-        rounding = (ROUNDINGS * eps * (_WELL_CONDITIONED if self.rotates_sums else 4)) ** 2
-        settled = (
-            decrement <= short**2 * point.magnitude + rounding * found.energy
-        ) & ~found.saddle
+        settled = (decrement <= self._decrement_rounding(point, found.energy)) & ~found.saddle
         stalled = settled & previous.stalled_at(point, decrement)
-
-        # On a tail such as exp(−eta)'s the decrement vanishes, but the step in eta stays long.
-        scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
-        size = xp.fmax(peak(self.turn @ point.x.reshape(self.shape)), scatter)
-        # A whitened Hessian that a step has halved is on such a tail, whatever rounding allows.
-        summed = point.hessian.diagonal().reshape(self.shape).sum(axis=1)
-        noisy = stalled & later & (summed.min() > _STEADY)
-        is_short = peak(self.turn @ step) <= select(noisy, eps**_NOISY_STEP, short) * size
-
-        before = (undo @ step).ravel()
+        before = (whitening @ step).ravel()
         collapsed = found.definite & (decrement < before @ floor @ before)
+        is_short = self._is_short(point, step, stalled & later)
         certified = settled & is_short & found.definite & ~collapsed
         finished = certified | collapsed | stalled | (settled & ~found.definite)
         return Move(found.direction, settled, finished, certified)
+
+    def _decrement_rounding(self, point: Point, energy: Array) -> Array:
+        """The decrease that a short step promises, or one along the gradient's rounding error."""
+        roundings = ROUNDINGS * (_WELL_CONDITIONED if self.rotates_sums else _ROW_ROUNDINGS)
+        return (
+            self.problem.short**2 * point.magnitude + (roundings * epsilon(point.x)) ** 2 * energy
+        )
+
+    def _is_short(self, point: Point, step: Array, stalled: Flag) -> Array:
+        """Whether the step barely changes eta. On exp(−eta) it never does, whatever it gains."""
+        xp, totals, z = namespace(step), point.extra, point.x.reshape(self.shape)
+        # A curvature that one step has halved means such a tail, and not the limit of rounding.
+        curvatures = point.hessian.diagonal().reshape(self.shape).sum(axis=1)
+        noisy = stalled & (curvatures.min() > _STEADY)
+        tolerance = select(noisy, epsilon(z) ** _NOISY_STEP, self.problem.short)
+        scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
+        is_short = peak(self.turn @ step) <= tolerance * xp.fmax(peak(self.turn @ z), scatter)
+        scaling = self.problem.reduction.scaling
+        if (shear := scaling.shear) is None:
+            return is_short
+        # Heavy rows hide the others from that measure, so take a typical row's terms too.
+        typical = xp.nan_to_num(shear.typical, posinf=0)[:, None]
+        change, size = (peak(typical * scaling.slopes(self.basis @ v)) for v in (step, z))
+        return is_short & (change <= tolerance * size)
 
     def recession(self, search: Search) -> Array:
         problem, scaling = self.problem, self.problem.reduction.scaling
@@ -346,6 +361,17 @@ class _Values:
         _, eta, y = scores(block, scaling, thetas)
         values = self.loss.values(eta, y, constants)
         return weighted(block.weights / scaling.weight_unit, values).sum(axis=0)
+
+
+def _may_recede(search: Search, later: Flag, negligible: Array) -> Array:
+    """Whether to test for a direction with no minimum.
+
+    One long step can make the slope and the curvature both underflow, as on exp(−eta). That passes
+    for a minimum, so a nearly singular Hessian calls for the test too.
+    """
+    point = search.point
+    vanished = ~(cholesky(point.hessian).diagonal().min() ** 2 > negligible)
+    return (~search.move.certified | later | vanished) & namespace(point.x).isfinite(point.value)
 
 
 def _turned(basis: Array, root: Array) -> Array:

@@ -39,7 +39,8 @@ def receding_direction(
     level = flat @ (x @ flat)
     candidates = xp.stack([level, -level, step, x]).reshape(4, basis.shape[1], -1)
     directions = free[:, None] * (basis @ candidates)
-    # Entries that are mere noise would make rows rise that the direction leaves alone.
+    # Also try each direction with its rounding-level entries set to zero. They would move rows
+    # that the exact direction does not, and raise their loss.
     chief = abs(directions) > eps**_NOISE * abs(directions).max(axis=(1, 2), keepdims=True)
     directions = xp.moveaxis(xp.concatenate([directions * chief, directions]), 0, -1)
     theta = basis @ x.reshape(basis.shape[1], -1)

@@ -16,13 +16,13 @@ from matcalc.regression.numerics.scaling import (
     Scaling,
     centred,
     mean_of,
-    weighed,
+    times_root_weights,
 )
 from matcalc.regression.numerics.triangles import triangle_of
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
 # eps |inv(G)|. These are the largest |inv(G)| at which it is used.
-_LIMIT_SMALL = 1e3  # Twelve digits, for problems that are solved to the last digit.
+_LIMIT_SMALL = 1e3  # Twelve digits, for a small problem or a solution that is not refined.
 _LIMIT_LARGE = 1e8  # Seven digits.
 _LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float64 data.
 _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
@@ -31,6 +31,7 @@ _MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its r
 _TINY = 2**14  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
 _ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
 _ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
+_PROBE_EXCESS = 4  # By which so few rows may overstate |inv(G)|.
 
 
 def reduce_rows(
@@ -60,15 +61,14 @@ def reduce_rows(
         return by_qr()
     centre = _centre(rows, leading)
     if refined and rows.features >= _MANY_COLUMNS and not rows.small and not is_jax(centre):
-        if (condition := _probe(rows, leading, alpha)) ** 2 <= 4 * _LIMIT_PRECONDITIONER:
-            found = _by_gram(rows, centre, leading, alpha, FLOAT32)
-            if found.condition**2 <= _LIMIT_PRECONDITIONER and not found.loses_residual():
-                return found
-            del found
-        elif not condition**2 <= _LIMIT_LARGE:
+        condition = _probe(rows, leading, alpha)
+        if not condition**2 <= _LIMIT_LARGE:
             return by_qr()
+        hopeful = condition**2 <= _PROBE_EXCESS * _LIMIT_PRECONDITIONER
+        if hopeful and (rough := _preconditioner(rows, centre, leading, alpha)) is not None:
+            return rough
     found = _by_gram(rows, centre, leading, alpha, rows.dtype)
-    limit = _LIMIT_SMALL if rows.small else _LIMIT_LARGE
+    limit = _LIMIT_LARGE if refined and not rows.small else _LIMIT_SMALL
     trusted = found.condition**2 <= (limit if rows.dtype == FLOAT64 else _LIMIT_FLOAT32)
     if shears and found.theta.size:
         lost = trusted & found.loses_residual()
@@ -76,6 +76,15 @@ def reduce_rows(
     if shears and is_jax(trusted) and rows.thorough:  # Both branches must have one structure.
         found = found._replace(scaling=replace(found.scaling, shear=huge_rows.no_shear(rows)))
     return when(~trusted, by_qr, found)
+
+
+def _preconditioner(
+    rows: Rows, centre: Array, leading: int, alpha: Array | None
+) -> Reduction | None:
+    """The factorisation of a float32 Gram matrix, if refinement can restore its digits."""
+    found = _by_gram(rows, centre, leading, alpha, FLOAT32)
+    usable = found.condition**2 <= _LIMIT_PRECONDITIONER and not found.loses_residual()
+    return found if usable else None
 
 
 def _centre(rows: Rows, leading: int) -> Array:
@@ -118,7 +127,7 @@ class _Gram:
     def __call__(self, block: Block, centre: Array) -> tuple[Array, Array, Array]:
         X, y, weights, labels = block[:4]
         table = centred(X, y, labels, centre, self.leading, self.dtype, NARROW_FOR_ONE_PASS)
-        gram = kernels.gram(weighed(table, weights)).astype(centre.dtype, copy=False)
+        gram = kernels.gram(times_root_weights(table, weights)).astype(centre.dtype, copy=False)
         count: Any = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
         return gram, count, total(weights)
 

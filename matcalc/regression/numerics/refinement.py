@@ -25,7 +25,7 @@ from matcalc.regression.numerics.compensated import (
     two_product,
     two_sum,
 )
-from matcalc.regression.numerics.factorisation import Reduction
+from matcalc.regression.numerics.factorisation import FACTOR_ROUNDINGS, Reduction
 from matcalc.regression.numerics.losses import weighted
 from matcalc.regression.numerics.scaling import Scaling
 
@@ -62,7 +62,7 @@ def _uncentred_gradient(block: Block, scaling: Scaling, theta: Array) -> tuple[A
     residual = block.X @ parameters[leading:] + parameters[:leading].sum(axis=0) - targets
     pulls = weighted(block.weights, residual) / scaling.weight_unit
     level, slopes = pulls.sum(axis=0), each(partial(kernels.half_gradient_at, block.X), pulls)
-    slopes = slopes / scaling.x_unit[:, None] - scaling.offset[:, None] * level
+    slopes = slopes / scaling.x_unit[:, None] - scaling.scaled_centre[:, None] * level
     squares = weighted(block.weights, residual**2).sum(axis=0) / scaling.weight_unit
     return squares / 2, namespace(slopes).concatenate([level[None][:leading], slopes])
 
@@ -110,6 +110,14 @@ class _State(NamedTuple):
     finished: Flag
 
 
+def _is_accurate(reduction: Reduction, share: Array) -> Array:
+    """Whether the factorisation needs no pass, if the residual is this `share` of the squares."""
+    condition = reduction.condition
+    by_qr = FACTOR_ROUNDINGS * condition * (1 + condition * share**0.5)  # Wedin's bound, in eps.
+    bound = namespace(share).minimum(2 * by_qr, _HARMLESS_ERROR) * epsilon(share)
+    return (reduction.contraction <= bound) & (share >= _SMALLEST_RESIDUAL)
+
+
 def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array, Array, Array]:
     """The refined solution, the same in the data's units, and the sum of squared residuals.
 
@@ -129,7 +137,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
         if exactly:
             found = rows.fold(_exact_gradient, scaling, condition, high, low, merge=_merge_exactly)
             return found.high + found.low, found.residual
-        near = known_true(condition * (1 + peak(scaling.offset)) <= _HARMLESS_OFFSET)
+        near = known_true(condition * (1 + peak(scaling.scaled_centre)) <= _HARMLESS_OFFSET)
         half, gradient = rows.fold(_uncentred_gradient if near else _gradient, scaling, high)
         return gradient, 2 * half
 
@@ -154,9 +162,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
     # A huge row's residual is below the rounding of its own terms, so it has no gradient to give.
     finished = reduction.scaling.sheared
     if theta.dtype == FLOAT64 and (alpha is not None or not exactly):
-        share = (reduction.residual / squares).min()
-        bound = xp.minimum(8 * condition * (1 + condition * share**0.5), _HARMLESS_ERROR)
-        finished |= (reduction.contraction <= bound * eps) & (share >= _SMALLEST_RESIDUAL)
+        finished |= _is_accurate(reduction, (reduction.residual / squares).min())
     first = Refined(theta, 0 * theta, reduction.residual)
     state = _State(first, xp.ones((), theta.dtype), xp.int32(0), finished)
     (high, low, residual), *_ = loop(lambda state: ~state.finished, refine_once, state)
@@ -168,7 +174,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
 
 def _intercept(scaling: Scaling, high: Array, low: Array) -> Array:
     """The intercept, which large offsets in the data do not round."""
-    origin, y_unit = scaling.padded(-scaling.offset, 1), scaling.y_unit
+    origin, y_unit = scaling.padded(-scaling.scaled_centre, 1), scaling.y_unit
     level, rest = summed(*two_product(high, origin[:, None]), axis=0)
     level, error = two_sum(level, scaling.centre[scaling.features :] / y_unit)
     return (level + (error + rest + origin @ low)) * y_unit

@@ -8,6 +8,9 @@ from matcalc.optimize.dense import norms, thin_svd
 from matcalc.regression.numerics.scaling import Scaling
 
 _MOST_COLUMNS_GROUPED = 2048
+# In eps, by the bytes in a number. float32 has too few digits to afford float64's margin.
+_CUT_OFF = {8: 128, 4: 16}
+_SVD_ROUNDINGS = 64  # The backward error of QR and the SVD together, in eps.
 _LOOSEST_LINK = 1e-3  # An entry of the null space's projector above this is never rounding error.
 
 
@@ -21,7 +24,7 @@ class RowSpace(NamedTuple):
 
 def cut_off(matrix: Array) -> float:
     """The relative size of a singular value that a QR factorisation cannot tell from zero."""
-    return 128 * epsilon(matrix) if matrix.dtype.itemsize == 8 else 16 * epsilon(matrix)
+    return _CUT_OFF[matrix.dtype.itemsize] * epsilon(matrix)
 
 
 def row_space(design: Array, sizes: Array, noise: Array, scaling: Scaling) -> RowSpace:
@@ -45,7 +48,7 @@ def row_space(design: Array, sizes: Array, noise: Array, scaling: Scaling) -> Ro
     if len(right) <= max(_MOST_COLUMNS_GROUPED, len(values)):
         smallest = xp.where(kept, values[order], values[0]).min()
         # Rounding turns the null space by about eps times the condition number (Wedin).
-        turn = 64 * eps * values[0] / xp.where(smallest > 0, smallest, 1)
+        turn = _SVD_ROUNDINGS * eps * values[0] / xp.where(smallest > 0, smallest, 1)
         tolerance = xp.minimum(turn, _LOOSEST_LINK)
         linked = xp.abs(xp.eye(len(right), dtype=right.dtype) - right @ right.T) > tolerance
         dependent, largest = linked.any(axis=1), _largest_in_group(scale, linked)

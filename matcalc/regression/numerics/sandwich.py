@@ -89,14 +89,8 @@ class Sandwich:
         if isinstance(self.loss, RowLoss) and (self.power or self.refits):
             curvatures = weighted(weights, self.loss.evaluate("curvature", eta, y, constants))[:, 0]
             leverage = curvatures * (rotated * rotated).sum(axis=1) / xp.maximum(copies, 1)
-            one_minus_leverage = 1 - leverage
-            doubtful = is_high_leverage(one_minus_leverage)
-            # A row of leverage 1, such as a dummy's only row, has no residual and adds zero. The
-            # leverage of a huge row may merely round to 1, so what it adds is unknown: NaN.
-            unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
-            left_out = doubtful if self.refits else is_rounding(one_minus_leverage)
-            gain = xp.where(left_out, 1, one_minus_leverage) ** (-self.power / 2)
-            gain = xp.where(left_out, unknown, gain)
+            doubtful = is_high_leverage(1 - leverage)
+            gain = self._correction(1 - leverage, block, limits)
             weighted_slopes = weighted_slopes * gain[:, None].astype(weighted_slopes.dtype)
 
         # The gradients by target, row and coordinate. The scores of softmax are one target.
@@ -114,6 +108,18 @@ class Sandwich:
         return Scatter(
             meat, members, present.sum(), weights.sum(), losses, rounding, doubtful.sum()
         )
+
+    def _correction(self, one_minus_leverage: Array, block: Block, limits: Array | None) -> Array:
+        """The factor on each row's gradient.
+
+        A row of leverage 1, such as a dummy's only row, has no residual and adds zero. The
+        leverage of a huge row may merely round to 1, so what it adds is unknown: NaN.
+        """
+        xp = namespace(one_minus_leverage)
+        unknown = 0 if limits is None else xp.where(huge_rows.is_huge(block, limits), np.nan, 0)
+        left_out = (is_high_leverage if self.refits else is_rounding)(one_minus_leverage)
+        gain = xp.where(left_out, 1, one_minus_leverage) ** (-self.power / 2)
+        return xp.where(left_out, unknown, gain)
 
 
 def _cluster_sums(values: Array, groups: Array, count: int) -> Array:

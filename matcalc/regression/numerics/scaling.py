@@ -85,7 +85,7 @@ class Scaling:
         return self.unit[self.features :]
 
     @property
-    def offset(self) -> Array:
+    def scaled_centre(self) -> Array:
         """The centre of each column of X, in its unit."""
         return self.centre[: self.features] / self.x_unit
 
@@ -103,7 +103,7 @@ class Scaling:
     def table(self, block: Block) -> Array:
         """The design and the targets of a block, each row times the root of its weight."""
         table = self.scaled(block.X, block.targets, block.response)
-        return weighed(table, block.weights / self.weight_unit)
+        return times_root_weights(table, block.weights / self.weight_unit)
 
     def padded(self, values: Array, fill: float = 0) -> Array:
         """An entry or a row for each leading column, and then the `values`."""
@@ -128,7 +128,7 @@ class Scaling:
 
     def unscaled(self, theta: Array, gain: Array | float = 1.0) -> Array:
         """`slopes`, after the change in any intercept."""
-        level = (theta[: self.leading] - self.offset @ theta[self.leading :]) * gain
+        level = (theta[: self.leading] - self.scaled_centre @ theta[self.leading :]) * gain
         return namespace(theta).concatenate([level, self.slopes(theta, gain)])
 
     def in_data_units(self, theta: Array) -> Array:
@@ -170,7 +170,7 @@ class Scaling:
 
     def noise(self, sizes: Array, resolution: Array | float) -> Array:
         """The error in each column of X, of these scaled norms, from the data's own rounding."""
-        terms = absolute(self.offset) * self.mass**0.5
+        terms = absolute(self.scaled_centre) * self.mass**0.5
         if (shear := self.shear) is not None:
             xp, split = namespace(sizes), self.features
             gain = (self.count / self.weight_unit) ** 0.5 / self.x_unit
@@ -216,7 +216,7 @@ def centred(
     return table
 
 
-def weighed(table: Array, weights: Array) -> Array:
+def times_root_weights(table: Array, weights: Array) -> Array:
     """Each row of a new table times the root of its weight. An absent row may have overflowed."""
     if are_unit(weights):
         return table

@@ -229,7 +229,7 @@ def split_parameters(parameters: Array, leading: int) -> tuple[Array, Array]:
 Fitted = TypeVar("Fitted", bound=Fit)
 
 
-def delivered(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
+def finalised(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
     """A new fit, given the data's names and dtype, after a warning with `advice` if it failed."""
     _, _, names, target_names, column = data.schema
     members = vars(fit)

@@ -228,23 +228,23 @@ class SmoothFit(Fit):
         if refit is not None and found.doubtful:
             errors = xp.hypot(errors, refit(data, _POWERS[kind]))
         if kind == "HC1":
-            count = geometry.weight if sandwich.frequencies else self.rows * 1.0
-            free = (
-                spare_weight(xp.asarray(count), parameters)
-                if self._dof is None
-                else self._dof.max()
-            )
-            if known_false(free > 0):
-                raise InputError(
-                    f"HC1 divides by the degrees of freedom, and {self.rows} rows leave none "
-                    f'beside {parameters} parameters. Use kind="HC0".'
-                )
-            share = found.clusters / (found.clusters - 1) * (count - 1) if clusters else count
-            errors = errors * (share / free) ** 0.5
+            errors = errors * self._hc1_factor(sandwich, found.clusters, parameters) ** 0.5
         return self._like_coef(xp.where(same, errors, np.nan))
 
+    def _hc1_factor(self, sandwich: Sandwich, clusters: Array, parameters: Array) -> Array:
+        """The small-sample correction of the variances, as Stata and statsmodels make it."""
+        count = self._fitted.weight if sandwich.frequencies else self.rows * 1.0
+        count = namespace(count).asarray(count)
+        free = spare_weight(count, parameters) if self._dof is None else self._dof.max()
+        if known_false(free > 0):
+            raise InputError(
+                f"HC1 divides by the degrees of freedom, and {self.rows} rows leave none "
+                f'beside {parameters} parameters. Use kind="HC0".'
+            )
+        return (clusters / (clusters - 1) * (count - 1) if sandwich.clusters else count) / free
+
     def _refit(self) -> Callable[[Data, int], Array] | None:
-        """How to find what rows of doubtful leverage add to the errors in quadrature, if at all."""
+        """A function that gives high-leverage rows' part of the errors, if this model can refit."""
         return None
 
     def _require_fitted(self, found: Scatter, eps: float) -> Array:

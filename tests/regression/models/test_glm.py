@@ -255,3 +255,8 @@ def test_a_penalised_dispersion_counts_the_trace_of_the_hat_matrix():
 def test_eta_takes_no_value():
     with pytest.raises(InputError, match="linear score"):
         mc.glm(X, ETA, "(y - eta)^2", eta=1.0)
+
+
+def test_a_loss_that_is_flat_at_the_start():
+    with pytest.warns(ConvergenceWarning, match="flat"):
+        assert not mc.glm(X, 1e6 * ETA, "1 - exp(-(y - eta)^2)").converged

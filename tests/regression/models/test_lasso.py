@@ -141,3 +141,14 @@ def test_a_default_path_starts_at_zero(penalty):
         X, y = np.split(np.random.default_rng(seed).normal(size=(30, 5)), [4], axis=1)
         path = mc.lasso_path(X, y, penalty=penalty)
         assert not path.coefs[0].any() and path.coefs[1].any()
+
+
+def test_a_tall_ill_conditioned_lasso_is_as_accurate_as_qr():
+    rng = np.random.default_rng(0)
+    X, noise = (
+        np.tile(rng.integers(-999, 999, (160_000, 4)), (2, 1)),
+        rng.integers(999, size=160_000),
+    )
+    X[:, 1] += 2048 * X[:, 0]
+    y = X @ [1, 2, 3, 4] + np.r_[noise, -noise]
+    assert_allclose(mc.lasso(X, y, 1e-25).coef, [1, 2, 3, 4], rtol=1e-9)

@@ -250,6 +250,7 @@ def test_a_ridge_path_with_a_tiny_column(unit):
     X, y = correlated(50, 4)
     X[:, 1] *= unit
     assert_allclose(parameters(mc.ridge_path(X, y, [1.0])), exact_fit(X, y, alpha=1.0), rtol=1e-10)
+    assert mc.ridge_path(X, y).alphas[0] > 100 * np.linalg.norm(X - X.mean(0), 2) ** 2
 
 
 def test_coefficients_that_overflow_float32_are_a_failure():

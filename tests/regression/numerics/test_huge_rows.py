@@ -249,3 +249,30 @@ def test_heavy_weights_make_the_lassos_penalty_heavy_too(weight):
     path, alone = mc.lasso_path(X, y, weights=weights), mc.lasso_path(X[:2], y[:2])
     assert_allclose(path.alphas, alone.alphas)
     assert_allclose(path.coefs, alone.coefs, atol=1e-8)
+
+
+@pytest.mark.parametrize("fill", [1.0, 1e12, 1e20])
+def test_a_column_that_spans_many_magnitudes_has_no_huge_entries(fill):
+    X, y = correlated(50, 4)
+    X[:, 2], X[:, 3] = np.exp(-270 * (X[:, 2] - X[:, 2].mean()) ** 2), X[:, 1] + X[:, 3] / 100
+    X[0, :2], y = fill, y + 9 * X[:, 2]
+    assert_allclose(parameters(mc.ridge(X, y, 1.0)), exact_fit(X, y, alpha=1.0), rtol=1e-9)
+    assert_allclose(parameters(mc.lasso(X, y, 1e-3)), exact_lasso(X, y, 1e-3), rtol=1e-6)
+
+
+def test_a_dummy_with_rounding_errors_does_not_hide_a_fill_value():
+    X, y = correlated(50, 4)
+    X[:, 2] = np.where(np.arange(50) % 5 < 2, 1, 1e-17 * X[:, 2])
+    X[:, 3] = np.where(np.arange(50) % 5 == 3, 1, 1e-17 * X[:, 3])
+    X[0, :2] = 1e14
+    assert_allclose(parameters(mc.ridge(X, y, 1.0)), exact_fit(X, y, alpha=1.0), rtol=1e-9)
+    assert_allclose(parameters(mc.lasso(X, y, 1e-3)), exact_lasso(X, y, 1e-3), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("family", "seed"), [("poisson", 3), ("gamma", 6)])
+def test_heavy_weights_do_not_end_newtons_method_early(family, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20, 3))
+    y = rng.gamma(3, np.exp(X[:, 0]))
+    light, heavy = (mc.glm(X, y, family, weights=np.r_[w, w, np.ones(18)]) for w in (1e9, 1e20))
+    assert_allclose(parameters(heavy), parameters(light), atol=1e-6)
