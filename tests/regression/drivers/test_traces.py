@@ -1,7 +1,6 @@
 """What fits report under a trace and in a batch, and how they fail there."""
 
 import re
-from operator import methodcaller
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +29,7 @@ def test_each_fit_of_a_batch_answers_for_itself():
         fits = [model(X, y, weights=1 + np.arange(50) % k) for k in (1, 2, 3)]
         batch = batch_of(*fits)
         for name in members:
-            results = quick_jit(methodcaller(name, X[:3]))(batch)
+            results = quick_jit(lambda batch, name=name: getattr(batch, name)(X[:3]))(batch)
             last = jax.tree.map(lambda result: result[2], results)
             assert_allclose(last, getattr(fits[2], name)(X[:3]), rtol=1e-4)
         for name in ("covariance", "p_values"):

@@ -264,7 +264,7 @@ def test_a_dummy_with_rounding_errors_does_not_hide_a_fill_value():
     X, y = correlated(50, 4)
     X[:, 2] = np.where(np.arange(50) % 5 < 2, 1, 1e-17 * X[:, 2])
     X[:, 3] = np.where(np.arange(50) % 5 == 3, 1, 1e-17 * X[:, 3])
-    X[0, :2] = 1e14
+    X[2, :2] = 1e14
     assert_allclose(parameters(mc.ridge(X, y, 1.0)), exact_fit(X, y, alpha=1.0), rtol=1e-9)
     assert_allclose(parameters(mc.lasso(X, y, 1e-3)), exact_lasso(X, y, 1e-3), rtol=1e-6)
 
