@@ -129,7 +129,8 @@ _GRIDS = {
 _GRID_SIGNS = (
     r"\\(?P<edge>begin|end)"
     r"\{(?:d?(?P<cases>cases)|(?P<vmatrix>vmatrix)|[bp]?(?:small)?matrix|array)\*?\}"
-    r"(?:(?<=array\})\{[lcr| ]*\})?|(?P<cell>,?\s*&)|(?P<row>[,.]?\s*\\\\(?:\[\w+\])?)(?P<last>\s*(?=\\end))?"
+    r"(?:(?<=array\})\{[lcr| ]*\})?|(?P<cell>,?\s*&)"
+    r"|(?P<row>[,.]?\s*\\\\(?:\[\w+\])?)(?P<last>\s*(?=\\end))?"
     r"|(?P<word>\\(?:text\w*|mathrm|mbox)\{\s*(?:if|for|when|(?P<otherwise>otherwise|else))[\s.,]*\}[.,]?)"
 )
 _DEEPEST_DECORATION = 5
