@@ -102,7 +102,7 @@ def explain(
     `kind` defaults to the gradient of a scalar formula and the Jacobian of any other. If the text
     names its parts, a gradient goes layer by layer, as backpropagation does.
     """
-    formula, variable, *_ = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(f, wrt, declarations)
     kind = kind or ("jacobian" if formula.shape else "grad")
     if kind not in ("grad", "jacobian", "hessian"):
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
@@ -115,21 +115,20 @@ def explain(
         )
     dx = increment(formula, variable)
     x, x_latex = variable.name, name_latex(variable.name)
-    name = next(
-        name
-        for name in ("f", "F", "phi", "f_")
-        if name not in {*formula.taken, *formula.names.values()}
-    )
+    name = formula.own_name
     f_name = name, name_latex(name)
     gradient = f"grad({name}, {x})", rf"\nabla_{{{x_latex}}} {f_name[1]}"
     jacobian = f"jacobian({name}, {x})", rf"\frac{{\partial {f_name[1]}}}{{\partial {x_latex}}}"
     if kind == "grad" and (layers := _Layers(formula, variable, dx)):
-        return Explanation(tuple(layers.steps(f_name, gradient)), dx)
-    steps = [Step("value", formula, formula, "given", *f_name)]
-    steps += _steps(formula, variable, dx, f_name, jacobian if kind == "jacobian" else gradient)
+        steps = list(layers.steps(f_name, gradient))
+    else:
+        result = jacobian if kind == "jacobian" else gradient
+        steps = [Step("value", formula, formula, "given", *f_name)]
+        steps += _steps(formula, variable, dx, f_name, result)
     if kind == "hessian":
         hessian = f"hessian({name}, {x})", rf"\nabla^2_{{{x_latex}}} {f_name[1]}"
         steps += _steps(steps[-1].right, variable, dx, gradient, hessian)
+    steps[-1] = steps[-1]._replace(right=asked.answer(steps[-1].right))
     return Explanation(tuple(steps), dx)
 
 

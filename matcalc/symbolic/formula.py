@@ -238,6 +238,12 @@ class Formula:
         return {*self.symbols, *self.sizes}
 
     @property
+    def own_name(self) -> str:
+        """What a derivation calls the whole formula: f, unless a symbol or a part has that name."""
+        taken = {*self.taken, *self.names.values()}
+        return next(name for name in ("f", "F", "phi", "f_") if name not in taken)
+
+    @property
     def __signature__(self) -> Signature:
         needed = {found.name for found in nodes.symbols_in(self.node)}
         return Signature(

@@ -75,7 +75,8 @@ class Gradients(Mapping[str, Formula]):
     def __str__(self) -> str:
         nodes = [formula.node for formula in self._formulas]
         bodies, definitions = text_lines(nodes, self._of.taken, self._names)
-        labels = ["f"] * self._with_value + [f"grad(f, {name})" for name in self]
+        f = self._of.own_name
+        labels = [f] * self._with_value + [f"grad({f}, {name})" for name in self]
         lines = [f"{label} = {body}" for label, body in zip(labels, bodies, strict=True)]
         return "\n".join(lines + [f"where {', '.join(definitions)}"] * bool(definitions))
 
@@ -83,7 +84,8 @@ class Gradients(Mapping[str, Formula]):
         """The gradients as aligned LaTeX equations, without delimiters."""
         nodes = [formula.node for formula in self._formulas]
         bodies, definitions = latex_lines(nodes, self._of.taken, self._names)
-        labels = ["f"] * self._with_value + [rf"\nabla_{{{name_latex(x)}}} f" for x in self]
+        f = name_latex(self._of.own_name)
+        labels = [f] * self._with_value + [rf"\nabla_{{{name_latex(x)}}} {f}" for x in self]
         rows = [f"{label} = {body}" for label, body in zip(labels, bodies, strict=True)]
         return aligned(rows, definitions)
 

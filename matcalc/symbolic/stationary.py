@@ -39,7 +39,7 @@ def stationary_point(
 
     The objective must be quadratic in the variable, or like a Gaussian's log-likelihood in its
     covariance. For `norm(y - X*beta)^2` the point is `inv(X'*X)*X'*y`. It exists where that
-    inverse does.
+    inverse does, and where it lies within the objective's domain.
     """
     formula, variable, meaning, _ = question(f, wrt, declarations)
     formula = require_scalar("stationary_point", formula)
@@ -73,6 +73,9 @@ def stationary_point(
         )
     point = _solved(hessian, right, variable)
     node = raised(shorten(point), spellings) if point else _by_vec(curvature, origin, variable)
+    needs_positive = variable.kind == "spd" or apply("log", x) in walk(formula.node)
+    if needs_positive and node.op == "neg" and not symbols_in(node):
+        raise FormulaError(f"The gradient vanishes only at {brief(node)}, outside the domain.")
     declared = tuple(found for found in formula.declared if found != variable or not meaning)
     return replace(formula, program=node, declared=declared, display=None)
 

@@ -80,10 +80,8 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
 
 def _of_stack(node: Node, dx: Node) -> Node | None:
     """The differential for one item of a stack of matrices, taken for each."""
-    item, change = (
-        placeholder(name, pick(x, [Subscript("i")]))
-        for name, x in (("<item>", *node.args), ("<change>", dx))
-    )
+    item = placeholder("<item>", pick(node.args[0], [Subscript("i")]))
+    change = placeholder("<change>", pick(dx, [Subscript("i")]))
     one = _partial(apply(node.op, item), 0, change)
     return one and Batch(dx.shape[0], {item: node.args[0], change: dx}).stack(one)
 

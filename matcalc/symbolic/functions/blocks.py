@@ -1,6 +1,7 @@
 """Arrays that are joined from blocks, such as [A, B; C, D]."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -55,7 +56,7 @@ def in_line(axis: int, *cells: Node) -> Node:
     if any(rows_and_columns(cell)[1 - axis] is not None for cell in cells):
         return joined(cells, axis, 2)
     line = joined(cells, 0, 1)
-    return transpose(line) if axis and not line.row else line
+    return replace(line, row=True) if axis else line
 
 
 def _across(block: Node, axis: int, ndim: int) -> Shape:

@@ -170,6 +170,8 @@ def _is_sign(rest: Node | None) -> bool:
 
 
 def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> LogForm:
+    if x.is_complex:  # log(exp(z)) is not z, and |exp(z)| is not exp(z).
+        return LogForm(None, x)
     if found := part(x):
         return found
     if not depth or x.op not in ("mul", "div", "sqrt", "pow", "abs"):

@@ -7,7 +7,9 @@ from matcalc.symbolic.calculus.differential import Change, differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, walk
+from matcalc.symbolic.functions.blocks import in_line
 from matcalc.symbolic.functions.complex_numbers import conj, real
+from matcalc.symbolic.functions.slices import selected, sliced
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
@@ -24,6 +26,9 @@ from matcalc.symbolic.index.tensors import (
     transposed,
     whole,
 )
+
+_LONGEST_LIST = 4  # Entries along an axis. A person lists no more.
+_LONGEST_LISTED = 300  # In nodes. Each entry is simplified by itself.
 
 
 class Derivation(NamedTuple):
@@ -92,12 +97,41 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
 
 def _shortest(tensor: Tensor, spellings: dict[Tensor, Node], row: bool) -> Node:
     node = raised(Shortener()(tensor), spellings, row)
+    if listed := _entry_by_entry(node):
+        return listed
     # `shown_as` may have named the one part of an einsum that had no matrix form.
     einsums = [part for part in walk(node) if part.op == "einsum"]
     if any(max(x.ndim for x in (part, *part.args)) <= 2 for part in einsums):
         simple = simplified(simplified(node))  # The first pass brings its operands to matrix form.
         return simple if all(part.op != "einsum" for part in walk(simple)) else node
     return node
+
+
+def _entry_by_entry(node: Node) -> Node | None:
+    """A small array that is made of unit vectors as a list of its entries: [2*x(1); x(2)]."""
+    sizes = [size for size in node.shape if isinstance(size, int) and size <= _LONGEST_LIST]
+    if not 0 < len(sizes) == node.ndim <= 2 or node.row or node.length > _LONGEST_LISTED:
+        return None
+    if all(selected(part) is None for part in walk(node)):
+        return None
+
+    def entry(*position: int) -> Node:
+        return simplified(_entry(node, position))
+
+    if node.ndim == 1:
+        listed = in_line(0, *map(entry, range(sizes[0])))
+    else:
+        rows = (in_line(1, *(entry(i, j) for j in range(sizes[1]))) for i in range(sizes[0]))
+        listed = in_line(0, *rows)
+    is_plain = all(selected(part) is None for part in walk(listed))
+    return listed if is_plain and listed.shape == node.shape else None
+
+
+def _entry(x: Node, position: tuple[int, ...]) -> Node:
+    """One entry, taken within sums and entrywise products, where unit vectors then cancel."""
+    if x.op not in ("add", "sub", "neg", "mul") or not x.ndim:
+        return sliced(x, position)
+    return Node(x.op, tuple(_entry(arg, position[x.ndim - arg.ndim :]) for arg in x.args))
 
 
 def simplified(root: Node) -> Node:

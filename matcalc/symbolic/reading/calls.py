@@ -209,13 +209,17 @@ def _extreme(name: str) -> Callable[..., Node]:
 
 
 def _concatenate(*operands: Node, axis: Value = ZERO) -> Node:
-    ndim = max(block.ndim for block in operands)
-    return joined(operands, integer(axis, "An axis") % max(ndim, 1), max(ndim, 1))
+    return _joined_along(operands, axis, max(1, *(block.ndim for block in operands)))
 
 
 def _stack(*operands: Node, axis: Value = ZERO) -> Node:
-    ndim = operands[0].ndim + 1
-    return joined(operands, integer(axis, "An axis") % ndim, ndim)
+    return _joined_along(operands, axis, operands[0].ndim + 1)
+
+
+def _joined_along(blocks: Sequence[Node], axis: Value, ndim: int) -> Node:
+    if not -ndim <= (along := integer(axis, "An axis")) < ndim:
+        raise ShapeError(f"There is no axis {along}, since {ops.describe(blocks[0])}.")
+    return joined(blocks, along % ndim, ndim)
 
 
 def _cases(*operands: Node) -> Node:

@@ -8,6 +8,7 @@ from matcalc.symbolic.expression.ambiguity import factors_in_traces
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.reading.dialect import Dialect, possible_dialects
 from matcalc.symbolic.reading.mathematics.builder import Builder
+from matcalc.symbolic.reading.mathematics.operators import without_limits
 from matcalc.symbolic.reading.passes import built
 from matcalc.symbolic.reading.python.tree import python_reader
 from matcalc.symbolic.reading.reader import Reader
@@ -23,7 +24,8 @@ _CONJUGATES = (
 def reader_for(source: Source, dialect: Dialect, scope: Scope) -> Reader:
     """Text that looks like Python but does not parse goes to the reader of mathematics."""
     statements = split_statements(source)
-    scope.has_conjugates |= bool(re.search(_CONJUGATES, source.text)) and "H" not in scope.scalars
+    if "H" not in scope.scalars and re.search(_CONJUGATES, without_limits(source.text)):
+        scope.has_conjugates = True
     code = python_reader(source, statements, scope) if dialect is Dialect.PYTHON else None
     return code or Builder(source, statements, dialect, scope)
 

@@ -17,10 +17,14 @@ from matcalc.symbolic.reading.scope import Question, Scope
 
 _MOST_READINGS = 120
 _MOST_CHARACTERS = 40_000  # Of all readings together, so that a long text is not read 120 times.
-# In units of one doubt. Where two readings remove a doubt, these prefer a row x_i to a scalar w,
-# that to a scalar W, and a scalar result to an array.
-_PRICE, _PRICE_OF_A_LETTER, _PRICE_OF_A_CAPITAL, _PRICE_OF_AN_ARRAY_RESULT = 0.1, 0.15, 0.6, 0.09
-_PRICE_OF_FAILING = 1000
+# Penalties for departing from convention. One unlikely construct costs 1, and the cheapest way to
+# remove it wins: x_i as a row, then w as a scalar, then W as a scalar.
+_OTHER_OPTION = 0.1
+_SCALAR_LETTER = 0.15
+_SCALAR_CAPITAL = 0.6
+_ARRAY_RESULT = 0.09  # It breaks ties, and never by itself turns an entry x_i into a row.
+_ARRAY_RESULT_WITH_NUMBERED_NAME = 0.12  # But it turns the x_1 of x_1*(a'*x) into an entry.
+_FAILURE = 1000
 
 
 class Attempt(NamedTuple):
@@ -41,7 +45,7 @@ def best_reading(attempt: Callable[[Mapping[Question, int]], Attempt], length: i
     tried: set[frozenset] = {frozenset()}
     while queue and len(tried) < min(_MOST_READINGS, _MOST_CHARACTERS / (length + 1)):
         for choices in _neighbours(heapq.heappop(queue)[2]):
-            if frozenset(choices.items()) not in tried and _price(choices) < best[0]:
+            if frozenset(choices.items()) not in tried and _penalty(choices) < best[0]:
                 tried.add(frozenset(choices.items()))
                 other = attempt(choices)
                 heapq.heappush(queue, entry := (_score(other), next(order), other))
@@ -56,7 +60,7 @@ def _has_indices_or_functions(attempt: Attempt) -> bool:
 def _neighbours(attempt: Attempt) -> Iterable[dict[Question, int]]:
     scope = attempt.scope
     is_free = _has_indices_or_functions(attempt)
-    addends = _only_added(attempt) if not is_free and _doubts(attempt) else set()
+    addends = _only_added(attempt) if not is_free and _unlikely_constructs(attempt) else set()
     for question in scope.questions:
         is_open = is_free or question[0] != "letter" or question[1] in addends
         if is_open and question not in scope.choices:
@@ -82,8 +86,8 @@ def _only_added(attempt: Attempt) -> set[str]:
     return {name for name, ops in users.items() if ops <= {"add", "sub", "neg"}}
 
 
-def _doubts(attempt: Attempt) -> int:
-    """Count what fits but is unlikely: a number from arrays added to an array, or W*(a number)."""
+def _unlikely_constructs(attempt: Attempt) -> int:
+    """Count what is valid but suggests a wrong guess, such as w'*x + b with a vector b."""
     from_arrays: set[Node] = set()
     doubts = sum(reader.doubts for reader in attempt.readers)
     for node in _parts(attempt):
@@ -99,24 +103,19 @@ def _doubts(attempt: Attempt) -> int:
     return doubts
 
 
-def _price(choices: Mapping[Question, int]) -> float:
-    total = 0.0
-    for kind, name, *_ in choices:
-        is_capital = name[0].isupper()
-        total += (
-            _PRICE
-            if kind != "letter"
-            else _PRICE_OF_A_CAPITAL
-            if is_capital
-            else _PRICE_OF_A_LETTER
-        )
-    return total
+def _penalty(choices: Mapping[Question, int]) -> float:
+    letters = [name for kind, name, _ in choices if kind == "letter"]
+    scalars = sum(_SCALAR_CAPITAL if name[0].isupper() else _SCALAR_LETTER for name in letters)
+    return scalars + _OTHER_OPTION * (len(choices) - len(letters))
 
 
 def _score(attempt: Attempt) -> float:
-    score = _doubts(attempt) + _price(attempt.scope.choices)
+    score = _unlikely_constructs(attempt) + _penalty(attempt.scope.choices)
     if isinstance(attempt.outcome, FormulaError):
         progress = sum(len(reader.parts) for reader in attempt.readers)
-        return score + _PRICE_OF_FAILING * (1 + 1 / (1 + progress))
-    is_array = attempt.outcome[0].ndim and _has_indices_or_functions(attempt)
-    return score + _PRICE_OF_AN_ARRAY_RESULT * bool(is_array)
+        return score + _FAILURE * (1 + 1 / (1 + progress))
+    if not attempt.outcome[0].ndim:
+        return score
+    if any(kind == "entry" for kind, *_ in attempt.scope.questions):
+        return score + _ARRAY_RESULT_WITH_NUMBERED_NAME
+    return score + _ARRAY_RESULT * _has_indices_or_functions(attempt)

@@ -1,6 +1,7 @@
 """Run readers over their texts: once to infer the sizes, and again with those sizes named."""
 
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import TypeVar
 
 from matcalc.errors import FormulaError, ParseError, ShapeError, UnknownSizeError
@@ -17,14 +18,14 @@ Result = TypeVar("Result")
 
 def built(readers: Sequence[Reader], scope: Scope) -> list[Node]:
     """Each text's expression."""
-    for step in (Reader.find_sizes, Reader.find_symbols):
+    for step in (methodcaller("find_sizes"), methodcaller("find_symbols")):
         for reader in readers:
             _pointing(step, reader)
-    roots = [_pointing(type(reader).build, reader) for reader in readers]
+    roots = [_pointing(methodcaller("build"), reader) for reader in readers]
     if not scope.unknowns.owners:
         return roots
     _settle_sizes(scope, readers, roots)
-    return [_pointing(type(reader).build, reader) for reader in readers]
+    return [_pointing(methodcaller("build"), reader) for reader in readers]
 
 
 def finished(reader: Reader, root: Node) -> tuple[Node, dict[Node, str]]:

@@ -1,14 +1,15 @@
 """What the readers of all dialects share: the symbols of a text, and the place being read."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from matcalc.errors import ParseError, ShapeError
+from matcalc.errors import FormulaError, ParseError, ShapeError
 from matcalc.symbolic.expression import operators as ops
 from matcalc.symbolic.expression.ambiguity import doubtful_total
 from matcalc.symbolic.expression.indices import free_indices
-from matcalc.symbolic.expression.nodes import Node, postorder
+from matcalc.symbolic.expression.nodes import Node, postorder, walk
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import unspecified
@@ -105,17 +106,37 @@ class Reader(ABC):
         return [node for node in map(self.node_of, self.values.values()) if node]
 
     def named_parts(self) -> dict[Node, str]:
-        """The last part that each name was given to, if the name can be printed."""
+        """The last part that each name was given to, if the name can stand for all its uses."""
         last = {name: tree for tree, name in self._defined.items() if tree in self.values}
         parts = {name: self.node_of(self.values[tree]) for name, tree in last.items()}
         whole = Node("results", tuple(node for node in parts.values() if node))
         free = free_indices(whole) if self.indexed else {}
+        repeated = self._written_twice() if parts else set()
+        for name in self.scope.variables:
+            if parts.get(name) in repeated:
+                raise FormulaError(
+                    f"What {name} stands for is also written out elsewhere, so a derivative by "
+                    f"{name} is unclear. Write {name} there too, or make {name} a symbol."
+                )
         return {
             node: name
             for name, node in parts.items()
             if node and node.args and not free.get(node) and is_valid_name(name)
-            if name not in self.scope and name not in self.scope.sizes
+            if name not in self.scope and name not in self.scope.sizes and node not in repeated
         }
+
+    def _written_twice(self) -> set[Node]:
+        """The expressions that two places in the text spell out."""
+        counts: Counter[Node] = Counter()
+        for tree, value in self.values.items():
+            operands = {self.node_of(self.values[part]) for part in self.subtrees(tree)}
+            if node := self.node_of(value):
+                counts.update(part for part in walk(node, operands) if part.args)
+        return {node for node, count in counts.items() if count > 1}
+
+    @abstractmethod
+    def subtrees(self, tree: Any) -> Sequence[Any]:
+        """The parts of a syntax tree whose values it needs."""
 
     @abstractmethod
     def mentions(self) -> Iterable[Mention]:
@@ -190,11 +211,12 @@ class Reader(ABC):
                     f"{name} is used both as a function and as a symbol. Give a function its "
                     f"argument, as in {name}(x), and write a product as {name}*(...)."
                 )
+        indexed = {mention.name for mention in mentions if mention.subscripts}
         for name, self.at, *_ in mentions:
             array, _, index = name.partition("_")
-            is_entry = index in ("ij", "i_j", "ji", "ii") or (
-                index in ("i", "j") and array in scope
-            )
+            is_entry = index in ("ij", "i_j", "ji", "ii")
+            is_entry |= index in ("i", "j") and array in scope
+            is_entry |= index in ("n", "N") and array in indexed
             if is_entry and self.is_undeclared(name):
                 raise ParseError(
                     f"{name} looks like an entry of {array}, but no sum binds its index. Add the "
@@ -227,7 +249,7 @@ class Reader(ABC):
         """A call of a function symbol, or of its derivative by the arguments at `by`."""
         function = self.scope.function(name, arguments, gives)
         for position in by:
-            if position >= len(arguments):
+            if not 0 <= position < len(arguments):
                 raise ParseError(f"{name} has no argument number {position + 1}.")
             function = unspecified.partial(function, position)
         return self.apply(unspecified.called, function, *arguments)

@@ -10,6 +10,7 @@ from itertools import groupby
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression.letters import GREEK
 from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading.dialect import MODULE
 from matcalc.symbolic.reading.source import Pieces, Source, point
 from matcalc.symbolic.reading.vocabulary import function_named, is_word, objection
 
@@ -151,8 +152,10 @@ def respell(typed: str, names: Container[str]) -> Source:
     source = (
         _plain_characters(typed)
         .rewrite(r"""(?s)\A\s*+('++|")(?:[a-z]+\n)?(.*)\1[\s.,]*\Z""", [2])  # Quoted or fenced.
-        .rewrite(r"(?m)(?<![\\%])(?:#.*|%++[ \t]*+(?:[A-Za-z]{3}.*)?$)|\.\.\.[ \t]*\n", [" "])
+        .rewrite(r"(?<![\\%])#.*|\.\.\.[ \t]*\n", [" "])
     )
+    if not re.search(MODULE, source.text):  # In Python, % is a remainder and starts no comment.
+        source = source.rewrite(r"(?m)(?<![\\%])%++[ \t]*+(?:[A-Za-z]{3}.*)?$", [" "])
     source = _with_left_divisions(source)
     is_latex = _is_latex(source.text, names) or bool(re.search(r"\\\\\s*&", source.text))
     if "\\" in source.text:
@@ -188,6 +191,10 @@ def nested(brackets: str, depth: int = 6) -> str:
 
 def _with_layer_number(source: Source, match: re.Match[str]) -> Pieces:
     """W^{(1)} and W^{[1]} are W1."""
+    is_called = re.compile(r"\s*\(").match(source.text, match.end())
+    if is_called and re.search(rf"(?<![A-Za-z]){match[1]}'*\(", source.text):
+        advice = f"Write {match[1]}{chr(39) * int(match[3][:1])} or {match[1]}_{match[3]}."
+        raise source.error(match.start(), f"This could be a derivative or a label. {advice}")
     transpose: Pieces = ["^{", 4, "}"] if match[4] else []
     return [0] if match[1] == "e" else [1, 3, 2, *transpose]
 

@@ -24,12 +24,12 @@ _NAME = r"[^\W\d_][\w\u0300-\u036f]*+(?:(?<=_)\{[^{}=]*\})?(?:\^\{\(\w\)\}|\[\w(
 _TARGET = rf"(?P<target>{_NAME})\s*(?P<update>[-+*/@]?):?=(?!=)"
 _UNPACKING = r"(?m)^[ \t]*(\w+(?:[ \t]*,[ \t]*\w+)+)[ \t]*=(?!=)([^\n]*)"
 _WHERE = r"(?<!\w)(?<!\w\.)(?:where|with)(?![\w(])"
-# Not the comma of <x, y>, nor one before anything but another assignment.
+# A separator of statements. An assignment or `return` follows it, and it is not within <x, y>.
 _NEXT = (
     rf"(?:[,;\n]|\band\b)(?:[\s,;]|and\b)*+(?![^<=]*(?<!\s)>)"
     rf"(?={_NAME}(?:\([^()=]*\))?\s*[-+*/@:]?=(?!=)|return\b)"
 )
-_LAST_LINE = r"(?<=[\w)\]';])[ \t]*\n\s*(?=[\w(‖|])"
+_LAST_LINE = r"(?<=[\w)\]';])[ \t]*[\n;]\s*(?=[\w(‖|])"
 
 
 class Statement(NamedTuple):
@@ -66,11 +66,11 @@ def split_statements(source: Source) -> list[Statement]:
 
 
 def _unpacked(source: Source, match: re.Match[str]) -> Pieces:
-    """`n, d = X.shape` as one line for each name."""
+    """`u, v = u + v, u - v` as one line for the whole right side, and then one for each name."""
     if source.is_latex:
         return [0]
-    names = enumerate(re.findall(r"\w+", match[1]))
-    return [x for k, name in names if name != "_" for x in (f"{name} = (", 2, f")[{k}]\n")]
+    whole, names = f"unpacked{match.start()}", enumerate(re.findall(r"\w+", match[1]))
+    return [f"{whole} = (", 2, ")\n", *(f"{x} = {whole}[{k}]\n" for k, x in names if x != "_")]
 
 
 def _trimmed(source: Source) -> Source:

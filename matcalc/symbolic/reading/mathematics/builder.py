@@ -56,7 +56,7 @@ class Builder(TermReader):
             for tree in trees
         ]
         self._body = self.link(trees, uses)
-        self._terms = list(postorder(self._body, self._parts))
+        self._terms = list(postorder(self._body, self.subtrees))
         self._subscripts = {t.args[0]: len(t.args) - 1 for t in self._terms if t.op == "subscript"}
         self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
         self._entries: dict[Term, tuple[str, list[Size]]] = {}
@@ -65,7 +65,7 @@ class Builder(TermReader):
         if self._counts_from_zero:
             scope.notes["positions count from 0"] = None
 
-    def _parts(self, term: Term) -> tuple[Term, ...]:
+    def subtrees(self, term: Term) -> tuple[Term, ...]:
         if term in self.links:
             return (self.links[term],)
         return term.args[1:] if self.is_exponential(term) else term.args
@@ -86,7 +86,9 @@ class Builder(TermReader):
         mentions = list(self.mentions())
         for term, (array, subscript) in self._numbered.items():
             if term not in self._subscripts and term.detail not in self.scope.variables:
-                first = 0 if self._counts_from_zero else 1
+                has_only_numbers = all(mention.name != array for mention in mentions)
+                starts_at_zero = has_only_numbers and (array, "0") in self._numbered.values()
+                first = 0 if self._counts_from_zero or starts_at_zero else 1
                 if positions := entries.positions(self.scope, mentions, array, subscript, first):
                     self._entries[term] = array, positions
         super().find_symbols()
@@ -95,7 +97,7 @@ class Builder(TermReader):
         done = self.values = {}
         for term in self._terms:
             self.at = term.at
-            parts = self._parts(term)
+            parts = self.subtrees(term)
             args = self.values_of(parts, done)
             if term.op not in ("call", "keyword"):
                 self._require_operands(*(part for part in parts if part.op != "range"))
@@ -196,7 +198,7 @@ class Builder(TermReader):
                 return self.call("vec", [array], {})
             raise ParseError(f"Give a position along each axis, since {ops.describe(array)}.")
         if self._counts_from_zero and term.detail != MATLAB_SUBSCRIPT:
-            items = [x if isinstance(x, Range) else ops.add(x, nodes.ONE) for x in items]
+            items = [*map(_from_one, items)]
         return self.subscripted(array, items)
 
     def _application(self, application: Application, args: list[Node]) -> Node:
@@ -243,7 +245,7 @@ class Builder(TermReader):
     def _follow_determinants(self, term: Term, parts: Sequence[Term]) -> None:
         """|A| is a determinant only where the absolute values of the entries would not fit."""
         carried = [self._determinants[part] for part in parts if part in self._determinants]
-        if not carried or term.op in ("power", "over"):
+        if not carried or term.op in ("power", "over", "derivative"):
             return
         meets_array = any(getattr(self.values[part], "ndim", 0) for part in parts)
         names = [part.detail for part in parts if part.op == "function"]
@@ -351,6 +353,15 @@ class Builder(TermReader):
             f"^ takes a scalar to any power, or a square matrix to a scalar one, but {found}. "
             f"{advice}."
         )
+
+
+def _from_one(item: Node | Range) -> Node | Range:
+    """A position or range that the text counts from 0."""
+    if not isinstance(item, Range):
+        return ops.add(item, nodes.ONE)
+    if item.last == END:  # A bare colon.
+        return item
+    return Range(ops.add(item.first, nodes.ONE), ops.add(item.last, nodes.ONE), item.step)
 
 
 def _names_of_sizes(term: Term) -> Iterator[Term]:

@@ -34,6 +34,11 @@ _POWER = r"(?:'|\s*\^\s*(?:\{[^{}]*\}|[\w⊤]))?"
 _SECOND = r"(?P<second>\^\{?2\}?)?"
 
 
+def without_limits(text: str) -> str:
+    """The text without its sums' signs and limits, whose ^H is no conjugate transpose."""
+    return re.sub(_BINDER, " ", text)
+
+
 def subscript_letters(text: str) -> set[str]:
     """The letters that occur in subscripts, other than those of a sum."""
     text = re.sub(

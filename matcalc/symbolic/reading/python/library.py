@@ -28,6 +28,7 @@ FLOAT_TYPES = ("float", "float32", "float64", "double")
 KEEP_DTYPE = ("abs", "copy", "diag", "flatten", "ravel", "squeeze", "transpose")
 """Calls of one argument that leave booleans as booleans."""
 
+_DEFAULT = "default"  # For an argument to which None means something else.
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "p": "ord", "correction": "ddof"}
 _KEYWORDS |= {"a_min": "min", "a_max": "max"}
 
@@ -72,7 +73,13 @@ def called(function: Callable[..., Value], word: str, args: list, keywords: dict
     return function(*bound.args, **bound.kwargs)
 
 
+class Unavailable(str):
+    """An item of a result that has no formula. The text says why."""
+
+
 def as_array(value: Value) -> Array:
+    if isinstance(value, Unavailable):
+        raise ParseError(value)
     if not isinstance(value, Array):
         raise ParseError("A symbol, a number or an expression is needed here.")
     return value
@@ -115,13 +122,17 @@ def _entrywise(call: Call, name: str, *operands: Array, **keywords: Array) -> Ar
         operands = (*operands[1::-1], *operands[2:])
     options: dict[str, calls.Value] = {word: as_array(x).node for word, x in keywords.items()}
     build, bound = calls.bind(name, [operand.node for operand in operands], options)
-    return arrays.entrywise(build, *operands, *map(of_node, bound[len(operands) :]))
+    given = {x.node: x for x in keywords.values()}
+    others = (given.get(node, of_node(node)) for node in bound[len(operands) :])
+    return arrays.entrywise(build, *operands, *others)
 
 
 def _along_axis(
     call: Call, name: str, x: Array, axis: Value = None, *, keepdims: Value = False
 ) -> Array:
     if FUNCTIONS[name].family == "along_axis":
+        if axis is None and name == "cumsum":
+            x = arrays.flattened(x)
         if axis is None and call.library == "jax" and x.ndim and name.endswith("softmax"):
             return arrays.along(name, x, x.ndim - 1)
         return arrays.along(name, x, None if axis is None else checked_axis(x, integer(axis)))
@@ -158,7 +169,7 @@ def _difference(call: Call, x: Array, *, axis: Value = None) -> Array:
     return of_node(ops.sub(later, earlier))
 
 
-def _joined(call: Call, blocks: Value, axis: Value = None) -> Array:
+def _joined(call: Call, blocks: Value, axis: Value = _DEFAULT) -> Array:
     if type(blocks) is not tuple or not blocks:
         return as_array(blocks) if call.word == "block" else as_array(None)
     if call.word == "block":
@@ -178,7 +189,7 @@ def _joined(call: Call, blocks: Value, axis: Value = None) -> Array:
     elif call.word in ("vstack", "hstack"):
         parts = [_at_least(x, 2 if call.word == "vstack" else 1) for x in parts]
     along = int(call.word in ("hstack", "column_stack") and parts[0].ndim > 1)
-    along = along if axis is None else integer(axis)
+    along = along if axis is _DEFAULT else integer(axis)
     if call.word == "stack":
         along = checked_axis(arrays.with_new_axis(parts[0], 0), along)
         parts = [arrays.with_new_axis(x, along) for x in parts]
@@ -263,7 +274,8 @@ def _svd(call: Call, x: Array, full_matrices: Value = True, compute_uv: Value = 
     if call.word != "svd" or not compute_uv:
         return of_node(apply("svals", matrix))
     if (full_matrices and matrix.shape[0] != matrix.shape[1]) or call.library == "torch":
-        return "the full U", of_node(apply("svals", matrix)), "the full V"
+        advice = "Only thin singular vectors are read. Write np.linalg.svd(X, full_matrices=False)."
+        return Unavailable(advice), of_node(apply("svals", matrix)), Unavailable(advice)
     left, values, right = SINGULAR.of(matrix)
     return of_node(left), of_node(values), of_node(ops.transpose(right))
 
@@ -381,7 +393,8 @@ def _size(call: Call, x: Array, axis: Value = None) -> Value:
 
 
 def _slogdet(call: Call, x: Array) -> tuple:
-    return "the sign of a determinant", of_node(apply("logdet", x.whole()))
+    sign = Unavailable("The sign from slogdet is not read. Write np.sign(np.linalg.det(A)).")
+    return sign, of_node(apply("logdet", x.whole()))
 
 
 def _ravel(call: Call, x: Array) -> Array:

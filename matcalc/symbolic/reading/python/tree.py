@@ -130,7 +130,7 @@ class PythonReader(Reader):
             {x: canonical_name(x.id) for x in own if x not in self._looping} for own in names
         ]
         self._body = self.link(trees, uses)
-        self._nodes = list(postorder(self._body, self._parts))
+        self._nodes = list(postorder(self._body, self.subtrees))
         self._reducing = {  # The comprehensions that are a sum's or a product's only argument.
             node.args[0]: _word(node)
             for node in self._nodes
@@ -175,8 +175,7 @@ class PythonReader(Reader):
             return None
         return "scipy" if last == "scipy" else _LIBRARIES.get(node.id, "")
 
-    def _parts(self, node: ast.expr) -> list[ast.expr]:
-        """The parts of `node` whose values it needs."""
+    def subtrees(self, node: ast.expr) -> list[ast.expr]:
         match node:
             case ast.Name(id=word) if node in self._looping:
                 return [row for name, row in self._looping[node].rows.items() if name == word]
@@ -196,7 +195,7 @@ class PythonReader(Reader):
             case ast.UnaryOp():
                 return [node.operand]
             case ast.Call(func=function):
-                receiver = self._parts(function) if isinstance(function, ast.Attribute) else []
+                receiver = self.subtrees(function) if isinstance(function, ast.Attribute) else []
                 return [*receiver, *node.args, *(keyword.value for keyword in node.keywords)]
             case ast.Attribute() if self._library(node) is not None:
                 return []
@@ -209,7 +208,7 @@ class PythonReader(Reader):
     def mentions(self) -> Iterator[Mention]:
         def arithmetic(node: ast.expr) -> list[ast.expr]:
             return (
-                self._parts(node) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Tuple) else []
+                self.subtrees(node) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Tuple) else []
             )
 
         sizes = {
@@ -267,7 +266,7 @@ class PythonReader(Reader):
         self._booleans: set[ast.expr] = set()
         self._rows: set[ast.expr] = set()  # Vectors that their author sees as rows.
         for node in self._nodes:
-            self.at, parts = self._places[node][0], self._parts(node)
+            self.at, parts = self._places[node][0], self.subtrees(node)
             args = self.values_of(parts, done)
             self._refuse_surprises(node, parts, args)
             if node in self._loops or node in self._looping or isinstance(node, ast.Subscript):
@@ -406,7 +405,8 @@ class PythonReader(Reader):
         is_method = isinstance(node.func, ast.Attribute) and origin is None
         if isinstance(node.func, ast.Name):
             word = self.scope.aliases.get(canonical_name(word), word)
-        if node.args[:1] and node.args[0] in self._reducing and not origin:
+        word = word.lower() if vocabulary.function_named(word) else word  # As SymPy's Max.
+        if node.args[:1] and node.args[0] in self._reducing and origin in (None, "", "math"):
             return args[0]  # Python's own sum only adds up the terms.
         call = Call(word, (self._methods_from if is_method else origin) or "", is_method)
         if (function := library.function_for(call)) is None:
