@@ -159,8 +159,8 @@ from .symbolic.derivatives import (
     value_and_grad as value_and_grad,
     vjp as vjp,
 )
-from .symbolic.explanation import Explanation as Explanation, explain as explain
+from .symbolic.explaining.differentials import Explanation as Explanation, explain as explain
 from .symbolic.formula import Formula as Formula
+from .symbolic.gradients import Gradients as Gradients
 from .symbolic.reading import parse as parse
-from .symbolic.several import Gradients as Gradients
 from .symbolic.stationary import stationary_point as stationary_point

@@ -11,7 +11,8 @@ from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Kind, Symbol
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.formula import Formula, Operand, combine, merge_symbols
-from matcalc.symbolic.functions import FUNCTIONS, apply, blocks, unspecified
+from matcalc.symbolic.functions import FUNCTIONS, apply, unspecified
+from matcalc.symbolic.functions.arrays import blocks
 from matcalc.symbolic.identifiers import checked_name, checked_size
 
 

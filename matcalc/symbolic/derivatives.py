@@ -22,11 +22,11 @@ from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Display, Formula, combine, merge_symbols
 from matcalc.symbolic.functions import inner
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
+from matcalc.symbolic.gradients import Gradients
 from matcalc.symbolic.identifiers import checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
 from matcalc.symbolic.realness import is_real
-from matcalc.symbolic.several import Gradients
 from matcalc.symbolic.variables import question
 
 Text = Formula | str
@@ -131,7 +131,11 @@ def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> F
         gradient,
         program=autodiff.directional(gradient.program, variable, nodes.symbol(given)),
         declared=merge_symbols(formula.declared, [variable, given]),
-        display=Display(lambda: derivation.directional(gradient.node, variable, direction)),
+        display=Display(
+            lambda: derivation.directional(
+                derivation.differentiable(gradient.program, gradient.node), variable, direction
+            )
+        ),
     )
     return asked.answer(product)
 
@@ -201,7 +205,9 @@ def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
     root, inner, dx = formula.program, formula.display, increment(formula, variable)
 
     def shortest() -> Node:
-        return derivation.derive(inner.node if inner else root, variable, dx).result
+        return derivation.derive(
+            derivation.differentiable(root, inner.node if inner else root), variable, dx
+        ).result
 
     display = Display(shortest, label, root.ndim)
     program = autodiff.derivative(root, variable)

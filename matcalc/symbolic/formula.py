@@ -31,7 +31,8 @@ from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
-from matcalc.symbolic.functions import FUNCTIONS, apply, slices
+from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.arrays import slices
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened

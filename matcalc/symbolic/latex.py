@@ -7,7 +7,7 @@ from itertools import groupby
 
 from matcalc.symbolic.expression.abbreviation import NO_NAMES, Names, name_parts
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS
-from matcalc.symbolic.expression.indices import in_index_notation
+from matcalc.symbolic.expression.index_notation import in_index_notation
 from matcalc.symbolic.expression.letters import name_latex, size_latex
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import (

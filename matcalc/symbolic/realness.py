@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from matcalc.symbolic.expression.nodes import Symbol, walk
-from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import size_value
+from matcalc.symbolic.expression.spans import open_limits
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import is_piecewise
 

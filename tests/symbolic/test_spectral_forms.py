@@ -14,7 +14,7 @@ from matcalc.symbolic.compiling.work import work
 from matcalc.symbolic.expression.nodes import walk
 from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.functions.chains import is_symmetric
+from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
 from tests.symbolic.references import assert_close, declarations, draw, run_exported
 
 KINDS = {"S": "spd(n)", "P": "spd(n)", "A": "matrix(n,n)", "G": "matrix(n,n)", "X": "matrix(m,n)"}

@@ -31,8 +31,8 @@ from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_value
+from matcalc.symbolic.expression.spans import open_limits
 from matcalc.symbolic.formula import Formula
 
 _POINTS = 4  # For each choice of sizes.

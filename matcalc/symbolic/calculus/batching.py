@@ -13,7 +13,7 @@ from matcalc.symbolic.expression.primitives import subscripts_of, trailing
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply
-from matcalc.symbolic.functions.products import broadcasting, product, reduced_over
+from matcalc.symbolic.functions.arrays.contractions import broadcasting, product, reduced_over
 from matcalc.symbolic.functions.unspecified import is_function
 
 BATCH = "batch"
@@ -21,7 +21,7 @@ BATCH = "batch"
 
 
 class Batch:
-    """`given` has the stack of `size` values for each part that varies of itself."""
+    """Evaluates over a batch. `given` has each batched input's `size` values, along axis 0."""
 
     def __init__(self, size: Size, given: Mapping[Node, Node]) -> None:
         self.size, self.stacks = size, dict(given)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus.batching import Batch
 from matcalc.symbolic.expression.indices import Subscript, pick
-from matcalc.symbolic.expression.nodes import ONE, TWO, Node, number, placeholder, walk
+from matcalc.symbolic.expression.nodes import TWO, Node, placeholder, walk
 from matcalc.symbolic.expression.operators import (
     add,
     chain,
@@ -15,12 +16,12 @@ from matcalc.symbolic.expression.operators import (
     matrix_power,
     mul,
     neg,
-    power,
     sub,
 )
+from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.functions.complex_numbers import conj, real_change
-from matcalc.symbolic.functions.table import multilinear
+from matcalc.symbolic.functions.table import multilinear, power_rule
 from matcalc.symbolic.functions.unspecified import derivative_name, is_function
 
 
@@ -60,6 +61,11 @@ def _differential_of(node: Node, moving: dict[int, Node]) -> Change | None:
 def _partial(node: Node, position: int, dx: Node) -> Node | None:
     """The change that one operand causes, without the minus sign of a − b or a/b."""
     if function := FUNCTIONS.get(node.op):
+        if function.has_phase and node.is_complex:
+            raise FormulaError(
+                f"{brief(node)} is complex, so its phase is arbitrary and it has no derivative. "
+                "Write the formula with eigenvalues, singular values or a matrix function."
+            )
         is_stack = function.stacks and dx.ndim > 2
         return _of_stack(node, dx) if is_stack else function.differential(node, position, dx)
     match node.op, node.args:
@@ -70,7 +76,7 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
         case "pow", (base, _) if position:
             return chain(mul, node, apply("log" if base.value else "_log_of_base", base), dx)
         case "pow", (base, exponent):
-            return _power_rule(base, exponent, dx)
+            return power_rule(base, exponent, dx)
         case "matpow", (base, exponent):
             count = int(exponent.detail)
             products = [_sandwich(base, before, dx, count - 1 - before) for before in range(count)]
@@ -84,16 +90,6 @@ def _of_stack(node: Node, dx: Node) -> Node | None:
     change = placeholder("<change>", pick(dx, [Subscript("i")]))
     one = _partial(apply(node.op, item), 0, change)
     return one and Batch(dx.shape[0], {item: node.args[0], change: dx}).stack(one)
-
-
-def _power_rule(base: Node, exponent: Node, dx: Node) -> Node | None:
-    if exponent.value is None:
-        lowered = power(apply("_base_of_slope", base, exponent), sub(exponent, ONE))
-    elif exponent.value in (0, 1):
-        return dx if exponent.value else None
-    else:
-        lowered = base if exponent.value == 2 else power(base, number(exponent.value - 1))
-    return chain(mul, exponent, lowered, dx)
 
 
 def _sandwich(base: Node, before: int, dx: Node, after: int) -> Node:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from functools import cache
 from typing import TypeAlias
 
-from matcalc.symbolic.expression.nodes import Node, eye, rewritten
-from matcalc.symbolic.expression.operators import matmul, mul
+from matcalc.symbolic.expression.nodes import Node, rewritten
+from matcalc.symbolic.expression.operators import mul
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.linear_algebra.factors import by_squaring
+from matcalc.symbolic.functions.matrix_functions.complex_matrices import with_real_forms
 from matcalc.symbolic.functions.table import Rewrite
 
 Rules: TypeAlias = dict[str, list[tuple[Rewrite, bool]]]  # Each with whether it is mere algebra.
@@ -20,7 +22,8 @@ def recognised(root: Node) -> Node:
 def for_kernel(root: Node) -> Node:
     """The expression that a kernel differentiates: as typed, but for safer or cheaper forms."""
     return _with_rules(
-        root, _table("recognised", "kernel_rewrites") | {"matpow": [(_by_squaring, True)]}
+        with_real_forms(root),
+        _table("recognised", "kernel_rewrites") | {"matpow": [(by_squaring, True)]},
     )
 
 
@@ -37,9 +40,10 @@ def _table(*fields: str) -> Rules:
     of a function that is about them. But log(exp(z)) is not z.
     """
     rules: Rules = defaultdict(list)
-    for function in FUNCTIONS.values():
+    for _, function in sorted(FUNCTIONS.items(), reverse=True):  # Not in the order of imports.
         for op, rule in (item for field in fields for item in getattr(function, field).items()):
             is_algebra = function.takes_complex and not function.is_internal
+            is_algebra |= function.on_complex == "holomorphic"
             is_algebra &= op not in ("log", "sqrt", "pow", "div")
             rules[op].append((rule, is_algebra))
     return dict(rules)
@@ -53,15 +57,6 @@ def _with_rules(root: Node, rules: Rules) -> Node:
         return next(filter(None, (rule(node) for rule in allowed)), None)
 
     return rewritten(root, first_result)
-
-
-def _by_squaring(node: Node) -> Node:
-    base, count = node.args[0], int(node.args[1].detail)
-    total = base if count else eye(base.shape[0])
-    for digit in f"{count:b}"[1:]:
-        total = matmul(total, total)
-        total = matmul(total, base) if digit == "1" else total
-    return total
 
 
 def printable(root: Node) -> Node:

@@ -5,12 +5,12 @@ from matcalc.symbolic.calculus.rewriting import recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.indices import Binder, Subscript, free_indices, pick
 from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, rewritten, size_number, walk
-from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power
-from matcalc.symbolic.expression.parts import Span
+from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power, sub
+from matcalc.symbolic.expression.spans import Span
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.arrays.contractions import product
+from matcalc.symbolic.functions.arrays.slices import sliced_along
 from matcalc.symbolic.functions.complex_numbers import squared_modulus
-from matcalc.symbolic.functions.products import product
-from matcalc.symbolic.functions.slices import sliced_along
 
 
 def without_indices(root: Node) -> Node:
@@ -63,7 +63,9 @@ class _IndexBatch(Batch):
     def stack_of(self, node: Node) -> Node | None:
         if node.op == "index" and node.detail == self.name:
             counting = apply("cumsum", nodes.ones(self.size))
-            return counting if self._first == 1 else add(counting, size_number(self._first - 1))
+            if self._first in (0, 1):
+                return counting if self._first else sub(counting, ONE)
+            return add(counting, size_number(self._first - 1))
         if node.op != "pick":
             return super().stack_of(node)
         (source,) = node.args
@@ -102,7 +104,7 @@ def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | Non
 
 
 def _guarded(body: Node, mask: Node) -> Node:
-    """The body with a harmless operand wherever the mask leaves a term out.
+    """The double-where trick: where the mask is 0, log, sqrt and division get a safe operand.
 
     Otherwise the terms i = j of Σ 1/‖xᵢ − xⱼ‖ would make the gradient NaN, though they are masked.
     """

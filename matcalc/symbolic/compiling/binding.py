@@ -20,8 +20,8 @@ from matcalc.symbolic.expression.nodes import (
     size_names_in,
     symbols_in,
 )
-from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.expression.spans import open_limits
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.identifiers import canonical_name
 

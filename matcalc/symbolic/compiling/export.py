@@ -19,8 +19,8 @@ from matcalc.symbolic.expression.nodes import (
     symbols_in,
     walk,
 )
-from matcalc.symbolic.expression.parts import open_limits
 from matcalc.symbolic.expression.sizes import named_size
+from matcalc.symbolic.expression.spans import open_limits
 from matcalc.symbolic.functions.unspecified import derivative_name, origin
 from matcalc.symbolic.identifiers import MODULES
 

@@ -12,8 +12,8 @@ from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
 from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
 from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
-from matcalc.symbolic.expression.parts import Limit, Part
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
+from matcalc.symbolic.expression.spans import Limit, Part
 from matcalc.symbolic.expression.text import (
     ATOM,
     NEGATION,

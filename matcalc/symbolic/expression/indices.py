@@ -4,17 +4,13 @@ A formula never holds these nodes. The reader turns them into array operations, 
 writes with them what has no matrix form.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, count
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, ones, size_names_in, symbols_in, walk
+from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.sizes import Size
 
 ENTRYWISE_OPERATIONS = {"add", "sub", "neg", "mul", "div", "pow"}  # The function table adds more.
-
-_LETTERS = "ijklpqrsabcuvw"
-_LONGEST_OPENED = 200  # A longer operand keeps its own brackets, which bounds the recursion.
 
 
 class Subscript(NamedTuple):
@@ -65,105 +61,3 @@ def free_indices(root: Node) -> dict[Node, frozenset[str]]:
             names |= {subscript.name for subscript in node.detail if subscript}
         free[node] = names | {node.detail} if node.op == "index" else names
     return free
-
-
-def in_index_notation(root: Node, taken: Collection[str]) -> Node:
-    """The expression with each einsum, and the work on its entries, written entry by entry."""
-    if all(node.op != "einsum" for node in walk(root)):
-        return root
-    writer = _Writer({*taken, *(found.name for found in symbols_in(root)), *size_names_in(root)})
-    for node in walk(root):
-        writer.visit(node)
-    return writer.written[root]
-
-
-class _Writer:
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
-        self._opened: set[Node] = set()  # The nodes that are written by their entries.
-        self.written: dict[Node, Node] = {}
-
-    def visit(self, node: Node) -> None:
-        is_wide = max(part.ndim for part in (node, *node.args)) > 2
-        goes_on = node.op in (*ENTRYWISE_OPERATIONS, "sum") and self._opened & {*node.args}
-        if node.op == "einsum" or (is_wide and goes_on):
-            self._opened.add(node)
-            names = self._fresh(node.ndim, ())
-            body = self._bound(self._entry(node, names, names), names, node)
-            binder = Binder("array", names)
-            self.written[node] = Node("over", (body,), node.shape, False, binder) if names else body
-        else:
-            self.written[node] = node.with_args(tuple(self.written[arg] for arg in node.args))
-
-    def _fresh(self, wanted: int, in_use: Collection[str]) -> tuple[str, ...]:
-        letters: Iterator[str] = chain(_LETTERS, map("i{}".format, count(1)))
-        free = (name for name in letters if name not in self._taken and name not in in_use)
-        return tuple(next(free) for _ in range(wanted))
-
-    def _operand(self, node: Node, at: Sequence[str], in_use: tuple[str, ...]) -> Node:
-        if node.op == "transpose":
-            return self._operand(node.args[0], at[::-1], in_use)
-        if node.op == "ones":
-            return ONE
-        if condition := _as_condition(node, at):
-            return condition
-        is_open = node in self._opened or (node.ndim and node.op in ENTRYWISE_OPERATIONS)
-        if is_open and node.length <= _LONGEST_OPENED:
-            return self._entry(node, at, in_use)
-        return pick(self.written[node], [*map(Subscript, at)])
-
-    def _entry(self, node: Node, at: Sequence[str], in_use: tuple[str, ...]) -> Node:
-        """The entry of `node` at the indices `at`."""
-        if node.op in ENTRYWISE_OPERATIONS:
-            entries = (self._operand(x, at[len(at) - x.ndim :], in_use) for x in node.args)
-            return Node(node.op, tuple(entries), detail=node.detail)
-        inputs, output = _labels(node)
-        sizes = {
-            i: n
-            for x, own in zip(node.args, inputs, strict=True)
-            for i, n in zip(own, x.shape, strict=True)
-        }
-        summed = [label for label in sizes if label not in output]
-        fresh = self._fresh(len(summed), in_use)
-        names = dict(zip([*output, *summed], [*at, *fresh], strict=True))
-        body = ONE
-        for operand, own in zip(node.args, inputs, strict=True):
-            factor = self._operand(operand, [names[label] for label in own], in_use + fresh)
-            body = factor if body == ONE else body if factor == ONE else Node("mul", (body, factor))
-        if not fresh:
-            return body
-        body = self._bound(body, fresh, Node("ones", shape=tuple(sizes[i] for i in summed)))
-        return Node("over", (body,), detail=Binder("sum", fresh))
-
-    def _bound(self, body: Node, names: Sequence[str], like: Node) -> Node:
-        """The body, with a factor of one that gives the range of each index that it lacks."""
-        picks = (node for node in walk(body) if node.op == "pick")
-        used = {subscript.name for node in picks for subscript in node.detail if subscript}
-        used &= free_indices(body)[body]
-        for name, size in zip(names, like.shape, strict=True):
-            if name not in used:
-                one = pick(ones(size), [Subscript(name)])
-                body = one if body == ONE else Node("mul", (body, one))
-        return body
-
-
-def _as_condition(pattern: Node, at: Sequence[str]) -> Node | None:
-    """The entry of a 0/1 matrix as a comparison of its indices, such as (i < j)."""
-    match pattern:
-        case Node("equal", [Node("eye"), zero]) if zero == ZERO:
-            return Node("not_equal", tuple(map(index, at)))
-        case Node("tril" | "triu", [Node("ones")]):
-            signs = {("triu", None): "less_equal", ("triu", 1): "less"}
-            signs |= {("tril", None): "greater_equal", ("tril", -1): "greater"}
-            sign = signs.get((pattern.op, pattern.detail))
-            return Node(sign, tuple(map(index, at))) if sign else None
-    return None
-
-
-def _labels(node: Node) -> tuple[list[Sequence], Sequence]:
-    """The labels of the operands' axes and of the result's, for an einsum or a sum."""
-    if node.op == "einsum":
-        inputs, output = node.detail.split("->")
-        return inputs.split(","), output
-    axes = range(node.args[0].ndim)
-    return [axes], [axis for axis in axes if node.detail not in (None, axis)]

@@ -13,7 +13,7 @@ from matcalc.symbolic.expression.ambiguity import (
     doubtful_total,
     matrix_functions_in_traces,
 )
-from matcalc.symbolic.expression.indices import in_index_notation
+from matcalc.symbolic.expression.index_notation import in_index_notation
 from matcalc.symbolic.expression.nodes import Node, walk
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)

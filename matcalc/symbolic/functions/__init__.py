@@ -1,29 +1,50 @@
 """The table of functions. `table` says what an entry holds, and each family has a file."""
 
-from matcalc.symbolic.functions import (  # noqa: F401 (Importing a family adds its entries.)
+# Importing a family adds its entries.
+# ruff: noqa: F401
+from matcalc.symbolic.functions import complex_numbers, unspecified
+from matcalc.symbolic.functions.arrays import (
     blocks,
-    complex_numbers,
-    determinants,
-    eigenvalues,
-    entrywise,
-    exponentials,
+    cross_product,
+    cumsum,
+    kronecker,
     linear,
-    matrices,
-    matrix_algorithms,
-    matrix_functions,
-    matrix_powers,
-    piecewise,
-    real_forms,
+    norms,
+    prod,
     reductions,
-    singular_values,
     slices,
-    spectral_sums,
-    statistics,
     triangles,
-    unspecified,
-    vectors,
 )
-from matcalc.symbolic.functions.linear import inner, rows_and_columns
+from matcalc.symbolic.functions.arrays.linear import inner, rows_and_columns
+from matcalc.symbolic.functions.linear_algebra import (
+    determinants,
+    factorisations,
+    factors,
+    inverses,
+)
+from matcalc.symbolic.functions.matrix_functions import (
+    algorithms,
+    expm_logm_sqrtm,
+    frechet,
+    powers,
+    recognition,
+    traces,
+)
+from matcalc.symbolic.functions.scalars import (
+    comparisons,
+    elementary,
+    exponentials,
+    piecewise,
+    softmax,
+    statistics,
+)
+from matcalc.symbolic.functions.spectral import (
+    divided_differences,
+    eigenvalues,
+    perturbation,
+    pseudo_inverse,
+    singular_values,
+)
 from matcalc.symbolic.functions.table import FUNCTIONS, Function, apply, is_piecewise
 
 __all__ = ["FUNCTIONS", "Function", "apply", "inner", "is_piecewise", "rows_and_columns"]

@@ -64,7 +64,9 @@ def conjugated(root: Node) -> Node:
     """The conjugate, taken through every operation down to the symbols."""
 
     def operands(node: Node) -> tuple[Node, ...]:
-        return node.args if node.is_complex and node.op != "conj" else ()
+        # The phase of an eigenvector is arbitrary, so conj(eigvecs(A)) is not eigvecs(conj(A)).
+        is_opaque = node.op == "conj" or (node.op in FUNCTIONS and FUNCTIONS[node.op].has_phase)
+        return node.args if node.is_complex and not is_opaque else ()
 
     done: dict[Node, Node] = {}
     for node in postorder(root, operands):

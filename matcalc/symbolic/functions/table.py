@@ -8,8 +8,16 @@ from typing import Any, Literal, TypeAlias
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.ambiguity import HAVE_MATRIX_FORMS, REDUCTIONS
 from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
-from matcalc.symbolic.expression.nodes import REAL_VALUED, Node
-from matcalc.symbolic.expression.operators import broadcast, describe, require_square
+from matcalc.symbolic.expression.nodes import ONE, REAL_VALUED, Node, number
+from matcalc.symbolic.expression.operators import (
+    broadcast,
+    chain,
+    describe,
+    mul,
+    power,
+    require_square,
+    sub,
+)
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import NOTATIONS, Notation, brief
 
@@ -58,7 +66,7 @@ class Function:
     To dx it may apply only operators, and linear functions that have a `definition`.
     """
     carry: Callable[[Node, Node, bool], Node] | None = None
-    """For a call y that is linear in its first operand, and that code computes directly.
+    """The JVP and VJP of a call y that is linear in its first operand.
 
     `carry(y, change, forwards)` applies that map, or else its transpose, to the leading axes of
     `change`. Any further axes are a batch.
@@ -69,6 +77,10 @@ class Function:
     """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
     on_complex: Literal["refused", "holomorphic", "real", "other"] = "refused"
     """What it is on complex operands. Unless it is holomorphic, its rules must allow for them."""
+    has_real_form: bool = False
+    """Whether a kernel takes it of a complex matrix by way of a real one of twice the size."""
+    has_phase: bool = False
+    """Whether its complex value is fixed only up to a phase, as an eigenvector is."""
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
@@ -82,9 +94,9 @@ class Function:
     recognised: Mapping[str, Rewrite] = field(default_factory=dict)
     """Rules, by outermost operation, that find the function where it is spelled out."""
     kernel_rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Such rules for kernels only. Each result is finite wherever the original is."""
+    """Rules, by outermost operation, that give a kernel a cheaper form or one that is safer."""
     shown_as: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Such rules for a shortest form, as it is about to be printed."""
+    """Rules, by outermost operation, that give a shortest form its usual notation in print."""
     logarithm: Callable[[Node], Node] | None = None
     """The logarithm of a positive function, in a form that is finite where that underflows."""
 
@@ -153,9 +165,6 @@ class Function:
 
 FUNCTIONS: dict[str, Function] = {}
 
-COMPLEX_FORMS: dict[str, Callable[..., Node]] = {}
-"""Functions of a real matrix, each with the expression that extends it to a complex one."""
-
 
 def define(**fields: Any) -> None:
     """Add an entry to the table."""
@@ -180,9 +189,8 @@ def apply(name: str, *args: Node, axis: int | None = None) -> Node:
         raise FormulaError(
             f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(args)}.{hint}"
         )
-    if name in COMPLEX_FORMS and args[0].is_complex and args[0].ndim == 2:
-        return COMPLEX_FORMS[name](*args)
-    for operand in (arg for arg in args if arg.is_complex and not function.takes_complex):
+    operand = next((arg for arg in args if arg.is_complex), None)
+    if operand and not function.takes_complex:
         raise FormulaError(
             f"{name} is for real numbers, and {brief(operand)} is complex. Take real, imag or abs."
         )
@@ -246,3 +254,14 @@ def same_square(name: str, x: Node, axis: None) -> Layout:
 def scalar_of_square(name: str, x: Node, axis: None) -> Layout:
     require_square(name, x)
     return (), False
+
+
+def power_rule(base: Node, exponent: Node, dx: Node) -> Node | None:
+    """The change in a power as its base changes by dx."""
+    if exponent.value is None:
+        lowered = power(apply("_base_of_slope", base, exponent), sub(exponent, ONE))
+    elif exponent.value in (0, 1):
+        return dx if exponent.value else None
+    else:
+        lowered = base if exponent.value == 2 else power(base, number(exponent.value - 1))
+    return chain(mul, exponent, lowered, dx)

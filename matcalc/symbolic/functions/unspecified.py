@@ -16,7 +16,7 @@ from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.operators import broadcast, column, describe, first_difference, mul
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import Printed
-from matcalc.symbolic.functions.products import product
+from matcalc.symbolic.functions.arrays.contractions import product
 from matcalc.symbolic.functions.table import constant, define
 
 

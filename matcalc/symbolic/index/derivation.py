@@ -6,10 +6,12 @@ from typing import NamedTuple
 from matcalc.symbolic.calculus.differential import Change, differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, walk
-from matcalc.symbolic.functions.blocks import in_line
+from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, rewritten, walk
+from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.arrays.blocks import in_line
+from matcalc.symbolic.functions.arrays.slices import selected, sliced
 from matcalc.symbolic.functions.complex_numbers import conj, real
-from matcalc.symbolic.functions.slices import selected, sliced
+from matcalc.symbolic.functions.matrix_functions.complex_matrices import with_real_forms
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
@@ -49,6 +51,25 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
         return Derivation(stable, changes, _real_slope(stable, change, dz, variable))
     change = changes[stable].node if stable in changes else nodes.zeros(*root.shape)
     return Derivation(stable, changes, slope(stable, change, dx))
+
+
+def with_derivatives_taken(root: Node) -> Node:
+    """The expression with each derivative that it asks for in its shortest form."""
+
+    def shortest(node: Node) -> Node | None:
+        if node.op != "derivative":
+            return None
+        return derive(node.args[0], node.detail, node.detail._replace(name="<change>")).result
+
+    return rewritten(root, shortest)
+
+
+def differentiable(program: Node, printed: Node) -> Node:
+    """A printed form, unless it names complex eigenvectors. Then one in terms of real forms."""
+    calls = (node for node in walk(printed) if node.is_complex and node.op in FUNCTIONS)
+    if program == printed or not any(FUNCTIONS[call.op].has_phase for call in calls):
+        return printed
+    return with_derivatives_taken(with_real_forms(program))
 
 
 def slope(root: Node, change: Node, dx: Symbol) -> Node:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from matcalc.symbolic.expression.parts import Span, span_of
 from matcalc.symbolic.expression.sizes import is_at_most
+from matcalc.symbolic.expression.spans import Span, span_of
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.index.atoms import (
     at,

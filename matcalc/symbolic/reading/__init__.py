@@ -1,9 +1,9 @@
 """Read formulas as people type and paste them: MATLAB style, NumPy code, Unicode and LaTeX.
 
 `spelling` reduces Unicode and LaTeX to plain signs, `statement` finds the lines among them, and
-`dialect` and `choosing` decide their language. A `reader`, from `python` or `mathematics`, then
-builds them in two `passes`, with names from the `scope` and sizes inferred by `unknowns`.
-`guessing` repeats that if the conventional kinds of undeclared names do not suit the text.
+`dialect_choice` decides their language. A `reader`, from `python` or `mathematics`, then builds
+them in two `passes`, with names from the `scope` and sizes from `size_inference`.
+`kind_inference` repeats that if the conventional kinds of undeclared names do not suit the text.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,11 +11,11 @@ from dataclasses import replace
 from functools import partial
 
 from matcalc.errors import FormulaError, ParseError
-from matcalc.symbolic.expression.nodes import Node, Symbol, rewritten, size_names_in, walk
+from matcalc.symbolic.expression.nodes import Node, Symbol, size_names_in, walk
 from matcalc.symbolic.formula import Display, Formula
-from matcalc.symbolic.index.derivation import derive
-from matcalc.symbolic.reading.choosing import chosen_dialect, reader_for
-from matcalc.symbolic.reading.guessing import Attempt, best_reading
+from matcalc.symbolic.index.derivation import with_derivatives_taken
+from matcalc.symbolic.reading.dialect_choice import chosen_dialect, reader_for
+from matcalc.symbolic.reading.kind_inference import Attempt, best_reading
 from matcalc.symbolic.reading.mathematics.builder import Builder
 from matcalc.symbolic.reading.passes import built, finished
 from matcalc.symbolic.reading.reader import Reader
@@ -103,17 +103,10 @@ def _formula(reader: Reader, root: Node) -> Formula:
     return Formula(
         root,
         reader.scope.symbols(),
-        display=Display(partial(rewritten, root, _derived)) if has_derivative else None,
+        display=Display(partial(with_derivatives_taken, root)) if has_derivative else None,
         names=names,
         notes=tuple(reader.scope.notes),
     )
-
-
-def _derived(node: Node) -> Node | None:
-    """The shortest form of a derivative that the text asks for."""
-    if node.op != "derivative":
-        return None
-    return derive(node.args[0], node.detail, node.detail._replace(name="<change>")).result
 
 
 def parse_leniently(

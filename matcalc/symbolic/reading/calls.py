@@ -12,9 +12,9 @@ from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
 from matcalc.symbolic.expression.sizes import Size, is_at_most, size_product
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
-from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.arrays.blocks import joined
+from matcalc.symbolic.functions.arrays.triangles import triangle
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, imag, real
-from matcalc.symbolic.functions.triangles import triangle
 from matcalc.symbolic.identifiers import checked_size
 from matcalc.symbolic.reading.indexing import affine
 
@@ -36,9 +36,9 @@ def size_arguments(name: str, arguments: Sequence[Argument]) -> list[Argument]:
 
 def size_of(node: Node) -> Size:
     """The size that an argument such as n, 3 or m*n-1 stands for."""
-    for part in (part for part in nodes.walk(node) if part.op == "symbol"):
+    if symbols := nodes.symbols_in(node):
         raise ParseError(
-            f"A size is needed, but {brief(part)} is a symbol. Drop its declaration: a size "
+            f"A size is needed, but {symbols[0].name} is a symbol. Drop its declaration: a size "
             "is already a number in a formula."
         )
     found = affine(node)
@@ -50,7 +50,7 @@ def size_of(node: Node) -> Size:
 
 
 def is_for_arrays(name: str) -> bool:
-    """Whether no one would apply this function to a number."""
+    """Whether the function expects an array, as tr and norm do."""
     return name in ("frobenius", "inner") or (name in FUNCTIONS and name not in ENTRYWISE)
 
 

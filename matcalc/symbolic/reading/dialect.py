@@ -7,7 +7,9 @@ from matcalc.symbolic.reading.source import Source
 
 MODULE = (
     r"\b(?:np|jnp|numpy|jax|torch|scipy|sp|special|linalg|la|LA|nn|functional|math|mc|matcalc)"
-    r"\.(?=[A-Za-z])(?!T\b)|\bF\.(?=relu|soft|log_|logs|sigm|tanh)"
+    r"\.(?=[A-Za-z])(?!T\b)"
+    # F is torch.nn.functional, and not a matrix, before what is no method of an array.
+    r"|\bF\.(?=\w*(?:lu|soft|log_|logs|sigm|tanh|loss|entropy|linear|normalize))"
 )
 """A prefix that names a library."""
 

@@ -10,8 +10,8 @@ from matcalc.symbolic.expression.nodes import Node, names_in
 from matcalc.symbolic.expression.sizes import named_size
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.scope import Scope
+from matcalc.symbolic.reading.size_inference import is_unknown, unknowns_in
 from matcalc.symbolic.reading.source import point
-from matcalc.symbolic.reading.unknowns import is_unknown, unknowns_in
 
 Result = TypeVar("Result")
 

@@ -16,7 +16,8 @@ from matcalc.symbolic.functions import unspecified
 from matcalc.symbolic.identifiers import is_valid_name
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.dialect import Dialect
-from matcalc.symbolic.reading.indexing import Range, bound, subscripted
+from matcalc.symbolic.reading.index_ranges import bind_index
+from matcalc.symbolic.reading.indexing import Range, subscripted
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.statement import Statement
@@ -56,6 +57,7 @@ class Reader(ABC):
         self._defined: dict[Any, str] = {}  # The name of each tree that is used.
         self.values: dict[Any, Any] = {}
         self.at = 0
+        # Builds a stand-in where operands' shapes disagree. Only `parse_leniently` sets it.
         self.misfit: Callable[[Callable, Sequence[Node]], Any] | None = None
         self.unsized: dict[Hashable, int] = {}  # Each I or 1 whose size is inferred, and its place.
         self.plain_totals: dict[Node, int] = {}  # Each bare sum(X) or mean(X), and its place.
@@ -66,7 +68,8 @@ class Reader(ABC):
     def link(self, trees: Sequence[Tree], uses: Sequence[Mapping[Tree, str]]) -> Tree:
         """Tie each use of a name to its definition, and return the tree of the formula's value.
 
-        That is the last line. But in `J = r'r, r = Xw - y` it is the first, as before `where`.
+        That is the last statement, unless the first uses names that later ones define, as in
+        `J = r'r, r = Xw - y`.
         """
         targets, lines = self._targets, sum(not line.hoisted for line in self._statements)
         later, is_code = {*targets[1:]}, self.dialect is Dialect.PYTHON
@@ -129,7 +132,8 @@ class Reader(ABC):
         """The expressions that two places in the text spell out."""
         counts: Counter[Node] = Counter()
         for tree, value in self.values.items():
-            operands = {self.node_of(self.values[part]) for part in self.subtrees(tree)}
+            found = (self.node_of(self.values[part]) for part in self.subtrees(tree))
+            operands = set(filter(None, found))
             if node := self.node_of(value):
                 counts.update(part for part in walk(node, operands) if part.args)
         return {node for node, count in counts.items() if count > 1}
@@ -189,7 +193,7 @@ class Reader(ABC):
         scope = self.scope
         mentions = [m for m in self.mentions() if m.name != "I" or not self.is_undeclared("I")]
         styles: dict[str, str] = {}
-        # What a bare name is decides what it is with a subscript, as x is for x_i.
+        # Names without subscripts go first: if x is a vector, x_i is its entry.
         for name, self.at, _, subscripts, is_called in sorted(mentions, key=lambda m: m.subscripts):
             style = self.source.styles.get(self.at, "")
             if subscripts:
@@ -228,9 +232,9 @@ class Reader(ABC):
         self.indexed.setdefault(ops.column(part), self.at)
         return part
 
-    def bound(self, operation: str, name: str, body: Node, conditions: Sequence[Node]) -> Node:
+    def bind_index(self, operation: str, name: str, body: Node, conditions: Sequence[Node]) -> Node:
         self.binders.add(self.at)
-        return bound(operation, name, body, conditions, self.scope.unknowns)
+        return bind_index(operation, name, body, conditions, self.scope.unknowns)
 
     def require_bound(self, root: Node) -> None:
         """Refuse an index that is used outside its sum."""

@@ -1,6 +1,6 @@
 """The symbols of one or several texts: those declared, and those read by convention."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Literal, TypeAlias, TypeVar
 
@@ -11,12 +11,17 @@ from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of
 from matcalc.symbolic.expression.sizes import Shape, Size, named_size
 from matcalc.symbolic.formula import merge_symbols
 from matcalc.symbolic.identifiers import canonical_name, checked_name
-from matcalc.symbolic.reading.unknowns import Unknowns, unknowns_in
-from matcalc.symbolic.reading.vocabulary import conventional_rank, function_named, stem
+from matcalc.symbolic.reading.size_inference import Unknowns, unknowns_in
+from matcalc.symbolic.reading.vocabulary import (
+    conventional_rank,
+    function_named,
+    is_usually_function,
+    stem,
+)
 
 Option = TypeVar("Option")
 Question: TypeAlias = tuple[Literal["letter", "indexed", "entry", "function"], str, int]
-"""What is open about a name, and with how many subscripts."""
+"""What is undecided, about which name, and that name's number of subscripts."""
 
 
 class Scope:
@@ -69,9 +74,9 @@ class Scope:
             raise FormulaError(f"{name} is declared both {earlier.declaration} and {declaration}.")
 
     def guess(self, question: Question, options: Sequence[Option]) -> Option:
-        """The option to try in this reading. See `guessing`."""
+        """The option to try in this reading. See `kind_inference`."""
         self.questions[question] = len(options)
-        return options[self.choices.get(question, 0)]
+        return options[min(self.choices.get(question, 0), len(options) - 1)]
 
     @property
     def scalars(self) -> set[str]:
@@ -88,6 +93,10 @@ class Scope:
 
     def is_function(self, name: str) -> bool:
         return name in self._symbols and self._symbols[name].kind == "function"
+
+    def is_called(self, name: str, named: Container[str]) -> bool:
+        """Whether `name(...)` is a function symbol: as declared if `named`, else by custom."""
+        return self.is_function(name) if name in named else is_usually_function(name)
 
     def __contains__(self, name: str) -> bool:
         return name in self._symbols
@@ -128,10 +137,11 @@ class Scope:
             if (rank := self.rank(array) or 0) >= subscripts
         ]
         if name not in self.declared and not (options and capital in self.declared):
+            most_added = 2 if name[0].isupper() and subscripts == 1 else 1  # A_i may be a matrix.
             lower = [(name if subscripts == 1 else capital, subscripts)]
-            higher = [(capital, subscripts + extra) for extra in (1, 2)[: 1 + name[0].isupper()]]
+            higher = [(capital, subscripts + extra) for extra in range(1, most_added + 1)]
             fresh = [pair for pair in lower + higher if pair[0] not in self]
-            # In bold, or in code, a name has the axes that it would have alone.
+            # A bold x_i is a vector, so prefer row i of X. In code, X[i] keeps X a matrix.
             least = (
                 conventional_rank(name, bold) + subscripts * bold if bold or not may_rename else 0
             )

@@ -84,3 +84,10 @@ def point(typed: str, place: int, message: str) -> str:
 
 def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " * c.isspace() for c in text)
+
+
+def nested(brackets: str, depth: int = 6) -> str:
+    """A pattern for a pair of `brackets` and all within them."""
+    opening, closing = map(re.escape, brackets)
+    inner = f"|{nested(brackets, depth - 1)}" if depth else ""
+    return rf"{opening}(?:[^{opening}{closing}]{inner})*+{closing}"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from matcalc.symbolic.reading.markers import BREAK, FRACTION
 from matcalc.symbolic.reading.source import Pieces, Source
-from matcalc.symbolic.reading.spelling import BREAK, FRACTION
 from matcalc.symbolic.reading.vocabulary import function_named
 
 _HEADERS = (
@@ -41,6 +41,7 @@ class Statement(NamedTuple):
     target: Source | None
     expression: Source
     hoisted: bool = False
+    is_update: bool = False  # As in x += y.
 
 
 def split_statements(source: Source) -> list[Statement]:
@@ -105,7 +106,7 @@ def _statement(line: Source, is_alone: bool) -> Statement:
         return Statement(None, labelled)
     if target["update"]:
         expression = line.rewrite(rf"(?s)\A{_TARGET}(.*)", [1, " ", 2, " (", 3, ")"])
-        return Statement(line.part(0, target.end(1)), expression)
+        return Statement(line.part(0, target.end(1)), expression, is_update=True)
     return Statement(line.part(0, target.end(1)), line.part(target.end()))
 
 

@@ -19,14 +19,14 @@ from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.calls import Value
 from matcalc.symbolic.reading.dialect import Dialect
 from matcalc.symbolic.reading.indexing import END, Range
+from matcalc.symbolic.reading.markers import MATLAB_SUBSCRIPT
 from matcalc.symbolic.reading.mathematics import ambiguities, derivatives, entries
-from matcalc.symbolic.reading.mathematics.grids import grid
+from matcalc.symbolic.reading.mathematics.block_matrices import grid
 from matcalc.symbolic.reading.mathematics.lexer import Lexer
-from matcalc.symbolic.reading.mathematics.markers import MATLAB_SUBSCRIPT
-from matcalc.symbolic.reading.mathematics.products import Factor, multiply
+from matcalc.symbolic.reading.mathematics.products import multiply
 from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.subscripts import marked
-from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Term
+from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Factor, Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
@@ -44,7 +44,7 @@ class Builder(TermReader):
         # Lark is slow to import.
         from matcalc.symbolic.reading.mathematics.grammar import parse_tokens
 
-        expressions, targets, self._counts_from_zero = marked(statements, scope)
+        expressions, targets = marked(statements, scope)
         super().__init__(source, dialect, scope, statements, targets)
         lexers = [Lexer(part, dialect, self.known_names, scope) for part in expressions]
         trees = [
@@ -60,10 +60,9 @@ class Builder(TermReader):
         self._subscripts = {t.args[0]: len(t.args) - 1 for t in self._terms if t.op == "subscript"}
         self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
         self._entries: dict[Term, tuple[str, list[Size]]] = {}
-        self._determinants: dict[Term, Term] = {}  # Each scalar that holds an |A|, and that.
+        self._determinants: dict[Term, Term] = {}  # The |A| within each term, for a caret.
         self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
-        if self._counts_from_zero:
-            scope.notes["positions count from 0"] = None
+        self._from_zero = entries.axes_from_zero(self._terms, self.subtrees)
 
     def subtrees(self, term: Term) -> tuple[Term, ...]:
         if term in self.links:
@@ -88,7 +87,7 @@ class Builder(TermReader):
             if term not in self._subscripts and term.detail not in self.scope.variables:
                 has_only_numbers = all(mention.name != array for mention in mentions)
                 starts_at_zero = has_only_numbers and (array, "0") in self._numbered.values()
-                first = 0 if self._counts_from_zero or starts_at_zero else 1
+                first = 0 if starts_at_zero or (array.lower(), 0) in self._from_zero else 1
                 if positions := entries.positions(self.scope, mentions, array, subscript, first):
                     self._entries[term] = array, positions
         super().find_symbols()
@@ -147,7 +146,7 @@ class Builder(TermReader):
             case "subscript":
                 return self._subscript(term, args[0], args[1:])
             case "over":
-                return self.bound(term.detail[0], term.detail[1], args[0], args[1:])
+                return self.bind_index(term.detail[0], term.detail[1], args[0], args[1:])
             case "derivative":
                 return self.apply(partial(derivatives.pasted, term.detail), *args)
             case "apply":
@@ -197,8 +196,10 @@ class Builder(TermReader):
             if items == [Range(nodes.ONE, END)]:
                 return self.call("vec", [array], {})
             raise ParseError(f"Give a position along each axis, since {ops.describe(array)}.")
-        if self._counts_from_zero and term.detail != MATLAB_SUBSCRIPT:
-            items = [*map(_from_one, items)]
+        for axis, item in enumerate(items):
+            if entries.axis_of(term, axis) in self._from_zero and term.detail != MATLAB_SUBSCRIPT:
+                items[axis] = _from_one(item)
+                self.scope.notes[f"{brief(array)} counts from 0"] = None
         return self.subscripted(array, items)
 
     def _application(self, application: Application, args: list[Node]) -> Node:

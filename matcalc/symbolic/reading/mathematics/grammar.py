@@ -6,9 +6,9 @@ from typing import Any
 import lark
 
 from matcalc.errors import ParseError
-from matcalc.symbolic.reading.mathematics import reach
+from matcalc.symbolic.reading.mathematics import operator_scope
 from matcalc.symbolic.reading.mathematics.lexer import Token
-from matcalc.symbolic.reading.mathematics.reach import Misplaced
+from matcalc.symbolic.reading.mathematics.operator_scope import Misplaced
 from matcalc.symbolic.reading.mathematics.syntax import Application, Link, Term, call
 from matcalc.symbolic.reading.source import Source, point
 
@@ -40,14 +40,16 @@ class _Terms(lark.Transformer):
         return token.value.value
 
     def add(self, left: Term, sign: Any, right: Term) -> Term:
-        return reach.summed(left, "add" if sign.value.value == "+" else "sub", sign.value.at, right)
+        return operator_scope.summed(
+            left, "add" if sign.value.value == "+" else "sub", sign.value.at, right
+        )
 
     def sign(self, sign: Any, operand: Term) -> Term:
         return Term("neg", sign.value.at, (operand,)) if sign.value.value == "-" else operand
 
     def product(self, first: Term, *rest: Any) -> Term:
         links = (Link(sign.value.value, sign.value.at) for sign in rest[::2])
-        return reach.product((first, *rest[1::2]), (Link("*", first.at), *links))
+        return operator_scope.product((first, *rest[1::2]), (Link("*", first.at), *links))
 
     def prefix(self, opening: Any, arguments: tuple[Term, ...], closing: Any) -> Term:
         return Term("prefix", opening.value.at, arguments, opening.value.value)

@@ -10,7 +10,20 @@ from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.identifiers import canonical_name, is_also_symbol
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
-from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, PREFIX, SUBSCRIPT
+from matcalc.symbolic.reading.markers import (
+    BREAK,
+    CLOSE,
+    CLOSE_BAR,
+    CLOSE_NORM,
+    FRACTION,
+    MATLAB_SUBSCRIPT,
+    ONES,
+    OPEN_BAR,
+    OPEN_MATRIX,
+    OPEN_NORM,
+    PREFIX,
+    SUBSCRIPT,
+)
 from matcalc.symbolic.reading.mathematics.syntax import (
     GLUED,
     SPACED,
@@ -20,17 +33,7 @@ from matcalc.symbolic.reading.mathematics.syntax import (
 )
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
-from matcalc.symbolic.reading.spelling import (
-    BREAK,
-    CLOSE_BAR,
-    CLOSE_NORM,
-    FRACTION,
-    ONES,
-    OPEN_BAR,
-    OPEN_MATRIX,
-    OPEN_NORM,
-    spelled_name,
-)
+from matcalc.symbolic.reading.spelling import spelled_name
 
 MAX_NESTING = 1000
 
@@ -151,8 +154,7 @@ class Lexer:
         return match
 
     def _emit(self, kind: str, value: Any) -> None:
-        starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION")
-        starts_operand |= kind == "PREFIX"
+        starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION", "PREFIX")
         # Within MATLAB's brackets, [a -b] has two blocks and [a - b] has one.
         is_signed = kind == "SIGN" and not self._text[self._end :][:1].isspace()
         if (
@@ -263,15 +265,12 @@ class Lexer:
                 )
         return False
 
-    def _is_function(self, name: str) -> bool:
-        if name in self._names:
-            return self._scope.is_function(name)
-        return vocabulary.is_usually_function(name)
-
     def _read_derivative(self) -> bool:
         """Read the start of ∇f(x), grad_f(x), hess_f(x), J_f(x) or D12_f(x, y), if it is here."""
         match = _DERIVATIVE.match(self._text, self._start)
-        if not match or not self._is_function(name := canonical_name(match["name"])):
+        if not match or not self._scope.is_called(
+            name := canonical_name(match["name"]), self._names
+        ):
             return False
         sign = match["sign"]
         if canonical_name(sign + match["name"]) in self._names:
@@ -406,7 +405,7 @@ class Lexer:
             return self._atom("index", name)
         if name in self._scope.aliases:
             return self._read_function(self._scope.aliases[name], is_last)
-        if arguments and self._is_function(name):
+        if arguments and self._scope.is_called(name, self._names):
             self._end, primes = arguments.end(), arguments[1]
             return self._push(
                 "CALL", "(", (Application(name, (0,) * len(primes), primes[:1]), None)

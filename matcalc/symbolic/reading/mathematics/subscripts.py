@@ -7,11 +7,11 @@ from typing import NamedTuple
 from matcalc.errors import FormulaError, ParseError
 from matcalc.symbolic.identifiers import canonical_name, checked_name
 from matcalc.symbolic.reading import vocabulary
-from matcalc.symbolic.reading.mathematics import operators
-from matcalc.symbolic.reading.mathematics.markers import CLOSE, MATLAB_SUBSCRIPT, SUBSCRIPT
+from matcalc.symbolic.reading.markers import CLOSE, MATLAB_SUBSCRIPT, ONES, SUBSCRIPT
+from matcalc.symbolic.reading.mathematics import prefix_operators
 from matcalc.symbolic.reading.scope import Scope
-from matcalc.symbolic.reading.source import Pieces, Source, point
-from matcalc.symbolic.reading.spelling import ONES, nested, spelled_name
+from matcalc.symbolic.reading.source import Pieces, Source, nested, point
+from matcalc.symbolic.reading.spelling import spelled_name
 from matcalc.symbolic.reading.statement import Statement
 
 _USUAL_INDICES = {*"ijkl"}
@@ -25,32 +25,29 @@ _LOWER = rf"\s*_\s*(?P<lower>{nested('{}')}|[a-z]+?(?=[a-z]_)|[a-z]+|\d+)"
 _LABEL = r"\^(?P<brace>\{\s*)?[(\[](?P<label>[a-z\d\s+-]+)[)\]](?(brace)\s*\^?(?P<top>[T⊤])?\s*\})"
 _BRACKETED = r"(?P<bracket>[(\[])(?P<items>[\w\s,:+*-]+)[)\]]"
 _SPECTRA = {"lam": "eigvals", "sigma": "svals"}
-# That of λ_i(A'A), and not the residual that a multiplier takes in λ_i(A_i x − b_i) or λ_i(Ax)_i.
+# The matrix in the eigenvalue λ_i(A'A), but not the bracket in the product λ_i(A_i x − b_i).
 _MATRIX_ARGUMENT = re.compile(
     rf"(?=\(\s*[A-ZΑ-Ωρ](?![^)]*(?:_\{{?[ijkl]|{SUBSCRIPT}))){nested('()')}(?!\s*_)"
 )
 _ARRAY_INDICES = r"\]\s*_\s*(\{[a-z,\s]+\}|[a-z](?![a-z]))"
 
 
-class Marked(NamedTuple):
-    """The statements' expressions with markers in them, and the names that they define."""
+def marked(statements: Sequence[Statement], scope: Scope) -> tuple[list[Source], list[str]]:
+    """The statements with their operators and subscripts marked, and the names that they define.
 
-    expressions: list[Source]
-    targets: list[str]
-    counts_from_zero: bool
-
-
-def marked(statements: Sequence[Statement], scope: Scope) -> Marked:
-    """Mark the operators and subscripts of a text, and add its indices to the scope."""
-    binders = operators.Binders(scope)
+    Their indices are added to the scope.
+    """
+    binders = prefix_operators.Binders(scope)
     targets = [_Target.of(statement.target) for statement in statements]
     expressions = []
     for statement, target in zip(statements, targets, strict=True):
-        source = operators.with_named_calls(statement.expression, scope)
-        source = binders.rewrite(operators.with_derivatives(source, scope), {*target.letters})
+        source = prefix_operators.with_named_calls(statement.expression, scope)
+        source = binders.rewrite(
+            prefix_operators.with_derivatives(source, scope), {*target.letters}
+        )
         for found in re.findall(_ARRAY_INDICES, source.text):  # As in [A[i,j]*x[j]]_{i,j}.
             letters = set(re.findall("[a-z]", found))
-            inside = operators.subscript_letters(re.sub(_ARRAY_INDICES, "]", source.text))
+            inside = prefix_operators.subscript_letters(re.sub(_ARRAY_INDICES, "]", source.text))
             scope.indices |= letters if letters <= inside else set()
         expressions.append(source)
     names = []
@@ -58,8 +55,7 @@ def marked(statements: Sequence[Statement], scope: Scope) -> Marked:
         expressions[place], name = _definition(statement, target, expressions[place], scope)
         names.append(name)
     marker = _Marker(scope, {*names})
-    expressions = [marker.rewrite(source) for source in expressions]
-    return Marked(expressions, names, bool(binders.from_zero & marker.plain))
+    return [marker.rewrite(source) for source in expressions], names
 
 
 class _Target(NamedTuple):
@@ -85,7 +81,7 @@ def _definition(
         return expression, ""
     letters, name = {*target.letters}, statement.target.text
     is_indexed = letters and scope.indices and letters <= scope.indices | _USUAL_INDICES
-    if is_indexed and letters <= operators.subscript_letters(expression.text):
+    if is_indexed and letters <= prefix_operators.subscript_letters(expression.text):
         if own := re.search(rf"(?<![A-Za-z]){re.escape(target.stem)}\s*[_\[]", expression.text):
             message = "A recurrence is not read. Write out its steps, each with its own name."
             raise expression.error(own.start(), message)
@@ -112,7 +108,7 @@ class _Marker:
         self._scope, self._named = scope, {*scope.declared, *defined}
         self._indices = scope.indices | (_USUAL_INDICES - scope.sizes if scope.indices else set())
         self._spectra: dict[str, int] = {}  # Each index of eigenvalues, and its place as typed.
-        self.plain: set[str] = set()  # The indices that are a position by themselves.
+        self._plain: set[str] = set()  # The indices that are a position by themselves.
 
     def rewrite(self, source: Source) -> Source:
         source = source.rewrite(rf"{_BASE}{_BRACKETED}", self._bracketed)
@@ -120,7 +116,7 @@ class _Marker:
         source = source.rewrite(scripts, self._scripted)
         for index, at in self._spectra.items():
             limits = re.findall(rf"\((?:([^()]*) ≤ {index}|{index} ≤ ([^()]*))\)", source.text)
-            if index in self.plain or any(
+            if index in self._plain or any(
                 low not in ("", "1") or "-" in high for low, high in limits
             ):
                 message = (
@@ -141,13 +137,11 @@ class _Marker:
             return base
 
     def _is_function(self, name: str) -> bool:
-        if name in self._named:
-            return self._scope.is_function(name)
-        return vocabulary.is_usually_function(name)
+        return self._scope.is_called(name, self._named)
 
     def _marked(self, items: Sequence[str], opening: str = SUBSCRIPT) -> str:
         items = ["1:end" if item.strip() == ":" else item.strip() for item in items]
-        self.plain.update(items)
+        self._plain.update(items)
         self._scope.indices |= self._indices & set(re.findall("[a-z]+", " ".join(items)))
         return f"{opening}{','.join(items)}{CLOSE}"
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.reading.vocabulary import exact_number
 
 
@@ -27,6 +28,10 @@ class Term:
     | over | body, then conditions | the operation and its index |
     | derivative | operand, variable | "grad" or "partial" |
     | blocks | the cells, row by row | the length of each row |
+    | bars | the content of a pair of single bars | |
+    | function | its power, if written | the name of a function with no brackets |
+    | prefix | variable, then conditions | a Σ or ∇ that has no operand yet |
+    | top, end, pi, imaginary_unit | | |
 
     `free` has the indices that it uses and does not bind.
     """
@@ -78,3 +83,30 @@ def call(name: str, at: int, *args: Term) -> Term:
 
 def number_term(text: str, at: int) -> Term:
     return Term("number", at, detail=exact_number(text))
+
+
+class Factor(NamedTuple):
+    """A factor as written and as built, with the operator before it and that operator's place."""
+
+    operator: str
+    at: int
+    term: Term
+    node: Node
+
+    @property
+    def adjoins(self) -> bool:
+        """Whether it follows the previous factor with no operator."""
+        return self.operator in (GLUED, SPACED)
+
+
+def run_end(factors: list[Factor], start: int) -> int:
+    """Where the factors that stand side by side from `start` end."""
+    end = start + 1
+    while end < len(factors) and factors[end].adjoins:
+        end += 1
+    return end
+
+
+def is_named_call(factor: Factor) -> bool:
+    is_call = factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
+    return is_call or factor.term.op in ("over", "apply")

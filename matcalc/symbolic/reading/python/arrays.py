@@ -9,7 +9,7 @@ from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.sizes import Shape, Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.products import broadcasting, product
+from matcalc.symbolic.functions.arrays.contractions import broadcasting, product
 
 
 class Array(NamedTuple):

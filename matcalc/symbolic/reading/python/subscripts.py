@@ -1,8 +1,7 @@
-"""Python's subscripts and loops, in terms of positions that count from 1."""
+"""Python's subscripts, in terms of positions that count from 1."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.expression import operators as ops
@@ -12,8 +11,8 @@ from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.indexing import END, Range, affine
 from matcalc.symbolic.reading.python import arrays
+from matcalc.symbolic.reading.python.arguments import Value, as_array
 from matcalc.symbolic.reading.python.arrays import of_node
-from matcalc.symbolic.reading.python.library import Value, as_array
 
 
 def _items(subscript: ast.Subscript) -> list[ast.expr]:
@@ -94,43 +93,3 @@ def _range(start: Node | None, stop: Node | None, step: Node | None) -> Range:
     return Range(
         _from_one(start) if start else first, before(_from_one(stop), ONE) if stop else last, stride
     )
-
-
-class Loop(NamedTuple):
-    """One `for` of a comprehension.
-
-    `counter` is its variable if it runs over a range, with `limits`. Each of `rows` is a variable
-    that runs over an array, with that array.
-    """
-
-    name: str
-    counter: str | None
-    limits: list[ast.expr]
-    rows: dict[str, ast.expr]
-    conditions: list[ast.expr]
-
-    @classmethod
-    def of(cls, clause: ast.comprehension) -> "Loop":
-        hidden = f"i{clause.target.col_offset}"
-        match clause.target, clause.iter:
-            case ast.Name(name), ast.Call(ast.Name("range"), limits) if len(limits) in (1, 2):
-                return cls(name, name, limits, {}, clause.ifs)
-            case ast.Tuple([ast.Name(name), target]), ast.Call(ast.Name("enumerate"), [array], []):
-                return cls(name, name, [], dict(_rows(target, array)), clause.ifs)
-        return cls(hidden, None, [], dict(_rows(clause.target, clause.iter)), clause.ifs)
-
-
-def _rows(target: ast.expr, source: ast.expr) -> Iterator[tuple[str, ast.expr]]:
-    match target, source:
-        case ast.Tuple(targets), ast.Call(ast.Name("zip"), sources) if len(targets) == len(sources):
-            for pair in zip(targets, sources, strict=True):
-                yield from _rows(*pair)
-        case ast.Name(name), _ if getattr(getattr(source, "func", None), "id", "") not in (
-            "range",
-            "zip",
-        ):
-            yield name, source
-        case _:
-            raise ParseError(
-                "A loop is read over range(n), range(a, b), an array, zip or enumerate."
-            )

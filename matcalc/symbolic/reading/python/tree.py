@@ -17,10 +17,11 @@ from matcalc.symbolic.functions import apply
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.reading import calls, vocabulary
 from matcalc.symbolic.reading.dialect import MODULE, Dialect
-from matcalc.symbolic.reading.python import arrays, library, subscripts
+from matcalc.symbolic.reading.python import arguments, arrays, library, subscripts
+from matcalc.symbolic.reading.python.arguments import Call, Value, as_array
 from matcalc.symbolic.reading.python.arrays import Array, of_node
-from matcalc.symbolic.reading.python.library import Call, Value, as_array
-from matcalc.symbolic.reading.python.subscripts import Loop
+from matcalc.symbolic.reading.python.loops import Loop
+from matcalc.symbolic.reading.python.parsing import parsed
 from matcalc.symbolic.reading.reader import Mention, Reader
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source, point
@@ -53,55 +54,10 @@ def python_reader(
 ) -> "PythonReader | None":
     """A reader for the text, or None if it is not Python, as `2(x + y) @ z` and `x^2` are not."""
     places: dict[ast.AST, tuple[int, str]] = {}
-    trees = [tree for line in statements if (tree := _parsed(line.expression, places, scope))]
+    trees = [tree for line in statements if (tree := parsed(line.expression, places, scope))]
     if len(trees) < len(statements):
         return None
     return PythonReader(source, scope, statements, trees, places)
-
-
-def _parsed(
-    source: Source, places: dict[ast.AST, tuple[int, str]], scope: Scope
-) -> ast.expr | None:
-    """The tree of one expression. `places` gets each node's place, and a number's digits."""
-    source = source.rewrite(r"\blambda\b", ["lam"]).rewrite("\n", [" "])
-    if re.search(r"[\\^|]|\d(?:if|in|is|or|and|not|else|for)", source.text):
-        return None
-    try:
-        tree = ast.parse(source.text, mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError):  # The last two mean deep nesting.
-        return None
-    positions = [i for i, sign in enumerate(source.text + " ") for _ in sign.encode()]  # By byte.
-    for node in (node for node in ast.walk(tree) if isinstance(node, ast.expr)):
-        if isinstance(node, ast.Set) or (
-            isinstance(node, ast.Call) and _is_product(node.func, scope)
-        ):
-            return None
-        start, end = positions[node.col_offset], positions[node.end_col_offset or 0]
-        digits = source.text[start:end] if isinstance(node, ast.Constant) else ""
-        # A message points at an operator or a method, or else at the start.
-        method = node.func if isinstance(node, ast.Call) else node
-        left = getattr(node, "left", None) or getattr(method, "value", None)
-        if isinstance(left, ast.expr):
-            start = positions[left.end_col_offset or 0]
-            while source.text[start] in " ).":
-                start += 1
-        places[node] = source.origins[start], digits
-    return tree
-
-
-def _is_product(called: ast.expr, scope: Scope) -> bool:
-    """Whether what stands before a bracket is a factor, as in 2(x + y) or A(x + y)."""
-    if isinstance(called, ast.Name):
-        name = canonical_name(called.id)
-        is_function = _is_function_symbol(name, scope) or name in scope.aliases
-        return vocabulary.is_conventional(name) and not is_function
-    return not isinstance(called, ast.Attribute) or called.attr in ("T", "mT")
-
-
-def _is_function_symbol(name: str, scope: Scope) -> bool:
-    return (
-        scope.is_function(name) if name in scope.declared else vocabulary.is_usually_function(name)
-    )
 
 
 class PythonReader(Reader):
@@ -115,10 +71,7 @@ class PythonReader(Reader):
     ) -> None:
         targets = [spelled_name(line.target.text) if line.target else "" for line in statements]
         super().__init__(source, Dialect.PYTHON, scope, statements, targets)
-        for line in (
-            line for line in statements[:-1] if not line.target or "[" in line.target.text
-        ):
-            raise (line.target or line.expression).error(0, "A line must assign to a plain name.")
+        _require_plain_assignments(statements, trees)
         self._places = places
         self._loops: dict[ast.expr, list[Loop]] = {}  # Those of each comprehension.
         self._looping: dict[ast.expr, Loop] = {}  # The loop whose variable each name is.
@@ -145,7 +98,8 @@ class PythonReader(Reader):
             row: 1 for loops in self._loops.values() for loop in loops for row in loop.rows.values()
         }
         named = {self._library(node) for node in places} - {None, "", "math", "scipy"}
-        self._methods_from = named.pop() if len(named) == 1 else ""  # Whose arrays these are.
+        # If the text names one library, x.std() follows its conventions.
+        self._method_library = named.pop() if len(named) == 1 else ""
         self._summands = {
             operand
             for node in self._nodes
@@ -154,7 +108,7 @@ class PythonReader(Reader):
         }
 
     def _add_loops(self, node: ast.GeneratorExp | ast.ListComp) -> None:
-        """Tie the names within a comprehension to its loops. One further in may tie them anew."""
+        """Tie the names within a comprehension to its loops. An inner one's shadow them."""
         try:
             loops = self._loops[node] = [Loop.of(clause) for clause in node.generators]
         except ParseError as error:
@@ -240,7 +194,7 @@ class PythonReader(Reader):
 
     def _function_symbol(self, call: ast.Call) -> str | None:
         name = canonical_name(getattr(call.func, "id", "_"))
-        return name if _is_function_symbol(name, self.scope) else None
+        return name if self.scope.is_called(name, self.scope.declared) else None
 
     def node_of(self, value: Any) -> Node | None:
         return value.node if isinstance(value, Array) else None
@@ -248,7 +202,7 @@ class PythonReader(Reader):
     def _names(self, node: ast.Name) -> list[str]:
         """The symbol that a word names, or the two whose product it is, as in `Ax - b`."""
         word, name = node.id, canonical_name(node.id)
-        if name in ("pi", "inf", *library.FLOAT_TYPES) and self.is_undeclared(name):
+        if name in ("pi", "inf", *arguments.FLOAT_TYPES) and self.is_undeclared(name):
             return []
         if not self.is_undeclared(name) or vocabulary.is_conventional(name):
             return [name]
@@ -306,7 +260,7 @@ class PythonReader(Reader):
             counter = index(loop.name)
             conditions = [apply("greater", counter, limits[0] if limits[1:] else nodes.ZERO)]
             conditions += [apply("less_equal", counter, stop) for stop in limits[-1:]]
-            body = self.bound(operation, loop.name, body, conditions + own[len(loop.limits) :])
+            body = self.bind_index(operation, loop.name, body, conditions + own[len(loop.limits) :])
         return of_node(body)
 
     def _inferring(self, operation: Callable[..., Any], args: list[Value]) -> Any:
@@ -408,12 +362,12 @@ class PythonReader(Reader):
         word = word.lower() if vocabulary.function_named(word) else word  # As SymPy's Max.
         if node.args[:1] and node.args[0] in self._reducing and origin in (None, "", "math"):
             return args[0]  # Python's own sum only adds up the terms.
-        call = Call(word, (self._methods_from if is_method else origin) or "", is_method)
+        call = Call(word, (self._method_library if is_method else origin) or "", is_method)
         if (function := library.function_for(call)) is None:
             raise vocabulary.unknown_word(word, self.known_names, called=True)
         count = len(args) - len(node.keywords)
         keywords = {str(k.arg): value for k, value in zip(node.keywords, args[count:], strict=True)}
-        result = library.called(function, word, args[:count], keywords)
+        result = arguments.called(function, word, args[:count], keywords)
         if isinstance(node.func, ast.Name) and word == "sum" and len(args) == 1:
             self.plain_totals[as_array(result).node] = self.at
         return result
@@ -433,7 +387,7 @@ def _attribute(name: str, *receiver: Value) -> Value:
             return of_node(nodes.PI)
         case "e", ():
             return of_node(apply("exp", nodes.ONE))
-        case _, () if name in ("inf", *library.FLOAT_TYPES):
+        case _, () if name in ("inf", *arguments.FLOAT_TYPES):
             return name
         case "logabsdet", [(str(), Array() as logarithm)]:
             return logarithm
@@ -443,3 +397,24 @@ def _attribute(name: str, *receiver: Value) -> Value:
             function = library.function_for(Call(name, "numpy", is_method=False))
             return function and function(array)
     raise ParseError(_NOT_READ)
+
+
+def _require_plain_assignments(statements: Sequence[Statement], trees: Sequence[ast.expr]) -> None:
+    """Refuse `x[0] = ...`, and `+=` on an array with two names, which changes it under both."""
+    aliased: set[str] = set()
+    for line, tree in zip(statements[:-1], trees, strict=False):
+        if not line.target or "[" in line.target.text:
+            raise (line.target or line.expression).error(0, "A line must assign to a plain name.")
+        name = line.target.text
+        if line.is_update and name in aliased:
+            message = f"In place, this also changes another name's array. Write {name} = ... ."
+            raise line.target.error(0, message)
+        aliased.discard(name)
+        while isinstance(tree, ast.Subscript | ast.Attribute) and not _is_size(tree):  # A view.
+            tree = tree.value
+        if isinstance(tree, ast.Name):
+            aliased |= {name, tree.id}
+
+
+def _is_size(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr in ("shape", "size")

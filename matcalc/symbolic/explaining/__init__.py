@@ -1,0 +1,1 @@
+"""Show the steps from a formula to its derivative."""

@@ -1,0 +1,130 @@
+"""The derivation of a derivative, by the method of differentials, one named rule per step."""
+
+from string import ascii_lowercase
+from typing import Literal
+
+from matcalc.errors import FormulaError, InputError
+from matcalc.symbolic.calculus.rewriting import polished
+from matcalc.symbolic.derivatives import derivative, increment, require_scalar
+from matcalc.symbolic.explaining.layers import Layers
+from matcalc.symbolic.explaining.reordering import reordering_rule, with_dx_last
+from matcalc.symbolic.explaining.steps import Explanation, Label, Step
+from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression.letters import name_latex
+from matcalc.symbolic.expression.nodes import Node, Symbol, walk
+from matcalc.symbolic.expression.operators import (
+    column,
+    einsum,
+    matmul,
+    mul,
+)
+from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.functions import inner
+from matcalc.symbolic.functions.complex_numbers import conj, real
+from matcalc.symbolic.index import derivation
+from matcalc.symbolic.variables import question
+
+MAX_PARTS = 300
+
+
+def explain(
+    f: Formula | str,
+    wrt: Formula | str,
+    /,
+    kind: Literal["grad", "jacobian", "hessian"] | None = None,
+    **declarations: Formula | str,
+) -> Explanation:
+    """Show how the derivative of `f` comes about, with the rule that gives each step.
+
+    `kind` defaults to the gradient of a scalar formula and the Jacobian of any other. If the text
+    names its parts, a gradient goes layer by layer, as backpropagation does.
+    """
+    formula, variable, *_ = asked = question(f, wrt, declarations)
+    kind = kind or ("jacobian" if formula.shape else "grad")
+    if kind not in ("grad", "jacobian", "hessian"):
+        raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
+    if kind != "jacobian":
+        formula = require_scalar(kind, formula)
+    if sum(1 for _ in walk(formula.node)) > MAX_PARTS:
+        raise FormulaError(
+            f"explain prints each part of a formula, and takes up to {MAX_PARTS} of them. "
+            "Explain a piece of it, or use grad, jacobian or hessian."
+        )
+    dx = increment(formula, variable)
+    x, x_latex = variable.name, name_latex(variable.name)
+    name = formula.own_name
+    f_name = name, name_latex(name)
+    gradient = f"grad({name}, {x})", rf"\nabla_{{{x_latex}}} {f_name[1]}"
+    jacobian = f"jacobian({name}, {x})", rf"\frac{{\partial {f_name[1]}}}{{\partial {x_latex}}}"
+    if kind == "grad" and (layers := Layers(formula, variable, dx)):
+        steps = list(layers.steps(f_name, gradient))
+    else:
+        result = jacobian if kind == "jacobian" else gradient
+        steps = [Step("value", formula, formula, "given", *f_name)]
+        steps += _steps(formula, variable, dx, f_name, result)
+    if kind == "hessian":
+        hessian = f"hessian({name}, {x})", rf"\nabla^2_{{{x_latex}}} {f_name[1]}"
+        steps += _steps(steps[-1].right, variable, dx, gradient, hessian)
+    steps[-1] = steps[-1]._replace(right=asked.answer(steps[-1].right))
+    return Explanation(tuple(steps), dx)
+
+
+def _steps(
+    formula: Formula, variable: Symbol, dx: Symbol, name: Label, result: Label
+) -> list[Step]:
+    """The steps of one differentiation."""
+    stable, changes, shortest = derivation.derive(formula.node, variable, dx)
+
+    def wrapped(node: Node) -> Formula:
+        return Formula(polished(node), (*formula.declared, dx))
+
+    steps = []
+    if polished(stable) != formula.node:
+        steps.append(Step("value", formula, wrapped(stable), "stable form", *name))
+    whole = f"d {name[0]}" if "(" in name[0] else f"d{name[0]}", rf"\mathrm{{d}}{name[1]}"
+    if stable in changes:
+        used = set(walk(changes[stable].node))
+        for node, change in changes.items():
+            plain = node.op == "symbol" or (node.op == "transpose" and node.length == 2)
+            if change.node in used and (not plain or node == stable):
+                part = wrapped(node)
+                left = f"d({part})", rf"\mathrm{{d}}\!\left({part.latex()}\right)"
+                right = wrapped(derivation.tidied(change.node))
+                rule = change.rule
+                steps.append(
+                    Step("differential", part, right, rule, *(whole if node == stable else left))
+                )
+    if (
+        stable in changes
+        and not formula.shape
+        and (turned := with_dx_last(changes[stable].node, dx))
+    ):
+        steps.append(Step("differential", formula, wrapped(turned), reordering_rule(dx), *whole))
+    collected = wrapped(_applied(shortest, nodes.symbol(dx), formula.node))
+    if steps[-1:] and str(collected) != str(steps[-1].right):
+        rule = f"collect {dx.name}" + f", with {dx.name} symmetric" * variable.symmetric
+        steps.append(Step("differential", formula, collected, rule, *whole))
+    rule = (
+        f"read off the coefficient of {dx.name}"
+        if stable in changes
+        else "a constant does not change"
+    )
+    return [
+        *steps,
+        Step("derivative", formula, derivative(formula, variable), rule, *result),
+    ]
+
+
+def _applied(slope: Node, dx: Node, function: Node) -> Node:
+    """The differential that a derivative stands for."""
+    if dx.is_complex and not function.is_complex:
+        return real(inner(conj(slope), dx))
+    if not dx.ndim:
+        return mul(slope, dx)
+    if not function.ndim:
+        return inner(slope, dx)
+    if function.ndim == dx.ndim == 1:
+        return matmul(slope, dx)
+    letters = ascii_lowercase[8 : 8 + slope.ndim]
+    outer, own = letters[: function.ndim], letters[function.ndim :]
+    return einsum(f"{letters},{own}->{outer}", column(slope), dx)

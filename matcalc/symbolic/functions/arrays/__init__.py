@@ -1,0 +1,1 @@
+"""Functions that reduce, rearrange or multiply arrays."""

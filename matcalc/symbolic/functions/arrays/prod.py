@@ -1,0 +1,86 @@
+"""The product of all entries, with derivatives that hold where some are zero."""
+
+import jax.numpy as jnp
+
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import add, div, mul, spread
+from matcalc.symbolic.expression.primitives import contract
+from matcalc.symbolic.functions.arrays.contractions import moved
+from matcalc.symbolic.functions.arrays.reductions import reduced
+from matcalc.symbolic.functions.table import FUNCTIONS, apply, define
+
+
+def omitted_products(x: Node, order: int) -> Node:
+    """The derivative of the product along the last axis. It never divides by an entry."""
+    return Node("_omitted_products", (x,), x.shape + x.shape[-1:] * (order - 1), detail=order)
+
+
+def _d_omitted_products(y: Node, position: int, dx: Node) -> Node:
+    higher, labels = omitted_products(y.args[0], y.detail + 1), list(range(y.ndim + 1))
+    return contract(labels[:-1], y.shape, (higher, labels), (dx, [*range(dx.ndim - 1), y.ndim]))
+
+
+def _by_dividing(y: Node) -> Node:
+    assert y.detail == 1, "a printed form is differentiated one order at a time"
+    (x,) = y.args
+    total = apply("prod", x, axis=-1)
+    return div(spread(total, x.shape, total.detail), x)
+
+
+def _d_prod(y: Node, position: int, dx: Node) -> Node:
+    (x,), last = y.args, dx.ndim - 1
+    if y.detail is None and last:
+        rows = apply("prod", x, axis=last)
+        return _d_prod(apply("prod", rows), 0, _d_prod(rows, 0, dx))
+    x, dx = (moved(part, y.detail or 0, last) for part in (x, dx))
+    return apply("sum", mul(omitted_products(x, 1), dx), axis=last)
+
+
+def _log_of_product(y: Node) -> Node | None:
+    """log ∏ x = Σ log |x| + log ∏ sign(x), which neither underflows nor overflows."""
+    if y.args[0].op != "prod" or y.args[0].args[0].op == "sign":
+        return None
+    (x,), axis = y.args[0].args, y.args[0].detail
+    if x.op in FUNCTIONS and FUNCTIONS[x.op].logarithm:
+        return apply("sum", apply("log", x), axis=axis)
+    sign = apply("log", apply("prod", apply("sign", x), axis=axis))
+    return add(apply("sum", apply("log", apply("abs", x)), axis=axis), sign)
+
+
+define(
+    name="prod",
+    summary="The product of all entries, or along `axis`.",
+    family="reduction",
+    operands=("matrix(m,n)",),
+    layout=reduced,
+    works_in_stages=True,
+    of_scalar=lambda x: x,
+    evaluate=jnp.prod,
+    on_complex="holomorphic",
+    differential=_d_prod,
+    recognised={"log": _log_of_product},
+    source={"": "{xp}.prod({0}{axis})"},
+    spellings=("product",),
+)
+define(
+    name="_omitted_products",
+    summary="The product along the last axis without entries i, j, ...; 0 unless those differ.",
+    differential=_d_omitted_products,
+    definition=_by_dividing,
+    source={"": "_omitted_products({0}, {detail})"},
+    helpers={
+        "": """
+def _omitted_products(x, order):
+    ones = {xp}.ones_like(x.reshape(-1, x.shape[-1])[0])
+    omitted = 0 * ones  # How often each entry is among all indices but the last.
+    for _ in range(order - 1):
+        omitted, x = omitted[..., None, :] + {xp}.diag(ones), x[..., None, :]
+    kept = {xp}.where(omitted > 0, 1, x)
+
+    def before(x):
+        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
+
+    products = before(kept) * {xp}.flip(before({xp}.flip(kept, (-1,))), (-1,))
+    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], products, 0)"""
+    },
+)

@@ -1,0 +1,1 @@
+"""Inverses, determinants and factorisations, and what a matrix's form says of it."""

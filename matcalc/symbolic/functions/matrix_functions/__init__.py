@@ -1,0 +1,1 @@
+"""expm, logm, sqrtm and powers of a matrix, their traces, and their Fréchet derivatives."""

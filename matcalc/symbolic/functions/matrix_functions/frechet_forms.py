@@ -1,0 +1,88 @@
+"""Shorten the printed derivatives of expm, logm and sqrtm. Each rule takes the function's name."""
+
+from matcalc.symbolic.expression.nodes import ONE, TWO, Node, ones, substitute
+from matcalc.symbolic.expression.operators import (
+    add,
+    div,
+    einsum,
+    flipped,
+    mul,
+    transpose,
+)
+from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
+from matcalc.symbolic.functions.matrix_functions.recognition import (
+    as_matrix_function,
+)
+from matcalc.symbolic.functions.spectral.matrix_forms import matrix_form
+from matcalc.symbolic.functions.spectral.scalar_functions import ARGUMENT
+from matcalc.symbolic.functions.table import apply
+
+
+def scalar_slope(name: str) -> Node:
+    """The derivative of the scalar function behind a name, at `ARGUMENT`."""
+    exp, root = apply("exp", ARGUMENT), apply("sqrt", ARGUMENT)
+    slopes = {"expm": exp, "logm": div(ONE, apply("_positive", ARGUMENT))}
+    return (slopes | {"sqrtm": div(ONE, mul(TWO, root))})[name]
+
+
+def along_own_function(name: str, y: Node) -> Node | None:
+    """The derivative along a function of the same matrix is a product, as for numbers."""
+    (inside, matrix), (direction, other) = map(as_matrix_function, y.args)
+    if matrix is None or other not in (matrix, None):
+        return None
+    return matrix_form(mul(direction, substitute(scalar_slope(name), {ARGUMENT: inside})), matrix)
+
+
+def plus_transpose(name: str, y: Node) -> Node | None:
+    """At a symmetric matrix, the transpose of the derivative along E is that along E'."""
+    call, turned = sorted(y.args, key=lambda term: term.length)
+    if call.op != f"{name}_frechet" or turned != transpose(call) or not is_symmetric(call.args[0]):
+        return None
+    matrix, direction = call.args
+    return apply(call.op, matrix, add(direction, flipped(direction)))
+
+
+def as_frechet(name: str, y: Node) -> Node | None:
+    """Name the part of an einsum that applies a first derivative, or its transpose, to a matrix."""
+    inputs, output = y.detail.split("->")
+    operands = list(zip(inputs.split(","), y.args, strict=True))
+    for place, (labels, tensor) in enumerate(operands):
+        if tensor.op != f"{name}_derivative" or len(labels) != 4:
+            continue
+        matrix, others = tensor.args[1], operands[:place] + operands[place + 1 :]
+        turned = matrix if is_symmetric(matrix) else flipped(matrix)
+        for at, summed, kept in (
+            (matrix, labels[2:], labels[:2]),
+            (turned, labels[:2], labels[2:]),
+        ):
+            reached, inside = _connected(set(summed), others)
+            if reached.isdisjoint(output + kept):
+                direction = _matrix(summed, inside, matrix)
+                rest = [(kept, apply(f"{name}_frechet", at, direction))]
+                rest += [pair for pair in others if reached.isdisjoint(pair[0])]
+                return _einsum(rest, output)
+    return None
+
+
+def _connected(
+    labels: set[str], operands: list[tuple[str, Node]]
+) -> tuple[set[str], list[tuple[str, Node]]]:
+    """The indices and operands that `labels` lead to."""
+    while True:
+        inside = [pair for pair in operands if not labels.isdisjoint(pair[0])]
+        if (reached := labels.union(*(own for own, _ in inside))) == labels:
+            return labels, inside
+        labels = reached
+
+
+def _matrix(labels: str, operands: list[tuple[str, Node]], like: Node) -> Node:
+    """The product of the operands as a matrix, which is diagonal if its two labels are one."""
+    filling = [(label, ones(like.shape[0])) for label in labels]
+    if labels[0] == labels[1]:
+        return apply("diag", _einsum(operands + filling, labels[0]))
+    return _einsum(operands + filling, labels)
+
+
+def _einsum(operands: list[tuple[str, Node]], output: str) -> Node:
+    labels, arrays = zip(*operands, strict=True)
+    return einsum(f"{','.join(labels)}->{output}", *arrays)

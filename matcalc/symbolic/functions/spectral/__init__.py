@@ -1,0 +1,1 @@
+"""Eigenvalues and singular values, with derivatives that hold where they are equal."""

@@ -1,0 +1,187 @@
+"""Divided differences that stay accurate as their points meet.
+
+The quotient (h(a) − h(b))/(a − b) loses its digits there, and a formula in the derivatives of h
+gains them. The formula is used wherever the two agree to within the quotient's rounding error,
+which needs no threshold on a − b, and so holds at every scale and across a kink of h.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from matcalc.errors import ShapeError
+from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, eye
+from matcalc.symbolic.expression.operators import (
+    add,
+    column,
+    describe,
+    div,
+    mul,
+    neg,
+    power,
+    spread,
+    sub,
+    transpose,
+)
+from matcalc.symbolic.functions.spectral.scalar_functions import ScalarFunction
+from matcalc.symbolic.functions.table import Layout, apply, constant, define
+
+
+def down(x: Node) -> Node:
+    """The square matrix whose every column is x."""
+    return spread(column(x), x.shape * 2, 1)
+
+
+def gaps(x: Node) -> Node:
+    """The matrix of xᵢ − xⱼ."""
+    return sub(down(x), transpose(column(x)))
+
+
+def sums(x: Node) -> Node:
+    """The matrix of xᵢ + xⱼ."""
+    return add(down(x), transpose(column(x)))
+
+
+def over_gaps(matrix: Node, x: Node) -> Node:
+    """Each entry over xᵢ − xⱼ, with zeros on the diagonal. Elsewhere a tie divides by zero."""
+    identity = eye(x.shape[0])
+    return mul(div(sub(ONE, identity), add(gaps(x), identity)), matrix)
+
+
+define(
+    name="pseudo_reciprocal",
+    summary="1/x for each entry, but 0 at zero.",
+    family="entrywise",
+    evaluate=lambda x: jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x)),
+    differential=lambda y, _, dx: neg(mul(power(y, TWO), dx)),
+    computed_as=lambda y: div(
+        apply("not_equal", *y.args, ZERO), add(y.args[0], apply("equal", *y.args, ZERO))
+    ),
+    piecewise=True,
+)
+
+
+# First order, from values ---------------------------------------------------------------------
+
+
+def _divdiff_layout(name: str, x: Node, y: Node, slope: Node, axis: None) -> Layout:
+    for operand in (x, y, slope):
+        if operand.ndim != 1 or operand.shape != x.shape:
+            sizes = (x.shape[0], operand.shape[0]) if x.ndim == operand.ndim == 1 else None
+            message = f"{name} needs three vectors of one length, but {describe(operand)}."
+            raise ShapeError(message, sizes)
+    return x.shape * 2, False
+
+
+def _literal_divdiff(x: Any, y: Any, slope: Any) -> Any:
+    gap, mean = x[:, None] - x, (slope[:, None] + slope) / 2
+    # The mean slope errs by gap² and the quotient by eps/gap, which meet at the cube root.
+    is_close = abs(gap) <= jnp.finfo(x.dtype).eps ** (1 / 3) * abs(x)
+    return jnp.where(is_close, mean, (y[:, None] - y) / jnp.where(is_close, 1, gap))
+
+
+def quotients(x: Node, y: Node, limits: Node) -> Node:
+    """The matrix of (yᵢ − yⱼ)/(xᵢ − xⱼ), with the entries of `limits` where xᵢ and xⱼ meet."""
+    return Node("_quotients", (x, y, limits), limits.shape)
+
+
+def _d_quotients(y: Node, position: int, dx: Node) -> Node:
+    """The quotient rule, which holds where the points are distinct."""
+    x = y.args[0]
+    if position == 2:
+        return apply("diag", dx if dx.ndim == 1 else apply("diag", dx))
+    return over_gaps(gaps(dx) if position else neg(mul(y, gaps(dx))), x)
+
+
+define(
+    name="divdiff",
+    summary="`divdiff(x, y, s)` is the matrix of (yᵢ − yⱼ)/(xᵢ − xⱼ), for a function with the "
+    "values y and slopes s at x. Where xᵢ and xⱼ meet, it is the slope.",
+    operands=("vector(n)",) * 3,
+    layout=_divdiff_layout,
+    evaluate=_literal_divdiff,
+    differential=_d_quotients,
+    computed_as=lambda y: quotients(y.args[0], y.args[1], div(sums(y.args[2]), TWO)),
+    is_symmetric=lambda y: True,
+)
+define(
+    name="_quotients",
+    summary="`divdiff` with a limit for each pair of points.",
+    operands=("vector(n)", "vector(n)", "matrix(n,n)"),
+    differential=_d_quotients,
+    source={"": "_quotients({args})"},
+    helpers={
+        "": '''
+def _quotients(x, y, limits):
+    """(y[i] - y[j]) / (x[i] - x[j]), or its limit where the two agree to within rounding."""
+    gap, rise = x[:, None] - x, y[:, None] - y
+    noise = abs(y)[:, None] + abs(y) + abs(limits) * {xp}.amax(abs(x))
+    roundings = 16  # In y and x together.
+    near = (gap == 0) | (abs(rise - limits * gap) < roundings * {xp}.finfo(x.dtype).eps * noise)
+    return {xp}.where(near, limits, rise / {xp}.where(near, 1, gap))'''
+    },
+)
+
+
+# Any order, from the function -----------------------------------------------------------------
+
+
+def divided_differences(h: ScalarFunction, parameters: Sequence[Node], x: Node, order: int) -> Node:
+    """The array of h[xᵢ, xⱼ, …] over all choices of order + 1 entries of an ascending vector."""
+    derivatives = [h]
+    for _ in range(order + 1):
+        derivatives.append(derivatives[-1].derivative())
+    values = (function(x, parameters) for function in (h.rounding(), *derivatives))
+    return Node("_divided_differences", (x, *values), x.shape * (order + 1))
+
+
+# By Hermite and Genocchi, h[x₀, …, xₖ] is the mean of g = h⁽ᵏ⁾/k! over a simplex. To second order
+# in the spread, that is the mean of g(xᵢ) less Σ g′(xᵢ)(xᵢ − mean x)/(2k + 4).
+define(
+    name="_divided_differences",
+    summary="The divided differences of a function, from its derivatives at each point.",
+    differential=constant,
+    source={"": "_divided_differences({args})"},
+    helpers={
+        "": '''
+def _divided_differences(x, rounding, table, *derivatives):
+    """h[x[i], x[j], ...] for ascending x, from h(x), its rounding error and its derivatives."""
+    eps, factorial = {xp}.finfo(x.dtype).eps, 1
+    noise = eps * rounding
+    for order in range(1, len(derivatives)):
+        factorial, axes = factorial * order, range(order + 1)
+
+        def along_each_axis(v):
+            return [v.reshape([-1 if a == axis else 1 for a in axes]) for axis in axes]
+
+        def without(axis, array):
+            return array[(slice(None),) * axis + (None,)]
+
+        points = along_each_axis(x)
+        low = high = points[0]
+        upper = lower = without(0, table)  # Without the lowest point, and without the highest.
+        upper_noise = lower_noise = without(0, noise)
+        for axis in axes[1:]:
+            is_low, is_high = points[axis] < low, points[axis] >= high
+            low, high = {xp}.minimum(low, points[axis]), {xp}.maximum(high, points[axis])
+            upper = {xp}.where(is_low, without(axis, table), upper)
+            lower = {xp}.where(is_high, without(axis, table), lower)
+            upper_noise = {xp}.where(is_low, without(axis, noise), upper_noise)
+            lower_noise = {xp}.where(is_high, without(axis, noise), lower_noise)
+        gap, centre = high - low, sum(points) / len(axes)
+        slopes, bends = (along_each_axis(derivatives[k] / factorial) for k in (order - 1, order))
+        correction = sum(bend * (point - centre) for bend, point in zip(bends, points))
+        correction = {xp}.where(gap == 0, 0, correction / (2 * order + 4))
+        estimate = sum(slopes) / len(axes) - correction
+        noise = upper_noise + lower_noise
+        # If even the correction is below the noise, only a kink can make the estimate wrong.
+        allowed = {xp}.where(abs(correction) * gap < noise, 1024 * noise, noise)
+        near = (gap == 0) | (abs(upper - lower - estimate * gap) < allowed)
+        gap = {xp}.where(near, 1, gap)
+        table = {xp}.where(near, estimate, (upper - lower) / gap)
+        truncation = {xp}.minimum(abs(correction), noise / {xp}.where(high > low, high - low, 1))
+        noise = {xp}.where(near, truncation + eps * sum(map(abs, slopes)), noise / gap)
+    return table'''
+    },
+)
