@@ -117,6 +117,8 @@ def with_records(tree: Any) -> Any:
     """The tree with a `Record` for each dataclass that JAX would take for a leaf."""
 
     def convert(leaf: Any) -> Any:
+        if isinstance(leaf, tuple):  # One that JAX does not know, as torch.linalg.eigh returns.
+            return with_records(tuple(leaf))
         if isinstance(leaf, type) or not dataclasses.is_dataclass(leaf):
             return leaf
         names = [field.name for field in dataclasses.fields(leaf) if field.init]

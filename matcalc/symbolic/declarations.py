@@ -29,6 +29,8 @@ def declared_symbol(name: str, declaration: object, new_size: Callable[[], Size]
     """The symbol that is declared. `new_size` gives a placeholder for a size that is left off."""
     if isinstance(declaration, Formula) and declaration.node.op == "symbol":
         return declaration.node.detail._replace(name=name)
+    if isinstance(declaration, Symbol):  # As in parse(text, **formula.symbols).
+        return declaration._replace(name=name)
     if not isinstance(declaration, str):
         raise FormulaError(
             f"{name}= takes a declaration, not a value of type {type(declaration).__name__}. "

@@ -131,11 +131,7 @@ def hvp(f: Text, wrt: Text, v: Text | None = None, /, **declarations: Text) -> F
         gradient,
         program=autodiff.directional(gradient.program, variable, nodes.symbol(given)),
         declared=merge_symbols(formula.declared, [variable, given]),
-        display=Display(
-            lambda: derivation.directional(
-                derivation.differentiable(gradient.program, gradient.node), variable, direction
-            )
-        ),
+        display=Display(lambda: derivation.directional(gradient.node, variable, direction)),
     )
     return asked.answer(product)
 
@@ -205,9 +201,7 @@ def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
     root, inner, dx = formula.program, formula.display, increment(formula, variable)
 
     def shortest() -> Node:
-        return derivation.derive(
-            derivation.differentiable(root, inner.node if inner else root), variable, dx
-        ).result
+        return derivation.derive(inner.node if inner else root, variable, dx).result
 
     display = Display(shortest, label, root.ndim)
     program = autodiff.derivative(root, variable)

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from matcalc.errors import FormulaError
 from matcalc.symbolic.derivatives import derivative, increment, require_scalar
-from matcalc.symbolic.expression import nodes
+from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Node, Symbol, substitute, symbols_in, walk
-from matcalc.symbolic.expression.operators import chain, matmul, mul, neg, power
+from matcalc.symbolic.expression.operators import chain, matmul, mul, neg, power, transpose
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import apply, is_piecewise
@@ -59,6 +59,8 @@ def stationary_point(
         raise FormulaError(
             f"The objective is not quadratic in {name}: its gradient {brief(gradient)} is "
             "not affine, so there is no general closed form. Use minimize to solve it numerically."
+            + f' If it is a covariance, declare {name}="spd".'
+            * (variable.kind == "matrix")
         )
     lowering, shorten = Lowering(), Shortener()
     lowering(formula.node)
@@ -72,7 +74,7 @@ def stationary_point(
             f"gradient is {brief(gradient)}, so it has no single stationary point."
         )
     point = _solved(hessian, right, variable)
-    node = raised(shorten(point), spellings) if point else _by_vec(curvature, origin, variable)
+    node = raised(shorten(point), spellings) if point else _by_vec(equation, x, variable)
     needs_positive = variable.kind == "spd" or apply("log", x) in walk(formula.node)
     if needs_positive and node.op == "neg" and not symbols_in(node):
         raise FormulaError(f"The gradient vanishes only at {brief(node)}, outside the domain.")
@@ -157,8 +159,13 @@ def _inverse(matrix: Tensor, variable: Symbol) -> Tensor:
     return contract("ij", (algebra.power(scale, -1), ""), (inverses.inverse(core), "ij"))
 
 
-def _by_vec(curvature: Node, origin: Node, variable: Symbol) -> Node:
-    """The solution of a general linear equation in a matrix, such as Sylvester's."""
+def _by_vec(equation: Node, x: Node, variable: Symbol) -> Node:
+    """The solution of a general linear equation in the matrix x, such as Sylvester's."""
+    origin = substitute(equation, {x: nodes.zeros(*x.shape)})
+    if variable.symmetric:  # The equation fixes the symmetric part. This makes the rest zero.
+        part = operators.div(operators.add(x, transpose(x)), nodes.TWO)
+        equation = operators.add(substitute(equation, {x: part}), operators.sub(x, part))
+    curvature = derivation.derive(equation, x.detail, x.detail._replace(name="<change>")).result
     matrix = derivation.flattened(curvature, 2) if curvature.ndim == 4 else None
     if matrix is None:
         raise FormulaError(f"The equation for {variable.name} has no matrix form. Use minimize.")

@@ -81,6 +81,10 @@ def question(
             return _changed(formula, stand_in.detail, column(parts[0]), same)
         if re.search(r"[\^²⁻(]|\*\*", wrt):
             return _by_function_of_symbol(formula, parse_together([formula, wrt], {})[1].node)
+        array, _, subscript = name.partition("_")
+        wholes = [x for x in (array, array.capitalize()) if x in formula.symbols]
+        if wholes and re.fullmatch(r"\{?[i-l,]+\}?", subscript):
+            raise FormulaError(f"Differentiate by {wholes[0]}. That gives every {wrt} at once.")
     variable = formula.symbol(wrt)
     if variable.takes:
         raise FormulaError(f"{variable.name} is a function. Differentiate by one of the arrays.")

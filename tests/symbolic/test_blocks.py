@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.linalg import inv, norm, slogdet
 
 import matcalc as mc
@@ -40,6 +41,8 @@ CASES = [
         lambda A, x: np.trace(inv(np.block([[A, x[:, None]], [x, 1]]))),
         "x",
     ),
+    ("z'*blkdiag(A, D)*z", lambda A, D, z: z @ scipy.linalg.block_diag(A, D) @ z, "D"),
+    ("([1 -2]*y)^2", lambda y: (y[0] - 2 * y[1]) ** 2, "y"),
     ("z(1:n)'*B*z(n+1:end)", lambda B, z: z[:3] @ B @ z[3:], "z"),
 ]
 each_case = pytest.mark.parametrize(("text", "function", "wrt"), CASES, ids=[c[0] for c in CASES])
@@ -72,3 +75,12 @@ def test_a_product_with_a_vector_does_not_assemble_the_blocks():
     formula = mc.parse("[A, B]*z", **DECLARED)
     arrays = {"A": jnp.ones((40, 40)), "B": jnp.ones((40, 30)), "z": jnp.ones(70)}
     assert "40x70" not in jax.jit(lambda values: formula(**values)).lower(arrays).as_text()
+
+
+def test_a_corner_that_only_a_scalar_fits_is_one():
+    assert mc.parse("logdet([A b; b' c])").reading() == "A: matrix(n,n), b: vector(n), c: scalar"
+
+
+def test_what_could_be_a_commutator_is_refused():
+    with pytest.raises(FormulaError, match="commutator"):
+        mc.parse(r"\|[A, B]\|_F^2")

@@ -104,6 +104,7 @@ def test_a_derivative_by_a_named_part_a_square_or_an_inverse():
         (r"\frac{\partial}{\partial X} \log|X|", "inv(X)'"),
         (r"\frac{\partial^2 (x^T x)}{\partial x \partial x^T}", "2*eye(n)"),
         ("∂(Ax)/∂x", "A"),
+        (r"\frac{\partial}{\partial w_j} \sum_i (y_i - x_i^T w)^2", "2*X'*(X*w - y)"),
     ],
 )
 def test_a_pasted_derivative_is_that_derivative(text, answer):
@@ -120,3 +121,13 @@ def test_bad_input():
         mc.grad(NETWORK, ["W1", "W_1"])
     with pytest.raises(FormulaError, match="never used"):
         mc.parse("z = W*x; h = tanh(x); sum(z)")
+    with pytest.raises(FormulaError, match="also written out elsewhere"):
+        mc.grad("z = W @ x\nnp.sum(z**2) + np.sum(W @ x)", "z")
+    with pytest.raises(FormulaError, match="another name's array"):
+        mc.parse("z = W @ x\nu = z\nu += b\nnp.sum(z**2)")
+
+
+def test_a_tuple_is_assigned_at_once():
+    text = "u, v = u + v, u - v\nloss = np.sum(u * v)"
+    values = {"u": VALUES["b1"], "v": VALUES["W1"][0]}
+    assert_means(text, lambda u, v: run(text, u=u, v=v), "v", values)

@@ -201,3 +201,17 @@ def test_the_pseudo_inverse_along_a_path_of_deficient_rank():
 def test_the_logarithm_of_a_partition_function_does_not_overflow():
     gradient = mc.grad("log(tr(expm(S)))", "S", S="symmetric(n)")
     assert_close(run(gradient, S=2000 * I), I / 4)
+
+
+def test_at_a_tie_within_rounding_vectors_give_the_right_derivative_or_nan():
+    S, x = np.eye(3) + 1, np.array([1.0, 2.0, 4.0])  # Its eigenvalues are 1, 1 and 4.
+    values = {"S": S, "x": x, "v": np.diag([1.0, 2.0, 0.0])}
+
+    def derivative(derive, text):
+        return run_exported(derive(text, "S", S="symmetric(n)"), "numpy", values)
+
+    # The projections on the tied pair and on the last vector add up to a constant.
+    plane, line = "norm(eigvecs(S)(:,1:2)'*x)^2", "(eigvec_max(S)'*x)^2"
+    np.testing.assert_allclose(derivative(mc.grad, plane), -derivative(mc.grad, line), atol=1e-12)
+    assert np.isfinite(derivative(mc.hvp, line)).all()
+    assert np.isnan(derivative(mc.grad, "(eigvecs(S)(:,1)'*x)^2")).any()

@@ -62,6 +62,11 @@ def _transposes(part: Draft) -> Rewrites:
         yield _product([*before, _of("transpose", _product(after))])
 
 
+def _conjugates(part: Draft) -> Rewrites:
+    if part.op == "conj" or (part.op == "leaf" and part.detail.is_complex):
+        yield _toggled("conj", part)
+
+
 def _moved_transposes(part: Draft) -> Rewrites:
     if part.op == "transpose" and part.args[0].op == "matmul":
         yield _product([_toggled("transpose", factor) for factor in _factors(part.args[0])])
@@ -170,6 +175,7 @@ def _chains(factors: Sequence[Draft], part: Draft) -> Rewrites:
 def edits(factors: Callable[[], Sequence[Draft]]) -> Iterator[Edit]:
     """Each kind of slip, in the order in which they are tried."""
     yield Edit("transpose", "A transpose is missing, or there is one too many.", _transposes)
+    yield Edit("conjugate", "A conjugate is missing, or there is one too many.", _conjugates)
     yield Edit("inverse", "An inverse is missing, or there is one too many.", _inverses)
     yield Edit("power", "A power is wrong.", _powers)
     yield Edit("order", "Factors are in the wrong order.", _orders)

@@ -114,7 +114,10 @@ def answer(question: Question, seed: int) -> Report:
         notes = tuple(dict.fromkeys(note for report in right for note in report.notes))
         points = sum(report.points_tried for report in right)
         return replace(right[0], points_tried=points, notes=notes)
-    reason = "No values were found at which the formulas are finite. Give some with pin=."
+    reason = (
+        "No values were found at which the formulas are finite. If a matrix must be symmetric or "
+        "positive definite, declare that. Or give values with pin=."
+    )
     return reports[0] if reports else Report("undecided", reason)
 
 

@@ -68,7 +68,7 @@ def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Re
     with checking_scope(reach) as rounds_constants:
         try:
             problems, skipped = preparation.problems(
-                narrow=False, rounds_constants=rounds_constants
+                narrow=False, rounds_constants=rounds_constants and reach.may_use_jax
             )
         except InputError:
             raise

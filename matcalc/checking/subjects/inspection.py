@@ -79,6 +79,13 @@ class Reach:
                     pending += map(vars(value).get, self._attributes_read)
         return frozenset(filter(None, map(_origin, found.values())))
 
+    @property
+    def may_use_jax(self) -> bool:
+        """Whether JAX is named, or another package that could call it."""
+        packages = {package for package, _ in self.origins}
+        own = {str(x.__module__).partition(".")[0] for x in self.roots if hasattr(x, "__module__")}
+        return self.has_jit or not packages - own <= _LIBRARIES - {"jax", "jaxlib", "matcalc"}
+
     @cached_property
     def names(self) -> frozenset[str]:
         """The routines, and the globals, attributes and imports that the code names."""

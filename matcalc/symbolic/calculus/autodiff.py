@@ -247,7 +247,8 @@ class _LinearMap:
         arriving: dict[Node, list[tuple[_Edge, Node]]] = defaultdict(list)
         for node, edges in reversed(self._edges.items()):
             if node in arriving:
-                adjoints[node] = _total(arriving.pop(node))
+                total = _total(arriving.pop(node))
+                adjoints[node] = total if node.is_complex else real(total)
             for edge in edges:
                 arriving[edge.source].append((edge, edge.carry(adjoints[node], False)))
         return adjoints

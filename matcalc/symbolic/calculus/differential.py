@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus.batching import Batch
 from matcalc.symbolic.expression.indices import Subscript, pick
 from matcalc.symbolic.expression.nodes import TWO, Node, placeholder, walk
@@ -18,7 +17,6 @@ from matcalc.symbolic.expression.operators import (
     neg,
     sub,
 )
-from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.functions.complex_numbers import conj, real_change
 from matcalc.symbolic.functions.table import multilinear, power_rule
@@ -61,11 +59,6 @@ def _differential_of(node: Node, moving: dict[int, Node]) -> Change | None:
 def _partial(node: Node, position: int, dx: Node) -> Node | None:
     """The change that one operand causes, without the minus sign of a − b or a/b."""
     if function := FUNCTIONS.get(node.op):
-        if function.has_phase and node.is_complex:
-            raise FormulaError(
-                f"{brief(node)} is complex, so its phase is arbitrary and it has no derivative. "
-                "Write the formula with eigenvalues, singular values or a matrix function."
-            )
         is_stack = function.stacks and dx.ndim > 2
         return _of_stack(node, dx) if is_stack else function.differential(node, position, dx)
     match node.op, node.args:

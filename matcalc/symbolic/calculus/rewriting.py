@@ -42,8 +42,7 @@ def _table(*fields: str) -> Rules:
     rules: Rules = defaultdict(list)
     for _, function in sorted(FUNCTIONS.items(), reverse=True):  # Not in the order of imports.
         for op, rule in (item for field in fields for item in getattr(function, field).items()):
-            is_algebra = function.takes_complex and not function.is_internal
-            is_algebra |= function.on_complex == "holomorphic"
+            is_algebra = function.on_complex != "refused" or function.is_linear
             is_algebra &= op not in ("log", "sqrt", "pow", "div")
             rules[op].append((rule, is_algebra))
     return dict(rules)

@@ -40,7 +40,8 @@ def _with_scalars_outside(body: Node) -> Node:
     scales = {node for node in walk(body) if not node.ndim and free[node]}
 
     def pulled(node: Node) -> Node | None:
-        for side, factor in enumerate(node.args) if node.op == "matmul" else ():
+        is_contraction = node.op == "matmul" and not node.args[1].row
+        for side, factor in enumerate(node.args) if is_contraction else ():
             if factor.op == "mul" and factor.args[0] in scales:
                 scale, rest = factor.args
                 return mul(

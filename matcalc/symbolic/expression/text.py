@@ -140,7 +140,7 @@ def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed
             operation, names = node.detail.operation, ",".join(node.detail.names)
             names = names if len(names) == 1 else f"{{{names}}}"
             if operation == "array":
-                return Printed(f"[{args[0].text}]_{names}")
+                return Printed(f"[{args[0].text}]_{names}", POWER)
             return Printed(f"{operation}_{names} {within(args[0], PRODUCT)}", SUM)
         case "derivative":
             return Printed(f"∂({args[0].text})/∂{node.detail.name}", PRODUCT)

@@ -71,8 +71,19 @@ def conjugated(root: Node) -> Node:
     done: dict[Node, Node] = {}
     for node in postorder(root, operands):
         inner = tuple(done[arg] for arg in operands(node))
-        done[node] = node.with_args(inner) if inner else _of_leaf(node)
+        done[node] = _with_transpose_outside(node.with_args(inner)) if inner else _of_leaf(node)
     return done[root]
+
+
+def _with_transpose_outside(y: Node) -> Node:
+    """c*A' as (c*A)', and expm(A') as expm(A)', so that a Hermitian A's transposes cancel."""
+    arrays = [arg for arg in y.args if arg.ndim]
+    commutes = y.op in ("neg", "mul", "div") and len(arrays) == 1
+    commutes |= y.op in FUNCTIONS and FUNCTIONS[y.op].is_matrix_function
+    if not commutes or y.ndim != 2 or any(array.op != "transpose" for array in arrays):
+        return y
+    operands = tuple(flipped(arg) if arg.ndim else arg for arg in y.args)
+    return transpose(Node(y.op, operands, y.shape[::-1], detail=y.detail))
 
 
 def _of_leaf(z: Node) -> Node:

@@ -77,8 +77,8 @@ class Function:
     """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
     on_complex: Literal["refused", "holomorphic", "real", "other"] = "refused"
     """What it is on complex operands. Unless it is holomorphic, its rules must allow for them."""
-    has_real_form: bool = False
-    """Whether a kernel takes it of a complex matrix by way of a real one of twice the size."""
+    is_matrix_function: bool = False
+    """Whether it is a power series in its matrices, as expm is, so that f(A') = f(A)'."""
     has_phase: bool = False
     """Whether its complex value is fixed only up to a phase, as an eigenvector is."""
     piecewise: bool = False

@@ -7,11 +7,9 @@ from matcalc.symbolic.calculus.differential import Change, differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, rewritten, walk
-from matcalc.symbolic.functions import FUNCTIONS
 from matcalc.symbolic.functions.arrays.blocks import in_line
 from matcalc.symbolic.functions.arrays.slices import selected, sliced
 from matcalc.symbolic.functions.complex_numbers import conj, real
-from matcalc.symbolic.functions.matrix_functions.complex_matrices import with_real_forms
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
 from matcalc.symbolic.index.linear import coefficient
@@ -64,14 +62,6 @@ def with_derivatives_taken(root: Node) -> Node:
     return rewritten(root, shortest)
 
 
-def differentiable(program: Node, printed: Node) -> Node:
-    """A printed form, unless it names complex eigenvectors. Then one in terms of real forms."""
-    calls = (node for node in walk(printed) if node.is_complex and node.op in FUNCTIONS)
-    if program == printed or not any(FUNCTIONS[call.op].has_phase for call in calls):
-        return printed
-    return with_derivatives_taken(with_real_forms(program))
-
-
 def slope(root: Node, change: Node, dx: Symbol) -> Node:
     """The coefficient of `dx` in `change`, which is a differential of `root` or a term of it."""
     lowering = Lowering()
@@ -91,7 +81,7 @@ def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
     lowering(root)
     tensor = coefficient(lowering(printable(real(change))), _atom(dz))
     tensor = transposed(tensor) if is_hermitian else scaled(_symmetrised(tensor, variable), 2)
-    result = raised(Shortener()(tensor), lowering.spellings, root.row and not dz.shape)
+    result = _shortest(tensor, lowering.spellings, root.row and not dz.shape)
     return result if variable.is_complex else polished(real(result))
 
 

@@ -79,7 +79,7 @@ def logdet(matrix: Tensor) -> Tensor:
 
 def square_factors(matrix: Tensor) -> list[Tensor] | None:
     """Two or more square matrices whose product, in order, is `matrix`."""
-    if len(matrix.terms) != 1 or matrix.terms[0].coefficient != 1:
+    if matrix.rank != 2 or len(matrix.terms) != 1 or matrix.terms[0].coefficient != 1:
         return None
     remaining, links, index = list(matrix.terms[0].factors), [], 0
     while remaining:

@@ -80,6 +80,8 @@ def _drop_sums(product: Product, names: dict[int, int], rank: int) -> None:
 
 def cancel_inverse(product: Product, factor: Factor) -> bool:
     """inv(M)*M = M*inv(M) = I."""
+    if len(factor.indices) != 2:  # The inverses of a stack.
+        return False
     pattern = bracketed(factor.atom.args[0])
     if factor.power != 1 or len(set(factor.indices)) < 2 or len(pattern.factors) > _LONGEST_PATTERN:
         return False

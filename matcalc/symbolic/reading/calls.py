@@ -12,7 +12,7 @@ from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
 from matcalc.symbolic.expression.sizes import Size, is_at_most, size_product
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
-from matcalc.symbolic.functions.arrays.blocks import joined
+from matcalc.symbolic.functions.arrays.blocks import in_line, joined
 from matcalc.symbolic.functions.arrays.triangles import triangle
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, imag, real
 from matcalc.symbolic.identifiers import checked_size
@@ -24,7 +24,7 @@ Argument = TypeVar("Argument")
 _SIZE_ARGUMENTS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * 32) | {
     name: function.operands for name, function in FUNCTIONS.items()
 }
-_SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc"), "nuclear_norm") | {"op": "sigma_max"}
+_SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc", "tr"), "nuclear_norm") | {"op": "sigma_max"}
 _OPTIONS = {"dim": "axis", "p": "ord", "diagonal": "k"}
 
 
@@ -102,7 +102,9 @@ def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
     if x.ndim > 1 and along is None:
         refuse_matrix_norm(x)
     order = ord.value if isinstance(ord, Node) else None
-    if not isinstance(ord, Node) or ord.ndim or (order is not None and order < 1):
+    if isinstance(ord, Node) and ord.ndim:
+        raise ShapeError(f"The p of a norm is a scalar, but {ops.describe(ord)}.")
+    if not isinstance(ord, Node) or (order is not None and order < 1):
         raise ParseError(
             "The norms are the Frobenius norm, and norm(x, p) for a scalar p ≥ 1 or inf. Write a "
             "weighted norm as sqrt(x'*A*x)."
@@ -222,6 +224,18 @@ def _joined_along(blocks: Sequence[Node], axis: Value, ndim: int) -> Node:
     return joined(blocks, along % ndim, ndim)
 
 
+def _block_diagonal(*operands: Node) -> Node:
+    for block in operands:
+        if block.ndim != 2:
+            raise ShapeError(f"blkdiag needs matrices, but {ops.describe(block)}.")
+
+    def cell(i: int, j: int) -> Node:
+        return operands[i] if i == j else nodes.zeros(operands[i].shape[0], operands[j].shape[1])
+
+    places = range(len(operands))
+    return in_line(0, *(in_line(1, *(cell(i, j) for j in places)) for i in places))
+
+
 def _cases(*operands: Node) -> Node:
     """Values, each before its condition. The last one holds wherever no other does."""
     if len(operands) % 2:
@@ -318,6 +332,11 @@ CALLS: dict[str, Callable[..., Any]] = {
     "triu": lambda x, k=ZERO: triangle("triu", x, integer(k, "A diagonal's number")),
     "concatenate": _concatenate,
     "stack": _stack,
+    "vertcat": lambda *operands: in_line(0, *operands),
+    "horzcat": lambda *operands: in_line(1, *operands),
+    "blkdiag": _block_diagonal,
+    "factorial": lambda x: apply("tgamma", ops.add(x, ONE)),
+    "cond": lambda x: ops.div(apply("sigma_max", x), apply("sigma_min", x)),
     "normal_density": _normal_density,
     "einsum": _einsum,
     "eye": _eye,
@@ -342,6 +361,7 @@ CALLS: dict[str, Callable[..., Any]] = {
 SYNONYMS = {
     "logsigmoid": "log_sigmoid log_expit",
     "silu": "swish",
+    "blkdiag": "block_diag",
     "eigvals": "eig eigvalsh",
     "svals": "svd svdvals",
     "lambda_max": "lam_max",

@@ -50,6 +50,9 @@ def bind_index(
         raise ParseError("Only a sum or a product can have a condition beside its limits.")
     parts = Node("results", (body, *masks))
     uses = sorted(_uses(parts, name), key=lambda use: (-_shift(use), str(use.subscript)))
+    if not uses:  # In Σᵢ Σ_{j≥i} xⱼ, i runs as far as j does.
+        for inner in (x.detail for x in walk(body) if x.op == "over" and x.args[1:]):
+            limits.setdefault(-1, inner.first + inner.length - 1)
     first, last = _limits(name, limits.get(1), limits.get(-1), uses, unknowns)
     for use in uses:
         _require_within(use, first, last, unknowns)

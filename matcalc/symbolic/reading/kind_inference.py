@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.scope import Question, Scope
@@ -60,17 +60,18 @@ def _has_indices_or_functions(attempt: Attempt) -> bool:
 def _neighbours(attempt: Attempt) -> Iterable[dict[Question, int]]:
     scope = attempt.scope
     is_free = _has_indices_or_functions(attempt)
-    addends = _only_added(attempt) if not is_free and _unlikely_constructs(attempt) else set()
+    is_suspect = isinstance(attempt.outcome, ShapeError) or _unlikely_constructs(attempt)
+    letters = _may_be_scalars(attempt) if is_suspect and not is_free else set()
     for question in scope.questions:
-        is_open = is_free or question[0] != "letter" or question[1] in addends
+        is_open = is_free or question[0] != "letter" or question[1] in letters
         if is_open and question not in scope.choices:
             yield from ({**scope.choices, question: k} for k in range(1, scope.questions[question]))
 
 
 def _is_allowed(attempt: Attempt) -> bool:
-    """In plain matrix notation, only a letter that is just added to others may be a scalar."""
+    """In plain matrix notation, a letter is a scalar only where `_may_be_scalars` allows."""
     letters = {name for kind, name, _ in attempt.scope.choices if kind == "letter"}
-    return _has_indices_or_functions(attempt) or letters <= _only_added(attempt)
+    return _has_indices_or_functions(attempt) or letters <= _may_be_scalars(attempt)
 
 
 def _parts(attempt: Attempt) -> list[Node]:
@@ -78,18 +79,22 @@ def _parts(attempt: Attempt) -> list[Node]:
     return list(walk(Node("results", tuple(built))))[:-1]
 
 
-def _only_added(attempt: Attempt) -> set[str]:
+def _may_be_scalars(attempt: Attempt) -> set[str]:
+    """The letters that are only added to others, or stand where a scalar is usual."""
     users = defaultdict(set)
     for node in _parts(attempt):
         for arg in (arg for arg in node.args if arg.op == "symbol"):
             users[arg.detail.name].add(node.op)
-    return {name for name, ops in users.items() if ops <= {"add", "sub", "neg"}}
+    addends = {name for name, ops in users.items() if ops <= {"add", "sub", "neg"}}
+    return addends.union(*(reader.likely_scalars for reader in attempt.readers))
 
 
 def _unlikely_constructs(attempt: Attempt) -> int:
     """Count what is valid but suggests a wrong guess, such as w'*x + b with a vector b."""
     from_arrays: set[Node] = set()
     doubts = sum(reader.doubts for reader in attempt.readers)
+    undeclared = (x for x in attempt.scope.symbols() if x.name not in attempt.scope.declared)
+    doubts += any(found.shape == (1, 1) for found in undeclared)  # As in [A, b; b', c].
     for node in _parts(attempt):
         if node.op in ("call", "call_on_entries") or any(
             x.ndim or x in from_arrays for x in node.args
@@ -100,6 +105,8 @@ def _unlikely_constructs(attempt: Attempt) -> int:
             doubts += 1
         elif node.ndim and node.op == "mul" and node.args[1] in scalars:
             doubts += node.args[1].op in ("pick", "call", "call_on_entries")
+        elif node.op == "mul" and node.args[0] in scalars and _is_log_of_letter(node.args[1]):
+            doubts += 1  # As in Σᵢ xᵢ log p.
         elif node.op == "mul" and _is_entry_of_capital(node.args[0]):  # As in A_k x or X_i β.
             doubts += node.ndim or _was_made_scalar(node.args[1], attempt)
     return doubts
@@ -109,6 +116,10 @@ def _is_entry_of_capital(node: Node) -> bool:
     array = node.args[0] if node.op == "pick" else node
     is_vector = array.op == "symbol" and array.ndim == 1
     return is_vector and not node.ndim and array.detail.name[0].isupper()
+
+
+def _is_log_of_letter(node: Node) -> bool:
+    return node.op == "log" and node.ndim == 1 and node.args[0].op == "symbol"
 
 
 def _was_made_scalar(node: Node, attempt: Attempt) -> bool:

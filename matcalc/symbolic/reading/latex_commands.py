@@ -67,7 +67,7 @@ _SIGNS = {
     "\n": "quad qquad newline",
     " ": "enspace thinspace medspace thickspace space , ; : >",
     BREAK: "! negthinspace displaystyle textstyle scriptstyle limits nolimits nonumber notag "
-    "rm bf it sf cal boldmath",
+    "rm bf it sf cal boldmath hline",
 }
 _COMMANDS = {name: letter for letter, name in GREEK.items()} | {
     name: sign for sign, names in _SIGNS.items() for name in names.split()

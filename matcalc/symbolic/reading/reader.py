@@ -63,6 +63,7 @@ class Reader(ABC):
         self.plain_totals: dict[Node, int] = {}  # Each bare sum(X) or mean(X), and its place.
         self.indexed: dict[Node, int] = {}  # Each use of an index, and its place.
         self.binders: set[int] = set()  # The place of each sum over an index.
+        self.likely_scalars: set[str] = set()  # Letters such as the d of A/√d.
         self.doubts = 0  # How often a function of arrays was given a number.
 
     def link(self, trees: Sequence[Tree], uses: Sequence[Mapping[Tree, str]]) -> Tree:

@@ -23,6 +23,9 @@ Option = TypeVar("Option")
 Question: TypeAlias = tuple[Literal["letter", "indexed", "entry", "function"], str, int]
 """What is undecided, about which name, and that name's number of subscripts."""
 
+_ANGLES = ("theta", "phi")  # These stay real among complex arrays.
+_COVARIANCES = ("Sigma", "Lambda")  # With one subscript, each is still a matrix.
+
 
 class Scope:
     """What each name stands for, and the sizes inferred so far.
@@ -116,9 +119,8 @@ class Scope:
 
     def _add(self, name: str, rank: int) -> None:
         shape = self._new_shape(name, rank)
-        self._symbols[name] = Symbol(
-            checked_name(name), kind_of(shape), shape, is_complex=bool(rank) and self.has_conjugates
-        )
+        is_complex = bool(rank) and self.has_conjugates and stem(name) not in _ANGLES
+        self._symbols[name] = Symbol(checked_name(name), kind_of(shape), shape, (), is_complex)
 
     def _new_shape(self, owner: Hashable, rank: int) -> Shape:
         return tuple(self.unknowns.of((owner, axis)) for axis in range(rank))
@@ -145,6 +147,7 @@ class Scope:
             least = (
                 conventional_rank(name, bold) + subscripts * bold if bold or not may_rename else 0
             )
+            least = 3 if name in _COVARIANCES and subscripts == 1 else least
             options = sorted(options + fresh, key=lambda pair: (pair[1] < least, pair[1]))
         if not options:
             found = self._symbols.get(name) or self._symbols[capital]

@@ -19,7 +19,7 @@ from matcalc.symbolic.reading.source import Pieces, Source, nested
 from matcalc.symbolic.reading.unicode_signs import ACCENTS, plain_characters
 from matcalc.symbolic.reading.vocabulary import function_named, is_word
 
-_SCRIPT = r"(?:\{[^{}]*\}|\d+|[^\s{(])"
+_SCRIPT = r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|\d+|[^\s{(])"
 _LAYER_NUMBER = (
     r"([^\W\d_][\u0300-\u036f]?)(_(?:\{[^{}]*\}|\w))?"
     r"\^\{\s*[(\[](\d+)[)\]]\s*\^?([T⊤])?\s*\}"

@@ -183,3 +183,13 @@ def test_a_gradient_of_none_is_named_as_unchecked(pack):
     report = mc.check(lambda a, b: a * b, lambda a, b, g: pack(b * g), a, a + 1, kind="vjp")
     assert report
     assert "derivatives by b were not checked" in str(report)
+
+
+def test_numpy_code_keeps_its_precision_though_jax_holds_a_copy_of_its_data():
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(size=(20_000, 4)), rng.normal(size=20_000), rng.normal(size=4)
+    earlier_trace = jax.make_jaxpr(lambda w: jnp.dot(X, w))(w)
+    report = mc.check(
+        lambda w: np.sum((X @ w - y) ** 2) + 0.01 * w @ w, lambda w: 2 * X.T @ (X @ w - y), w
+    )
+    assert earlier_trace.consts and report.verdict == "wrong"

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.linalg import inv, norm
+from scipy.stats import multivariate_normal
 
 import matcalc as mc
 from matcalc.errors import FormulaError, InputError
@@ -100,6 +101,30 @@ CASES = [
         lambda x, y: sum(y[i] * np.log(np.exp(x[i]) / np.exp(x).sum()) for i in ROWS),
         "x",
     ),
+    (
+        r"\sum_{i=1}^m (\sum_{j=0}^M w_j x_i^j - y_i)^2",
+        lambda w, x, y: sum((sum(w[j] * x[i] ** j for j in COLUMNS) - y[i]) ** 2 for i in ROWS),
+        "w",
+    ),
+    (
+        r"\sum_{t=1}^T (y_t - b y_{t-1})^2",
+        lambda y, b: sum((y[t] - b * y[t - 1]) ** 2 for t in range(1, N)),
+        "y",
+    ),
+    (
+        r"\sum_{t=0}^{T-1} x_t^T x_t + x_T^T S x_T",
+        lambda X, S: sum(X[t] @ X[t] for t in range(N - 1)) + X[-1] @ S @ X[-1],
+        "X",
+    ),
+    (r"x_1^3 + \sum_{i=2}^n x_i^2", lambda x: x[0] ** 3 + sum(x[1:] ** 2), "x"),
+    (r"\sum_{h=1}^{H} (y_h - x_h)^2", lambda x, y: sum((y - x) ** 2), "x"),
+    (r"\sum_i (y_i - X_i w)^2", squares, "w"),
+    (r"\sum_i I(y_i > 0) [x_i - 1]_+", lambda x, y: sum(np.maximum(x - 1, 0)[y > 0]), "x"),
+    (
+        r"\sum_i \log \sum_{j \ge i} e^{x_j}",
+        lambda x: sum(np.log(sum(np.exp(x[i:]))) for i in ROWS),
+        "x",
+    ),
     ("norm(x(2:end) - x(1:end-1))^2", lambda x: norm(np.diff(x)) ** 2, "x"),
     ("X(1,:)*w * X(2,3)", lambda X, w: X[0] @ w * X[1, 2], "X"),
     ("np.sum(x[::-1] * x) + x[-1] * x[0]", lambda x: x[::-1] @ x + x[-1] * x[0], "x"),
@@ -132,6 +157,25 @@ def test_what_has_no_matrix_form_is_typeset_with_sums():
 def test_a_numbered_name_is_an_entry_only_where_the_array_is_known():
     assert set(mc.grad("x_1^2 + x_1*x_2", "x").symbols) == {"x"}
     assert set(mc.parse("norm(x - x_0)").symbols) == {"x", "x0"}
+    assert set(mc.parse("W_1*x + W*y").symbols) == {"W1", "W", "x", "y"}
+    assert str(mc.parse("X_{12} + tr(X)", X="matrix(n,n)")) == "X(1,2) + tr(X)"
+    assert str(mc.parse("w_0 + w_1", w="vector(2)")) == "w(1) + w(2)"
+
+
+def test_a_small_array_is_listed_by_its_entries():
+    jacobian = mc.jacobian("[x_1*cos(x_2); x_1*sin(x_2)]", "x", x="vector(2)")
+    assert str(jacobian) == "[cos(x(2)), -x(1)*sin(x(2)); sin(x(2)), x(1)*cos(x(2))]"
+
+
+def test_a_mixture_of_gaussians():
+    def log_likelihood(X, pi, mu, Sigma):
+        densities = [multivariate_normal(mu[k], Sigma[k]).pdf(X) for k in range(K)]
+        return np.log(pi @ densities).sum()
+
+    values = {"X": VALUES["X"], "pi": np.array([0.3, 0.7]), "mu": VALUES["W"]}
+    values["Sigma"] = np.stack([VALUES["S"], np.eye(D) + 0.5])
+    text = r"\sum_n \log \sum_k \pi_k \mathcal{N}(x_n | \mu_k, \Sigma_k)"
+    assert_means(text, log_likelihood, "mu", values)
 
 
 def test_a_sum_over_rows_is_a_matrix_product():
@@ -155,6 +199,11 @@ def test_a_sum_over_rows_is_a_matrix_product():
         ("sum_i x_i y_i", {"x": "vector(n)", "y": "vector(m)"}, "used with two sizes"),
         (r"\sum_i z_{i, y_i}", {}, "one-hot"),
         ("x(4)", {"x": "vector(3)"}, "out of range"),
+        ("sum_i x_i^2 + x_n", {}, "looks like an entry"),
+        ("sum(x[[0,2]])", {}, "list of positions"),
+        (r"\sum_{ij} A^{-1}_{ij}", {}, "two readings"),
+        (r"\sum_i \rho(y_i - x_i^T w)", {}, "function or a product"),
+        (r"\sum_i y_i \theta_i - b(\theta_i)", {}, "function or a product"),
     ],
 )
 def test_a_bad_index_gets_a_caret(text, declared, words):

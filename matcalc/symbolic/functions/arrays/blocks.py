@@ -245,7 +245,7 @@ def _latex(y: Node, args: list[Printed]) -> Printed:
         return Printed(rf"\operatorname{{join}}_{{\text{{axis }} {y.detail}}}({blocks})")
     begin, end = r"\begin{bmatrix} ", r" \end{bmatrix}"
     separator = ", " if _is_horizontal(y) else "; "
-    cells = _cells(y, args, "0", separator, slice(len(begin), -len(end)))
+    cells = _cells(y, args, r"\mathbf{{0}}", separator, slice(len(begin), -len(end)))
     return Printed(begin + (" & " if _is_horizontal(y) else r" \\ ").join(cells) + end)
 
 

@@ -71,7 +71,7 @@ define(
     helpers={
         "": """
 def _omitted_products(x, order):
-    ones = {xp}.ones_like(x.reshape(-1, x.shape[-1])[0])
+    ones = {xp}.ones_like(abs(x.reshape(-1, x.shape[-1])[0]))
     omitted = 0 * ones  # How often each entry is among all indices but the last.
     for _ in range(order - 1):
         omitted, x = omitted[..., None, :] + {xp}.diag(ones), x[..., None, :]

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.sizes import smaller_size
+from matcalc.symbolic.expression.sizes import Shape, smaller_size
+from matcalc.symbolic.functions.complex_numbers import real
 from matcalc.symbolic.functions.table import constant, define
 
 
@@ -24,15 +25,18 @@ class Svd(NamedTuple):
 def eigh(matrix: Node) -> Eigh:
     """λ and V in A = V*diag(λ)*V', as a kernel computes them."""
     whole = Node("_eigh", (matrix,))
-    shapes = (matrix.shape[:1], matrix.shape)
-    return Eigh(*(Node("_part", (whole,), shape, detail=k) for k, shape in enumerate(shapes)))
+    return Eigh(real(_part(whole, 0, matrix.shape[:1])), _part(whole, 1, matrix.shape))
 
 
 def svd(matrix: Node) -> Svd:
     """U, σ and V in the thin X = U*diag(σ)*V', as a kernel computes them."""
     whole, rank = Node("_svd", (matrix,)), smaller_size(*matrix.shape)
-    shapes = ((matrix.shape[0], rank), (rank,), (matrix.shape[1], rank))
-    return Svd(*(Node("_part", (whole,), shape, detail=k) for k, shape in enumerate(shapes)))
+    left, right = (_part(whole, 2 * k, (size, rank)) for k, size in enumerate(matrix.shape))
+    return Svd(left, real(_part(whole, 1, (rank,))), right)
+
+
+def _part(whole: Node, position: int, shape: Shape) -> Node:
+    return Node("_part", (whole,), shape, detail=position)
 
 
 def _is_nearly_symmetric(matrix: Any) -> Any:

@@ -9,8 +9,8 @@ from matcalc.symbolic.expression.operators import (
     div,
     flipped,
     matmul,
-    transpose,
 )
+from matcalc.symbolic.functions.complex_numbers import adjoint, conjugated
 from matcalc.symbolic.functions.table import FUNCTIONS, apply, define
 
 _DEEPEST_CHAIN = 8  # Deeper products stay whole, so that repeated squaring is not written out.
@@ -48,10 +48,20 @@ def factors(x: Node, depth: int = _DEEPEST_CHAIN) -> tuple[list[Node], list[Node
 @lru_cache(maxsize=1024)
 def is_symmetric(x: Node) -> bool:
     """Whether x is its own transpose for all values of its symbols, as B'*S*B and A + A' are."""
+    return x.ndim == 2 and len(set(_forms(x))) == 1
+
+
+@lru_cache(maxsize=1024)
+def is_hermitian(x: Node) -> bool:
+    """Whether x is its own conjugate transpose for all values of its symbols, as A^H*A is."""
+    return x.ndim == 2 and _forms(conjugated(x))[0] == _forms(x)[1]
+
+
+def _forms(x: Node) -> tuple[int, int]:
     forms: dict[Node, tuple[int, int]] = {}
     for node in walk(x):
         forms[node] = _fingerprints(node, forms)
-    return x.ndim == 2 and forms[x][0] == forms[x][1]
+    return forms[x]
 
 
 def _fingerprints(x: Node, forms: dict[Node, tuple[int, int]]) -> tuple[int, int]:
@@ -106,8 +116,8 @@ def by_squaring(power: Node) -> Node:
 
 
 def symmetric_change(matrix: Node, dx: Node) -> Node:
-    """The part of a change in `matrix` that a function of symmetric matrices responds to."""
-    return dx if is_symmetric(matrix) else div(add(dx, transpose(dx)), TWO)
+    """The part of a change in `matrix` that a function of Hermitian matrices responds to."""
+    return dx if is_hermitian(matrix) else div(add(dx, adjoint(dx)), TWO)
 
 
 def known_symmetric(x: Node) -> Node:
@@ -121,7 +131,7 @@ def with_known_symmetry(y: Node) -> Node | None:
     Where B'*S*B − P cancels, only rounding is left, and no test of its value would pass.
     """
     matrix, *others = y.args
-    marked = known_symmetric(matrix) if is_symmetric(matrix) else matrix
+    marked = known_symmetric(matrix) if is_symmetric(matrix) and not matrix.is_complex else matrix
     return None if marked == matrix else y.with_args((marked, *others))
 
 

@@ -15,8 +15,8 @@ from matcalc.symbolic.expression.operators import (
     neg,
     require_square,
     sub,
-    transpose,
 )
+from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.functions.linear_algebra.factorisations import why_not_finite
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
@@ -64,14 +64,14 @@ def _lower_ones(x: Node) -> Node:
 def _d_chol(y: Node, position: int, dx: Node) -> Node:
     """dA = dL*L' + L*dL', so inv(L)*dA*inv(L)' is the triangle inv(L)*dL plus its transpose."""
     halved = sub(_lower_ones(y), div(eye(y.shape[0]), TWO))
-    inverse, symmetric = apply("inv", y), div(add(dx, transpose(dx)), TWO)
-    return matmul(y, mul(halved, chain(matmul, inverse, symmetric, transpose(inverse))))
+    inverse, symmetric = apply("inv", y), div(add(dx, adjoint(dx)), TWO)
+    return matmul(y, mul(halved, chain(matmul, inverse, symmetric, adjoint(inverse))))
 
 
 def _why_not_definite(matrix: np.ndarray) -> str | None:
     if reason := why_not_finite(matrix):
         return reason
-    symmetric = matrix / 2 + matrix.T / 2
+    symmetric = matrix / 2 + matrix.conj().T / 2
     try:
         np.linalg.cholesky(symmetric)
     except np.linalg.LinAlgError:
@@ -86,10 +86,14 @@ define(
     operands=("spd(n)",),
     layout=same_square,
     evaluate=jnp.linalg.cholesky,
+    on_complex="other",
     differential=_d_chol,
     domain=_why_not_definite,
     source={"": "_chol({0})", "jax": "jnp.linalg.cholesky({0})"},
-    helpers={"": "def _chol(A):\n    return {xp}.linalg.cholesky(A / 2 + A.T / 2)", "jax": ""},
+    helpers={
+        "": "def _chol(A):\n    return {xp}.linalg.cholesky(A / 2 + A.conj().T / 2)",
+        "jax": "",
+    },
     spellings=("cholesky",),
     differs_in={
         "matlab": "It is the upper factor there. Write cholesky(A)' for that, or cholesky(A).",

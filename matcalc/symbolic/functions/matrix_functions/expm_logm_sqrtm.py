@@ -120,7 +120,7 @@ def _family(name: str, scalar_name: str, summary: str, **fields: Any) -> None:
     define(
         name=name,
         on_complex="holomorphic",
-        has_real_form=True,
+        is_matrix_function=True,
         summary=summary,
         operands=(operand,),
         layout=same_square,
@@ -135,7 +135,7 @@ def _family(name: str, scalar_name: str, summary: str, **fields: Any) -> None:
     define(
         name=f"{name}_frechet",
         on_complex="holomorphic",
-        has_real_form=True,
+        is_matrix_function=True,
         summary=f"`{name}_frechet(A, E)` is the derivative of `{name}(A + t*E)` by t at zero.",
         operands=(operand, "matrix(n,n)"),
         layout=_pair_layout,

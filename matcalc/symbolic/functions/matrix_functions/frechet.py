@@ -22,6 +22,7 @@ from matcalc.symbolic.expression.operators import (
     transpose,
 )
 from matcalc.symbolic.expression.primitives import contract
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj
 from matcalc.symbolic.functions.linear_algebra.factorisations import eigh
 from matcalc.symbolic.functions.linear_algebra.factors import known_symmetric, symmetric_change
 from matcalc.symbolic.functions.spectral.divided_differences import divided_differences
@@ -112,7 +113,7 @@ def _rotated(x: Node, vectors: Node) -> Node:
     """V'*x*V on the two leading axes."""
     batch = range(4, x.ndim + 2)
     return contract(
-        (2, 3, *batch), x.shape, (vectors, (0, 2)), (x, (0, 1, *batch)), (vectors, (1, 3))
+        (2, 3, *batch), x.shape, (conj(vectors), (0, 2)), (x, (0, 1, *batch)), (vectors, (1, 3))
     )
 
 
@@ -136,7 +137,7 @@ def _by_divided_differences(h: ScalarFunction, call: Frechet) -> Node:
         orders = [[(chain(add, *products), path)]]
     result = labels(call.directions[0], 0, order)
     terms = (contract(result, shape, (table, path), *operands) for operands in orders)
-    return _rotated(chain(add, *terms), transpose(vectors))
+    return _rotated(chain(add, *terms), adjoint(vectors))
 
 
 def _computed(y: Node) -> Node:
@@ -176,8 +177,8 @@ def _printed(y: Node) -> Node:
         return _marked_symmetric(named) if named else weighted(vectors, at_values(h), vectors)
     (direction,) = directions  # A printed form is differentiated one order at a time.
     table = apply("divdiff", values, at_values(h), at_values(h.derivative()))
-    inside = mul(table, chain(matmul, transpose(vectors), direction, vectors))
-    return chain(matmul, vectors, inside, transpose(vectors))
+    inside = mul(table, chain(matmul, adjoint(vectors), direction, vectors))
+    return chain(matmul, vectors, inside, adjoint(vectors))
 
 
 define(

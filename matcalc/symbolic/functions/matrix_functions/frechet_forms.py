@@ -4,11 +4,11 @@ from matcalc.symbolic.expression.nodes import ONE, TWO, Node, ones, substitute
 from matcalc.symbolic.expression.operators import (
     add,
     div,
-    einsum,
     flipped,
     mul,
     transpose,
 )
+from matcalc.symbolic.functions.arrays.contractions import product
 from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
 from matcalc.symbolic.functions.matrix_functions.recognition import (
     as_matrix_function,
@@ -84,5 +84,6 @@ def _matrix(labels: str, operands: list[tuple[str, Node]], like: Node) -> Node:
 
 
 def _einsum(operands: list[tuple[str, Node]], output: str) -> Node:
-    labels, arrays = zip(*operands, strict=True)
-    return einsum(f"{','.join(labels)}->{output}", *arrays)
+    sizes = {i: n for own, x in operands for i, n in zip(own, x.shape, strict=True)}
+    shape = tuple(sizes[label] for label in output)
+    return product(output, shape, *((x, own) for own, x in operands))

@@ -121,7 +121,7 @@ def _exponent(y: Node, written: Printed) -> str:
 define(
     name="powm",
     on_complex="holomorphic",
-    has_real_form=True,
+    is_matrix_function=True,
     summary="`powm(A, p)`, or `A^(p)`, is `expm(p*logm(A))` for a real p.",
     operands=("spd(n)", "scalar"),
     layout=_power_layout,

@@ -15,8 +15,8 @@ from matcalc.symbolic.expression.operators import (
     matmul,
     mul,
     power,
-    transpose,
 )
+from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.functions.linear_algebra.factors import (
     factors,
     is_symmetric,
@@ -119,11 +119,12 @@ def as_recomposed(y: Node, only_entrywise: bool) -> Node | None:
             end = start + 1
             while end < len(arrays) and arrays[end].op == "diag" and arrays[end].ndim == 2:
                 end += 1
-            if arrays[end : end + 1] != [transpose(right)]:
+            if arrays[end : end + 1] != [adjoint(right)]:
                 continue
             diagonals = [diagonal.args[0] for diagonal in arrays[start + 1 : end]]
             weights = chain(mul, *map(column, diagonals or [ones(*values.shape)]))
-            if (entry := entry_of(weights, values)) is None and only_entrywise:
+            entry = entry_of(weights, values)
+            if weights.is_complex or (entry is None and only_entrywise):
                 continue
             if entry is not None and spectrum == EIGEN:
                 found = spectral_function(entry, matrix)

@@ -63,7 +63,8 @@ def _in_trace(y: Node) -> Node | None:
 def _trace(x: Node) -> Node | None:
     entry, matrix = as_matrix_function(x)
     if matrix is not None and holds_a_function(x, {matrix}):
-        return _spectral_sum(entry, matrix, EIGEN if is_symmetric(matrix) else None, True)
+        is_real_symmetric = is_symmetric(matrix) and not matrix.is_complex
+        return _spectral_sum(entry, matrix, EIGEN if is_real_symmetric else None, True)
     if x.op in ("add", "sub") and all(arg.ndim == 2 for arg in x.args):
         terms = [holds_a_function(arg) and _trace(arg) for arg in x.args]
         if any(terms):
@@ -73,6 +74,8 @@ def _trace(x: Node) -> Node | None:
 
 
 def _squared_norm(x: Node) -> Node | None:
+    if x.is_complex:
+        return None
     if x.ndim == 1:
         return _sum_of_entries(power(x, TWO))
     if x.ndim != 2 or x.shape[0] != x.shape[1] or not holds_a_function(x):
@@ -112,7 +115,7 @@ def _differential(y: Node, position: int, dx: Node) -> Node:
     slope = h.derivative()
     if spectrum == SINGULAR:
         gradient = recomposed(slope(apply("svals", matrix), parameters), matrix, SINGULAR)
-        return inner(conj(gradient), dx)
+        return real(inner(conj(gradient), dx))
     if spectrum == EIGEN:
         return apply("tr", matmul(Frechet(slope, matrix, tuple(parameters)).node, dx))
     return apply("tr", matmul(written_with_guards(slope(ARGUMENT, parameters), matrix), dx))

@@ -24,6 +24,8 @@ from matcalc.symbolic.expression.operators import (
     sub,
     transpose,
 )
+from matcalc.symbolic.expression.primitives import contract
+from matcalc.symbolic.functions.complex_numbers import conj
 from matcalc.symbolic.functions.spectral.scalar_functions import ScalarFunction
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
@@ -43,12 +45,80 @@ def sums(x: Node) -> Node:
     return add(down(x), transpose(column(x)))
 
 
-def over_gaps(matrix: Node, x: Node) -> Node:
-    """Each entry over xᵢ − xⱼ, with zeros on the diagonal. Elsewhere a tie divides by zero."""
+def over_gaps(matrix: Node, x: Node, is_hermitian: bool = False) -> Node:
+    """Each entry over xᵢ − xⱼ, with zeros on the diagonal. Further axes are a batch.
+
+    Where two values tie to within rounding the result is NaN, unless the entry vanishes too.
+    """
+    return Node(
+        "_over_gaps", (matrix, x, Node("_tie_width", (x,))), matrix.shape, detail=is_hermitian
+    )
+
+
+def _carry_over_gaps(y: Node, change: Node, forwards: bool) -> Node:
+    """A Hermitian matrix gives a skew one, so only the adjoint's skew part counts.
+
+    That part vanishes at a tie if the formula needs only the tied vectors' span.
+    """
+    if y.detail and not forwards:
+        mirrored = contract(
+            (1, 0, *range(2, change.ndim)), change.shape, (change, range(change.ndim))
+        )
+        change = div(sub(change, conj(mirrored)), TWO)
+    return over_gaps(change, y.args[1])
+
+
+def gaps_from(value: Node, x: Node) -> Node:
+    """value − x, but NaN where that is too small to tell from zero, and is not zero."""
+    return apply("_resolved", sub(value, x), Node("_tie_width", (x,)))
+
+
+def _d_over_gaps(y: Node, position: int, dx: Node) -> Node:
+    if position == 0:
+        return over_gaps(dx, y.args[1])
+    labels = range(y.ndim)
+    return neg(over_gaps(contract(labels, y.shape, (y, labels), (gaps(dx), (0, 1))), y.args[1]))
+
+
+def _printed_over_gaps(y: Node) -> Node:
+    matrix, x, _ = y.args
     identity = eye(x.shape[0])
     return mul(div(sub(ONE, identity), add(gaps(x), identity)), matrix)
 
 
+define(
+    name="_tie_width",
+    summary="The gap below which two values tie. LAPACK errs by a few epsilons of the largest.",
+    differential=constant,
+    source={"": "(8 * {xp}.finfo({atom}.dtype).eps * {xp}.amax(abs({0})))"},
+)
+define(
+    name="_over_gaps",
+    summary="Each entry off the diagonal, divided by the gap between its two values.",
+    differential=_d_over_gaps,
+    carry=_carry_over_gaps,
+    definition=_printed_over_gaps,
+    source={"": "_over_gaps({args})"},
+    helpers={
+        "": """
+def _over_gaps(M, x, tie_width):
+    batch = (...,) + (None,) * (M.ndim - 2)
+    gap, is_diagonal = (x[:, None] - x)[batch], ({xp}.diag({xp}.ones_like(x)) == 1)[batch]
+    is_tie = abs(gap) <= tie_width
+    largest = {xp}.amax({xp}.where({xp}.isnan(M), 0, abs(M)), (0, 1))
+    vanishes = is_tie & (abs(M) <= 64 * {xp}.finfo(x.dtype).eps * largest)
+    return {xp}.where(is_diagonal | vanishes, 0, M / {xp}.where(is_tie, {xp}.nan, gap))"""
+    },
+)
+define(
+    name="_resolved",
+    summary="A gap, but NaN if it is within the given width of zero, and is not zero.",
+    family="entrywise",
+    operands=("vector(n)", "scalar"),
+    differential=lambda y, position, dx: None if position else dx,
+    definition=lambda y: y.args[0],
+    source={"": "{xp}.where((abs({0}) <= {1}) & ({atom} != 0), {xp}.nan, {0})"},
+)
 define(
     name="pseudo_reciprocal",
     summary="1/x for each entry, but 0 at zero.",

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.operators import chain, matmul, neg, require_square, sub, transpose
+from matcalc.symbolic.expression.operators import chain, matmul, neg, require_square
 from matcalc.symbolic.functions.complex_numbers import adjoint, real_change
 from matcalc.symbolic.functions.linear_algebra.factorisations import (
     at_end,
@@ -13,12 +13,12 @@ from matcalc.symbolic.functions.linear_algebra.factorisations import (
     why_not_symmetric,
 )
 from matcalc.symbolic.functions.linear_algebra.factors import symmetric_change, with_known_symmetry
-from matcalc.symbolic.functions.spectral.divided_differences import over_gaps
+from matcalc.symbolic.functions.spectral.divided_differences import gaps_from, over_gaps
 from matcalc.symbolic.functions.spectral.perturbation import (
     EIGEN,
     as_extreme,
     change_in_values,
-    weighted,
+    recomposed,
 )
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square, scalar_of_square
 
@@ -41,14 +41,13 @@ def _vector_of_square(name: str, x: Node, axis: None) -> Layout:
 def _d_eigvecs(y: Node, position: int, dx: Node) -> Node:
     """First-order perturbation: dvⱼ is the sum over i ≠ j of vᵢ (vᵢ'*dA*vⱼ)/(λⱼ − λᵢ)."""
     (matrix,) = y.args
-    rotated = chain(matmul, transpose(y), symmetric_change(matrix, dx), y)
-    return neg(matmul(y, over_gaps(rotated, apply("eigvals", matrix))))
+    rotated = chain(matmul, adjoint(y), symmetric_change(matrix, dx), y)
+    return neg(matmul(y, over_gaps(rotated, apply("eigvals", matrix), is_hermitian=True)))
 
 
 _of_symmetric(
     name="eigvals",
     on_complex="real",
-    has_real_form=True,
     summary="The eigenvalues of a symmetric matrix, in ascending order.",
     layout=_vector_of_square,
     evaluate=lambda x: literal_eigh(x)[0],
@@ -78,14 +77,13 @@ def _extreme(end: str, word: str, index: int) -> None:
     def d_vector(y: Node, position: int, dx: Node) -> Node:
         """dv = pinv(λ*I − A)*dA*v."""
         (matrix,) = y.args
-        vectors, values, _ = EIGEN.of(matrix)
-        weights = apply("pseudo_reciprocal", sub(apply(value, matrix), values))
-        return matmul(weighted(vectors, weights, vectors), matmul(symmetric_change(matrix, dx), y))
+        values = apply("eigvals", matrix)
+        weights = apply("pseudo_reciprocal", gaps_from(apply(value, matrix), values))
+        return matmul(recomposed(weights, matrix, EIGEN), matmul(symmetric_change(matrix, dx), y))
 
     _of_symmetric(
         name=value,
         on_complex="real",
-        has_real_form=True,
         summary=f"The {word} eigenvalue of a symmetric matrix. Where it is repeated, the gradient "
         f"is the subgradient v*v' for v = `{vector}`.",
         layout=scalar_of_square,

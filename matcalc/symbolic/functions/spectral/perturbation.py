@@ -20,7 +20,7 @@ from matcalc.symbolic.expression.operators import (
     transpose,
 )
 from matcalc.symbolic.expression.primitives import contract
-from matcalc.symbolic.functions.complex_numbers import adjoint, real
+from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
 from matcalc.symbolic.functions.linear_algebra.factors import symmetric_change
 from matcalc.symbolic.functions.spectral.divided_differences import quotients, sums
 from matcalc.symbolic.functions.spectral.matrix_forms import gram_form, tidy_entries
@@ -65,9 +65,6 @@ def _batch(array: Node, leading: int) -> tuple[int, ...]:
 
 def change_in_values(change: Node, matrix: Node, spectrum: Spectrum) -> Node:
     """diag(U'*dX*V), for each dX along the further axes of `change`."""
-    if matrix.is_complex:  # Only for print: a kernel has the real form.
-        left, _, right = spectrum.of(matrix)
-        return real(apply("diag", chain(matmul, adjoint(left), change, right)))
     shape = apply(spectrum.values, matrix).shape + change.shape[2:]
     return Node("_change_in_values", (change, matrix), shape, detail=spectrum)
 
@@ -80,34 +77,48 @@ def recomposed(weights: Node, matrix: Node, spectrum: Spectrum) -> Node:
 def _diagonal_of_rotated(y: Node) -> Node:
     (change, matrix), batch = y.args, _batch(y, 1)
     left, _, right = y.detail.of(matrix)
-    return contract((2, *batch), y.shape, (left, (0, 2)), (change, (0, 1, *batch)), (right, (1, 2)))
+    operands = (conj(left), (0, 2)), (change, (0, 1, *batch)), (right, (1, 2))
+    return contract((2, *batch), y.shape, *operands)
 
 
 def _weighted_in_batch(y: Node) -> Node:
     (weights, matrix), batch = y.args, _batch(y, 2)
     left, _, right = y.detail.of(matrix)
-    operands = (left, (0, 2)), (weights, (2, *batch)), (right, (1, 2))
+    operands = (left, (0, 2)), (weights, (2, *batch)), (conj(right), (1, 2))
     return contract((0, 1, *batch), y.shape, *operands)
 
 
 def _through_vectors(written_out: Node, dx: Node) -> Node:
     """The change in a contraction of U, an array and V, as the matrix turns U and V."""
     left, middle, right = written_out.args
-    d_left, d_right = (FUNCTIONS[x.op].differential(x, 0, dx) for x in (left, right))
-    assert d_left and d_right
+    d_left, d_right = _change_of_vectors(left, dx), _change_of_vectors(right, dx)
     return add(*map(written_out.with_args, ((d_left, middle, right), (left, middle, d_right))))
 
 
+def _change_of_vectors(vectors: Node, dx: Node) -> Node:
+    if vectors.op == "conj":
+        return conj(_change_of_vectors(vectors.args[0], dx))
+    change = FUNCTIONS[vectors.op].differential(vectors, 0, dx)
+    assert change
+    return change
+
+
 def _carry(y: Node, change: Node, forwards: bool) -> Node:
-    """The two maps are each other's transposes."""
-    to_values = (y.op == "_change_in_values") == forwards
-    return (change_in_values if to_values else recomposed)(change, y.args[1], y.detail)
+    """The two maps are each other's transposes, but for a conjugate."""
+    matrix, spectrum = y.args[1], y.detail
+    if y.op == "_change_in_values":
+        if forwards:
+            return change_in_values(change, matrix, spectrum)
+        return conj(recomposed(real(change), matrix, spectrum))
+    if forwards:
+        return recomposed(change, matrix, spectrum)
+    return change_in_values(conj(change), matrix, spectrum)
 
 
 def _d_change_in_values(y: Node, position: int, dx: Node) -> Node:
     if position == 0:
         return change_in_values(dx, y.args[1], y.detail)
-    return _through_vectors(_diagonal_of_rotated(y), dx)
+    return real(_through_vectors(_diagonal_of_rotated(y), dx))
 
 
 def _d_recomposed(y: Node, position: int, dx: Node) -> Node:
@@ -120,21 +131,21 @@ def _d_recomposed(y: Node, position: int, dx: Node) -> Node:
     slopes, across = _slopes(weights, values)
     apart = mul(sub(ONE, eye(values.shape[0])), across)  # The diagonal is the change in c.
     if y.detail == EIGEN:
-        rotated = chain(matmul, transpose(left), symmetric_change(matrix, dx), right)
-        return chain(matmul, left, mul(apart, rotated), transpose(right))
+        rotated = chain(matmul, adjoint(left), symmetric_change(matrix, dx), right)
+        return chain(matmul, left, mul(apart, rotated), adjoint(right))
     # The singular values of X are the eigenvalues ±σ and 0 of [0 X; X' 0], with weights ±c and 0.
     mirrored = apply("_ratio", sums(weights), sums(values), div(sums(slopes), TWO))
-    rotated = chain(matmul, transpose(left), dx, right)
-    even, odd = (div(op(rotated, transpose(rotated)), TWO) for op in (add, sub))
+    rotated = chain(matmul, adjoint(left), dx, right)
+    even, odd = (div(op(rotated, adjoint(rotated)), TWO) for op in (add, sub))
     inside = add(mul(apart, even), mul(mirrored, odd))
     if matrix.shape[0] == matrix.shape[1]:
-        return chain(matmul, left, inside, transpose(right))
+        return chain(matmul, left, inside, adjoint(right))
     to_zero = apply("_ratio", weights, values, slopes)
     return chain(
         add,
-        chain(matmul, left, sub(inside, mul(sums(to_zero), rotated)), transpose(right)),
+        chain(matmul, left, sub(inside, mul(sums(to_zero), rotated)), adjoint(right)),
         weighted(matmul(dx, right), to_zero, right),
-        weighted(left, to_zero, matmul(transpose(dx), left)),
+        weighted(left, to_zero, matmul(adjoint(dx), left)),
     )
 
 
@@ -167,7 +178,7 @@ def _slopes(weights: Node, values: Node) -> tuple[Node, Node]:
 
 def _printed_change(y: Node) -> Node:
     left, _, right = y.detail.of(y.args[1])
-    return apply("diag", chain(matmul, transpose(left), y.args[0], right))
+    return real(apply("diag", chain(matmul, adjoint(left), y.args[0], right)))
 
 
 def _printed(y: Node) -> Node:
@@ -185,7 +196,8 @@ define(
     differential=_d_change_in_values,
     carry=_carry,
     definition=_printed_change,
-    computed_as=_diagonal_of_rotated,
+    on_complex="real",
+    computed_as=lambda y: real(_diagonal_of_rotated(y)),
 )
 define(
     name="_recomposed",

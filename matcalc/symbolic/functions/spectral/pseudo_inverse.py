@@ -42,7 +42,6 @@ of_matrix(
     "nm",
     name="pinv",
     on_complex="other",
-    has_real_form=True,
     summary="The Moore–Penrose pseudo-inverse. Singular values up to max(m, n) machine epsilons "
     "of the largest count as zero, and derivatives hold where the rank stays the same.",
     evaluate=lambda x: jnp.linalg.pinv(x, rtol=max(x.shape) * jnp.finfo(x.dtype).eps),

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from matcalc.errors import ShapeError
-from matcalc.symbolic.expression.nodes import TWO, Node
+from matcalc.symbolic.expression.nodes import TWO, Node, number
 from matcalc.symbolic.expression.operators import (
     add,
     chain,
@@ -22,7 +22,7 @@ from matcalc.symbolic.expression.operators import (
 from matcalc.symbolic.expression.sizes import smaller_size
 from matcalc.symbolic.functions.complex_numbers import adjoint, real_change
 from matcalc.symbolic.functions.linear_algebra.factorisations import at_end, svd, why_not_finite
-from matcalc.symbolic.functions.spectral.divided_differences import over_gaps
+from matcalc.symbolic.functions.spectral.divided_differences import gaps_from, over_gaps
 from matcalc.symbolic.functions.spectral.perturbation import (
     SINGULAR,
     as_extreme,
@@ -51,19 +51,23 @@ def _literal_vectors(side: str, x: Any) -> Any:
 def _facing(side: str, matrix: Node, dx: Node) -> tuple[Node, Node, Node, Node]:
     """U, σ, V and dX; for the right side, those of the transpose."""
     left, values, right = SINGULAR.of(matrix)
-    return (left, values, right, dx) if side == "left" else (right, values, left, transpose(dx))
+    return (left, values, right, dx) if side == "left" else (right, values, left, adjoint(dx))
 
 
 def _beyond_span(own: Node, change: Node) -> Node:
-    return sub(change, matmul(own, matmul(transpose(own), change)))
+    return sub(change, matmul(own, matmul(adjoint(own), change)))
 
 
 def _d_vectors(side: str, y: Node, position: int, dx: Node) -> Node:
     """For P = U'*dX*V, the part of duⱼ along uᵢ is (Pᵢⱼσⱼ + σᵢPⱼᵢ)/(σⱼ² − σᵢ²)."""
     own, values, other, dx = _facing(side, y.args[0], dx)
     moved = matmul(dx, other)
-    scaled = mul(matmul(transpose(own), moved), transpose(values))
-    turn = neg(matmul(own, over_gaps(add(scaled, transpose(scaled)), power(values, TWO))))
+    rotated = matmul(adjoint(own), moved)
+    scaled = mul(rotated, transpose(values))
+    turn = neg(matmul(own, over_gaps(add(scaled, adjoint(scaled)), power(values, TWO), True)))
+    if y.is_complex:  # uⱼ and vⱼ share the change of phase that Im Pⱼⱼ makes.
+        phases = apply("diag", sub(rotated, adjoint(rotated)))
+        turn = add(turn, mul(own, transpose(div(phases, mul(number(4), values)))))
     if own.shape[0] == own.shape[1]:
         return turn
     return add(turn, div(_beyond_span(own, moved), transpose(values)))
@@ -73,7 +77,6 @@ of_matrix(
     "k",
     name="svals",
     on_complex="real",
-    has_real_form=True,
     summary="The min(m, n) singular values of an m×n matrix, in descending order.",
     evaluate=jnp.linalg.svdvals,
     differential=lambda y, _, dx: change_in_values(dx, y.args[0], SINGULAR),
@@ -105,9 +108,10 @@ def _extreme(end: str, word: str, index: int) -> None:
         own, values, other, dx = _facing(side, y.args[0], dx)
         sigma, partner = apply(value, *y.args), apply(right if side == "left" else left, *y.args)
         moved = matmul(dx, partner)
-        # (σp + σᵢq)/(σ² − σᵢ²) = ((p + q)/(σ − σᵢ) + (p − q)/(σ + σᵢ))/2, and p = q at σ itself.
-        p, q = matmul(transpose(own), moved), matmul(transpose(other), matmul(transpose(dx), y))
-        near, far = (apply("pseudo_reciprocal", op(sigma, values)) for op in (sub, add))
+        # (σp + σᵢq)/(σ² − σᵢ²) = ((p + q)/(σ − σᵢ) + (p − q)/(σ + σᵢ))/2.
+        p, q = matmul(adjoint(own), moved), matmul(adjoint(other), matmul(adjoint(dx), y))
+        near = apply("pseudo_reciprocal", gaps_from(sigma, values))
+        far = apply("pseudo_reciprocal", add(sigma, values))
         turn = matmul(own, div(add(mul(add(near, far), p), mul(sub(near, far), q)), TWO))
         if own.shape[0] == own.shape[1]:
             return turn
@@ -117,7 +121,6 @@ def _extreme(end: str, word: str, index: int) -> None:
         "",
         name=value,
         on_complex="real",
-        has_real_form=True,
         summary=f"The {word} singular value. Where it is repeated or zero, the gradient is the "
         f"subgradient u*v' for u = `{left}` and v = `{right}`.",
         evaluate=lambda x: jnp.linalg.svdvals(x)[index],
@@ -153,7 +156,6 @@ of_matrix(
     "",
     name="nuclear_norm",
     on_complex="real",
-    has_real_form=True,
     summary="The sum of the singular values. Where one is zero, the gradient is the subgradient "
     "U*V' over all min(m, n) pairs of singular vectors.",
     evaluate=lambda x: jnp.sum(jnp.linalg.svdvals(x)),

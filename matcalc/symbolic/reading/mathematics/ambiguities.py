@@ -75,3 +75,17 @@ def refuse_bars(content: Node) -> NoReturn:
         f"{determinant * (content.ndim == 2)}norm({shown}) for the norm, or abs({shown}) "
         "for the absolute value of each entry."
     )
+
+
+def refuse_commutator(reader: Reader, blocks: Term, cells: list[Node]) -> None:
+    """On paper, [A, B] of two square matrices is also their commutator."""
+    typed = reader.source.typed
+    is_typeset = reader.dialect is Dialect.LATEX or not typed.isascii()
+    if blocks.detail != (2,) or not is_typeset or typed.startswith("\\begin", blocks.at):
+        return
+    if all(map(reader.could_be_square, cells)):
+        a, b = map(brief, cells)
+        raise ParseError(
+            f"This could be a commutator or a row of blocks. Write {a}*{b} - {b}*{a}, or "
+            f"concatenate({a}, {b}, axis=1)."
+        )

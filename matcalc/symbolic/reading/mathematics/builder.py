@@ -32,6 +32,7 @@ from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.statement import Statement
 
+_COUNTS = ("D", "K", "M", "T")  # The capitals that often count dimensions, classes or steps.
 _DOWN_COLUMNS = "{}({}, axis=0)'"
 
 
@@ -62,6 +63,7 @@ class Builder(TermReader):
         self._entries: dict[Term, tuple[str, list[Size]]] = {}
         self._determinants: dict[Term, Term] = {}  # The |A| within each term, for a caret.
         self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
+        self.likely_scalars = {name for term in self._terms for name in _likely_scalars(term)}
         self._from_zero = entries.axes_from_zero(self._terms, self.subtrees)
 
     def subtrees(self, term: Term) -> tuple[Term, ...]:
@@ -91,6 +93,13 @@ class Builder(TermReader):
                 if positions := entries.positions(self.scope, mentions, array, subscript, first):
                     self._entries[term] = array, positions
         super().find_symbols()
+        for array, positions in self._entries.values():  # x_T is the last of the x_t.
+            if array not in self.definitions:
+                for size, position in zip(
+                    self.scope.node(array, len(positions)).shape, positions, strict=False
+                ):
+                    if not isinstance(position, int):
+                        self.scope.unknowns.equate(size, position)
 
     def build(self) -> Node:
         done = self.values = {}
@@ -152,6 +161,7 @@ class Builder(TermReader):
             case "apply":
                 return self._application(term.detail, args)
             case "blocks":
+                ambiguities.refuse_commutator(self, term, args)
                 cells = iter(args)
                 return grid(self, [list(islice(cells, length)) for length in term.detail])
             case "ones" | "eye":
@@ -378,3 +388,22 @@ def _names_of_sizes(term: Term) -> Iterator[Term]:
         conditions = [condition.ungrouped() for condition in term.args[1:]]
         sizes = tuple(x for c in conditions if any(x.op == "index" for x in c.args) for x in c.args)
     return (part for size in sizes for part in postorder(size, arithmetic))
+
+
+def _likely_scalars(term: Term) -> Iterator[str]:
+    """The letters in a term's exponent, in a root that it divides by, or as a block."""
+
+    def arithmetic(part: Term) -> tuple[Term, ...]:
+        is_open = part.op in ("group", "neg", "product") or part.detail in ("frac", "sqrt")
+        return part.args if is_open else ()
+
+    places: Sequence[Term] = ()
+    if term.op == "blocks":
+        places = term.args
+    elif (term.op, term.detail) in (("power", "^"), ("call", "norm")):
+        places = term.args[1:]
+    elif term.op == "product" or term.detail == "frac":
+        places = [part for part in term.args[1:] if part.ungrouped().detail == "sqrt"]
+    parts = (part for place in places for part in postorder(place, arithmetic))
+    names = (part.detail for part in parts if part.op == "name")
+    return (name for name in names if name[0].islower() or name in _COUNTS)

@@ -2,6 +2,7 @@
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.calculus.autodiff import derivative
+from matcalc.symbolic.expression.indices import Subscript, free_indices
 from matcalc.symbolic.expression.nodes import TWO, Node, walk
 from matcalc.symbolic.expression.operators import column, describe, div, mul, transpose
 from matcalc.symbolic.expression.text import brief
@@ -9,6 +10,8 @@ from matcalc.symbolic.expression.text import brief
 
 def pasted(sign: str, operand: Node, variable: Node) -> Node:
     """The derivative, laid out as `jacobian` does. `sign` is "grad" for ∇, and else "partial"."""
+    if variable.op == "pick" and not free_indices(operand)[operand]:
+        variable = _whole_array(variable)
     is_square = variable.op == "pow" and variable.args[1] == TWO and not variable.ndim
     is_turned = variable.op == "transpose"
     symbol = variable.args[0] if is_square or is_turned else variable
@@ -30,3 +33,9 @@ def pasted(sign: str, operand: Node, variable: Node) -> Node:
     if is_square:
         return div(result, mul(TWO, symbol))
     return transpose(result) if is_turned and not operand.ndim else result
+
+
+def _whole_array(entry: Node) -> Node:
+    """∂/∂w_j is meant for every j, and so is the derivative by w."""
+    names = [at.name for at in entry.detail if at and at == Subscript(at.name)]
+    return entry.args[0] if len(set(names)) == sum(map(bool, entry.detail)) else entry

@@ -47,21 +47,31 @@ def axis_of(subscript: Term, axis: int) -> Hashable:
 def axes_from_zero(
     terms: Sequence[Term], subtrees: Callable[[Term], Sequence[Term]]
 ) -> set[Hashable]:
-    """The axes that a sum from 0 runs along, as that of w in Σ_{j=0}^M w_j x_n^j."""
+    """The axes on which a sum takes position 0: w in Σ_{j=0} w_j x^j, and y in Σ_{t=1} y_{t-1}."""
     return {
         axis_of(term, axis)
         for total in terms
-        if total.op == "over" and any(_starts_at_zero(limit) for limit in total.args[1:])
+        if total.op == "over"
+        for first in map(_lower_limit, total.args[1:])
         for term in postorder(total.args[0], subtrees)
         if term.op == "subscript"
         for axis, item in enumerate(term.args[1:])
-        if (item.op, item.detail) == ("index", total.detail[1])
+        if first is not None and _steps_back(item, total.detail[1]) == first
     }
 
 
-def _starts_at_zero(limit: Term) -> bool:
-    comparison = limit.ungrouped()
+def _lower_limit(condition: Term) -> int | None:
+    comparison = condition.ungrouped()
     if comparison.detail not in ("less_equal", "greater_equal"):
-        return False
+        return None
     low, high = comparison.args[:: 1 if comparison.detail == "less_equal" else -1]
-    return low.is_number(0) and high.op == "index"
+    return (
+        int(low.detail) if high.op == "index" and (low.is_number(0) or low.is_number(1)) else None
+    )
+
+
+def _steps_back(position: Term, index: str) -> int | None:
+    """0 for the position i, and 1 for i − 1."""
+    if position.op == "sub" and position.args[1].is_number(1):
+        return 1 if _steps_back(position.args[0], index) == 0 else None
+    return 0 if (position.op, position.detail) == ("index", index) else None

@@ -79,6 +79,8 @@ _MARKS_OF_ONES = re.compile(r"_|\s*(\.?'|\.T|⊤|\^[\s{(]*[T⊤])")
 _ODD_SUPERSCRIPT = re.compile(r"\s*(?:[*⋆]|\+(?!\d)|\{\s*[*⋆+]\s*\})")
 _CONJUGATE = re.compile(rf"\s*(?:\{{[\s{BREAK}]*(-?H|[†*])[\s{BREAK}]*\}}|(H|[†*]))")
 _BRACKET = re.compile(r"\s*([(\[{])")
+_CALL = re.compile(rf"{_BRACKET.pattern}|{_FUNCTION_POWER.pattern}\s*\(\s*[A-ZΑ-Ω]")
+_NUMBERS = re.compile(r"\s*-?[\d.]+(?:\s+-?[\d.]+)+\s*\]")  # The rest of [1 -1].
 _DOT = re.compile(r"\.(?=\()")
 _COMPARISON = re.compile(r"[<>=!~]=|[<>≤≥≠]")
 _COMPARISONS = {sign: name for name, sign in COMPARISONS.items()}
@@ -254,6 +256,8 @@ class Lexer:
 
     def _opens_list(self) -> bool:
         """Whether the square bracket in hand is MATLAB's, by the dialect or a separator within."""
+        if _NUMBERS.match(self._text, self._end):
+            return True
         depth = 0
         for mark in re.compile(
             rf"[(\[{{{SUBSCRIPT}{MATLAB_SUBSCRIPT}{PREFIX}]|([)\]}}{CLOSE}])|([,;])"
@@ -414,11 +418,11 @@ class Lexer:
             return self._atom("pi")
         if name in self._names:
             return self._atom("name", name)
-        in_exponent = re.search(
-            r"(?:e\^[{(]|exp\W?[({])[\s\dπ*-]*$", self._text[: self._start][-12:]
-        )
+        is_in_phase = re.search(
+            r"(?:e\^[{(]|expm?\W?[({])[\s\dπ*-]*$", self._text[: self._start][-12:]
+        ) or re.compile(r"\W?\s*\*?\s*(?:ω|omega)").match(self._text, self._end)
         if self._is_unit(name) and (
-            in_exponent or self._scope.has_conjugates or self._scope.has_complex_symbols
+            is_in_phase or self._scope.has_conjugates or self._scope.has_complex_symbols
         ):
             return self._atom("imaginary_unit")
         if name.endswith("_bar") and self._scope.is_complex(name[:-4]):
@@ -426,7 +430,7 @@ class Lexer:
         if name == "Gamma" and arguments and not any(arguments.groups()):
             return self._read_function("tgamma")
         function = vocabulary.function_named(word) or vocabulary.function_named(name)
-        if function and (not is_also_symbol(function) or _BRACKET.match(self._text, self._end)):
+        if function and (not is_also_symbol(function) or _CALL.match(self._text, self._end)):
             return self._read_function(function, is_last)
         if letters == "I" and subscript:
             return self._atom("eye", None, *self._sizes(subscript))
@@ -471,13 +475,15 @@ class Lexer:
     def _read_function(self, name: str, is_last: bool = True) -> None:
         power = self._take(_FUNCTION_POWER) if is_last else None
         exponent = number_term(power[1] or power[2], self._at) if power else None
-        if exponent and exponent.detail < 0:
+        if exponent and exponent.detail < 0 and not is_also_symbol(name):
             raise ParseError(
                 f"{name}^{exponent.detail} could be an inverse function or a reciprocal. Write the "
                 f"first by its name, such as arctan(x), and the second as 1 ./ {name}(x)."
             )
         name += "." if is_last and self._take(_DOT) else ""
-        if is_last and (bracket := self._take(_BRACKET)):
+        if name == "levi_civita" and self._take(re.compile(r"\(\)")):
+            self._atom("call", name)
+        elif is_last and (bracket := self._take(_BRACKET)):
             if name == "sqrt" and bracket[1] == "[":
                 raise ParseError("Write a root as a power: x^(1/3), or x.^(1/3) for each entry.")
             self._push("CALL", bracket[1], (name, exponent))

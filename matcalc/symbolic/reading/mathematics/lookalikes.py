@@ -55,6 +55,10 @@ def refuse_lookalike(reader: TermReader, factors: list[Factor], position: int) -
     term = right.term
     while term.op in ("power", "transpose"):
         term = term.args[0]
+    listed = term.ungrouped()
+    is_list = listed.op == "blocks" and all(cell.is_number() for cell in listed.args)
+    if is_list and right.operator == GLUED and left.node.ndim == 1 and not left.node.row:
+        raise ParseError("A list of positions is not read. Write the entries, as in [x(1); x(3)].")
     if term.op == "group" and term.detail != "{":
         _refuse_call_or_index(reader, left, term, right)
     is_last = position + 1 == run_end(factors, position - 1) if term.is_number() else False
@@ -87,12 +91,12 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     name = head.detail if reader.is_conventional(head) else ""
     content = group.args[0]
     # R(w) is probably a call: a product would be written Rw.
-    takes_symbol = name and not primed and content.op == "name"
+    takes_symbol = name and not primed and content.op in ("name", "subscript")
     is_spectral = re.fullmatch(_OF_A_SPECTRUM, name) and reader.could_be_square(right.node)
     is_extreme = name.endswith(("_min", "_max"))
-    is_robust_loss = name == "rho" and bool(group.free)  # As in Σᵢ ρ(yᵢ − xᵢ'w).
+    is_loss_or_mean = stem(name) in ("rho", "mu") and bool(group.free)  # As in Σᵢ ρ(yᵢ − xᵢ'w).
     is_function = stem(name) in _USUALLY_FUNCTIONS or takes_symbol
-    is_function = is_function or is_spectral or is_extreme or is_robust_loss
+    is_function = is_function or is_spectral or is_extreme or is_loss_or_mean
     if is_function and (group.detail == "(" or is_extreme):
         reader.at = head.at
         example = _USUALLY_FUNCTIONS.get(stem(name), "tanh")

@@ -7,7 +7,15 @@ import re
 from collections.abc import Container
 
 from matcalc.symbolic.identifiers import canonical_name
-from matcalc.symbolic.reading.markers import BREAK, CLOSE, FRACTION, ONES, PREFIX
+from matcalc.symbolic.reading.markers import (
+    BREAK,
+    CLOSE,
+    CLOSE_NORM,
+    FRACTION,
+    ONES,
+    OPEN_NORM,
+    PREFIX,
+)
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Pieces, Source, nested
 
@@ -24,6 +32,10 @@ _RELATION = r"(<=|>=|!=|~=|==|[<>≤≥≠=])"
 _SUBSCRIPTS = (
     r"_\s*\{([^{}]*)\}|_\s*([a-z]{1,3})"  # x_{i+1} and x_i.
     r"|\^\{?[(\[]([^()\[\]]*)|(?<=[\w)\]])[(\[]([a-z\d\s,:+-]*)[)\]]"  # x^{(i)} and x[i].
+)
+_WEIGHTED_NORM = (
+    rf"[‖{OPEN_NORM}]([^‖{OPEN_NORM}{CLOSE_NORM}]+)[‖{CLOSE_NORM}]"
+    rf"_({_BRACES}|\w)\s*\^(?:2|\{{2\}})"
 )
 _FARTHEST_USE = 2000  # Characters after a sum in which its index is looked for.
 
@@ -212,10 +224,11 @@ def with_derivatives(source: Source, scope: Scope) -> Source:
 
 
 def with_named_calls(source: Source, scope: Scope) -> Source:
-    """Rewrite the density N(x | μ, Σ), and the indicator 1[x > 0]."""
+    """Rewrite the density N(x | μ, Σ), the indicator 1[x > 0], [x]_+, y! and ‖x‖_Q^2."""
     operand = rf"(?:[^()|;,]|{_PARENTHESES})++"
     density = rf"(?<![A-Za-z])N\s*\(({operand})[|;](?={operand},)"
-    indicator = rf"{ONES}\s*_?\s*(?P<condition>\{{?(?:{_PARENTHESES}|{nested('[]')})\}}?|{_BRACES})"
+    group = f"(?:{_PARENTHESES}|{nested('[]')})"
+    indicator = rf"(?:{ONES}|(?<![A-Za-z])I)\s*_?\s*(?P<condition>\{{?{group}\}}?|{_BRACES})"
 
     def condition(source: Source, match: re.Match[str]) -> Pieces:
         if not re.search(_RELATION, match["condition"]):
@@ -223,6 +236,19 @@ def with_named_calls(source: Source, scope: Scope) -> Source:
         text = match["condition"]
         return [re.sub(_RELATION, lambda sign: " == " if sign[0] == "=" else f" {sign[0]} ", text)]
 
-    return source.rewrite(density, [BREAK + "normal_density(", 1, ","]).rewrite(
-        indicator, condition
+    bracket = rf"(?<![\w)\]}}])({group})"
+    letter = rf"(?<![A-Za-z])([^\W\d_](?:_(?:{_BRACES}|\w))?)"
+    return (
+        source.rewrite(density, [BREAK + "normal_density(", 1, ","])
+        .rewrite(indicator, condition)
+        .rewrite(rf"{bracket}_(?:\+|\{{\+\}})", [BREAK + "relu", 1])
+        .rewrite(rf"(?:{bracket}|{letter})!(?!=)", [BREAK + "factorial(", 1, 2, ")"])
+        .rewrite(_WEIGHTED_NORM, _quadratic_form)
     )
+
+
+def _quadratic_form(source: Source, match: re.Match[str]) -> Pieces:
+    """‖x‖_Q^2 is x'*Q*x."""
+    if not re.search("[A-EG-KM-ZΑ-Ω]", match[2]):  # F and L name other norms.
+        return [0]
+    return ["((", 1, ")' * ", 2, " * (", 1, "))"]

@@ -68,7 +68,8 @@ class TermReader(Reader):
         is_typeset = self.dialect is Dialect.LATEX or self.source.typed[at] == "√"
         if is_typeset and args and isinstance(args[0], Node):
             ambiguities.refuse_matrix_function(self, name, args[0], at)
-        self.plain_calls[result] = at
+        operands = {arg for arg in args if isinstance(arg, Node)}
+        self.plain_calls |= dict.fromkeys(nodes.walk(result, operands), at)  # log2 holds a log.
         if len(args) == 1 and not keywords and self.source.typed[max(at - 1, 0)] != ".":
             self.plain_totals[result] = at
         return result
@@ -89,6 +90,8 @@ class TermReader(Reader):
             and (args[0].ndim, args[1]) == (2, nodes.TWO)
         ):
             return self.call("sigma_max", args[:1], {})
+        if name in ("max", "min") and args[1] == "all":
+            return self.call(name, args[:1], {})
         if name in ("norm", "max", "min") or not (name in FUNCTIONS and FUNCTIONS[name].takes_axis):
             return None
         if args[1] == "all":

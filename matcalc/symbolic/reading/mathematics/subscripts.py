@@ -29,6 +29,9 @@ _SPECTRA = {"lam": "eigvals", "sigma": "svals"}
 _MATRIX_ARGUMENT = re.compile(
     rf"(?=\(\s*[A-ZΑ-Ωρ](?![^)]*(?:_\{{?[ijkl]|{SUBSCRIPT}))){nested('()')}(?!\s*_)"
 )
+_POWER_OF_SPECTRUM = (  # σ_i^2(A) is σ_i(A)^2.
+    rf"([λσ]_(?:[ijk]|\{{[ijk]\}}))(\^(?:\{{[^{{}}]*\}}|\w))\s*({_MATRIX_ARGUMENT.pattern})"
+)
 _ARRAY_INDICES = r"\]\s*_\s*(\{[a-z,\s]+\}|[a-z](?![a-z]))"
 
 
@@ -111,6 +114,7 @@ class _Marker:
         self._plain: set[str] = set()  # The indices that are a position by themselves.
 
     def rewrite(self, source: Source) -> Source:
+        source = source.rewrite(_POWER_OF_SPECTRUM, ["(", 1, 3, ")", 2])
         source = source.rewrite(rf"{_BASE}{_BRACKETED}", self._bracketed)
         scripts = rf"{_BASE}(?=\s*[_^])(?:{_LOWER})?(?:{_LABEL})?(?P<call>(?<=[\w}}])\s*(?=\())?"
         source = source.rewrite(scripts, self._scripted)
