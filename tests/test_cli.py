@@ -31,6 +31,7 @@ def test_grad_shows_its_reading_the_answer_and_the_verification(capsys):
         (["hessian", "norm(A*X)^2", "--wrt", "X"], "Hessian by vec(X): 2*kron(eye(p), A'*A)"),
         (["grad", "‖y − Xβ‖²", "--wrt", "β", "--latex"], r"2 X^{\top} (X \beta - y)"),
         (["grad", "x'Ax", "--wrt", "x", "--steps"], "[product rule]"),
+        (["grad", "sum_i (y_i - w'x_i - b)^2", "--wrt", "w", "--wrt", "b"], "grad(f, b) = 2*"),
     ],
 )
 def test_options(capsys, arguments, expected):

@@ -39,11 +39,11 @@ def derivative_of(formula, wrt):
 
 def assert_means(text, function, wrt, values, **declared):
     """The value, the derivative and its printed text are right. Nothing is compiled."""
-    values = used_by(function, values)
+    own = used_by(function, values)
     formula = mc.parse(text, **declared)
-    assert_close(run_exported(formula, "numpy", values), function(**values))
+    assert_close(run_exported(formula, "numpy", values), function(**own))
     derivative = derivative_of(formula, wrt)
-    expected = expected_derivative(formula, function, values, wrt)
+    expected = expected_derivative(formula, function, own, wrt)
     assert_close(run_exported(derivative, "numpy", values), expected, TOLERANCE)
     assert "einsum" not in str(derivative) + derivative.latex()
     if derivative.caption is None:
@@ -53,10 +53,10 @@ def assert_means(text, function, wrt, values, **declared):
 
 def assert_compiles(text, function, wrt, values, **declared):
     """The derivative is right as a kernel, and as JAX and PyTorch code."""
-    values = used_by(function, values)
+    own = used_by(function, values)
     formula = mc.parse(text, **declared)
     derivative = derivative_of(formula, wrt)
-    expected = expected_derivative(formula, function, values, wrt)
-    assert_close(derivative(**values), expected, TOLERANCE)
+    expected = expected_derivative(formula, function, own, wrt)
+    assert_close(derivative(**own), expected, TOLERANCE)
     assert_close(run_exported(derivative, "torch", values), expected, TOLERANCE)
     assert_close(run_exported(derivative, "jax", values), expected, TOLERANCE)

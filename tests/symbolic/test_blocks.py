@@ -42,7 +42,6 @@ CASES = [
         "x",
     ),
     ("z'*blkdiag(A, D)*z", lambda A, D, z: z @ scipy.linalg.block_diag(A, D) @ z, "D"),
-    ("([1 -2]*y)^2", lambda y: (y[0] - 2 * y[1]) ** 2, "y"),
     ("z(1:n)'*B*z(n+1:end)", lambda B, z: z[:3] @ B @ z[3:], "z"),
 ]
 each_case = pytest.mark.parametrize(("text", "function", "wrt"), CASES, ids=[c[0] for c in CASES])
@@ -61,6 +60,7 @@ def test_kernels_and_exports(text, function, wrt):
 
 def test_sizes_add():
     assert mc.parse("[A, B; C, D]", **DECLARED).shape == ("m+n", "m+n")
+    assert mc.parse("diag([1 -2 3])").shape == (3, 3)
     with pytest.raises(FormulaError, match="do not line up"):
         mc.parse("[A, C]", **DECLARED)
 

@@ -28,7 +28,7 @@ TEXTBOOK = [
     ("grad", "a'*inv(X)*b", "X", "-inv(X)'*a*b'*inv(X)'"),
     ("grad", "logdet(X)", "X", "inv(X)'"),
     ("grad", "tr(X^3)", "X", "3*(X^2)'"),
-    ("grad", "g'*V'*softmax(K*x)", "x", "K'*(softmax(K*x) .* (V*g - softmax(K*x)'*V*g))"),
+    ("grad", "g'*V'*softmax(K*x)", "x", "K'*(u .* (V*g - u'*V*g)) where u = softmax(K*x)"),
     ("grad", "sqrt(norm(x - mean(x))^2 + t)", "x", "(x - mean(x))/sqrt(norm(x - mean(x))^2 + t)"),
     ("grad", "norm(A*(x + t*v) - b)^2", "t", "2*(A*(x + t*v) - b)'*A*v"),
     ("grad", "sum(C .* log(C ./ (U*V)))", "V", "-U'*(C ./ (U*V))"),
@@ -40,21 +40,21 @@ TEXTBOOK = [
         "u",
         "(c - (c'*(u - mean(u)))*(u - mean(u))/norm(u - mean(u))^2 - sum(c)/n)/norm(u - mean(u))",
     ),
-    ("grad", "sum(sigmoid(A*u))", "u", "A'*(sigmoid(A*u) .* (1 - sigmoid(A*u)))"),
+    ("grad", "sum(sigmoid(A*u))", "u", "A'*(p .* (1 - p)) where p = sigmoid(A*u)"),
     ("grad", "logdet(B'*diag(u)*B)", "u", "diag(B*inv(B'*diag(u)*B)*B')"),
     ("grad", "sum(abs(u).^4)", "u", "4*u.^3"),
-    ("grad", "sum(max(0, A*u - b).^2)", "u", "2*A'*relu(A*u - b)"),
+    ("grad", "sum(max(0, A*u - b).^2)", "u", "2*A'*maximum(0, A*u - b)"),
     ("hessian", "norm(relu(A*u))^2", "u", "2*A'*diag((A*u > 0))*A"),
     ("grad", "norm(relu(A*u))^2", "u", "2*A'*relu(A*u)"),
     ("grad", "logdet(diag(u))", "u", "1 ./ u"),
-    ("jacobian", "softmax(x)", "x", "diag(softmax(x)) - softmax(x)*softmax(x)'"),
+    ("jacobian", "softmax(x)", "x", "diag(p) - p*p' where p = softmax(x)"),
     ("jacobian", "x - logsumexp(x)", "x", "eye(n) - ones(n)*softmax(x)'"),
     ("jacobian", "A*X*B", "X", "Jacobian of vec(f) by vec(X): kron(B', A)"),
     ("jacobian", "X'", "X", "Jacobian of vec(f) by vec(X): commutation(m, n)"),
     ("jacobian", "A*x", "A", "Jacobian by vec(A): kron(x', eye(m))"),
     ("hessian", "logdet(A'*diag(w)*A)", "w", "-(A*inv(A'*diag(w)*A)*A').^2"),
     ("hessian", "(x'*x)^2", "x", "8*x*x' + 4*(x'*x)*eye(n)"),
-    ("hessian", "logsumexp(A*x)", "x", "A'*(diag(softmax(A*x)) - softmax(A*x)*softmax(A*x)')*A"),
+    ("hessian", "logsumexp(A*x)", "x", "A'*(diag(p) - p*p')*A where p = softmax(A*x)"),
     ("hessian", "norm(A*X - B)^2", "X", "Hessian by vec(X): 2*kron(eye(p), A'*A)"),
 ]
 
@@ -103,7 +103,7 @@ def test_hvp_is_the_hessian_times_the_direction(text, wrt):
 
 
 def test_a_direction_of_another_shape_is_refused():
-    with pytest.raises(ShapeError, match="variable's shape"):
+    with pytest.raises(ShapeError, match="same shape"):
         mc.hvp("x'*A*x", "x", "A")
 
 
@@ -117,9 +117,10 @@ def test_grad_of_a_vector_points_to_jacobian():
         mc.grad("A*x", "x")
 
 
-def test_a_constant_read_as_a_vector_is_pointed_out():
+def test_a_letter_that_is_only_added_to_scalars_is_one():
+    assert mc.parse("x'Ax + b'x + c").symbols["c"].kind == "scalar"
     with pytest.raises(FormulaError, match='c="scalar"'):
-        mc.grad("x'Ax + b'x + c", "x")
+        mc.grad("x'Ax + b'x + exp(c)", "x")
 
 
 def test_an_unknown_variable_is_refused():

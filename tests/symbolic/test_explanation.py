@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
-from tests.symbolic.references import assert_close, draw
+from tests.symbolic.references import assert_close, draw, run_exported
 
 
 def left_side(step, wrt, values, change):
@@ -53,3 +53,21 @@ def test_steps_name_their_rules_and_end_in_the_gradient():
     assert explanation.result == mc.grad("x'*A*x", "x")
     assert r"\text{product rule}" in explanation.latex()
     assert str(explanation).splitlines()[-1].startswith("grad(f, x) = (A + A')*x")
+
+
+def test_a_forward_pass_is_explained_layer_by_layer():
+    text = "z = W*x + b; h = tanh(z); norm(V*h - y)^2"
+    explanation = mc.explain(text, "W")
+    values = draw(explanation.steps[0].subject)
+    W, x, b, V, y = (values[name] for name in "WxbVy")
+    by_h = 2 * V.T @ (V @ np.tanh(W @ x + b) - y)
+    by_z = by_h / np.cosh(W @ x + b) ** 2
+    adjoints = [step for step in explanation.steps if step.relation == "adjoint"]
+    assert [step.left for step in adjoints] == ["G_h", "G_z"]
+    for step, expected in zip(adjoints, (by_h, by_z), strict=True):
+        assert_close(run_exported(step.right, "numpy", values), expected)
+    assert str(explanation.steps[-1]) == "grad(f, W) = G_z*x'"
+
+
+def test_a_step_shows_how_the_change_is_brought_to_one_side():
+    assert "df = tr(B*A*dX)" in str(mc.explain("tr(A*X*B)", "X"))

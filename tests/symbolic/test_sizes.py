@@ -1,6 +1,7 @@
 """Sizes are polynomials in names, and 1 is a size like any other."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def test_a_size_is_found_from_a_sum():
 @pytest.mark.parametrize("seed", range(40))
 def test_a_declared_size_of_one_gives_what_a_named_size_of_one_does(seed):
     choices, named = random.Random(seed), mc.size("n")
-    while not named.declared:
+    while not named.declared or re.search(r"[(,]2[,)]|2:", str(named)):  # One entry has no second.
         named, _ = Builder(choices).of(choices.choice([(), ("m",), ("m", "n"), ("m", "m")]), 2)
     fixed = {
         x: kind.replace("(m", "(1").replace(",m", ",1") for x, kind in declarations(named).items()

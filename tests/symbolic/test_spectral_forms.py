@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
+from matcalc.errors import InputError
 from matcalc.symbolic.calculus.autodiff import expanded
 from matcalc.symbolic.compiling.planning import plan
 from matcalc.symbolic.compiling.work import work
@@ -226,6 +227,7 @@ def test_outside_the_domain_is_nan_with_a_reason(name, text, point, reason, kind
 )
 def test_a_factorisation_that_does_not_exist(name, point, reason):
     formula = parse(f"norm({name}(A))")
-    assert np.isnan(formula(A=point))
-    assert np.isnan(mc.grad(formula, "A")(A=point)).all()
-    assert reason in FUNCTIONS[name].domain(point)
+    for result in (formula, mc.grad(formula, "A")):
+        with pytest.raises(InputError, match=reason):
+            result(A=point)
+        assert np.isnan(jax.jit(lambda A, f=result: f(A=A))(point)).all()

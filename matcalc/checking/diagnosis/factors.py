@@ -36,7 +36,8 @@ def convention(evidence: Evidence) -> Diagnosis | None:
         Diagnosis(
             "conjugate",
             f"The claim is the conjugate of the {problem.kind.noun}, as JAX defines it. Conjugate "
-            f"it{' and the cotangent' * has_complex_vector} to get {_CONVENTION}, which is PyTorch's and points uphill.",
+            f"it{' and the cotangent' * has_complex_vector} to get {_CONVENTION}, "
+            "which is PyTorch's and points uphill.",
             correction=as_in_jax if has_complex_vector else conjugate,
         ),
         Diagnosis(

@@ -60,8 +60,11 @@ def _has_indices_or_functions(attempt: Attempt) -> bool:
 def _neighbours(attempt: Attempt) -> Iterable[dict[Question, int]]:
     scope = attempt.scope
     is_free = _has_indices_or_functions(attempt)
-    is_suspect = isinstance(attempt.outcome, ShapeError) or _unlikely_constructs(attempt)
-    letters = _may_be_scalars(attempt) if is_suspect and not is_free else set()
+    letters: set[str] = set()
+    if not is_free and _unlikely_constructs(attempt):
+        letters = _may_be_scalars(attempt)
+    elif isinstance(attempt.outcome, ShapeError):
+        letters = letters.union(*(reader.likely_scalars for reader in attempt.readers))
     for question in scope.questions:
         is_open = is_free or question[0] != "letter" or question[1] in letters
         if is_open and question not in scope.choices:
@@ -93,7 +96,8 @@ def _unlikely_constructs(attempt: Attempt) -> int:
     """Count what is valid but suggests a wrong guess, such as w'*x + b with a vector b."""
     from_arrays: set[Node] = set()
     doubts = sum(reader.doubts for reader in attempt.readers)
-    undeclared = (x for x in attempt.scope.symbols() if x.name not in attempt.scope.declared)
+    undeclared = [x for x in attempt.scope.symbols() if x.name not in attempt.scope.declared]
+    doubts += any(found.name == "Sigma" and len(found.shape) == 1 for found in undeclared)
     doubts += any(found.shape == (1, 1) for found in undeclared)  # As in [A, b; b', c].
     for node in _parts(attempt):
         if node.op in ("call", "call_on_entries") or any(

@@ -75,7 +75,7 @@ def test_jax_code_for_a_determinant_asks_for_full_precision():
 
 
 def test_symbols_may_be_named_like_what_the_code_uses():
-    formula = mc.parse("softmax(like)*det(max)", like="vector(len)", max="matrix(len,len)")
+    formula = mc.parse("softmax(like)*det(zip)", like="vector(len)", zip="matrix(len,len)")
     values = draw(formula)
-    derivative = mc.jacobian(formula, "max")
-    assert_close(exported(derivative)(**values), autodiff("jacobian", formula, "max", values))
+    derivative = mc.jacobian(formula, "zip")
+    assert_close(exported(derivative)(**values), autodiff("jacobian", formula, "zip", values))

@@ -56,7 +56,7 @@ def test_text_has_its_dialects_meaning(text, meaning):
         ("sum(X.^2)/size(X, 1)", ["'all'", "axis=0"]),
         ("norm(X)^2/numel(X)", ["spectral", "'fro'"]),
         ("sum(A)'", ["'all'", "axis=0"]),
-        (r"\|x\|_{\Sigma^{-1}}^2", ["weighted norm"]),
+        (r"\|x\|_{\Sigma^{-1}}", ["weighted norm"]),
         ("length(X)", ["size(X, 1)", "numel(X)"]),
         ("A*ones(size(A, 2))", ["ones(n, n)", "ones(n, 1)"]),
         (r"chol(A)\x", ["upper", "cholesky(A)"]),

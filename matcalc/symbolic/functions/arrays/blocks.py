@@ -77,6 +77,27 @@ def _items(y: Node) -> list[Item]:
     ]
 
 
+def partition(x: Node, axis: int) -> list[Size]:
+    """The lengths of the blocks along an axis, counted from the last if negative."""
+    axis %= x.ndim
+    if x.op == "transpose":
+        return partition(x.args[0], x.ndim - 1 - axis)
+    if x.op != "block":
+        return [x.shape[axis]]
+    if x.detail == axis:
+        return [_length(block, axis, x.ndim) for block in x.args]
+    return partition(x.args[0], axis if x.args[0].ndim == x.ndim else axis - (axis > x.detail))
+
+
+def _as_one_block(y: Node) -> Node | None:
+    """[A, B](:, 1:n) is A."""
+    (x,) = y.args
+    for item, block in zip(_items(x), x.args, strict=True) if x.op == "block" else ():
+        if block.ndim == x.ndim and not x.row and y == sliced_along(x, x.detail, item):
+            return block
+    return None
+
+
 def _in_place(y: Node, position: int, x: Node) -> Node:
     items: list[Item] = list(whole_axes(y.shape))
     items[y.detail] = _items(y)[position]
@@ -264,6 +285,7 @@ define(
         "add": _side_by_side,
         "sub": _side_by_side,
         "sum": _ones_in_place,
+        "slice": _as_one_block,
     },
     computed_as=_with_full_blocks,
     text=_text,

@@ -1,6 +1,6 @@
 """Shorten the printed derivatives of expm, logm and sqrtm. Each rule takes the function's name."""
 
-from matcalc.symbolic.expression.nodes import ONE, TWO, Node, ones, substitute
+from matcalc.symbolic.expression.nodes import ONE, TWO, Node, eye, ones, substitute
 from matcalc.symbolic.expression.operators import (
     add,
     div,
@@ -77,10 +77,9 @@ def _connected(
 
 def _matrix(labels: str, operands: list[tuple[str, Node]], like: Node) -> Node:
     """The product of the operands as a matrix, which is diagonal if its two labels are one."""
-    filling = [(label, ones(like.shape[0])) for label in labels]
-    if labels[0] == labels[1]:
-        return apply("diag", _einsum(operands + filling, labels[0]))
-    return _einsum(operands + filling, labels)
+    if not operands:
+        return eye(like.shape[0]) if labels[0] == labels[1] else ones(*like.shape)
+    return product(labels, like.shape, *((x, own) for own, x in operands))
 
 
 def _einsum(operands: list[tuple[str, Node]], output: str) -> Node:

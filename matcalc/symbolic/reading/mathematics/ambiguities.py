@@ -15,12 +15,12 @@ from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.vocabulary import is_word
 
-_BASES = {"log2": "log", "log10": "log"}
+BASES = {"log2": "log", "log10": "log"}
 
 
 def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) -> None:
     """e^A and the like are matrix functions on paper, if A is square."""
-    name = _BASES.get(name, name)
+    name = BASES.get(name, name)
     if name in HAVE_MATRIX_FORMS and reader.could_be_square(operand):
         shown = brief(operand, 30)
         reader.refuse(

@@ -342,7 +342,7 @@ class Builder(TermReader):
             raise ParseError("A superscript 1 is usually a label. Write it as a subscript: W_1.")
         if base.ndim == 2 and value is not None and value.denominator == 1:
             return self.apply(lambda matrix: ops.matrix_power(matrix, int(value)), base)
-        is_letter = brief(exponent) == "t"  # A^t is a transpose for some.
+        is_letter = brief(exponent) == "t" and term.args[1].detail != "("  # A^t may transpose.
         if (
             self.could_be_square(base)
             and not exponent.ndim

@@ -7,6 +7,7 @@ from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions.arrays.blocks import partition
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.mathematics.lookalikes import (
     refuse_lookalike,
@@ -128,6 +129,11 @@ def _join(reader: TermReader, left: Node, factor: Factor) -> Node:
 
         if reader.fits(unstacked):
             unstacked()
+    if _OPERATORS[factor.operator] is ops.matmul and left.ndim and factor.node.ndim:
+        ours, theirs = partition(left, -1), partition(factor.node, 0)
+        if len(ours) == len(theirs) > 1:  # In [A, B]*[x; y], A multiplies x.
+            for sizes in zip(ours, theirs, strict=True):
+                reader.scope.unknowns.equate(*sizes)
     return reader.apply(_OPERATORS[factor.operator], left, factor.node)
 
 

@@ -68,8 +68,7 @@ class TermReader(Reader):
         is_typeset = self.dialect is Dialect.LATEX or self.source.typed[at] == "√"
         if is_typeset and args and isinstance(args[0], Node):
             ambiguities.refuse_matrix_function(self, name, args[0], at)
-        operands = {arg for arg in args if isinstance(arg, Node)}
-        self.plain_calls |= dict.fromkeys(nodes.walk(result, operands), at)  # log2 holds a log.
+        self.plain_calls[result.args[0] if name in ambiguities.BASES else result] = at
         if len(args) == 1 and not keywords and self.source.typed[max(at - 1, 0)] != ".":
             self.plain_totals[result] = at
         return result

@@ -1,0 +1,38 @@
+"""Closed-form stationary points, against independent solutions."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import matcalc as mc
+from matcalc.errors import FormulaError
+from tests.symbolic.references import assert_close, run_exported
+
+RNG = np.random.default_rng(0)
+X, Y, mu = RNG.normal(size=(7, 3)), RNG.normal(size=(7, 3)), RNG.normal(size=3)
+VALUES = {"X": X, "Y": Y, "mu": mu, "lam": 0.5}
+GAUSSIAN = r"n \log|\Sigma| + \sum_{i=1}^n (x_i - \mu)^T \Sigma^{-1} (x_i - \mu)"
+
+
+@pytest.mark.parametrize(
+    ("text", "wrt", "declared", "expected"),
+    [
+        ("‖XW − Y‖² + λ‖W‖²", "W", {}, np.linalg.solve(X.T @ X + np.eye(3) / 2, X.T @ Y)),
+        (GAUSSIAN, "Sigma", {"Sigma": "spd"}, (X - mu).T @ (X - mu) / 7),
+        (GAUSSIAN, "mu", {"Sigma": "spd"}, X.mean(axis=0)),
+        (
+            "‖XS − Y‖²",
+            "S",
+            {"S": "symmetric"},
+            scipy.linalg.solve_continuous_lyapunov(X.T @ X, X.T @ Y + Y.T @ X),
+        ),
+    ],
+)
+def test_a_point_in_closed_form(text, wrt, declared, expected):
+    point = mc.stationary_point(text, wrt, **declared)
+    assert_close(run_exported(point, "numpy", VALUES | {"Sigma": np.cov(Y.T)}), expected)
+
+
+def test_a_point_outside_the_domain_is_refused():
+    with pytest.raises(FormulaError, match="outside the domain"):
+        mc.stationary_point("logdet(S) + tr(S)", "S", S="spd")
