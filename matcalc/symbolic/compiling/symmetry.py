@@ -27,7 +27,7 @@ def _is_symmetric(node: Node, known: Container[Node]) -> bool:
             return True
         case Node("matmul", [Node("matmul", [left, middle]), right]):  # A'*S*A
             return middle in known and left == flipped(right)
-    return node.op == "eye"
+    return node.op in ("eye", "_definite")
 
 
 def positive_definite_parts(nodes: Iterable[Node]) -> set[Node]:
@@ -45,4 +45,4 @@ def _is_positive_definite(node: Node, known: Container[Node]) -> bool:
         return any(definite) and any((arg.value or 0) > 0 for arg in node.args)
     if node.op in ("add", "transpose"):
         return all(definite)
-    return node.op == "eye" or (node.op == "symbol" and node.detail.kind == "spd")
+    return node.op in ("eye", "_definite") or (node.op == "symbol" and node.detail.kind == "spd")

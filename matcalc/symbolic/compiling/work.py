@@ -8,6 +8,7 @@ from matcalc.symbolic.expression.sizes import entry_count
 
 # Operations on an n×n matrix, in units of n³ (Golub and Van Loan, Matrix Computations).
 _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2}
+_CUBIC |= {"_triangle_inverse": 1}
 
 
 def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> float:

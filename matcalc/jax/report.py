@@ -1,0 +1,46 @@
+"""Show how much of a function is read as a formula."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matcalc.jax.tracing import Call, Traced
+from matcalc.symbolic.expression.text import to_text
+from matcalc.symbolic.reading.jaxprs.graph import Unreadable
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    """What `matcalc.jax` makes of one call of a function."""
+
+    formulas: tuple[str, ...] = ()
+    """The text of each array in the function's value."""
+    left_to_jax: tuple[str, ...] = ()
+    """The names under which the formulas call the parts that JAX computes."""
+    reason: str | None = None
+    """Why the whole function is left to JAX, if it is."""
+
+    def __repr__(self) -> str:
+        if self.reason:
+            return f"All is left to JAX. {self.reason}"
+        parts = ", ".join(self.left_to_jax) or "nothing"
+        return "\n".join([*self.formulas, f"Left to JAX: {parts}."])
+
+
+def reading(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Reading]:
+    """The function that says, for given arguments, which parts of `fun` are read as a formula."""
+
+    def report(*args: Any, **kwargs: Any) -> Reading:
+        try:
+            traced = Traced(Call(fun, argnums, has_aux, args, kwargs), named=True)
+        except Unreadable as error:
+            return Reading(reason=str(error))
+        taken = {found.name for found in traced.symbols}
+        return Reading(
+            tuple(to_text(root, taken, {}) for root in traced.roots),
+            tuple(found.name for found in traced.symbols if found.takes),
+        )
+
+    return report

@@ -1,0 +1,125 @@
+"""One call of a function, read as a formula of the arguments that it is differentiated by."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in
+from matcalc.symbolic.reading.jaxprs.graph import Graph, Unreadable, Value, ancestors, run
+from matcalc.symbolic.reading.jaxprs.naming import constant_names, named_leaves, parameter_names
+from matcalc.symbolic.reading.jaxprs.reader import Reader
+
+MAX_OPERATIONS = 400
+"""Reading and planning take about a millisecond for each, and a longer function is left to JAX."""
+
+
+class Call(NamedTuple):
+    """A function, how it is to be differentiated, and its arguments."""
+
+    fun: Callable[..., Any]
+    argnums: int | Sequence[int]
+    has_aux: bool
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+    @property
+    def positions(self) -> list[int]:
+        numbers = self.argnums if isinstance(self.argnums, Sequence) else [self.argnums]
+        count = len(self.args)
+        if not all(type(k) is int and -count <= k < count for k in numbers):
+            raise Unreadable("argnums must give positions among the arguments.")
+        if len({k % count for k in numbers}) < len(numbers):
+            raise Unreadable("argnums gives a position twice.")
+        return [k % count for k in numbers]
+
+
+class Traced:
+    """A call as expressions: `roots` for the leaves of its value, in the symbols `variables`.
+
+    With `named`, symbols get the user's names. Otherwise equal programs get equal expressions.
+    """
+
+    def __init__(self, call: Call, named: bool = False) -> None:
+        moving = tuple(call.args[k] for k in call.positions)
+        self.leaves = jax.tree.leaves(moving)
+        self.input_tree = jax.tree.structure(
+            moving if isinstance(call.argnums, Sequence) else moving[0]
+        )
+        self.dtype = _shared_dtype(self.leaves)
+        self.graph, value, aux = _traced(call, moving)
+        self.value_tree, self._aux_tree = jax.tree.structure(value), jax.tree.structure(aux)
+        results = self.graph.outputs[: self.value_tree.num_leaves]
+        self._aux = self.graph.outputs[len(results) :]
+        if not results or any(x.dtype != self.dtype or 0 in x.shape for x in results):
+            raise Unreadable(f"The function's value is not made of {self.dtype} arrays.")
+        names = _names(call, self.graph) if named else (["x"] * len(self.leaves), {})
+        self.reader = Reader(self.graph, results, self.dtype, *names)
+        self.variables = self.reader.inputs
+        # The auxiliary data start from what the kernel computes anyway.
+        self._shared = [x for x in self.reader.frontier(self._aux)[0] if x.step]
+        found = self.reader.expressions([*results, *self._shared])
+        self.roots, self.for_aux = found[: len(results)], found[len(results) :]
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return symbols_in(Node("results", self.roots))
+
+    @property
+    def opaque(self) -> list[Symbol]:
+        """The parts that JAX must differentiate, and that may mix the entries of an array."""
+        return [found for found in self.symbols if found in self.reader.differentiated]
+
+    @property
+    def asks_for_precision(self) -> bool:
+        steps = (x.step for x in ancestors(self.graph.outputs) if x.step)
+        return any(step.eqn.params.get("precision") is not None for step in steps)
+
+    def values(self, symbols: Sequence[Symbol]) -> list[Any]:
+        """What each symbol stands for in this call."""
+        known = self.reader.bound(symbols)
+        known |= {x.name: leaf for x, leaf in zip(self.variables, self.leaves, strict=True)}
+        return [known[found.name] for found in symbols]
+
+    def aux(self, shared: Sequence[Any]) -> Any:
+        """The auxiliary data, given the values of `for_aux`."""
+        given = dict(zip(self.graph.inputs, self.leaves, strict=True))
+        given |= {x: array.astype(x.dtype) for x, array in zip(self._shared, shared, strict=True)}
+        return self._aux_tree.unflatten(run(self._aux, given))
+
+
+def _shared_dtype(leaves: Sequence[Any]) -> np.dtype:
+    if not all(isinstance(x, jax.Array | np.ndarray | np.generic | float) for x in leaves):
+        raise Unreadable("An argument to differentiate by is no array of floats.")
+    if any(0 in np.shape(x) for x in leaves):
+        raise Unreadable("An argument to differentiate by is empty.")
+    dtypes = {jax.typeof(x).dtype for x in leaves}
+    if dtypes not in ({np.dtype("float32")}, {np.dtype("float64")}):
+        raise Unreadable("The arguments to differentiate by are not all float32 or all float64.")
+    return dtypes.pop()
+
+
+def _traced(call: Call, moving: tuple[Any, ...]) -> tuple[Graph, Any, Any]:
+    """The graph, and the trees of the value and the auxiliary data."""
+
+    def of_moving(*values: Any) -> tuple[Any, Any]:
+        replaced = dict(zip(call.positions, values, strict=True))
+        result = call.fun(*(replaced.get(k, x) for k, x in enumerate(call.args)), **call.kwargs)
+        if call.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("With has_aux, the function must return a pair.")
+        return tuple(result) if call.has_aux else (result, None)
+
+    try:
+        jaxpr, (value, aux) = jax.make_jaxpr(of_moving, return_shape=True)(*moving)
+    except Exception as error:  # JAX then runs the function on values, or raises the error itself.
+        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise Unreadable(f"The function cannot be traced without values ({reason}).") from error
+    return Graph(jaxpr, MAX_OPERATIONS), value, aux
+
+
+def _names(call: Call, graph: Graph) -> tuple[list[str], dict[Value, str]]:
+    parameters = parameter_names(call.fun, len(call.args))
+    names = [name for k in call.positions for name, _ in named_leaves(parameters[k], call.args[k])]
+    others = dict(zip(parameters, call.args, strict=True)) | dict(call.kwargs)
+    return names, constant_names(graph, call.fun, others)

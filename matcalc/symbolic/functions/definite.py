@@ -1,0 +1,82 @@
+"""Rewrites that see through a Cholesky factor to its matrix, and solves with a triangle.
+
+The derivative of `chol` costs several products of whole matrices. Most uses of the factor L of A
+only spell inv(A) or log det(A), whose derivatives need one inverse.
+"""
+
+from matcalc.symbolic.expression.nodes import TWO, Node
+from matcalc.symbolic.expression.operators import add, column, div, flipped, matmul, transpose
+from matcalc.symbolic.functions.table import apply, constant, define
+
+
+def before_symmetrising(matrix: Node) -> Node:
+    """A, if the matrix is (A + A')/2, and else the matrix."""
+    match matrix:
+        case Node("div", [Node("add", [a, b]), two]) if two == TWO and a.ndim == 2:
+            return a if flipped(a) == b else matrix
+    return matrix
+
+
+def is_lower_triangular(matrix: Node) -> bool:
+    return matrix.op == "chol" or (matrix.op == "tril" and not matrix.detail)
+
+
+def _factorised(factor: Node) -> Node | None:
+    """The matrix L*L', if the factor is L = chol(A)."""
+    return Node("_definite", factor.args, factor.shape) if factor.op == "chol" else None
+
+
+def _half_solved(z: Node) -> tuple[Node, Node] | None:
+    """inv(L*L') and b, if z is inv(L)*b."""
+    match z:
+        case Node("matmul", [Node("inv", [factor]), b]) if matrix := _factorised(factor):
+            return apply("inv", matrix), b
+    return None
+
+
+def _in_product(y: Node) -> Node | None:
+    """inv(L)'*(inv(L)*b) = inv(A)*b, and (inv(L)*a)'*(inv(L)*b) = a'*(inv(A)*b)."""
+    left, right = y.args
+    if (solved := _half_solved(right)) is None:
+        return None
+    if left == transpose(right.args[0]):
+        return matmul(*solved)
+    other = _half_solved(left.args[0]) if left.op == "transpose" else None
+    return matmul(flipped(other[1]), matmul(*solved)) if other and other[0] == solved[0] else None
+
+
+def _in_sum(y: Node) -> Node | None:
+    """Σ log diag(L) = log det(A)/2, and Σ (inv(L)*b)² = b'*(inv(A)*b)."""
+    match y.args[0]:
+        case Node("log", [Node("diag", [factor])]) if matrix := _factorised(factor):
+            return div(apply("logdet", matrix), TWO)
+        case Node("pow", [z, two]) if two == TWO and z.ndim == 1 and (solved := _half_solved(z)):
+            return matmul(flipped(column(solved[1])), matmul(*solved))
+    return None
+
+
+define(
+    name="_definite",
+    summary="(A + A')/2, which is positive definite or else has no factorisation.",
+    differential=lambda y, _, dx: div(add(dx, transpose(dx)), TWO),
+    definition=lambda y: div(add(y.args[0], transpose(y.args[0])), TWO),
+    recognised={"matmul": _in_product, "sum": _in_sum},
+    # The factorisation makes the matrix symmetric, and the planner uses this node for nothing else.
+    source={"": "({atom} / 2 + {atom}.T / 2)", "jax": "{0}"},
+)
+
+# The steps by which a plan inverts a lower triangle, which is its own factorisation.
+_SOLVE = "jax.scipy.linalg.solve_triangular({0}, %s, lower=True%s)"
+for _name, _jax, _others in (
+    ("", "{0}", "{0}"),
+    ("_solve", _SOLVE % ("{1}", ""), "{xp}.linalg.solve({0}, {1})"),
+    ("_solve_transposed", _SOLVE % ("{1}", ", trans=1"), "{xp}.linalg.solve({atom}.T, {1})"),
+    ("_inverse", _SOLVE % ("jnp.eye({size}{like})", ""), "{xp}.linalg.inv({0})"),
+    ("_logdet", *["{xp}.sum({xp}.log({xp}.abs({xp}.diagonal({0}))))"] * 2),
+):
+    define(
+        name=f"_triangle{_name}",
+        summary="A step of a plan with a lower triangular matrix.",
+        differential=constant,
+        source={"jax": _jax, "": _others},
+    )

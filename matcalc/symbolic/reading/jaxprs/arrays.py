@@ -1,0 +1,105 @@
+"""A JAX array as an expression, which leaves out the axes along which it is constant."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from matcalc.symbolic.expression.nodes import Node
+from matcalc.symbolic.expression.operators import column, flipped
+from matcalc.symbolic.expression.parts import Item, Span
+from matcalc.symbolic.functions import apply
+from matcalc.symbolic.functions.products import broadcasting, product, reduced_over
+from matcalc.symbolic.functions.slices import sliced
+from matcalc.symbolic.functions.traced import reshaped
+
+Lengths = tuple[int, ...]
+
+
+class Array(NamedTuple):
+    """An array of `shape`, whose `node` runs along `axes`. None of those has length 1."""
+
+    node: Node
+    axes: tuple[int, ...]
+    shape: Lengths
+
+    def along(self, axes: Iterable[int]) -> "Array":
+        """The same array, with its node repeated along those of `axes` that it lacks."""
+        wanted = tuple(k for k in sorted({*self.axes, *axes}) if self.shape[k] != 1)
+        lengths = tuple(self.shape[k] for k in wanted)
+        return Array(product(wanted, lengths, (self.node, self.axes)), wanted, self.shape)
+
+    @property
+    def dense(self) -> Node:
+        """The node with all axes but those of length 1."""
+        return self.along(range(len(self.shape))).node
+
+    @property
+    def whole(self) -> Node:
+        """The node with all axes."""
+        return product(range(len(self.shape)), self.shape, (self.node, self.axes))
+
+
+def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(axis for axis, length in enumerate(shape) if length != 1)
+
+
+def of_dense(node: Node, shape: Lengths) -> Array:
+    """The inverse of `Array.dense`."""
+    return Array(column(node), long_axes(shape), shape)
+
+
+def of_whole(node: Node, shape: Lengths) -> Array:
+    """The inverse of `Array.whole`."""
+    axes = long_axes(shape)
+    return of_dense(product(axes, tuple(shape[k] for k in axes), (node, range(len(shape)))), shape)
+
+
+def entrywise(build: Callable[..., Node], operands: Sequence[Array], shape: Lengths) -> Array:
+    """An operation on each entry. An operand is a scalar, or has as many axes as the result."""
+    axes = tuple(sorted({axis for x in operands for axis in x.axes}))
+    lengths = tuple(shape[axis] for axis in axes)
+    nodes = (broadcasting(x.node, [*map(axes.index, x.axes)], lengths) for x in operands)
+    return Array(build(*nodes), axes, shape)
+
+
+def moved(x: Array, places: Sequence[int | None], shape: Lengths) -> Array:
+    """The array with axis k at `places[k]` of a new shape, and repeated along the others."""
+    own = [place for axis in x.axes if (place := places[axis]) is not None]
+    axes = tuple(sorted(own))
+    return Array(product(axes, tuple(shape[k] for k in axes), (x.node, own)), axes, shape)
+
+
+def without_axes(x: Array, axes: Sequence[int]) -> Array:
+    """The array without some axes that its node lacks."""
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    return Array(x.node, tuple(map(kept.index, x.axes)), tuple(x.shape[axis] for axis in kept))
+
+
+def reduced(name: str, x: Array, axes: Sequence[int]) -> Array:
+    """The table's reduction `name` over some axes."""
+    x = x.along(axes)
+    own = [place for place, axis in enumerate(x.axes) if axis in axes]
+    node = reduced_over(name, x.node, own) if own else x.node
+    return without_axes(Array(node, tuple(k for k in x.axes if k not in axes), x.shape), axes)
+
+
+def along_axis(name: str, x: Array, axis: int) -> Array:
+    """A function such as cumsum, which leaves a single entry as it is."""
+    x = x.along([axis])
+    return x._replace(node=apply(name, x.node, axis=x.axes.index(axis))) if axis in x.axes else x
+
+
+def part(x: Array, spans: Sequence[Span], shape: Lengths) -> Array:
+    """A slice of each axis."""
+    items: list[Item] = [spans[k] if shape[k] != 1 else spans[k].start for k in x.axes]
+    return Array(column(sliced(x.node, items)), tuple(k for k in x.axes if shape[k] != 1), shape)
+
+
+def with_shape(x: Array, shape: Lengths) -> Array:
+    """The same entries, row after row, in another shape."""
+    old, new = long_axes(x.shape), long_axes(shape)
+    lengths = tuple(shape[axis] for axis in new)
+    if not x.axes or lengths == tuple(x.shape[axis] for axis in old):
+        return Array(x.node, tuple(new[old.index(axis)] for axis in x.axes), shape)
+    if (len(old), len(new)) == (2, 1):
+        return of_dense(apply("vec", flipped(x.dense)), shape)
+    return of_dense(reshaped(x.dense, lengths), shape)
