@@ -159,5 +159,6 @@ from .symbolic.derivatives import (
 from .symbolic.explanation import Explanation as Explanation, explain as explain
 from .symbolic.formula import Formula as Formula
 from .symbolic.reading import parse as parse
+from .symbolic.reading.jaxprs.formulas import from_function as from_function
 from .symbolic.several import Gradients as Gradients
 from .symbolic.stationary import stationary_point as stationary_point

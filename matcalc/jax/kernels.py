@@ -12,6 +12,7 @@ import numpy as np
 from matcalc.arrays import full_precision
 from matcalc.jax.tracing import Traced
 from matcalc.symbolic.calculus import autodiff
+from matcalc.symbolic.compiling.layout import with_sums_last
 from matcalc.symbolic.compiling.planning import plan
 from matcalc.symbolic.compiling.source import kernel_source
 from matcalc.symbolic.expression.nodes import Node, Symbol, rewritten, symbols_in
@@ -78,7 +79,7 @@ def _computed(traced: Traced, programs: Sequence[Node]) -> list[Any]:
 
 def planned(program: Node) -> Node:
     """The steps that compute a program of fixed sizes."""
-    return plan(autodiff.expanded(program, {}), {})
+    return with_sums_last(plan(autodiff.expanded(program, {}), {}), {})
 
 
 @lru_cache(maxsize=_KERNELS_KEPT)

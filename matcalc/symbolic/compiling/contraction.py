@@ -11,12 +11,9 @@ import opt_einsum
 
 from matcalc.symbolic.compiling import steps
 from matcalc.symbolic.compiling.steps import Labelled
-from matcalc.symbolic.compiling.work import work
+from matcalc.symbolic.compiling.work import OPERATIONS_PER_STORE, saves
 from matcalc.symbolic.expression.nodes import ONE
 from matcalc.symbolic.expression.sizes import entry_count, size_value
-
-MAX_WORK_RATIO = 0.9
-"""Reorder only if that cuts the work to this fraction, since it changes the rounding."""
 
 _MOST_FACTORS_SEARCHED = 10  # The exact search for the best order takes exponential time.
 
@@ -51,8 +48,7 @@ def contracted(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> Labelle
         return in_order
     best = _along(factors, _best_path(factors, sizes), keep_place=False)
     known = {factor.node for factor in factors}
-    saves = work(best.node, sizes, known) <= MAX_WORK_RATIO * work(in_order.node, sizes, known)
-    return best if saves else in_order
+    return best if saves(best.node, in_order.node, sizes, known=known) else in_order
 
 
 def _along(
@@ -72,7 +68,8 @@ def _best_path(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> list[tu
     letters = {label: opt_einsum.get_symbol(place) for place, label in enumerate(lengths)}
     inputs = [frozenset(letters[label] for label in factor.labels) for factor in factors]
     output = frozenset(letter for label, letter in letters.items() if label >= 0)
-    exact = opt_einsum.DynamicProgramming(search_outer=True)
+    # It counts a multiplication with its addition, so a store weighs half as many.
+    exact = opt_einsum.DynamicProgramming(f"combo-{OPERATIONS_PER_STORE // 2}", search_outer=True)
     search = exact if len(factors) <= _MOST_FACTORS_SEARCHED else opt_einsum.paths.greedy
     return search(inputs, output, {letters[i]: size_value(n, sizes) for i, n in lengths.items()})
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from matcalc.symbolic.calculus.autodiff import DERIVED
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.contraction import MAX_WORK_RATIO
+from matcalc.symbolic.compiling.diagonals import with_diagonals_first
 from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
 from matcalc.symbolic.compiling.symmetry import positive_definite_parts, symmetric_parts
-from matcalc.symbolic.compiling.work import work
+from matcalc.symbolic.compiling.work import MAX_WORK_RATIO, saves, work
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
 from matcalc.symbolic.expression.sizes import entry_count
@@ -38,11 +38,13 @@ def plan(
     best = plain = planner.steps(nodes)
     for other_planner in _other_planners(nodes, sizes) if planner.algebra.had_choice else ():
         candidate = other_planner.steps(nodes)
-        if work(candidate, sizes) + negligible <= MAX_WORK_RATIO * work(best, sizes) and all(
+        if saves(candidate, best, sizes, negligible) and all(
             MAX_WORK_RATIO * work(candidate, other) <= work(plain, other) + _OPERATIONS_PER_CALL
             for other in other_sizes
         ):
             best = candidate
+    if saves(candidate := with_diagonals_first(best), best, sizes, negligible):
+        best = candidate
     # A diagonal result is faster scattered into zeros than built with `jnp.diag`.
     return replace(best, op="diagonal_result") if best.op == "diagonal_matrix" else best
 

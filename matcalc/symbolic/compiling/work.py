@@ -6,14 +6,44 @@ from matcalc.symbolic.compiling.steps import VIEWS
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.sizes import entry_count
 
+MAX_WORK_RATIO = 0.9
+"""Reorder only if that cuts the work to this fraction, since it changes the rounding."""
+
 # Operations on an n×n matrix, in units of n³ (Golub and Van Loan, Matrix Computations).
 _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2}
 _CUBIC |= {"_triangle_inverse": 1}
+# A core does some 30 billion operations a second in a product, and writes a billion entries.
+OPERATIONS_PER_STORE = 30
 
 
 def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> float:
     """About the number of floating-point operations, given the steps that are already `known`."""
     return sum(_own_work(node, sizes) for node in walk(plan, known))
+
+
+def saves(
+    candidate: Node,
+    usual: Node,
+    sizes: Mapping[str, int],
+    negligible: int = 0,
+    known: Container[Node] = (),
+) -> bool:
+    """Whether a plan does less arithmetic, or about as much with less written to memory."""
+    ours, theirs = (work(plan, sizes, known) for plan in (candidate, usual))
+    if ours + negligible <= MAX_WORK_RATIO * theirs:
+        return True
+    if MAX_WORK_RATIO**2 * ours > theirs:
+        return False
+    ours += OPERATIONS_PER_STORE * _stored(candidate, sizes, known)
+    theirs += OPERATIONS_PER_STORE * _stored(usual, sizes, known)
+    return ours + OPERATIONS_PER_STORE * negligible <= MAX_WORK_RATIO * theirs
+
+
+def _stored(plan: Node, sizes: Mapping[str, int], known: Container[Node]) -> int:
+    """The entries that products read or write. Other steps are fused, and store none."""
+    products = (node for node in walk(plan, known) if node.op in ("matmul", "einsum"))
+    arrays = {x for node in products for x in (node, *node.args) if x.op not in VIEWS}
+    return sum(entry_count(x.shape, sizes) for x in arrays if x not in known)
 
 
 def _own_work(node: Node, sizes: Mapping[str, int]) -> float:

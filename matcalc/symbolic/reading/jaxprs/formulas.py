@@ -1,7 +1,6 @@
 """A JAX function as a formula."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -29,19 +28,6 @@ _SIZES_KEPT = 64
 Shapes = tuple[tuple[int, ...], ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FunctionFormula(Formula):
-    """A formula that was read from a function. `complete` adds what that function holds."""
-
-    complete: "Completion" = field(kw_only=True)
-
-    def __call__(self, /, **values: Any) -> Any:
-        return super().__call__(**self.complete(values))
-
-    def literal(self, /, **values: Any) -> Any:
-        return super().literal(**self.complete(values))
-
-
 def from_function(f: Callable[..., Any], /, *args: Any) -> Formula:
     """The formula that a JAX function computes, with a symbol for each of its array arguments.
 
@@ -55,7 +41,7 @@ def from_function(f: Callable[..., Any], /, *args: Any) -> Formula:
     completion = Completion(source, general or example.whole)
     if general and not completion.holds_at(source.shapes):
         completion = Completion(source, example.whole)
-    return FunctionFormula(completion.root, completion.declared, complete=completion)
+    return Formula(completion.root, completion.declared, complete=completion)
 
 
 class _Reading(NamedTuple):
