@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import matcalc as mc
-from matcalc import errors, identities, linalg, plot, sklearn
+from matcalc import errors, identities, jax, linalg, plot, sklearn
 
 PAGE = Path(__file__).with_name("api.md")
 PARTS = {
@@ -24,7 +24,7 @@ def page() -> str:
     for part, title in PARTS.items():
         members = {n: v for n, v in _public(mc).items() if v.__module__.split(".")[1] == part}
         lines += _section(title, "mc", members)
-    for module in (identities, linalg, plot, sklearn, errors):
+    for module in (jax, identities, linalg, plot, sklearn, errors):
         lines += _section(f"`{module.__name__}`", module.__name__.split(".")[1], _public(module))
     return "\n\n".join(lines) + "\n"
 

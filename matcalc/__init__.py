@@ -8,8 +8,9 @@ import lazy_loader as _lazy
 
 __getattr__, _, _names = _lazy.attach_stub(__name__, __file__)
 
-# These two need their extras, so nothing that walks over all names should import them.
-__all__ = [name for name in _names if name not in ("plot", "sklearn")]
+# Two need their extras, so nothing that walks over all names should import them. And
+# `from matcalc import *` must not hide JAX itself.
+__all__ = [name for name in _names if name not in ("plot", "sklearn", "jax")]
 
 
 def __dir__() -> list[str]:

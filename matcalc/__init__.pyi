@@ -3,6 +3,7 @@
 from . import (
     errors as errors,
     identities as identities,
+    jax as jax,
     linalg as linalg,
     plot as plot,
     sklearn as sklearn,

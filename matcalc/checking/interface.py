@@ -14,6 +14,7 @@ from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
 from matcalc.checking.questions.claims import check_formula, compare_formulas, parameters_among
 from matcalc.checking.questions.functions import check_functions
+from matcalc.checking.questions.mathematics import claim_about
 from matcalc.checking.questions.options import FormulaSide, Options
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.inspection import parameter_names
@@ -97,12 +98,12 @@ def check(
         names = parameters_among(claimed, formula)[: len(args)]
         f, options = _as_function(FormulaSide(formula, tuple(names), is_claim=False), options)
     elif isinstance(claimed, Formula | str):
-        formula, keywords = read(claimed, keywords), {}
+        formula, keywords = claim_about(f, claimed, args, keywords), {}
         names = parameter_names(f)
         args = args or _drawn_example(formula, names, seed)
         names = names[: len(args)]
         if options.kind and options.kind.takes_vector:
-            names += [name for name in formula.symbols if name not in names][:1] or ["v"]
+            names += _lacking(formula, names)[:1] or ["v"]
         claimed, options = _as_function(FormulaSide(formula, tuple(names), is_claim=True), options)
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
@@ -110,7 +111,9 @@ def check(
     report = check_functions(f, claimed, args, keywords, replace(options, wrt=wrt))
     if report.repair is None:
         return report
-    return replace(report, details=(("claim", str(formula)), ("mended", str(report.repair))))
+    rows = ("claim", str(formula)), ("mended", str(report.repair))
+    repair = replace(report.repair, complete=formula.complete)
+    return replace(report, repair=repair, details=(*rows, *report.details))
 
 
 def equivalent(
@@ -143,16 +146,18 @@ def _whole_number(name: str, value: object, least: int) -> int:
 def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options]:
     """A formula as a function of the other side's arguments, with its symmetry declared."""
     formula, names, _ = side
-    if missing := [name for name in formula.symbols if name not in names]:
+    if missing := _lacking(formula, names):
         raise InputError(
             f"The formula needs {', '.join(missing)}, but the example gives "
             f"{', '.join(names) or 'no named arguments'}. Name the function's parameters after "
             'the symbols. A size such as n comes from a declaration, as in x="vector(n)".'
         )
 
+    taken = {*formula.symbols, *(formula.complete.parameters if formula.complete else ())}
+
     def function(*values: Any) -> Any:
         pairs = zip(names, values, strict=False)
-        return formula.literal(**{name: v for name, v in pairs if name in formula.symbols})
+        return formula.literal(**{name: v for name, v in pairs if name in taken})
 
     function.__signature__ = Signature(  # type: ignore[attr-defined]
         [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
@@ -160,6 +165,14 @@ def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options
     declared = [symbol.name for symbol in formula.declared if symbol.symmetric]
     symmetric = [*items(options.symmetric), *declared]
     return function, replace(options, symmetric=symmetric, formula=side)
+
+
+def _lacking(formula: Formula, names: Sequence[str]) -> list[str]:
+    """The symbols to which arguments of these names give no value."""
+    known = {*names}
+    if own := formula.complete:
+        known |= {*own.bound, *(x for name in names for x in own.parameters.get(name, ()))}
+    return [name for name in formula.symbols if name not in known]
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:

@@ -37,7 +37,7 @@ class Report:
             measured are NaN, unless they follow from a repair such as a change of sign.
         mask: True at the entries found wrong. None when the shapes differ, or none was located.
         factor: The constant that a claim is too large by, for "sign" and "factor".
-        derivative: The right derivative, when a claim about a formula is wrong.
+        derivative: The right derivative, when a claim about a formula or a JAX function is wrong.
         repair: A formula claim with its one slip mended, or None.
         condition: The sentence that says under what assumption a wrong claim is right, or None.
         pinned: The names of the arguments that were not moved.

@@ -1,12 +1,14 @@
 """Gradients, Jacobians and Hessians of formulas, as formulas."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, count
-from typing import overload
+from typing import Any, overload
 
 from matcalc.errors import FormulaError, InputError, ShapeError
 from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.calculus.rewriting import recognised
+from matcalc.symbolic.examples import request
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import TWO, Node, Symbol
@@ -30,6 +32,7 @@ from matcalc.symbolic.several import Gradients
 from matcalc.symbolic.variables import question
 
 Text = Formula | str
+Function = Callable[..., Any]
 Several = list[str] | list[Formula] | list[Text] | tuple[Text, ...]
 
 
@@ -37,24 +40,35 @@ Several = list[str] | list[Formula] | list[Text] | tuple[Text, ...]
 def grad(f: Text, wrt: Text, /, **declarations: Text) -> Formula: ...
 @overload
 def grad(f: Text, wrt: Several, /, **declarations: Text) -> Gradients: ...
-def grad(f: Text, wrt: Text | Several, /, **declarations: Text) -> Formula | Gradients:
+@overload
+def grad(f: Function, wrt: Any, /, *examples: Any, **declarations: Any) -> Formula | Gradients: ...
+def grad(
+    f: Text | Function, wrt: Any, /, *examples: Any, **declarations: Any
+) -> Formula | Gradients:
     """The gradient of a scalar formula, in the shape of the variable `wrt`.
 
     `f` may be text, with `declarations` as for `parse`. The gradient by a symmetric or SPD
     variable is the symmetric one. `wrt` may also be a part that the text names, a symbol's square
     or its inverse. For a list of variables, the result has a gradient for each name.
+
+    `f` may also be a JAX function with example arguments, which `from_function` reads:
+    `grad(loss, "w", w, X, y)`, or `grad(loss, w, X, y)` for the first parameter.
     """
+    f, wrt, declarations = request(f, wrt, examples, declarations, takes_several=True)
     if isinstance(wrt, list | tuple):
         return _gradients(_read_for(f, wrt, declarations), wrt, with_value=False)
     asked = question(f, wrt, declarations)
     return asked.answer(derivative(require_scalar("grad", asked.formula), asked.variable))
 
 
-def value_and_grad(f: Text, wrt: Text | Several, /, **declarations: Text) -> Gradients:
+def value_and_grad(
+    f: Text | Function, wrt: Any, /, *examples: Any, **declarations: Any
+) -> Gradients:
     """A scalar formula and its gradient. A call gives both, from one kernel.
 
     For a list of variables, the gradient is a dict with an entry for each name.
     """
+    f, wrt, declarations = request(f, wrt, examples, declarations, takes_several=True)
     return _gradients(_read_for(f, wrt, declarations), wrt, with_value=True)
 
 
@@ -96,21 +110,21 @@ def _gradients(formula: Formula, wrt: Text | Several, with_value: bool) -> Gradi
     return Gradients(formula, found, with_value, is_list)
 
 
-def jacobian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
+def jacobian(f: Text | Function, wrt: Any, /, *examples: Any, **declarations: Any) -> Formula:
     """The derivative of any formula, with the formula's axes first and then the variable's."""
-    formula, variable, *_ = asked = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(*request(f, wrt, examples, declarations))
     name = f"vec({variable.name})" if len(variable.shape) == 2 else variable.name
     label = f"Jacobian of vec(f) by {name}" if len(formula.shape) == 2 else f"Jacobian by {name}"
     return asked.answer(derivative(formula, variable, label))
 
 
-def hessian(f: Text, wrt: Text, /, **declarations: Text) -> Formula:
+def hessian(f: Text | Function, wrt: Any, /, *examples: Any, **declarations: Any) -> Formula:
     """The second derivative of a scalar formula.
 
     By a matrix X it has four indices, laid out as `jax.hessian` does, and prints as the Hessian
     by vec(X) where `kron` can express that.
     """
-    formula, variable, *_ = asked = question(f, wrt, declarations)
+    formula, variable, *_ = asked = question(*request(f, wrt, examples, declarations))
     gradient = derivative(require_scalar("hessian", formula), variable)
     return asked.answer(derivative(gradient, variable, f"Hessian by vec({variable.name})"))
 

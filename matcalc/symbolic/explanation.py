@@ -1,14 +1,15 @@
 """The derivation of a derivative, by the method of differentials, one named rule per step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from string import ascii_lowercase
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic.calculus.differential import differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.derivatives import derivative, increment, require_scalar
+from matcalc.symbolic.examples import request
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.letters import name_latex
 from matcalc.symbolic.expression.nodes import Node, Symbol, placeholder, substitute, walk
@@ -91,18 +92,22 @@ class Explanation:
 
 
 def explain(
-    f: Formula | str,
-    wrt: Formula | str,
+    f: Formula | str | Callable[..., Any],
+    wrt: Any,
     /,
+    *examples: Any,
     kind: Literal["grad", "jacobian", "hessian"] | None = None,
-    **declarations: Formula | str,
+    **declarations: Any,
 ) -> Explanation:
     """Show how the derivative of `f` comes about, with the rule that gives each step.
 
     `kind` defaults to the gradient of a scalar formula and the Jacobian of any other. If the text
-    names its parts, a gradient goes layer by layer, as backpropagation does.
+    names its parts, a gradient goes layer by layer, as backpropagation does. A JAX function
+    takes example arguments, as for `grad`.
     """
-    formula, variable, *_ = question(f, wrt, declarations)
+    if isinstance(f, Formula | str) and len(examples) == 1 and kind is None:
+        kind, examples = examples[0], ()  # As in explain(f, "x", "hessian").
+    formula, variable, *_ = question(*request(f, wrt, examples, declarations))
     kind = kind or ("jacobian" if formula.shape else "grad")
     if kind not in ("grad", "jacobian", "hessian"):
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
@@ -140,7 +145,7 @@ def _steps(
     stable, changes, shortest = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
-        return Formula(polished(node), (*formula.declared, dx))
+        return Formula(polished(node), (*formula.declared, dx), complete=formula.complete)
 
     steps = []
     if polished(stable) != formula.node:

@@ -54,6 +54,10 @@ class Completion(Protocol):
     def bound(self) -> Mapping[str, Any]:
         """The arrays that the function closes over, and its parts that have no formula."""
 
+    @property
+    def parameters(self) -> Mapping[str, Sequence[str]]:
+        """The symbols in each of the function's parameters, of which a pytree has several."""
+
     def __call__(self, values: Mapping[str, Any], /) -> dict[str, Any]: ...
 
 

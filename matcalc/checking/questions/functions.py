@@ -1,5 +1,6 @@
 """Check a derivative that is given as a Python function, at an example and around it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from matcalc.checking.points.sampling import (
     samples_around,
 )
 from matcalc.checking.problem import Problem
+from matcalc.checking.questions.mathematics import with_right_formula
 from matcalc.checking.questions.options import Options
 from matcalc.checking.questions.preparation import Preparation
 from matcalc.checking.questions.signatures import Call, Claimed, read_call
@@ -53,7 +55,10 @@ def check_functions(
     with spared, Calls(options.budget - _LAST_CALLS, options.progress) as calls:
         preparation = Preparation(call, options, calls)
         try:
-            report = _at_best_precision(call, preparation, calls)
+            report, problem = _at_best_precision(call, preparation, calls)
+            # Reading f calls it, an unknown number of times.
+            if report.verdict == "wrong" and math.isinf(options.budget):
+                report = with_right_formula(report, problem, call)
         except OutOfCalls:
             message = f"The budget of {options.budget} calls ran out before anything was certain."
             report = Report("undecided", message)
@@ -63,7 +68,9 @@ def check_functions(
     return replace(report, calls=calls.count, pinned=(*report.pinned, *call.held_defaults))
 
 
-def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Report:
+def _at_best_precision(
+    call: Call, preparation: Preparation, calls: Calls
+) -> tuple[Report, Problem]:
     reach, options = reach_of(call.f, call.claim), preparation.options
     with checking_scope(reach) as rounds_constants:
         try:
@@ -78,25 +85,25 @@ def _at_best_precision(call: Call, preparation: Preparation, calls: Calls) -> Re
             return _run(problems, skipped, call, calls, options)
     # Code such as a scan over a float32 carry fails in float64. A real fault is raised again.
     with checking_scope(reach, x64=jax.enable_x64.value):
-        report = _run(*preparation.problems(narrow=True), call, calls, options)
+        report, problem = _run(*preparation.problems(narrow=True), call, calls, options)
     note = "The functions fail in float64, so they were checked at their own precision."
-    return replace(report, notes=(note, *report.notes))
+    return replace(report, notes=(note, *report.notes)), problem
 
 
 def _run(
     problems: list[Problem], skipped: list[str], call: Call, calls: Calls, options: Options
-) -> Report:
-    """The first report that is not right, or else one for all the problems."""
+) -> tuple[Report, Problem]:
+    """The first report that is not right, with its problem; or else one for all the problems."""
     first = replace(problems[0], further_kinds=tuple(other.kind for other in problems[1:]))
     reports, rng = [], np.random.default_rng(options.seed)
     try:
         if reason := _obstacle(first):
-            return Report("undecided", reason)
+            return Report("undecided", reason), first
         inferred = infer_constraints(first.subject, first.subject.arguments, rng)
         for problem in (first, *problems[1:]):
             reports.append(report := _under_constraints(problem, inferred, options, rng))
             if not report:
-                return report
+                return report, problem
     finally:
         if call.claim_has_state:
             calls.budget = calls.count + 1
@@ -104,7 +111,7 @@ def _run(
                 first.claimed(first.arguments.example)
     unchecked = _unchecked(first) if call.claim is None else ()
     notes = dict.fromkeys(chain(*(report.notes for report in reports), skipped, unchecked))
-    return replace(reports[0], notes=tuple(notes))
+    return replace(reports[0], notes=tuple(notes)), first
 
 
 def _unchecked(problem: Problem) -> Iterator[str]:

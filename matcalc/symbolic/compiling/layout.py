@@ -44,7 +44,9 @@ def _laid_out(tensor: Node, order: tuple[int, ...]) -> Node | None:
             done[node] = Labelled(inner, labels).arranged(order)
         elif node.op in (*ENTRYWISE_OPERATIONS, "compare", "array"):
             shape = tuple(node.shape[k] for k in order)
-            done[node] = step(node.op, *(done[x] for x in node.args), shape=shape, detail=node.detail)
+            done[node] = step(
+                node.op, *(done[x] for x in node.args), shape=shape, detail=node.detail
+            )
         else:
             return None
     return done[tensor]

@@ -1,7 +1,7 @@
 """A JAX function as a formula."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import jax
@@ -28,14 +28,14 @@ _SIZES_KEPT = 64
 Shapes = tuple[tuple[int, ...], ...]
 
 
-def from_function(f: Callable[..., Any], /, *args: Any) -> Formula:
+def from_function(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
     """The formula that a JAX function computes, with a symbol for each of its array arguments.
 
     Symbols are named after the parameters. The arguments give only dtypes and example shapes;
     sizes are symbolic where the function allows. A part with no formula, such as a sort, stays a
     function that JAX differentiates. The formula holds those, and the arrays that `f` closes over.
     """
-    source = _Source(f, args)
+    source = _Source(f, args, kwargs)
     example = source.read(source.shapes)
     general = _with_symbolic_sizes(source, example)
     completion = Completion(source, general or example.whole)
@@ -68,15 +68,32 @@ def _is_input(leaf: Any) -> bool:
     return bool(leaf.size) and any(jnp.issubdtype(leaf.dtype, kind) for kind in kinds)
 
 
+def _is_same(leaf: Any, example: Any) -> bool:
+    return leaf is example or bool(np.all(leaf == example))
+
+
 class _Source:
     """A function of its input arrays alone, which can be read at any shapes."""
 
-    def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
+    def __init__(
+        self, f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
         if not callable(f):
             raise InputError(f"from_function needs a function, not {type(f).__name__}.")
-        self._f, self.parameters = f, parameter_names(f, len(args))
-        named = list(chain(*map(named_leaves, self.parameters, args)))
-        self._tree = jax.tree.structure(tuple(args))
+        self._f, self._keywords = f, list(kwargs)
+        arguments = [*zip(parameter_names(f, len(args)), args, strict=True), *kwargs.items()]
+        groups = {name: named_leaves(name, tree) for name, tree in arguments}
+        named = list(chain(*groups.values()))
+        # For each parameter, the places of its inputs among its leaves.
+        self.places = {
+            name: [k for k, (_, leaf) in enumerate(own) if _is_input(leaf)]
+            for name, own in groups.items()
+        }
+        self._leaves = groups
+        self._trees = {name: jax.tree.structure(tree) for name, tree in arguments}
+        if len(groups) < len(arguments):
+            raise InputError("An argument is given both by position and by name.")
+        self._tree = jax.tree.structure((*args, *kwargs.values()))
         self._fixed = {k: pair for k, pair in enumerate(named) if not _is_input(pair[1])}
         self.names = [name for name, leaf in named if _is_input(leaf)]
         self.types = [jax.typeof(leaf) for _, leaf in named if _is_input(leaf)]
@@ -85,7 +102,25 @@ class _Source:
     def __call__(self, *inputs: Any) -> Any:
         rest, places = iter(inputs), range(self._tree.num_leaves)
         leaves = [self._fixed[k][1] if k in self._fixed else next(rest) for k in places]
-        return self._f(*self._tree.unflatten(leaves))
+        values = self._tree.unflatten(leaves)
+        split = len(values) - len(self._keywords)
+        return self._f(*values[:split], **dict(zip(self._keywords, values[split:], strict=True)))
+
+    def inputs_in(self, parameter: str, value: Any) -> list[Any]:
+        """The inputs in a new value for a parameter. The rest of it must be as in the example."""
+        tree = self._trees[parameter]
+        try:
+            leaves = tree.flatten_up_to(value)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{parameter} must have the example's structure, {tree}.") from error
+        for place, leaf in enumerate(leaves):
+            name, example = self._leaves[parameter][place]
+            if place not in self.places[parameter] and not _is_same(leaf, example):
+                raise InputError(
+                    f"{name} is fixed at {example!r} in this formula. Read the function again "
+                    "with the new value, or give a float or an array as its example."
+                )
+        return [leaves[place] for place in self.places[parameter]]
 
     def read(self, shapes: Shapes) -> _Reading:
         types = [
@@ -143,7 +178,8 @@ class Completion:
         self._inputs: list[Symbol] = [x.detail for x in whole.args[1:]]
         self._held = [found for found in symbols_in(self.root) if found not in self._inputs]
         self.declared = (*self._inputs, *self._held)
-        self._renamed = dict(zip(source.names, (x.name for x in self._inputs), strict=True))
+        names = (x.name for x in self._inputs)
+        self.parameters = {p: list(islice(names, len(own))) for p, own in source.places.items()}
         self._bound: dict[Shapes, dict[str, Any] | None] = {}
 
     @property
@@ -155,12 +191,13 @@ class Completion:
         return self._at(shapes) is not None
 
     def __call__(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        given = {}
+        given: dict[str, Any] = {}
         for name, value in values.items():
-            is_tree = name in self._source.parameters and name not in self._renamed
-            for own, leaf in named_leaves(name, value) if is_tree else [(name, value)]:
-                if own in self._renamed or not is_tree:
-                    given[self._renamed.get(own, own)] = leaf
+            if name in self.parameters:
+                inputs = self._source.inputs_in(name, value)
+                given |= dict(zip(self.parameters[name], inputs, strict=True))
+            else:
+                given[name] = value
         shapes = self._shapes(given)
         if (bound := self._at(shapes)) is None:
             raise InputError(
