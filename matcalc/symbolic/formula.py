@@ -31,7 +31,8 @@ from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
-from matcalc.symbolic.functions import FUNCTIONS, apply, slices
+from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.arrays import slices
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened
@@ -240,6 +241,12 @@ class Formula:
     def taken(self) -> set[str]:
         """The names that a new symbol may not have."""
         return {*self.symbols, *self.sizes}
+
+    @property
+    def own_name(self) -> str:
+        """What a derivation calls the whole formula: f, unless a symbol or a part has that name."""
+        taken = {*self.taken, *self.names.values()}
+        return next(name for name in ("f", "F", "phi", "f_") if name not in taken)
 
     @property
     def __signature__(self) -> Signature:

@@ -14,6 +14,8 @@ _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2
 _CUBIC |= {"_triangle_inverse": 1}
 # A core does some 30 billion operations a second in a product, and writes a billion entries.
 OPERATIONS_PER_STORE = 30
+_OPERATIONS_PER_LOOP_STEP = 4  # And it does some 7 billion a second entry by entry.
+_MOST_EXTRA_WORK = 1.75  # Times are rough, so no kernel may do twice the work of autodiff for one.
 
 
 def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> float:
@@ -28,15 +30,23 @@ def saves(
     negligible: int = 0,
     known: Container[Node] = (),
 ) -> bool:
-    """Whether a plan does less arithmetic, or about as much with less written to memory."""
+    """Whether a plan does less arithmetic, or a little more in a way that takes less time."""
     ours, theirs = (work(plan, sizes, known) for plan in (candidate, usual))
     if ours + negligible <= MAX_WORK_RATIO * theirs:
         return True
-    if MAX_WORK_RATIO**2 * ours > theirs:
+    if ours > _MOST_EXTRA_WORK * theirs:
         return False
-    ours += OPERATIONS_PER_STORE * _stored(candidate, sizes, known)
-    theirs += OPERATIONS_PER_STORE * _stored(usual, sizes, known)
+    ours, theirs = (_time(plan, sizes, known) for plan in (candidate, usual))
     return ours + OPERATIONS_PER_STORE * negligible <= MAX_WORK_RATIO * theirs
+
+
+def _time(plan: Node, sizes: Mapping[str, int], known: Container[Node]) -> float:
+    """About the time taken, in units of one operation within a matrix product."""
+    total: float = OPERATIONS_PER_STORE * _stored(plan, sizes, known)
+    for node in walk(plan, known):
+        is_blocked = node.op in ("matmul", "einsum", *_CUBIC) or "_solve" in node.op
+        total += _own_work(node, sizes) * (1 if is_blocked else _OPERATIONS_PER_LOOP_STEP)
+    return total
 
 
 def _stored(plan: Node, sizes: Mapping[str, int], known: Container[Node]) -> int:

@@ -19,14 +19,14 @@ from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.calls import Value
 from matcalc.symbolic.reading.dialect import Dialect
 from matcalc.symbolic.reading.indexing import END, Range
+from matcalc.symbolic.reading.markers import MATLAB_SUBSCRIPT
 from matcalc.symbolic.reading.mathematics import ambiguities, derivatives, entries
-from matcalc.symbolic.reading.mathematics.grids import grid
+from matcalc.symbolic.reading.mathematics.block_matrices import grid
 from matcalc.symbolic.reading.mathematics.lexer import Lexer
-from matcalc.symbolic.reading.mathematics.markers import MATLAB_SUBSCRIPT
-from matcalc.symbolic.reading.mathematics.products import Factor, multiply
+from matcalc.symbolic.reading.mathematics.products import multiply
 from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.subscripts import marked
-from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Term
+from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Factor, Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
@@ -44,7 +44,7 @@ class Builder(TermReader):
         # Lark is slow to import.
         from matcalc.symbolic.reading.mathematics.grammar import parse_tokens
 
-        expressions, targets, self._counts_from_zero = marked(statements, scope)
+        expressions, targets = marked(statements, scope)
         super().__init__(source, dialect, scope, statements, targets)
         lexers = [Lexer(part, dialect, self.known_names, scope) for part in expressions]
         trees = [
@@ -56,16 +56,15 @@ class Builder(TermReader):
             for tree in trees
         ]
         self._body = self.link(trees, uses)
-        self._terms = list(postorder(self._body, self._parts))
+        self._terms = list(postorder(self._body, self.subtrees))
         self._subscripts = {t.args[0]: len(t.args) - 1 for t in self._terms if t.op == "subscript"}
         self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
         self._entries: dict[Term, tuple[str, list[Size]]] = {}
-        self._determinants: dict[Term, Term] = {}  # Each scalar that holds an |A|, and that.
+        self._determinants: dict[Term, Term] = {}  # The |A| within each term, for a caret.
         self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
-        if self._counts_from_zero:
-            scope.notes["positions count from 0"] = None
+        self._from_zero = entries.axes_from_zero(self._terms, self.subtrees)
 
-    def _parts(self, term: Term) -> tuple[Term, ...]:
+    def subtrees(self, term: Term) -> tuple[Term, ...]:
         if term in self.links:
             return (self.links[term],)
         return term.args[1:] if self.is_exponential(term) else term.args
@@ -86,7 +85,9 @@ class Builder(TermReader):
         mentions = list(self.mentions())
         for term, (array, subscript) in self._numbered.items():
             if term not in self._subscripts and term.detail not in self.scope.variables:
-                first = 0 if self._counts_from_zero else 1
+                has_only_numbers = all(mention.name != array for mention in mentions)
+                starts_at_zero = has_only_numbers and (array, "0") in self._numbered.values()
+                first = 0 if starts_at_zero or (array.lower(), 0) in self._from_zero else 1
                 if positions := entries.positions(self.scope, mentions, array, subscript, first):
                     self._entries[term] = array, positions
         super().find_symbols()
@@ -95,7 +96,7 @@ class Builder(TermReader):
         done = self.values = {}
         for term in self._terms:
             self.at = term.at
-            parts = self._parts(term)
+            parts = self.subtrees(term)
             args = self.values_of(parts, done)
             if term.op not in ("call", "keyword"):
                 self._require_operands(*(part for part in parts if part.op != "range"))
@@ -145,7 +146,7 @@ class Builder(TermReader):
             case "subscript":
                 return self._subscript(term, args[0], args[1:])
             case "over":
-                return self.bound(term.detail[0], term.detail[1], args[0], args[1:])
+                return self.bind_index(term.detail[0], term.detail[1], args[0], args[1:])
             case "derivative":
                 return self.apply(partial(derivatives.pasted, term.detail), *args)
             case "apply":
@@ -195,8 +196,10 @@ class Builder(TermReader):
             if items == [Range(nodes.ONE, END)]:
                 return self.call("vec", [array], {})
             raise ParseError(f"Give a position along each axis, since {ops.describe(array)}.")
-        if self._counts_from_zero and term.detail != MATLAB_SUBSCRIPT:
-            items = [x if isinstance(x, Range) else ops.add(x, nodes.ONE) for x in items]
+        for axis, item in enumerate(items):
+            if entries.axis_of(term, axis) in self._from_zero and term.detail != MATLAB_SUBSCRIPT:
+                items[axis] = _from_one(item)
+                self.scope.notes[f"{brief(array)} counts from 0"] = None
         return self.subscripted(array, items)
 
     def _application(self, application: Application, args: list[Node]) -> Node:
@@ -243,7 +246,7 @@ class Builder(TermReader):
     def _follow_determinants(self, term: Term, parts: Sequence[Term]) -> None:
         """|A| is a determinant only where the absolute values of the entries would not fit."""
         carried = [self._determinants[part] for part in parts if part in self._determinants]
-        if not carried or term.op in ("power", "over"):
+        if not carried or term.op in ("power", "over", "derivative"):
             return
         meets_array = any(getattr(self.values[part], "ndim", 0) for part in parts)
         names = [part.detail for part in parts if part.op == "function"]
@@ -351,6 +354,15 @@ class Builder(TermReader):
             f"^ takes a scalar to any power, or a square matrix to a scalar one, but {found}. "
             f"{advice}."
         )
+
+
+def _from_one(item: Node | Range) -> Node | Range:
+    """A position or range that the text counts from 0."""
+    if not isinstance(item, Range):
+        return ops.add(item, nodes.ONE)
+    if item.last == END:  # A bare colon.
+        return item
+    return Range(ops.add(item.first, nodes.ONE), ops.add(item.last, nodes.ONE), item.step)
 
 
 def _names_of_sizes(term: Term) -> Iterator[Term]:
