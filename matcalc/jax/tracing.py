@@ -44,12 +44,13 @@ class Traced:
     def __init__(self, call: Call, named: bool = False) -> None:
         moving = tuple(call.args[k] for k in call.positions)
         self.leaves = jax.tree.leaves(moving)
-        self.input_tree = jax.tree.structure(
+        self.input_tree: Any = jax.tree.structure(
             moving if isinstance(call.argnums, Sequence) else moving[0]
         )
         self.dtype = _shared_dtype(self.leaves)
         self.graph, value, aux = _traced(call, moving)
-        self.value_tree, self._aux_tree = jax.tree.structure(value), jax.tree.structure(aux)
+        self.value_tree: Any = jax.tree.structure(value)
+        self._aux_tree: Any = jax.tree.structure(aux)
         results = self.graph.outputs[: self.value_tree.num_leaves]
         self._aux = self.graph.outputs[len(results) :]
         if not results or any(x.dtype != self.dtype or 0 in x.shape for x in results):

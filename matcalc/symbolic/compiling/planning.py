@@ -16,7 +16,7 @@ from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, tr
 from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.functions.definite import is_lower_triangular
+from matcalc.symbolic.functions.linear_algebra.definite import is_lower_triangular
 
 TYPICAL_SIZE = 100  # What a size is taken to be if it is not known.
 # A saving smaller than these is not worth leaving the typed order for.

@@ -2,7 +2,7 @@
 
 # Importing a family adds its entries.
 # ruff: noqa: F401
-from matcalc.symbolic.functions import complex_numbers, unspecified
+from matcalc.symbolic.functions import complex_numbers, traced, unspecified
 from matcalc.symbolic.functions.arrays import (
     blocks,
     cross_product,
@@ -17,6 +17,7 @@ from matcalc.symbolic.functions.arrays import (
 )
 from matcalc.symbolic.functions.arrays.linear import inner, rows_and_columns
 from matcalc.symbolic.functions.linear_algebra import (
+    definite,
     determinants,
     factorisations,
     factors,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.operators import column, flipped
-from matcalc.symbolic.expression.parts import Item, Span
+from matcalc.symbolic.expression.spans import Item, Span
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.products import broadcasting, product, reduced_over
-from matcalc.symbolic.functions.slices import sliced
+from matcalc.symbolic.functions.arrays.contractions import broadcasting, product, reduced_over
+from matcalc.symbolic.functions.arrays.slices import sliced
 from matcalc.symbolic.functions.traced import reshaped
 
 Lengths = tuple[int, ...]

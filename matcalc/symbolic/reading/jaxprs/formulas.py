@@ -90,10 +90,10 @@ class _Source:
             for name, own in groups.items()
         }
         self._leaves = groups
-        self._trees = {name: jax.tree.structure(tree) for name, tree in arguments}
+        self._trees: dict[str, Any] = {name: jax.tree.structure(tree) for name, tree in arguments}
         if len(groups) < len(arguments):
             raise InputError("An argument is given both by position and by name.")
-        self._tree = jax.tree.structure((*args, *kwargs.values()))
+        self._tree: Any = jax.tree.structure((*args, *kwargs.values()))
         self._fixed = {k: pair for k, pair in enumerate(named) if not _is_input(pair[1])}
         self.names = [name for name, leaf in named if _is_input(leaf)]
         self.types = [jax.typeof(leaf) for _, leaf in named if _is_input(leaf)]
@@ -141,7 +141,7 @@ class _Source:
         graph = Graph(jaxpr, MAX_OPERATIONS)
         known = constant_names(graph, self._f, dict(self._fixed.values()))
         reader = Reader(graph, graph.outputs, result.dtype, self.names, known)
-        return _Reading(reader, *reader.expressions(graph.outputs), graph.steps)
+        return _Reading(reader, reader.expressions(graph.outputs)[0], graph.steps)
 
 
 def _with_symbolic_sizes(source: _Source, example: _Reading) -> Node | None:

@@ -12,7 +12,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from matcalc.errors import InputError
 from matcalc.symbolic.expression.nodes import postorder
-from matcalc.symbolic.reading.jaxprs.library import Known, bind, recognised
+from matcalc.symbolic.reading.jaxprs.library import Known, bind, recognised, types_of
 
 # Arithmetic on constant scalars is done at once, and in their own dtype, as JAX would do it.
 _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
@@ -129,7 +129,7 @@ def _on_constants(eqn: JaxprEqn, operands: Sequence[Value]) -> np.ndarray | None
     name, numbers = eqn.primitive.name, [x.scalar for x in operands]
     if name not in (*_ON_CONSTANTS, "div") or any(x is None for x in numbers):
         return None
-    dtype = eqn.outvars[0].aval.dtype
+    dtype = types_of(eqn.outvars)[0].dtype
     kinds = {x.dtype.kind for x in operands}
     # NumPy and XLA differ in dividing integers, and in making them from floats.
     if not {*kinds, dtype.kind} <= {*"bif"} or (
@@ -149,7 +149,8 @@ def ancestors(
     def operands(value: Value | None) -> Sequence[Value]:
         return roots if value is None else value.operands if goes_on(value) else ()
 
-    return (value for value in postorder(None, operands) if value is not None)
+    start: Any = None  # It stands above all the values.
+    return (value for value in postorder(start, operands) if value is not None)
 
 
 def run(values: Sequence[Value], given: Mapping[Value, Any]) -> list[Any]:

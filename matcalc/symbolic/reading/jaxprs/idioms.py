@@ -3,8 +3,8 @@
 from matcalc.symbolic.expression.nodes import TWO, Node, rewritten
 from matcalc.symbolic.expression.operators import flipped, matmul, mul
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.overflow import softmax_in_quotient
-from matcalc.symbolic.functions.products import broadcasting
+from matcalc.symbolic.functions.arrays.contractions import broadcasting
+from matcalc.symbolic.functions.scalars.stable_forms import softmax_in_quotient
 
 _ENDS = {"eigvals": ("lambda_min", "lambda_max"), "svals": ("sigma_max", "sigma_min")}
 

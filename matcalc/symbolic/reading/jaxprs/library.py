@@ -81,6 +81,11 @@ def recognised(eqn: JaxprEqn) -> Known | None:
     return None
 
 
+def types_of(atoms: Sequence[Any]) -> list[Any]:
+    """The shapes and dtypes of an equation's operands or results."""
+    return [atom.aval for atom in atoms]
+
+
 def _type(aval: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
@@ -124,7 +129,7 @@ def _equation(eqn: JaxprEqn, with_rules: bool) -> Hashable:
     body = fingerprint(eqn.params["call_jaxpr"], with_rules)
     if not with_rules:
         return called_name(eqn), body
-    real = [k for k, x in enumerate(eqn.invars) if jnp.issubdtype(x.aval.dtype, jnp.inexact)]
+    real = [k for k, x in enumerate(types_of(eqn.invars)) if jnp.issubdtype(x.dtype, jnp.inexact)]
     return body, fingerprint(linearised(eqn, real[eqn.params["num_consts"] :]))
 
 

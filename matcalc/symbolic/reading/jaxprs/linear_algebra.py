@@ -6,8 +6,8 @@ from functools import partial, wraps
 from matcalc.symbolic.expression.nodes import ZERO, Node, eye
 from matcalc.symbolic.expression.operators import add, column, flipped, matmul
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.chains import is_symmetric
-from matcalc.symbolic.functions.definite import before_symmetrising
+from matcalc.symbolic.functions.linear_algebra.definite import before_symmetrising
+from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
 from matcalc.symbolic.reading.jaxprs import arrays
 from matcalc.symbolic.reading.jaxprs.arrays import Array, of_dense
 from matcalc.symbolic.reading.jaxprs.library import Known

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from matcalc.symbolic.reading.jaxprs.graph import Step, Value, run
-from matcalc.symbolic.reading.jaxprs.library import fingerprint, linearised
+from matcalc.symbolic.reading.jaxprs.library import fingerprint, linearised, types_of
 from matcalc.symbolic.reading.jaxprs.rules import ENTRYWISE
 
 _ON_ENTRIES = {
@@ -43,7 +43,7 @@ def is_entrywise(step: Step) -> bool:
 
 def _acts_on_entries(eqn: JaxprEqn, moving: list[int], rules: tuple[Hashable, ...]) -> bool:
     """`rules` has the bodies of the functions whose custom rules are being looked into."""
-    if len({x.aval.shape for x in (*eqn.outvars, *(eqn.invars[k] for k in moving))}) > 1:
+    if len({x.shape for x in types_of([*eqn.outvars, *(eqn.invars[k] for k in moving)])}) > 1:
         return False
     if eqn.primitive.name == "jit":
         return _all_on_entries(eqn.params["jaxpr"], moving, rules)
@@ -53,7 +53,7 @@ def _acts_on_entries(eqn: JaxprEqn, moving: list[int], rules: tuple[Hashable, ..
         return True
     if len(rules) == _DEEPEST_RULE or len(eqn.outvars) > 1 or eqn.params["num_consts"]:
         return False
-    real = [k for k in moving if jnp.issubdtype(eqn.invars[k].aval.dtype, jnp.floating)]
+    real = [k for k in moving if jnp.issubdtype(types_of(eqn.invars)[k].dtype, jnp.floating)]
     rule = linearised(eqn, real)
     tangents = range(len(eqn.invars), len(rule.in_avals))
     return (

@@ -14,7 +14,7 @@ import numpy as np
 from matcalc.errors import FormulaError
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ZERO, Node, Symbol, kind_of
-from matcalc.symbolic.expression.parts import Span
+from matcalc.symbolic.expression.spans import Span
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.traced import held, on_each_entry
 from matcalc.symbolic.functions.unspecified import called
@@ -23,7 +23,7 @@ from matcalc.symbolic.reading.jaxprs import arrays, linear_algebra, rules
 from matcalc.symbolic.reading.jaxprs.arrays import Array, of_whole
 from matcalc.symbolic.reading.jaxprs.graph import Graph, Step, Value, ancestors, run
 from matcalc.symbolic.reading.jaxprs.idioms import named
-from matcalc.symbolic.reading.jaxprs.library import called_name
+from matcalc.symbolic.reading.jaxprs.library import called_name, types_of
 from matcalc.symbolic.reading.jaxprs.opaque import Part, is_entrywise
 
 _RULES = rules.RULES | linear_algebra.RULES
@@ -136,7 +136,7 @@ class Reader:
             self._leave_to_jax(step, [x for x in real if x not in self._sloped], False)
 
     def _by_rule(self, step: Step, used: list[Value]) -> list[Array] | None:
-        shapes = [var.aval.shape for var in step.eqn.outvars]
+        shapes = [x.shape for x in types_of(step.eqn.outvars)]
         if step.primitive in rules.COMPARISONS and (pattern := _index_pattern(step, shapes[0])):
             return [pattern]
         rule = linear_algebra.rule_for(step.known) if step.known else _RULES.get(step.primitive)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from matcalc.symbolic.expression import operators as ops
 from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, eye, number, ones
-from matcalc.symbolic.expression.parts import Span
+from matcalc.symbolic.expression.spans import Span
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.blocks import joined
-from matcalc.symbolic.functions.products import product
+from matcalc.symbolic.functions.arrays.blocks import joined
+from matcalc.symbolic.functions.arrays.contractions import product
+from matcalc.symbolic.functions.arrays.triangles import is_triangle_of_ones, triangle
 from matcalc.symbolic.functions.traced import held
-from matcalc.symbolic.functions.triangles import is_triangle_of_ones, triangle
 from matcalc.symbolic.reading.jaxprs import arrays
 from matcalc.symbolic.reading.jaxprs.arrays import Array, Lengths, long_axes, of_dense
 
@@ -110,12 +110,19 @@ _FUNCTIONS = {
     **{name: name for name in _SAME_NAME.split()},
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     **COMPARISONS,
-    **{"logistic": "sigmoid", "max": "maximum", "min": "minimum", "or": "maximum"},
+    "logistic": "sigmoid",
+    "max": "maximum",
+    "min": "minimum",
+    "or": "maximum",
     "xor": "not_equal",
 }
 ENTRYWISE: dict[str, Callable[..., Node]] = {
     **{primitive: partial(apply, name) for primitive, name in _FUNCTIONS.items()},
-    **{"add": _plus, "add_any": _plus, "mul": _times, "and": ops.mul, "neg": ops.neg},
+    "add": _plus,
+    "add_any": _plus,
+    "mul": _times,
+    "and": ops.mul,
+    "neg": ops.neg,
     "sub": lambda a, b: a if b == ZERO else ops.sub(a, b),
     "div": lambda a, b: a if b == ONE else ops.div(a, b),
     "pow": ops.power,

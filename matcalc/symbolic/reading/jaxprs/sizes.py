@@ -63,7 +63,7 @@ def _subsets(axes: Sequence[Axis]) -> Iterator[tuple[Axis, ...]]:
 
 
 def _probes(lengths: Sequence[int], taken: set[int]) -> list[list[int]]:
-    """Three new lengths for each of a descending list. They keep its order, which `einsum` goes by."""
+    """Three new lengths for each of a descending list, in its order, which `einsum` goes by."""
     found: list[list[int]] = []
     for rank, length in enumerate(reversed(lengths)):
         start = max(length + 3, found[0][-1] + 1 if found else 0)
