@@ -14,9 +14,17 @@ from matcalc.jax.tracing import Traced
 from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.compiling.planning import plan
 from matcalc.symbolic.compiling.source import kernel_source
-from matcalc.symbolic.expression.nodes import Node, Symbol, rewritten, symbols_in
+from matcalc.symbolic.expression.nodes import (
+    Node,
+    Symbol,
+    rewritten,
+    substitute,
+    symbol,
+    symbols_in,
+    walk,
+)
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.traced import with_pullback
+from matcalc.symbolic.functions.traced import as_affine, with_pullback
 from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
 MAX_BLOCK_OPERATIONS = 2000
@@ -24,6 +32,7 @@ MAX_BLOCK_OPERATIONS = 2000
 derived on its own."""
 
 _KERNELS_KEPT = 64
+_STRUCTURAL = (0, 0.5, 1, 2)  # Rewrites look for these numbers, as in (A + A')/2.
 
 
 def gradient(traced: Traced, with_value: bool) -> tuple[Any, Any, Any]:
@@ -61,29 +70,42 @@ def _as_in_jax(traced: Traced) -> list[Node]:
     def convention(node: Node) -> Node | None:
         if node.op == "abs" and node.args[0].op != "det":
             return apply("_abs_from_right", *node.args)  # JAX gives |x| the slope 1 at zero.
-        is_call = node.op in ("call", "call_on_entries")
-        is_opaque = is_call and node.args[0].detail in traced.reader.differentiated
-        return with_pullback(node) if is_opaque else None
+        part = node.args[0].detail if node.op in ("call", "call_on_entries") else None
+        if part in traced.reader.affine:
+            return as_affine(node)
+        return with_pullback(node) if part in traced.reader.differentiated else None
 
     return list(rewritten(Node("results", (*traced.roots, *traced.for_aux)), convention).args)
 
 
 def _computed(traced: Traced, programs: Sequence[Node]) -> list[Any]:
     program = Node("results", tuple(programs), detail="{}, " * len(programs))
+    program, numbers = _with_numbers_as_symbols(program)
     symbols, kernel = _kernel(program, traced.dtype)
-    values = traced.values(symbols)
+    known = numbers | traced.values([found for found in symbols if found not in numbers])
+    values = [known[found] for found in symbols]
     with full_precision() if traced.asks_for_precision else nullcontext():
         return list(kernel(*values))
 
 
-def planned(program: Node) -> Node:
-    """The steps that compute a program of fixed sizes."""
-    return plan(autodiff.expanded(program, {}), {})
+def _with_numbers_as_symbols(program: Node) -> tuple[Node, dict[Symbol, Any]]:
+    """One program for all values of a penalty or a temperature, so that it is compiled once."""
+    nodes = list(walk(program))
+    exponents = {x for node in nodes if node.op == "pow" for x in walk(node.args[1])}
+    numbers = [
+        node
+        for node in nodes
+        if node.op == "number" and node.value not in _STRUCTURAL and node not in exponents
+    ]
+    # No name that the reader gives starts with an underscore.
+    symbols = {node: Symbol(f"_c{k}", "scalar", ()) for k, node in enumerate(numbers)}
+    general = substitute(program, {node: symbol(found) for node, found in symbols.items()})
+    return general, {found: float(node.detail) for node, found in symbols.items()}
 
 
 @lru_cache(maxsize=_KERNELS_KEPT)
 def _kernel(program: Node, dtype: np.dtype) -> tuple[list[Symbol], Callable[..., Any]]:
-    steps = planned(program)
+    steps = plan(autodiff.expanded(program, {}), {})
     module: dict[str, Any] = {}
     exec(kernel_source(steps, {}), module)  # Only checked names reach the source.
 

@@ -51,7 +51,7 @@ class Traced:
         self.graph, value, aux = _traced(call, moving)
         self.value_tree: Any = jax.tree.structure(value)
         self._aux_tree: Any = jax.tree.structure(aux)
-        results = self.graph.outputs[: self.value_tree.num_leaves]
+        results = self.graph.outputs[: len(jax.tree.leaves(value))]
         self._aux = self.graph.outputs[len(results) :]
         if not results or any(x.dtype != self.dtype or 0 in x.shape for x in results):
             raise Unreadable(f"The function's value is not made of {self.dtype} arrays.")
@@ -69,19 +69,19 @@ class Traced:
 
     @property
     def opaque(self) -> list[Symbol]:
-        """The parts that JAX must differentiate, and that may mix the entries of an array."""
-        return [found for found in self.symbols if found in self.reader.differentiated]
+        """The parts that JAX must differentiate, and that are neither entrywise nor affine."""
+        return [x for x in self.symbols if x in self.reader.differentiated - self.reader.affine]
 
     @property
     def asks_for_precision(self) -> bool:
         steps = (x.step for x in ancestors(self.graph.outputs) if x.step)
         return any(step.eqn.params.get("precision") is not None for step in steps)
 
-    def values(self, symbols: Sequence[Symbol]) -> list[Any]:
+    def values(self, symbols: Sequence[Symbol]) -> dict[Symbol, Any]:
         """What each symbol stands for in this call."""
         known = self.reader.bound(symbols)
         known |= {x.name: leaf for x, leaf in zip(self.variables, self.leaves, strict=True)}
-        return [known[found.name] for found in symbols]
+        return {found: known[found.name] for found in symbols}
 
     def aux(self, shared: Sequence[Any]) -> Any:
         """The auxiliary data, given the values of `for_aux`."""

@@ -5,7 +5,8 @@ only spell inv(A) or log det(A), whose derivatives need one inverse.
 """
 
 from matcalc.symbolic.expression.nodes import TWO, Node
-from matcalc.symbolic.expression.operators import add, column, div, flipped, matmul, transpose
+from matcalc.symbolic.expression.operators import add, column, div, flipped, matmul, mul, transpose
+from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
 from matcalc.symbolic.functions.table import apply, constant, define
 
 
@@ -34,6 +35,11 @@ def _half_solved(z: Node) -> tuple[Node, Node] | None:
     return None
 
 
+def _turned(z: Node) -> Node:
+    """The transpose, of each factor if z is a product."""
+    return matmul(*map(flipped, z.args[::-1])) if z.op == "matmul" else flipped(z)
+
+
 def _in_product(y: Node) -> Node | None:
     """inv(L)'*(inv(L)*b) = inv(A)*b, and (inv(L)*a)'*(inv(L)*b) = a'*(inv(A)*b)."""
     left, right = y.args
@@ -46,20 +52,33 @@ def _in_product(y: Node) -> Node | None:
 
 
 def _in_sum(y: Node) -> Node | None:
-    """Σ log diag(L) = log det(A)/2, and Σ (inv(L)*b)² = b'*(inv(A)*b)."""
+    """Σ log diag(L) = log det(A)/2, and Σ (inv(L)*b)² = b'*(inv(A)*b) for each vector b."""
     match y.args[0]:
         case Node("log", [Node("diag", [factor])]) if matrix := _factorised(factor):
             return div(apply("logdet", matrix), TWO)
         case Node("pow", [z, two]) if two == TWO and z.ndim == 1 and (solved := _half_solved(z)):
             return matmul(flipped(column(solved[1])), matmul(*solved))
+        case Node("pow", [z, two]) if two == TWO and z.ndim == 2:
+            if y.detail != 1 and (solved := _half_solved(z)):
+                return y.with_args((mul(solved[1], matmul(*solved)),))
+            if y.detail != 0 and (solved := _half_solved(_turned(z))):
+                rows = flipped(solved[1])
+                return y.with_args((mul(rows, matmul(rows, solved[0])),))
     return None
+
+
+def _symmetrised(y: Node) -> Node:
+    (matrix,) = y.args
+    return matrix if is_symmetric(matrix) else div(add(matrix, transpose(matrix)), TWO)
 
 
 define(
     name="_definite",
     summary="(A + A')/2, which is positive definite or else has no factorisation.",
     differential=lambda y, _, dx: div(add(dx, transpose(dx)), TWO),
-    definition=lambda y: div(add(y.args[0], transpose(y.args[0])), TWO),
+    definition=_symmetrised,
+    shown_as={"_definite": _symmetrised},
+    is_symmetric=lambda y: True,
     recognised={"matmul": _in_product, "sum": _in_sum},
     # The factorisation makes the matrix symmetric, and the planner uses this node for nothing else.
     source={"": "({atom} / 2 + {atom}.T / 2)", "jax": "{0}"},

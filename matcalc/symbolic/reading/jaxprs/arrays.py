@@ -42,6 +42,10 @@ def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(axis for axis, length in enumerate(shape) if length != 1)
 
 
+def long_lengths(shape: Sequence[int]) -> Lengths:
+    return tuple(length for length in shape if length != 1)
+
+
 def of_dense(node: Node, shape: Lengths) -> Array:
     """The inverse of `Array.dense`."""
     return Array(column(node), long_axes(shape), shape)
@@ -97,8 +101,8 @@ def part(x: Array, spans: Sequence[Span], shape: Lengths) -> Array:
 def with_shape(x: Array, shape: Lengths) -> Array:
     """The same entries, row after row, in another shape."""
     old, new = long_axes(x.shape), long_axes(shape)
-    lengths = tuple(shape[axis] for axis in new)
-    if not x.axes or lengths == tuple(x.shape[axis] for axis in old):
+    lengths = long_lengths(shape)
+    if not x.axes or lengths == long_lengths(x.shape):
         return Array(x.node, tuple(new[old.index(axis)] for axis in x.axes), shape)
     if (len(old), len(new)) == (2, 1):
         return of_dense(apply("vec", flipped(x.dense)), shape)

@@ -1,7 +1,7 @@
 """Name the functions that JAX spells out in primitives, such as softmax with its shift."""
 
 from matcalc.symbolic.expression.nodes import TWO, Node, rewritten
-from matcalc.symbolic.expression.operators import flipped, matmul, mul
+from matcalc.symbolic.expression.operators import flipped, matmul, mul, power
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.contractions import broadcasting
 from matcalc.symbolic.functions.scalars.stable_forms import softmax_in_quotient
@@ -18,6 +18,8 @@ def _idiom(y: Node) -> Node | None:
     match y:
         case Node("div"):
             return softmax_in_quotient(y)
+        case Node("mul", [a, b]) if a == b:
+            return power(a, TWO)
         case Node("sub", [z, repeated]):
             return _as_log_softmax(z, repeated)
         case Node("add", [left, right]):

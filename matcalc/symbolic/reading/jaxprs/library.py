@@ -35,11 +35,22 @@ def _candidates(name: str, ndim: int) -> list[Candidate]:
         return [(Known(name, k and k % ndim), partial(function, axis=k)) for k in axes if ndim]
 
     match name:
-        case "inv" | "solve" | "det" | "slogdet" | "diagonal" if ndim == 2:
-            function = jnp.diagonal if name == "diagonal" else getattr(jnp.linalg, name)
-            return [(Known(name), function)]
+        case "inv" | "solve" | "det" | "slogdet" if ndim == 2:
+            return [(Known(name), getattr(jnp.linalg, name))]
+        case "diagonal" if ndim == 2:
+            pairs = ((0, 1), (1, 0), (-1, -2), (-2, -1))
+            return [(Known(name), partial(jnp.diagonal, axis1=i, axis2=j)) for i, j in pairs]
         case "_solve" if ndim == 2:
-            return [(Known("solve"), jsp.linalg.solve)]
+            definite = partial(jsp.linalg.solve, assume_a="pos")
+            return [
+                (Known("solve"), jsp.linalg.solve),
+                (Known("solve_by_upper"), definite),
+                (Known("solve_by_lower"), partial(definite, lower=True)),
+            ]
+        case "expm" if ndim == 2:
+            return [(Known(name), jsp.linalg.expm)]
+        case "kron" if ndim == 2:
+            return [(Known(name), jnp.kron)]
         case "relu":
             return [(Known(name), jax.nn.relu)]
         case "logaddexp":

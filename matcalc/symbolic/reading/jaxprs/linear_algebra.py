@@ -27,13 +27,28 @@ def _of_matrix(rule: Callable[[Node, Call], list[Node] | None]) -> Rule:
     return checked
 
 
-# LAPACK reads one triangle, while JAX's derivative takes the whole change. The two agree only for
-# a matrix that is symmetric whatever the arguments are, as (A + A')/2 is.
+def _from_lower_triangle(matrix: Node, moves: Callable[[Node], bool]) -> Node | None:
+    """The symmetric matrix that LAPACK sees; None unless the matrix changes symmetrically.
+
+    LAPACK reads one triangle, while JAX's derivative takes the whole change. The two agree for
+    (A + A')/2, and for K + diag(x) where K is fixed.
+    """
+    if is_symmetric(matrix):
+        return matrix
+    if not moves(matrix):
+        return add(triangular("tril", matrix), flipped(triangular("tril", matrix, -1)))
+    is_turned = matrix.op == "transpose"
+    total = matrix.args[0] if is_turned else matrix
+    if total.op not in ("add", "sub") or any(x.ndim != 2 for x in total.args):
+        return None
+    left, right = (_from_lower_triangle(flipped(x) if is_turned else x, moves) for x in total.args)
+    return total.with_args((left, right)) if left and right else None
 
 
 @_of_matrix
 def _cholesky(matrix: Node, call: Call) -> list[Node] | None:
-    return [apply("chol", before_symmetrising(matrix))] if is_symmetric(matrix) else None
+    symmetric = _from_lower_triangle(matrix, call.moves)
+    return [apply("chol", before_symmetrising(symmetric))] if symmetric else None
 
 
 @_of_matrix
@@ -89,6 +104,26 @@ def _solve(matrix: Node, call: Call) -> list[Node] | None:
     return [matmul(apply("inv", matrix), column(other.dense))] if len(other.shape) <= 2 else None
 
 
+def _solve_definite(is_lower: bool) -> Rule:
+    @_of_matrix
+    def rule(matrix: Node, call: Call) -> list[Node] | None:
+        other = call.operands[1]
+        symmetric = _from_lower_triangle(matrix if is_lower else flipped(matrix), call.moves)
+        if symmetric is None or len(other.shape) > 2:
+            return None
+        inverse = apply("inv", apply("chol", symmetric))
+        return [matmul(flipped(inverse), matmul(inverse, column(other.dense)))]
+
+    return rule
+
+
+@_of_matrix
+def _kron(matrix: Node, call: Call) -> list[Node] | None:
+    other = call.operands[1]
+    is_matrix = len(other.shape) == 2 and 1 not in other.shape
+    return [apply("kron", matrix, other.dense)] if is_matrix else None
+
+
 def _logaddexp(a: Node, b: Node) -> Node:
     if ZERO in (a, b):
         return apply("softplus", b if a == ZERO else a)
@@ -121,6 +156,10 @@ def rule_for(known: Known) -> Rule:
     match known.name:
         case "solve":
             return _solve
+        case "solve_by_lower" | "solve_by_upper":
+            return _solve_definite(is_lower=known.name == "solve_by_lower")
+        case "kron":
+            return _kron
         case "slogdet":
             return _of_matrix(lambda x, _: [Node("det_sign", (x,)), apply("logdet", x)])
         case "diagonal":

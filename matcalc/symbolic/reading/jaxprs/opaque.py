@@ -16,11 +16,19 @@ _ON_ENTRIES = {
     *("integer_pow", "select_n", "is_finite", "clamp", "round", "floor", "ceil", "rem", "cbrt"),
     *("exp2", "log2", "erf_inv", "bessel_i0e", "bessel_i1e", "igamma", "igammac", "polygamma"),
 }
+# These move or add up entries, at positions that their integer operands give.
+_AFFINE = {
+    *("gather", "scatter", "scatter-add", "scatter-sub", "pad", "reduce_window_sum"),
+    *("dynamic_slice", "dynamic_update_slice"),
+}
 _DEEPEST_RULE = 3  # A rule may call a function with a rule of its own, and so on without end.
 
 
 class Part(NamedTuple):
-    """The function from `arguments` to `results`. Several results are packed into one vector."""
+    """The function from `arguments` to `results`, which leaves out axes of length 1.
+
+    Several results are packed into one vector.
+    """
 
     arguments: Sequence[Value]
     results: Sequence[Value]
@@ -30,10 +38,19 @@ class Part(NamedTuple):
         given = dict(self.constants)
         for value, array in zip(self.arguments, arrays, strict=True):
             array = array if value.has_slope else jax.lax.stop_gradient(array)
-            given[value] = jnp.asarray(array).astype(value.dtype)
+            given[value] = jnp.asarray(array).astype(value.dtype).reshape(value.shape)
         dtype = jnp.result_type(*arrays, 1.0)
         results = [x.astype(dtype) for x in run(self.results, given)]
-        return results[0] if len(results) == 1 else jnp.concatenate([x.ravel() for x in results])
+        if len(results) == 1:
+            return results[0].squeeze()
+        return jnp.concatenate([x.ravel() for x in results])
+
+
+def is_affine(step: Step) -> bool:
+    """Whether the step is affine in the operands that have slopes, all taken together."""
+    if step.primitive == "conv_general_dilated":
+        return sum(x.has_slope for x in step.operands) == 1
+    return step.primitive in _AFFINE
 
 
 def is_entrywise(step: Step) -> bool:

@@ -20,11 +20,11 @@ from matcalc.symbolic.functions.traced import held, on_each_entry
 from matcalc.symbolic.functions.unspecified import called
 from matcalc.symbolic.identifiers import canonical_name, is_valid_name
 from matcalc.symbolic.reading.jaxprs import arrays, linear_algebra, rules
-from matcalc.symbolic.reading.jaxprs.arrays import Array, of_whole
+from matcalc.symbolic.reading.jaxprs.arrays import Array, long_lengths, of_dense, of_whole
 from matcalc.symbolic.reading.jaxprs.graph import Graph, Step, Value, ancestors, run
 from matcalc.symbolic.reading.jaxprs.idioms import named
 from matcalc.symbolic.reading.jaxprs.library import called_name, types_of
-from matcalc.symbolic.reading.jaxprs.opaque import Part, is_entrywise
+from matcalc.symbolic.reading.jaxprs.opaque import Part, is_affine, is_entrywise
 
 _RULES = rules.RULES | linear_algebra.RULES
 _LONGEST_STEM = 48  # It leaves room for a number, within the length of a symbol's name.
@@ -51,7 +51,8 @@ class Reader:
         self._arrays: dict[Value, Array] = {}
         self.constants: dict[Symbol, Value] = {}
         self.parts: dict[Symbol, tuple[list[Value], list[Value]]] = {}
-        self.differentiated: set[Symbol] = set()  # The parts whose derivatives are needed.
+        self.differentiated: set[Symbol] = set()  # The parts whose derivatives are needed,
+        self.affine: set[Symbol] = set()  # and those of them whose derivatives are constant.
         self.inputs = [self._symbol(*pair) for pair in zip(names, graph.inputs, strict=True)]
         self._sloped = {x for x in ancestors(results, lambda x: x.has_slope) if x.has_slope}
         steps: dict[Step, list[Value]] = defaultdict(list)
@@ -69,7 +70,7 @@ class Reader:
         return value in self._arrays
 
     def frontier(self, values: Sequence[Value]) -> tuple[list[Value], list[Value]]:
-        """What JAX needs to compute the values: those with expressions, and those that are fixed."""
+        """What JAX needs to compute the values: moving ones with expressions, and fixed ones."""
         found = list(ancestors(values, lambda x: x.moves and x not in self._arrays))
         return [x for x in found if x.moves and x in self._arrays], [
             x for x in found if not x.moves
@@ -156,10 +157,14 @@ class Reader:
         if rule is None:
             return None
         try:
-            found = rule(rules.Call([*map(self._array, step.operands)], step.eqn.params, shapes))
+            given = [*map(self._array, step.operands)]
+            found = rule(rules.Call(given, step.eqn.params, shapes, self._moves))
         except FormulaError:  # Such as a division by a literal zero.
             return None
         return [found] if isinstance(found, Array) else found
+
+    def _moves(self, node: Node) -> bool:
+        return not {*self.inputs}.isdisjoint(nodes.symbols_in(node))
 
     def _leave_to_jax(self, step: Step, results: list[Value], has_slope: bool) -> None:
         if not results:
@@ -167,11 +172,10 @@ class Reader:
         arguments, _ = self.frontier(results)
         lengths = [prod(x.shape) for x in results]
         shape = results[0].shape if len(results) == 1 else (sum(lengths),)
-        declared = Symbol(
-            self._fresh(_title(step)), "function", shape, tuple(x.shape for x in arguments)
-        )
+        takes = tuple(long_lengths(x.shape) for x in arguments)
+        declared = Symbol(self._fresh(_title(step)), "function", long_lengths(shape), takes)
         self.parts[declared] = arguments, results
-        function, operands = nodes.symbol(declared), [self._arrays[x].whole for x in arguments]
+        function, operands = nodes.symbol(declared), [self._arrays[x].dense for x in arguments]
         if not has_slope:
             node = held(called(function, *operands))
         elif {*arguments} == {x for x in step.operands if x.moves} and is_entrywise(step):
@@ -179,7 +183,9 @@ class Reader:
         else:
             node = called(function, *operands)
             self.differentiated.add(declared)
-        packed = of_whole(node, shape)
+            if is_affine(step) and all(x in arguments for x in step.operands if x.has_slope):
+                self.affine.add(declared)
+        packed = of_dense(node, shape)
         if len(results) == 1:
             self._arrays[results[0]] = packed
             return

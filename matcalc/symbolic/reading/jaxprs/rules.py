@@ -27,6 +27,7 @@ class Call(NamedTuple):
     operands: Sequence[Array]
     params: Mapping[str, Any]
     shapes: Sequence[Lengths]
+    moves: Callable[[Node], bool]  # Whether an expression depends on an input.
 
     @property
     def x(self) -> Array:
@@ -66,6 +67,10 @@ def _select(call: Call) -> Array | None:
         return None
     condition, otherwise, value = call.operands
     pattern = condition.node
+    if value.node == ZERO and is_triangle_of_ones(pattern):
+        name, shift = ("triu", 1) if pattern.op == "tril" else ("tril", -1)
+        pattern = triangle(name, pattern.args[0], (pattern.detail or 0) + shift)
+        condition, otherwise, value = condition._replace(node=pattern), value, otherwise
     if otherwise.node == ZERO and value.axes and {*value.axes} <= {*condition.axes}:
         if pattern.op == "eye":
             diagonal = value.node if value.node.ndim == 1 else apply("diag", value.node)

@@ -1,0 +1,98 @@
+"""What `from_function` prints, and where its formula holds."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import jax.scipy as jsp
+import numpy as np
+import pytest
+from jax.numpy import linalg as la
+
+import matcalc as mc
+from matcalc.errors import InputError
+from tests.jax_code.comparing import assert_same, draw
+
+
+def root(S):
+    values, vectors = la.eigh(S)
+    return vectors @ jnp.diag(jnp.sqrt(values)) @ vectors.T
+
+
+def by_cholesky(x, S):
+    return x @ jsp.linalg.cho_solve((la.cholesky(S), True), x)
+
+
+def variance(x):
+    return jnp.var(x, ddof=1)
+
+
+@pytest.mark.parametrize(
+    ("f", "shapes", "text"),
+    [
+        (lambda A, w: jnp.trace(A @ jnp.diag(w)), [(3, 3), 3], "tr(A*diag(w))"),
+        (lambda A, b: la.solve(A, b) * la.slogdet(A)[1], [(3, 3), 3], "inv(A)*b*logdet(A)"),
+        (lambda X: la.norm(X, axis=1), [(4, 3)], "norm(X, axis=1)"),
+        (lambda z: jax.nn.softmax(z) - jax.nn.logsumexp(z), [3], "softmax(z) - logsumexp(z)"),
+        (lambda X, w: jax.vmap(lambda x: x @ w)(X)[1:], [(4, 3), 3], "(X*w)(2:n)"),
+        (lambda x: x / jnp.sqrt(len(x)) / 3, [3], "x/sqrt(n)/3"),
+    ],
+)
+def test_text(f, shapes, text):
+    assert str(mc.from_function(f, *draw(*shapes))) == text
+
+
+def test_factorisations_are_seen_through():
+    x, S = draw(3, (3, 3))
+    assert str(mc.grad(by_cholesky, "x", x, S)) == "2*inv((S + S')/2)*x"
+    assert str(mc.simplify(mc.from_function(root, S))) == "sqrtm((S + S')/2)"
+
+
+def test_sizes_that_are_equal_by_chance_stay_apart():
+    def f(X, w):
+        return jnp.mean(X @ w)
+
+    gradient = mc.grad(f, "w", *draw((3, 3), 3))
+    X, w = draw((5, 2), 2)
+    assert_same(gradient(X=X, w=w), jax.grad(f, 1)(X, w))
+
+
+def test_another_formula_at_other_sizes_is_refused():
+    formula = mc.from_function(lambda x: x.sum() if len(x) < 50 else x.max(), *draw(3))
+    assert formula(x=jnp.ones(4)) == 4
+    with pytest.raises(InputError, match="another formula at the shapes"):
+        formula(x=jnp.ones(60))
+
+
+def test_closures_and_parts_travel_with_the_formula():
+    x, A = draw(3, (4, 3))
+
+    def f(x):
+        return jnp.sort(A @ x)[1] ** 2
+
+    formula = mc.from_function(f, x)
+    assert str(formula) == "sort(A*x)(2)^2"
+    assert_same(mc.grad(formula, "x")(x=2 * x), jax.grad(f)(2 * x))
+
+
+def test_a_formula_is_exported_and_pickled():
+    gradient, x = mc.grad(variance, np.ones(3)), np.arange(5.0)
+    exported = {}
+    exec(gradient.code("numpy"), exported)
+    for function in (exported["f"], pickle.loads(pickle.dumps(gradient))):
+        np.testing.assert_allclose(function(x=x), (x - 2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: x if x[0] > 0 else -x, "cannot trace"),
+        (lambda x: np.sin(x), "cannot trace"),
+        (lambda x: (x, x), "one array"),
+        (jnp.argmax, "not float32 or float64"),
+        ("x'x", "needs a function"),
+    ],
+)
+def test_refusals(f, message):
+    with pytest.raises(InputError, match=message):
+        mc.from_function(f, np.ones(2))
