@@ -35,7 +35,7 @@ def variance(x):
         (lambda X: la.norm(X, axis=1), [(4, 3)], "norm(X, axis=1)"),
         (lambda z: jax.nn.softmax(z) - jax.nn.logsumexp(z), [3], "softmax(z) - logsumexp(z)"),
         (lambda X, w: jax.vmap(lambda x: x @ w)(X)[1:], [(4, 3), 3], "(X*w)(2:n)"),
-        (lambda x: x / jnp.sqrt(len(x)) / 3, [3], "x/sqrt(n)/3"),
+        (lambda x: x / jnp.sqrt(len(x)) / 3, [3], "(x/sqrt(n))/3"),
     ],
 )
 def test_text(f, shapes, text):
