@@ -3,6 +3,7 @@
 from . import (
     errors as errors,
     identities as identities,
+    jax as jax,
     linalg as linalg,
     plot as plot,
     sklearn as sklearn,
@@ -163,4 +164,5 @@ from .symbolic.explaining.differentials import Explanation as Explanation, expla
 from .symbolic.formula import Formula as Formula
 from .symbolic.gradients import Gradients as Gradients
 from .symbolic.reading import parse as parse
+from .symbolic.reading.jaxprs.formulas import from_function as from_function
 from .symbolic.stationary import stationary_point as stationary_point

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 from matcalc.symbolic.calculus.autodiff import DERIVED
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.contraction import MAX_WORK_RATIO
+from matcalc.symbolic.compiling.diagonals import with_diagonals_first
 from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
 from matcalc.symbolic.compiling.symmetry import positive_definite_parts, symmetric_parts
-from matcalc.symbolic.compiling.work import work
+from matcalc.symbolic.compiling.work import MAX_WORK_RATIO, saves, work
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
 from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.linear_algebra.definite import is_lower_triangular
 
 TYPICAL_SIZE = 100  # What a size is taken to be if it is not known.
 # A saving smaller than these is not worth leaving the typed order for.
@@ -37,11 +38,13 @@ def plan(
     best = plain = planner.steps(nodes)
     for other_planner in _other_planners(nodes, sizes) if planner.algebra.had_choice else ():
         candidate = other_planner.steps(nodes)
-        if work(candidate, sizes) + negligible <= MAX_WORK_RATIO * work(best, sizes) and all(
+        if saves(candidate, best, sizes, negligible) and all(
             MAX_WORK_RATIO * work(candidate, other) <= work(plain, other) + _OPERATIONS_PER_CALL
             for other in other_sizes
         ):
             best = candidate
+    if saves(candidate := with_diagonals_first(best), best, sizes, negligible):
+        best = candidate
     # A diagonal result is faster scattered into zeros than built with `jnp.diag`.
     return replace(best, op="diagonal_result") if best.op == "diagonal_matrix" else best
 
@@ -167,6 +170,10 @@ class _Planner:
     def _factorised(self, matrix: Node) -> tuple[Node, bool, bool]:
         """The factors, whether they are of the transpose, and whether the matrix is symmetric."""
         node = self._array(matrix)
+        if is_lower_triangular(matrix):
+            return step("_triangle", node, shape=node.shape), False, False
+        if matrix.op == "triu" and not matrix.detail:
+            return step("_triangle", steps.transposed(node), shape=node.shape), True, False
         is_transposed = node.op == "transpose"
         is_definite = matrix in self._positive_definite
         symmetric = matrix in self._symmetric

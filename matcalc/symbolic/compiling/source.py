@@ -8,6 +8,7 @@ from fractions import Fraction
 from itertools import count
 
 from matcalc.symbolic.compiling.barriers import with_barriers
+from matcalc.symbolic.compiling.layout import with_tensors_laid_out
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
 from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
@@ -35,7 +36,9 @@ def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
     """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
     names = [found.name for found in symbols_in(steps)]
     writer = Writer(LIBRARIES["jax"], set(names), sizes)
-    return writer.module("kernel", [writer.like, *names], writer.body(steps))
+    return writer.module(
+        "kernel", [writer.like, *names], writer.body(with_tensors_laid_out(steps, sizes))
+    )
 
 
 class Writer:

@@ -1,11 +1,13 @@
 """The derivation of a derivative, by the method of differentials, one named rule per step."""
 
+from collections.abc import Callable
 from string import ascii_lowercase
-from typing import Literal
+from typing import Any, Literal
 
 from matcalc.errors import FormulaError, InputError
 from matcalc.symbolic.calculus.rewriting import polished
 from matcalc.symbolic.derivatives import derivative, increment, require_scalar
+from matcalc.symbolic.examples import request
 from matcalc.symbolic.explaining.layers import Layers
 from matcalc.symbolic.explaining.reordering import reordering_rule, with_dx_last
 from matcalc.symbolic.explaining.steps import Explanation, Label, Step
@@ -28,18 +30,22 @@ MAX_PARTS = 300
 
 
 def explain(
-    f: Formula | str,
-    wrt: Formula | str,
+    f: Formula | str | Callable[..., Any],
+    wrt: Any,
     /,
+    *examples: Any,
     kind: Literal["grad", "jacobian", "hessian"] | None = None,
-    **declarations: Formula | str,
+    **declarations: Any,
 ) -> Explanation:
     """Show how the derivative of `f` comes about, with the rule that gives each step.
 
     `kind` defaults to the gradient of a scalar formula and the Jacobian of any other. If the text
-    names its parts, a gradient goes layer by layer, as backpropagation does.
+    names its parts, a gradient goes layer by layer, as backpropagation does. A JAX function
+    takes example arguments, as for `grad`.
     """
-    formula, variable, *_ = asked = question(f, wrt, declarations)
+    if isinstance(f, Formula | str) and len(examples) == 1 and kind is None:
+        kind, examples = examples[0], ()  # As in explain(f, "x", "hessian").
+    formula, variable, *_ = asked = question(*request(f, wrt, examples, declarations))
     kind = kind or ("jacobian" if formula.shape else "grad")
     if kind not in ("grad", "jacobian", "hessian"):
         raise InputError(f'kind is "grad", "jacobian" or "hessian", not {kind!r}.')
@@ -76,7 +82,7 @@ def _steps(
     stable, changes, shortest = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
-        return Formula(polished(node), (*formula.declared, dx))
+        return Formula(polished(node), (*formula.declared, dx), complete=formula.complete)
 
     steps = []
     if polished(stable) != formula.node:

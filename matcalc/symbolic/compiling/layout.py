@@ -1,0 +1,104 @@
+"""Lay out a sum over a tensor that XLA never forms, such as Σⱼ wᵢⱼ (xᵢₖ − zⱼₖ).
+
+XLA's loop is several times as fast when the last axis is long, and best if that is the summed
+one. If the tensor is made entry by entry from smaller arrays, only those have to be transposed.
+"""
+
+from collections.abc import Mapping
+
+from matcalc.symbolic.compiling.steps import Labelled, step
+from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
+from matcalc.symbolic.expression.nodes import Node, postorder, rewritten
+from matcalc.symbolic.expression.sizes import size_value
+from matcalc.symbolic.functions.table import constant, define
+
+_SHORTEST_LOOP = 32  # A shorter one gains little from vector instructions.
+
+
+def with_tensors_laid_out(plan: Node, sizes: Mapping[str, int]) -> Node:
+    """The same results, for XLA."""
+    plan = rewritten(plan, lambda node: _turned(node, sizes))
+    return _fenced(rewritten(plan, _as_one_sum))
+
+
+def _is_tensor_sum(node: Node) -> bool:
+    return node.op == "sum" and node.ndim >= 2 and type(node.detail) is int
+
+
+def _turned(node: Node, sizes: Mapping[str, int]) -> Node | None:
+    if not _is_tensor_sum(node):
+        return None
+    (tensor,), axis = node.args, node.detail
+    lengths = [size_value(size, sizes) for size in tensor.shape]
+    kept = [k for k in range(tensor.ndim) if k != axis]
+    if axis != node.ndim and lengths[axis] >= max(lengths[-1], _SHORTEST_LOOP):
+        order = (*kept, axis)
+    elif axis == node.ndim and lengths[axis] < _SHORTEST_LOOP <= lengths[-2]:
+        order = (*kept[:-1], axis, kept[-1])
+    else:
+        return None
+    found = _laid_out(tensor, order)
+    return found and step("sum", found, shape=node.shape, detail=order.index(axis))
+
+
+def _laid_out(tensor: Node, order: tuple[int, ...]) -> Node | None:
+    """The tensor with its axes in `order`; None if that would transpose one of its own size."""
+
+    def is_whole(node: Node) -> bool:
+        return node.ndim == tensor.ndim and node.op != "align"
+
+    done: dict[Node, Node] = {}
+    for node in postorder(tensor, lambda node: node.args if is_whole(node) else ()):
+        if not is_whole(node):
+            axes = range(tensor.ndim - node.ndim, tensor.ndim)
+            inner, present = (node.args[0], node.detail) if node.op == "align" else (node, None)
+            labels = tuple(k for place, k in enumerate(axes) if not present or present[place])
+            done[node] = Labelled(inner, labels).arranged(order)
+        elif node.op in (*ENTRYWISE_OPERATIONS, "compare", "array"):
+            shape = tuple(node.shape[k] for k in order)
+            operands = (done[x] for x in node.args)
+            done[node] = step(node.op, *operands, shape=shape, detail=node.detail)
+        else:
+            return None
+    return done[tensor]
+
+
+def _as_one_sum(node: Node) -> Node | None:
+    """Σ v (a − b) − Σ w (b − a) = Σ (v + w) (a − b), as in the forces between pairs of points."""
+    match node:
+        case Node(
+            "add" | "sub",
+            [
+                Node("sum", [Node("mul", [Node("align") as v, Node("sub") as gaps])]) as left,
+                Node("sum", [Node("mul", [Node("align") as w, Node("sub") as other])]) as right,
+            ],
+        ) if _is_tensor_sum(left) and (left.detail, v.detail) == (right.detail, w.detail):
+            if gaps.args not in (other.args, other.args[::-1]):
+                return None
+            op = "add" if (node.op == "add") == (gaps == other) else "sub"
+            weights = v.with_args((step(op, *v.args, *w.args, shape=v.args[0].shape),))
+            return left.with_args((left.args[0].with_args((weights, gaps)),))
+    return None
+
+
+def _fenced(plan: Node) -> Node:
+    """On a CPU, such a sum takes up to ten times as long if later steps are fused into it."""
+    done: dict[Node, Node] = {}
+    for node in postorder(plan, lambda node: node.args):
+        done[node] = node.with_args(tuple(done[x] for x in node.args))
+        if _is_tensor_sum(node) and not node.is_complex:
+            done[node] = step("_fence", done[node], shape=node.shape)
+    return done[plan]
+
+
+define(
+    name="_fence",
+    summary="The operand, rounded to the precision that it has. XLA fuses no sum across that.",
+    differential=constant,
+    source={"jax": "_fence({0})"},
+    helpers={
+        "jax": """
+def _fence(x):
+    return jax.lax.reduce_precision(x, jnp.finfo(x.dtype).nexp, jnp.finfo(x.dtype).nmant)"""
+    },
+)
