@@ -7,6 +7,7 @@ exclude_docs: |
 validation:
   omitted_files: warn
   anchors: warn
+  unrecognized_links: warn
 
 nav:
   - Overview: index.md
@@ -54,6 +55,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -4,7 +4,6 @@ import re
 
 from latex2mathml.converter import convert
 
-import matcalc as mc
 from matcalc.symbolic.functions import FUNCTIONS
 
 # GitHub shows both of these forms too.
@@ -27,6 +26,6 @@ def _mathml(latex: str, display: str) -> str:
 
 
 def _function_table() -> str:
-    names = sorted(name for name in FUNCTIONS if name in mc.__all__)
+    names = sorted(name for name, function in FUNCTIONS.items() if function.is_named)
     rows = (f"| `{name}` | {FUNCTIONS[name].summary.replace('|', '&#124;')} |" for name in names)
     return "\n".join(["| Function | Meaning |", "|---|---|", *rows])

@@ -31,9 +31,12 @@ TOPICS = {
 @cache
 def by_name() -> dict[str, Identity]:
     """Every identity. The topics are imported on first use, to keep `import matcalc` quick."""
-    modules = [import_module(f"matcalc.identities.{topic}") for topic in TOPICS]
-    stated = [value for module in modules for value in vars(module).values()]
-    return {value.name: value for value in stated if isinstance(value, Identity)}
+    return {
+        value.name: value
+        for topic in TOPICS
+        for value in vars(import_module(f"matcalc.identities.{topic}")).values()
+        if isinstance(value, Identity) and value.topic == topic
+    }
 
 
 class Catalog:

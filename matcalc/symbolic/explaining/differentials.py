@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import Any, Literal
 
 from matcalc.errors import FormulaError, InputError
-from matcalc.symbolic.calculus.rewriting import polished
+from matcalc.symbolic.calculus.rewriting import polished, printable
 from matcalc.symbolic.derivatives import derivative, increment, require_scalar
 from matcalc.symbolic.examples import request
 from matcalc.symbolic.explaining.layers import Layers
@@ -82,7 +82,9 @@ def _steps(
     stable, changes, shortest = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
-        return Formula(polished(node), (*formula.declared, dx), complete=formula.complete)
+        return Formula(
+            polished(printable(polished(node))), (*formula.declared, dx), complete=formula.complete
+        )
 
     steps = []
     if polished(stable) != formula.node:

@@ -5,7 +5,7 @@ import pytest
 
 import matcalc as mc
 from matcalc.errors import InputError
-from tests.symbolic.references import assert_close, exported
+from tests.symbolic.references import exported
 
 HUGE = {"z": np.array([-800.0, 0.0, 800.0])}
 LABELS = HUGE | {"y": np.array([1.0, 1.0, 0.0])}
@@ -50,8 +50,11 @@ CASES = [
 @pytest.mark.parametrize("evaluator", [lambda f: f, exported], ids=["kernel", "code"])
 @pytest.mark.parametrize(("text", "wrt", "values", "value", "gradient"), CASES)
 def test_value_and_gradient_at_extreme_arguments(evaluator, text, wrt, values, value, gradient):
-    assert_close(evaluator(mc.parse(text))(**values), value)
-    assert_close(evaluator(mc.grad(text, wrt))(**values), gradient)
+    for formula, expected in ((mc.parse(text), value), (mc.grad(text, wrt), gradient)):
+        # Relative to the largest entry, so that a gradient of 1e-200 is not taken for zero.
+        tolerance = 1e-10 * np.abs(expected).max()
+        found = evaluator(formula)(**values)
+        np.testing.assert_allclose(found, np.asarray(expected, float), 0, tolerance, strict=True)
 
 
 def test_the_logistic_curvature_keeps_its_digits_in_the_tail():

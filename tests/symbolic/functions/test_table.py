@@ -9,8 +9,8 @@ import scipy.stats
 import matcalc as mc
 from matcalc.symbolic.functions import FUNCTIONS, Function
 from matcalc.symbolic.functions.table import constant, multilinear, same_square
+from tests.symbolic.functions.spectral_meanings import SPECTRAL_MEANINGS
 from tests.symbolic.references import assert_close, declarations, draw, run_exported
-from tests.symbolic.test_spectral_meanings import SPECTRAL_MEANINGS
 
 PUBLIC = [name for name, function in FUNCTIONS.items() if function.is_named]
 SIZE_OPERANDS = {"unvec": "mn", "polygamma": "2"}
