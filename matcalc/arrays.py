@@ -31,14 +31,14 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 def is_jax(*values: object) -> bool:
     """Whether any value is a JAX array or a tracer."""
-    for value in values:  # noqa: SIM110 - A generator costs a small fit more than the test does.
+    for value in values:  # noqa: SIM110 - any() with a generator would slow small fits.
         if type(value) is not np.ndarray and isinstance(value, jax.Array):
             return True
     return False
 
 
 def is_traced(*values: object) -> bool:
-    """Whether any value is abstract, so that nothing can be raised about its entries."""
+    """Whether any value is a JAX tracer, whose entries cannot be inspected or validated."""
     for value in values:  # noqa: SIM110 - As in `is_jax`.
         if isinstance(value, jax.core.Tracer):
             return True
@@ -52,14 +52,14 @@ def namespace(*arrays: object) -> ModuleType:
 
 def epsilon(array: Array) -> float:
     """The spacing of the array's floating-point numbers just above 1."""
-    return 2.0**-52 if array.dtype.itemsize == 8 else 2.0**-23
+    return 2.0**-52 if array.dtype.char in "dD" else 2.0**-23
 
 
 def on_cpu() -> bool:
     """Whether JAX's default device is the CPU, where NumPy can do the work instead.
 
-    Asking JAX starts its threads, after which a forked process hangs. So it is asked only where
-    an accelerator's plugin is installed.
+    Querying JAX's backend starts threads, after which a forked process hangs. So the backend is
+    queried only if an accelerator plugin is installed.
     """
     chosen = jax.default_device.value
     if chosen is None and not _has_plugin():
@@ -164,8 +164,8 @@ def describe_position(position: Any) -> str:
 def float_dtype(*values: Any) -> np.dtype:
     """The dtype to compute in, for arrays from `as_real` and Python scalars.
 
-    Integer data counts as float64. Python scalars and booleans never promote, and neither does
-    host data beside a JAX array beyond JAX's current precision.
+    Integer data counts as float64. Python scalars and booleans never raise the precision. If any
+    value is a JAX array, the result is float32 unless JAX has float64 enabled.
     """
     dtypes = [
         np.finfo(value.dtype).dtype if value.dtype.kind == "c" else value.dtype
@@ -185,7 +185,10 @@ def rounding_tolerance(array: Array) -> float:
 
 
 def rounding_allowance(matrix: Any, tolerance: float | None = None) -> Array:
-    """The error to put up with in each entry of a square matrix, by the scale of its two rows."""
+    """The rounding error allowed in each entry (i, j) of a square matrix.
+
+    It is the tolerance times the geometric mean of the largest magnitudes in rows i and j.
+    """
     scale = abs(1.0 * matrix).max(axis=1) ** 0.5
     return (rounding_tolerance(matrix) if tolerance is None else tolerance) * scale[:, None] * scale
 

@@ -28,7 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     typed = sys.argv[1:] if arguments is None else arguments
     # A space keeps argparse from taking a formula such as -logdet(X) for an option.
-    options = _parser().parse_args([re.sub(r"^(?=-[^-])(?!-[dh]$)", " ", word) for word in typed])
+    options = _parser().parse_args(
+        [re.sub(r"^(?=-[^-])(?!-[dh]$|-d\w+=)", " ", word) for word in typed]
+    )
     try:
         return options.run(options)
     except MatcalcError as error:
@@ -85,46 +87,59 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _derive(options: argparse.Namespace) -> int:
-    """Print the answer. Beside code or LaTeX all else is a comment, so the output can be saved."""
+    """Print the answer, and verify it."""
     from matcalc.symbolic.reading import read  # It brings in JAX, which --help needs not.
 
     formula = read(_text(options.formula), _declarations(options.declare), _variables(options))
     variables = _variables(options) or [formula.variable(None).name]
-
-    def remark(text: object) -> None:
-        prefix = "# " if options.code else "% " if options.latex else ""
-        print("\n".join(prefix + line for line in str(text).splitlines()), flush=True)
-
-    is_joint = options.command == "grad" and len(variables) > 1
-    joint = mc.grad(formula, variables) if is_joint else None
     derivatives = {wrt: getattr(mc, options.command)(formula, wrt) for wrt in variables}
-    remark(f"f = {formula}\n    {formula.reading()}")
-    for wrt, derivative in derivatives.items():
-        steps = mc.explain(formula, wrt, kind=options.command) if options.steps else None
-        label = "" if derivative.caption and not options.code else f"{options.command}(f, {wrt}) = "
-        if options.latex and (steps or not joint):
-            print((steps or derivative).latex())
-        elif steps or not joint:
-            remark(steps or f"{label}{derivative}")
-        if options.code and not joint:
-            name = _KINDS[options.command] + f"_{variables.index(wrt) + 1}" * (len(variables) > 1)
-            print(derivative.code(options.code, name=name))
-    if joint and not options.steps:
-        (print if options.latex else remark)(joint.latex() if options.latex else str(joint))
-    if joint and options.code:
-        print(joint.code(options.code, name="gradient"))
+    _remark(options, f"f = {formula}\n    {formula.reading()}")
+    for wrt in variables if options.steps else ():
+        _show(options, mc.explain(formula, wrt, kind=options.command))
+    if options.command == "grad" and len(variables) > 1:
+        _show_answer(options, mc.grad(formula, variables), "", "gradient")
+    else:
+        for number, (wrt, derivative) in enumerate(derivatives.items(), 1):
+            is_labelled = derivative.caption and not options.code
+            label = "" if is_labelled else f"{options.command}(f, {wrt}) = "
+            suffix = f"_{number}" if len(variables) > 1 else ""
+            _show_answer(options, derivative, label, _KINDS[options.command] + suffix)
     if options.no_verify:
         return 0
     for wrt in variables:
-        report = _verified(formula, wrt, options.command)
-        if not report:
-            break
-    remark(f"verified against {report.reference}" if report else f"not verified. {report}")
-    return EXIT_CODES[report.verdict]
+        if not (report := _verified(formula, wrt, options.command)):
+            _remark(options, f"not verified. {report}")
+            return EXIT_CODES[report.verdict]
+    _remark(options, f"verified against {report.reference}")
+    return EXIT_CODES["right"]
+
+
+def _show_answer(
+    options: argparse.Namespace, answer: "mc.Formula | mc.Gradients", label: str, name: str
+) -> None:
+    if not options.steps:  # The steps end with the answer.
+        _show(options, answer, label)
+    if options.code:
+        print(answer.code(options.code, name=name))
+
+
+def _show(
+    options: argparse.Namespace, item: "mc.Formula | mc.Gradients | mc.Explanation", label: str = ""
+) -> None:
+    if options.latex:
+        print(item.latex())
+    else:
+        _remark(options, f"{label}{item}")
+
+
+def _remark(options: argparse.Namespace, text: str) -> None:
+    """Beside code or LaTeX all else is a comment, so that the output can be saved as a file."""
+    prefix = "# " if options.code else "% " if options.latex else ""
+    print("\n".join(prefix + line for line in text.splitlines()), flush=True)
 
 
 def _verified(formula: "mc.Formula", wrt: str, command: str) -> "mc.Report":
-    """Check the printed form, and then the kernel, which runs a plan of its own."""
+    """Check both the printed derivative and its compiled kernel, which are derived separately."""
     from matcalc.symbolic.variables import question
 
     formula, variable, *_ = question(formula, wrt, {})
@@ -160,9 +175,7 @@ def _text(argument: str) -> str:
 
 def _declarations(arguments: Sequence[str]) -> dict:
     """Read "A=spd(n)", or several as the output shows them: "x: vector(n), A: matrix(m,n)"."""
-    from matcalc.symbolic.identifiers import (
-        checked_name,  # It brings in JAX, which --help needs not.
-    )
+    from matcalc.symbolic.identifiers import checked_name  # Late, so that --help loads no JAX.
 
     declarations: dict[str, str] = {}
     for item in (

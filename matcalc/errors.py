@@ -23,7 +23,7 @@ class FormulaError(MatcalcError):
 class ShapeError(FormulaError):
     """The operands of a formula do not fit.
 
-    `sizes` holds two sizes whose equality would remove the objection, if there are such.
+    `sizes` is a pair of sizes that would have to be equal for the operands to fit, or None.
     """
 
     def __init__(self, message: str, sizes: tuple[Hashable, Hashable] | None = None) -> None:

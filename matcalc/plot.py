@@ -52,8 +52,8 @@ def contours(
 ) -> Axes:
     """The contours of a loss of two variables, its principal axes, and a path of descent.
 
-    `values` are as for `minimize`. `path` is a result of `minimize` or an array of points. The
-    view holds the minimum and the path, or else the value given for `wrt`.
+    `values` are as for `minimize`. `path` is a result of `minimize` or an array of points. The view
+    covers the minimum and the path. With no path, it covers the value given for `wrt` instead.
     """
     values = {canonical_name(key): np.asarray(as_real(v, key), float) for key, v in values.items()}
     scalars = {key: "scalar" for key, value in values.items() if not value.ndim}
@@ -102,9 +102,9 @@ def convergence(run: Any, *, label: str | None = None, ax: Axes | None = None) -
         raise InputError("This has no history. Pass a result of minimize, or a fit by method='gd'.")
     history = np.asarray(run.history, float)
     gaps = history - np.nanmin(history)
-    gaps = np.maximum(gaps, gaps[gaps > 0].min(initial=1))  # Zero has no place on this scale.
+    gaps = np.maximum(gaps, min(gaps[gaps > 0], default=1))  # Zero has no place on this scale.
     ax = _axes(ax)
-    ax.semilogy(gaps, ".-" if len(gaps) < 50 else "-", label=label and _literal(label))
+    ax.semilogy(gaps, ".-" if len(gaps) < 50 else "-", label=label and _escaped(label))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="step", ylabel="objective above its least value")
     return _with_legend(ax)
@@ -121,7 +121,7 @@ def residuals(fit: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax.vlines(along, fitted, fitted + errors, color=_GREY, linewidth=0.7, label="residuals")
     ax.plot(along, fitted + errors, "o", color="C0", markersize=4, label="data")
     ax.plot(along[order], fitted[order], color="C1", label="fit")
-    ax.set(xlabel=name, ylabel=_literal(getattr(y, "name", None) or "y"))
+    ax.set(xlabel=name, ylabel=_escaped(getattr(y, "name", None) or "y"))
     return _with_legend(ax)
 
 
@@ -158,7 +158,7 @@ def unit_balls(ps: Sequence[float] = (1, 2, 4, np.inf), *, ax: Axes | None = Non
 def decision_boundary(
     fit: Any, X: Any, y: Any = None, *, label: str = "boundary", ax: Axes | None = None
 ) -> Axes:
-    """Where a classifier of two columns changes its mind, over the range of X.
+    """The decision boundary of a classifier with two features, over the range of X.
 
     With the labels `y`, the rows are drawn too. Leave them out to add a second fit's boundary.
     """
@@ -171,24 +171,25 @@ def decision_boundary(
     ax = _axes(ax)
     for k, value in enumerate(fit.classes if y is not None else ()):
         rows = columns[np.asarray(y).ravel() == value]
-        ax.scatter(rows[:, 0], rows[:, 1], s=12, color=f"C{k}", alpha=0.7, label=_literal(value))
+        ax.scatter(rows[:, 0], rows[:, 1], s=12, color=f"C{k}", alpha=0.7, label=_escaped(value))
     style, colour = ("-", "--", ":", "-.")[len(ax.lines) % 4], pyplot.rcParams["text.color"]
     # Each class's region ends where its lead over the best of the others is zero.
     for k in range(len(fit.classes) - 1):
         lead = scores[..., k] - np.delete(scores, k, axis=-1).max(axis=-1)
         if lead.min() < 0 < lead.max():
             ax.contour(*grid.transpose(2, 0, 1), lead, [0], colors=colour, linestyles=style)
-    ax.plot([], [], color=colour, linestyle=style, label=_literal(label))
+    ax.plot([], [], color=colour, linestyle=style, label=_escaped(label))
     ax.set(xlabel=names[0], ylabel=names[1])
     return _with_legend(ax)
 
 
 def wrong_entries(report: Report, *, ax: Axes | None = None) -> Axes:
-    """A map of the entries that a failed check found wrong, coloured by claimed less expected."""
+    """A map of the entries that a failed check found wrong, coloured by claimed − expected."""
     if report.mask is None or report.claimed is None or report.expected is None:
         raise InputError(f"This report has no wrong entries to show. It says: {report!r}")
     with np.errstate(invalid="ignore"):
         gaps = np.ma.masked_where(~report.mask, report.claimed - report.expected)
+    gaps = abs(gaps) if np.iscomplexobj(gaps) else gaps
     rows = int(np.prod(gaps.shape[: gaps.ndim // 2]))
     gaps = gaps.reshape(rows, -1)
     finite = np.ma.masked_invalid(gaps)
@@ -196,14 +197,18 @@ def wrong_entries(report: Report, *, ax: Axes | None = None) -> Axes:
     ax = _axes(ax)
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
     colours = pyplot.get_cmap("coolwarm").with_extremes(bad=(0, 0, 0, 0))
-    # No error, however small, fades into the background: the map's middle is grey, not white.
+    # The middle of this colour map is grey, not white, so even tiny errors stay visible.
     image = ax.imshow(finite, cmap=colours, vmin=-largest, vmax=largest, **style)
     broken = np.ma.masked_equal(~np.ma.getmaskarray(gaps) & np.ma.getmaskarray(finite), False)
     ax.imshow(broken, cmap=ListedColormap(["darkviolet"]), **style)
-    ax.figure.colorbar(image, ax=ax, label="claimed − expected")
+    ax.figure.colorbar(
+        image,
+        ax=ax,
+        label="|claimed − expected|" if np.iscomplexobj(report.claimed) else "claimed − expected",
+    )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    where = f"{_literal(report.leaf)}: " if report.leaf else ""
+    where = f"{_escaped(report.leaf)}: " if report.leaf else ""
     note = f", {broken.count()} not finite (violet)" if broken.count() else ""
     ax.set(title=f"{where}{gaps.count():,} of {gaps.size:,} entries wrong{note}")
     ax.set(
@@ -222,8 +227,8 @@ def _with_legend(ax: Axes, **placement: Any) -> Axes:
     return ax
 
 
-def _literal(text: object) -> str:
-    """Text in which Matplotlib finds no mathematics, nor the _ that hides a legend's entry."""
+def _escaped(text: object) -> str:
+    """Escape a label: to Matplotlib, $ starts mathematics and a leading _ hides a legend entry."""
     plain = str(text).replace("$", r"\$")
     return " " + plain if plain.startswith("_") else plain
 
@@ -233,7 +238,7 @@ def _grid(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def _names(fit: Any, count: int) -> list[str]:
-    return [_literal(name) for name in fit.names or (f"x{k}" for k in range(count))]
+    return [_escaped(name) for name in fit.names or (f"x{k}" for k in range(count))]
 
 
 def _columns(fit: Any, X: Any) -> tuple[np.ndarray, list[str]]:

@@ -45,12 +45,12 @@ class Progress:
 
 
 def _new_bar(**options: Any) -> Any:
-    """A tqdm bar that leaves the process as it found it."""
+    """A tqdm bar with no lasting side effects: no monitor thread, and no multiprocessing lock."""
     from tqdm import tqdm
 
     class Bar(tqdm):
         monitor_interval = 0  # tqdm's monitor is a thread that outlives its bars.
 
-    Bar.set_lock(threading.RLock())  # tqdm's own lock fixes multiprocessing's start method.
-    # With no monitor to refresh a bar that slows down, it reads the clock at every step.
+    Bar.set_lock(threading.RLock())  # tqdm's own would set multiprocessing's start method.
+    # miniters=1 checks the clock at every step, as no monitor refreshes a bar that slows down.
     return Bar(leave=False, miniters=1, **options)

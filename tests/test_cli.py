@@ -27,6 +27,7 @@ def test_grad_shows_its_reading_the_answer_and_the_verification(capsys):
         (["grad", "-logdet(X)"], "= -inv(X)'"),
         (["grad", "-det(X)", "-d", "X=spd(n)"], "= -det(X)*inv(X)"),
         (["grad", "x'Ax + c", "--wrt", "x", "-d", "A: symmetric(n), c: scalar"], "= 2*A*x"),
+        (["grad", "x'Ax", "--wrt", "x", "-dA=symmetric"], "= 2*A*x"),
         (["jacobian", "A*x", "--wrt", "x", "--declare", "A=matrix(m,n)"], "= A\n"),
         (["hessian", "norm(A*X)^2", "--wrt", "X"], "Hessian by vec(X): 2*kron(eye(p), A'*A)"),
         (["grad", "‖y − Xβ‖²", "--wrt", "β", "--latex"], r"2 X^{\top} (X \beta - y)"),

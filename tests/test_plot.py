@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -105,3 +106,14 @@ def test_a_missing_matplotlib_names_the_extra():
     program = "import sys; sys.modules['matplotlib'] = None; import matcalc.plot"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'pip install ".[plot]"' in result.stderr
+
+
+def test_convergence_invents_no_last_point():
+    ax = plot.convergence(SimpleNamespace(history=[100.0, 50.0, 10.0]))
+    assert list(ax.lines[0].get_ydata()) == [90, 40, 40]
+
+
+def test_the_wrong_entries_of_a_complex_gradient_are_shown_by_their_modulus():
+    z = np.array([3 + 4j, 1j])
+    ax = plot.wrong_entries(mc.check(lambda z: np.sum(abs(z) ** 2), lambda z: z, z))
+    np.testing.assert_allclose(ax.images[0].get_array(), [[5, 1]], rtol=1e-6)

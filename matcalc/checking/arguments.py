@@ -34,7 +34,7 @@ from matcalc.checking.trees import (
 from matcalc.errors import InputError
 
 Point: TypeAlias = tuple[Any, ...]
-"""One value for each leaf. Those that can move are double-precision arrays; the rest are given."""
+"""A value for each leaf: a double-precision array for floating-point data, or else the caller's."""
 
 Selection: TypeAlias = int | str | Sequence[int | str]
 """Arguments by position or name, or leaves by a path such as "params['W']"."""
@@ -52,11 +52,12 @@ class Leaf:
 
 @dataclass(frozen=True, eq=False)
 class Arguments:
-    """The example, and the constraints that every other point keeps.
+    """The caller's example arguments, and the constraints that every trial point must satisfy.
 
-    Leaves are known by their positions. `structure` is the tuple of arguments with a position for
-    each leaf, and `template` is the variable in the same form. `vector` is the tangent or the
-    cotangent of a product, which comes last and which f does not get.
+    A leaf is identified by its position in `leaves`. `structure` is the tuple of arguments with
+    each leaf replaced by its position, and `template` is the variable in the same form. `vector`
+    holds the positions of the extra argument of a JVP, VJP or HVP, which comes last and is not
+    passed to f.
     """
 
     names: tuple[str, ...]
@@ -127,19 +128,19 @@ class Arguments:
         """(G + G')/2 for each symmetric leaf, along an axis that runs over the flat variable."""
         if self.symmetric.isdisjoint(self.variable):
             return values
-        order, signs = self._mirror
+        order, signs = self._adjoint_permutation
         moved = np.moveaxis(values, axis, -1)
         return np.moveaxis((moved + signs * moved[..., order]) / 2, -1, axis)
 
     @cached_property
-    def _mirror(self) -> tuple[np.ndarray, np.ndarray]:
-        """The signed permutation of the flat variable that conjugates and transposes them."""
+    def _adjoint_permutation(self) -> tuple[np.ndarray, np.ndarray]:
+        """The signed permutation of the flat variable that takes each symmetric leaf's adjoint."""
         places = self.with_flat(self.example, np.arange(1.0, self.size + 1))
         mirrored = self.flat(with_leaves(places, {i: adjoint(places[i]) for i in self.symmetric}))
         return np.abs(mirrored).astype(int) - 1, np.sign(mirrored)
 
     def with_vector(self, name: str, vector: Any) -> "Arguments":
-        """These arguments, followed by the vector of a product, in the variable's library."""
+        """Append the vector of a JVP, VJP or HVP, with the variable's library and precision."""
         added, first = read_arguments([vector], [name], 0), len(self.leaves)
         like = self.leaves[self.variable[0]]
         given, is_single = like.given, like.dtype in (np.float32, np.complex64)
@@ -168,10 +169,10 @@ class Arguments:
         return replace(self, leaves=tuple(leaves), example=example, pinned=pinned)
 
     def rebuild(self, point: Point, library: Library | None = None, narrow: bool = False) -> tuple:
-        """Fresh copies of the values in the caller's structure, which a function may overwrite.
+        """The arguments for a call at `point`. Arrays are copied, so the call may overwrite them.
 
-        Arrays are in the library that the caller used, or else in `library`. With `narrow` they
-        have the caller's precision.
+        Arrays belong to `library` if it is given, and otherwise to the library that the caller
+        used. With `narrow` they have the caller's precision, and not float64.
         """
         values = []
         for i, (leaf, value) in enumerate(zip(self.leaves, point, strict=False)):
@@ -274,7 +275,10 @@ def _leaves(args: Sequence[Any], names: Sequence[str]) -> tuple[list[Leaf], tupl
 
 
 def _template(structure: tuple, leaves: list[Leaf], group: list[int]) -> Any:
-    """The argument that holds exactly these leaves, less its settings, or the one leaf named."""
+    """The pytree of leaf positions for one item of `wrt`: a whole argument, or a single leaf.
+
+    Settings within the argument, such as an activation's name, are replaced by None.
+    """
     whole = next((part for part in structure if jax.tree.leaves(part) == group), group[0])
     if not any(holds_floats(leaves[i].given) for i in group):
         return whole
@@ -282,7 +286,7 @@ def _template(structure: tuple, leaves: list[Leaf], group: list[int]) -> Any:
     fields = set(record_fields(whole))
 
     def is_setting(i: int) -> bool:
-        """Whether a leaf is like an activation's name, or like a dataclass's count of layers."""
+        """Whether a leaf is a string, a bool, a callable, or an integer field of a dataclass."""
         value = leaves[i].given
         is_count = i in fields and isinstance(value, int)
         return is_count or isinstance(value, str | bool) or callable(value)
@@ -295,7 +299,7 @@ def _is_key(value: Any) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether a value is just numbers. A data frame, say, keeps its type and its values."""
+    """Whether a value can be read as a dense array. A data frame, say, is passed on as it is."""
     if library_of(value) == "torch":
         return not value.is_sparse
     plain = (jax.Array, float, complex, list, np.inexact)

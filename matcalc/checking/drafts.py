@@ -1,4 +1,7 @@
-"""A formula claim as a tree whose shapes need not fit, so that it can be edited and tried."""
+"""Editable copies of a claimed formula, used to search for the slip that makes it wrong.
+
+A draft is an expression tree whose shapes need not fit, since the slip may be a missing transpose.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -42,10 +45,11 @@ _OPERATORS: dict[str, Callable[..., Node]] = {
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Draft:
-    """An operation on `args`, like a `Node` with no shape. Those of equal structure are equal.
+    """An operation on `args`, like a `Node` with no shape. Drafts compare by structure.
 
-    A "leaf" has a node as its `detail`, and a "misfit" the function that would build it. Every
-    product that is written * is a "matmul".
+    For a "leaf", `detail` is a node. A "misfit" is a call whose operands do not fit, and its
+    `detail` is the function that would build it. Every product written with * is a "matmul", even
+    one by a scalar.
     """
 
     op: str
@@ -54,7 +58,8 @@ class Draft:
     key: int = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "key", hash((self.op, self.args, self.detail)))
+        # Python gives −1 and −2 one hash, so the last item tells those axes apart.
+        object.__setattr__(self, "key", hash((self.op, self.args, self.detail, self.detail == -1)))
 
     def __hash__(self) -> int:
         return self.key
@@ -64,9 +69,10 @@ class Draft:
 
 
 class Written(NamedTuple):
-    """The readings of a claim, its symbols, and the symbol of each of the problem's arguments.
+    """A formula claim as it was written, with a draft for each way to read it.
 
-    `factors()` gives the factors that a chain rule may call for.
+    `declared` are its symbols, and `names` has the symbol's name for each argument of the problem.
+    `factors()` gives the chain-rule factors that the claim may have left out.
     """
 
     drafts: tuple[Draft, ...]
@@ -80,7 +86,7 @@ def leaf(node: Node) -> Draft:
 
 
 def draft_of(root: Node, known: Mapping[Node, Draft] = {}) -> Draft:
-    """An expression as a draft, with the `known` ones in place of their nodes."""
+    """Convert an expression to a draft. Nodes in `known` become the drafts given there."""
     done = dict(known)
     for node in nodes.walk(root, known):
         is_scaling = node.op == "mul" and not all(arg.ndim for arg in node.args)
@@ -100,7 +106,7 @@ def drafts_of_text(text: str, declared: Sequence[Symbol]) -> list[Draft]:
     names = {build: op for op, build in _OPERATORS.items()}
 
     def misfit(build: Callable, operands: Sequence[Node]) -> Node:
-        """A new symbol of the largest operand's shape lets the reader go on."""
+        """Record an operation that does not fit, and return a placeholder so parsing can go on."""
         largest = max(operands, key=lambda operand: operand.ndim)
         node = _stand_in(f"misfit{len(misfits)}", largest.shape, largest.row)
         args = tuple(draft_of(operand, misfits) for operand in operands)
@@ -112,21 +118,22 @@ def drafts_of_text(text: str, declared: Sequence[Symbol]) -> list[Draft]:
     with suppress(FormulaError):
         return [draft_of(parse_leniently(text, declared, misfit), misfits)]
     with suppress(FormulaError):
-        # The reader refuses the ^ of a vector outright.
+        # The parser refuses a vector to a power, x^2. Read it as x.^2, then restore the ^.
         root = parse_leniently(re.sub(r"(?<!\.)\^(?=\d)", ".^", text), declared, misfit)
         return [_with_matrix_powers(draft_of(root, misfits))]
     return list(_with_equal_sizes(text, declared, misfit))
 
 
 def _with_matrix_powers(draft: Draft) -> Draft:
+    """Turn each entrywise power of a vector back into the matrix power that was typed."""
     node = _built_or_none(draft)
     args = tuple(map(_with_matrix_powers, draft.args))
-    is_of_array = draft.op == "pow" and node is not None and node.ndim == 1
-    return Draft("matpow" if is_of_array else draft.op, args, draft.detail)
+    is_of_vector = draft.op == "pow" and node is not None and node.ndim == 1
+    return Draft("matpow" if is_of_vector else draft.op, args, draft.detail)
 
 
 def _with_equal_sizes(text: str, declared: Sequence[Symbol], misfit: Callable) -> Iterator[Draft]:
-    """Python's text is read as if all sizes were one of them, for each in turn."""
+    """Parse with all sizes set equal, so that shapes fit. Each declared size is tried in turn."""
     for size in dict.fromkeys(size for symbol in declared for size in symbol.shape):
         square = [symbol._replace(shape=(size,) * len(symbol.shape)) for symbol in declared]
         pairs = zip(square, declared, strict=True)
@@ -180,17 +187,17 @@ def text_of(draft: Draft) -> str | None:
 
 @lru_cache(maxsize=10_000)
 def _steps(op: str, detail: Any, operands: tuple[Node, ...]) -> list[Node] | None:
-    """The nodes that one operation on stand-ins takes, with the result last, if they fit."""
+    """The nodes to evaluate for one operation, with the result last; None if shapes do not fit."""
     with suppress(FormulaError):
         return list(nodes.walk(_builder(op, detail)(*operands)))
     return None
 
 
-_stand_ins = lru_cache(maxsize=1_000)(_stand_in)
+_cached_stand_in = lru_cache(maxsize=1_000)(_stand_in)
 
 
 class Evaluation:
-    """The values of drafts at one point. An edit costs only the path from it to the root."""
+    """Evaluates drafts at one point. Parts are cached, so an edit recomputes only its ancestors."""
 
     def __init__(self, values: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
         self._values, self._sizes = values, sizes
@@ -198,10 +205,10 @@ class Evaluation:
 
     def __call__(self, draft: Draft) -> np.ndarray | None:
         """The value, or None if the shapes do not fit."""
-        found = self._typed(draft)
+        found = self._node_and_value(draft)
         return None if found is None else found[1]
 
-    def _typed(self, draft: Draft) -> tuple[Node, np.ndarray] | None:
+    def _node_and_value(self, draft: Draft) -> tuple[Node, np.ndarray] | None:
         if draft not in self._done:
             self._done[draft] = self._compute(draft)
         return self._done[draft]
@@ -211,15 +218,15 @@ class Evaluation:
             return self._run(nodes.walk(draft.detail), {})
         known, operands = {}, []
         for position, arg in enumerate(draft.args):
-            if (found := self._typed(arg)) is None:
+            if (found := self._node_and_value(arg)) is None:
                 return None
             node, value = found
-            # A number stays itself, since an exponent or a size decides what is built.
+            # Constants get no placeholder: the node that is built depends on an exponent or size.
             is_number = arg.op == "leaf" and node.op != "symbol" and not node.ndim
             operands.append(
                 node
                 if is_number
-                else _stand_ins(f"_{position}", node.shape, node.row, node.is_complex)
+                else _cached_stand_in(f"_{position}", node.shape, node.row, node.is_complex)
             )
             known[operands[-1]] = value
         steps = _steps(draft.op, draft.detail, tuple(operands))
@@ -238,7 +245,7 @@ class Evaluation:
         return node, known[node]
 
     def _value_of(self, node: Node, args: list[np.ndarray]) -> Any:
-        """In NumPy where that can be, since JAX compiles each new operation and shape."""
+        """Evaluate one node, in NumPy if possible: JAX would compile each operation and shape."""
         if node.op == "matmul" and node.args[1].row:
             return np.outer(*args)
         if node.op in FUNCTIONS or node.op == "matpow":

@@ -1,4 +1,4 @@
-"""Take a problem from its points to a report: the verdict, the diagnosis, and what went unseen."""
+"""Run a check and build its report: the verdict, the diagnosis, and notes on what was skipped."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -24,7 +24,7 @@ from matcalc.checking.subjects.calls import OutOfCalls
 from matcalc.checking.verdict.comparison import Comparison, Trial
 from matcalc.checking.verdict.decision import Survey, reason_not_compared, reason_to_abstain, survey
 
-_COARSE = 1e-4  # A resolution beyond which it belongs in the message, and not just in a note.
+_COARSE = 1e-4  # If errors this large could have gone unnoticed, a "right" message says so.
 
 
 def examine(
@@ -34,20 +34,24 @@ def examine(
     rng: np.random.Generator,
     branches: Branches | None = None,
 ) -> Report:
-    """Compare at the samples, of which `planned` were hoped for, and in any further `branches`."""
+    """Compare the claim with the reference at each sample, and report the result.
+
+    `planned` is the number of samples intended, so that a shortfall can be noted. `branches` adds
+    samples on the other sides of a formula's kinks.
+    """
     comparison = Comparison(problem, rng)
     samples, again = tee(branches.extended(samples) if branches else samples)
     try:
         found = survey(comparison, samples)
     except Misshapen as misshapen:
-        return _mended(comparison, again, _misshapen(comparison, misshapen))
+        return _with_repair(comparison, again, _shape_report(comparison, misshapen))
     if found.other_value:
         sample, stated, true = found.other_value
         message = (
             f"The claim comes with a wrong value of f: {stated:.9g}, where f gives {true:.9g}. "
             "A custom rule's forward pass must return what the function does."
         )
-        report = Report("wrong", message, "value", **_at(problem, sample.point))
+        report = Report("wrong", message, "value", **_point_fields(problem, sample.point))
     elif found.witness:
         report = _diagnosed(Evidence(comparison, found.trials, found.witness))
         if report and (reason := reason_not_compared(comparison, found)):
@@ -57,18 +61,18 @@ def examine(
     else:
         report = Report("right", _agreement(problem, found.trials))
     if report.verdict != "wrong":
-        unseen = _unseen(problem, found, planned + found.sought)
+        unseen = _coverage_notes(problem, found, planned + found.sought)
         unreached = branches.unreached() if branches else ()
         report = replace(report, notes=(*report.notes, *unseen, *unreached))
-    return _summary(problem, found.trials, report)
+    return _with_summary(problem, found.trials, report)
 
 
-def _at(problem: Problem, point: Point) -> dict[str, Any]:
+def _point_fields(problem: Problem, point: Point) -> dict[str, Any]:
     return problem.present(problem.arguments.rebuild(point, "numpy"))
 
 
 def _undecided(problem: Problem, found: Survey, reason: str, notes: tuple[str, ...] = ()) -> Report:
-    point = _at(problem, found.doubtful.point) if found.doubtful else {}
+    point = _point_fields(problem, found.doubtful.point) if found.doubtful else {}
     return Report("undecided", reason, notes=notes, **point)
 
 
@@ -89,7 +93,7 @@ def _agreement(problem: Problem, trials: list[Trial]) -> str:
     )
 
 
-def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
+def _coverage_notes(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
     """Notes on what was skipped, or only sampled."""
     compared = {trial.sample for trial in found.trials if trial.known.any()}
     kinked = len({trial.sample for trial in found.trials} - compared)
@@ -122,7 +126,8 @@ def _unseen(problem: Problem, found: Survey, planned: int) -> Iterator[str]:
         yield f"The product was sampled with a random {problem.kind.vector_noun} at each point."
 
 
-def _summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
+def _with_summary(problem: Problem, trials: list[Trial], report: Report) -> Report:
+    """Add to a report how the check was done: the reference, the points, and what was fixed."""
     arguments = problem.arguments
     measurements = [trial.measured for trial in trials]
     modes = dict.fromkeys(measured.mode for measured in measurements if measured.mode)
@@ -177,11 +182,11 @@ def _diagnosed(evidence: Evidence) -> Report:
         repair=found.repair,
         condition=found.condition,
         notes=tuple(notes),
-        **_at(problem, point),
+        **_point_fields(problem, point),
     )
 
 
-def _misshapen(comparison: Comparison, misshapen: Misshapen) -> Report:
+def _shape_report(comparison: Comparison, misshapen: Misshapen) -> Report:
     problem, block, found = comparison.problem, misshapen.block, misshapen.found
     subject = f"The claim for {block.name}" if len(problem.layout.blocks) > 1 else "The claim"
     message = f"{subject} {misshapen}. {_shape_hint(problem, block.shape, found)}".rstrip()
@@ -200,12 +205,12 @@ def _misshapen(comparison: Comparison, misshapen: Misshapen) -> Report:
         leaf=block.name or None,
         claimed=None if found is None else found.copy(),
         expected=problem.shown(block, expected, point),
-        **_at(problem, point),
+        **_point_fields(problem, point),
     )
 
 
-def _mended(comparison: Comparison, samples: Iterable[Sample], report: Report) -> Report:
-    """The report on a misshapen claim, or on the one slip that mends it if it is a formula."""
+def _with_repair(comparison: Comparison, samples: Iterable[Sample], report: Report) -> Report:
+    """Finish the report on a wrong shape. If one edit repairs a formula claim, name that slip."""
     problem = comparison.problem
     trials: list[Trial] = []
     with suppress(OutOfCalls):
@@ -213,7 +218,7 @@ def _mended(comparison: Comparison, samples: Iterable[Sample], report: Report) -
             trials += comparison.trials(sample, np.zeros(problem.layout.shape))
     if slip := single_slip(problem, trials):
         report = replace(report, mistake=slip.mistake, message=slip.message, repair=slip.repair)
-    return _summary(problem, trials, report)
+    return _with_summary(problem, trials, report)
 
 
 def _shape_hint(problem: Problem, shape: tuple[int, ...], found: np.ndarray | None) -> str:

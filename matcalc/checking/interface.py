@@ -69,8 +69,9 @@ def check(
     Returns:
         A `Report`, which is true only if its verdict is "right".
 
-    >>> check("x'Ax", "2Ax", wrt="x").mistake
-    'symmetry'
+    Examples:
+        >>> check("x'Ax", "2Ax", wrt="x").mistake
+        'symmetry'
     """
     if kind is not None and not (isinstance(kind, str) and kind in KINDS):
         raise InputError(f"kind={kind!r} is unknown. Use one of {', '.join(map(repr, KINDS))}.")
@@ -103,7 +104,7 @@ def check(
         args = args or _drawn_example(formula, names, seed)
         names = names[: len(args)]
         if options.kind and options.kind.takes_vector:
-            names += _lacking(formula, names)[:1] or ["v"]
+            names += _missing_symbols(formula, names)[:1] or ["v"]
         claimed, options = _as_function(FormulaSide(formula, tuple(names), is_claim=True), options)
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
@@ -130,8 +131,9 @@ def equivalent(
     Values are drawn with unequal sizes and with no symmetry that was not declared. `pin` fixes
     the values of some symbols, and `declarations` are as for `parse`.
 
-    >>> bool(equivalent("(A*B)'", "B'*A'"))
-    True
+    Examples:
+        >>> bool(equivalent("(A*B)'", "B'*A'"))
+        True
     """
     options = Options(None, EQUATION, pin or {}, seed=_whole_number("seed", seed, 0))
     return compare_formulas(left, right, options, declarations)
@@ -144,9 +146,12 @@ def _whole_number(name: str, value: object, least: int) -> int:
 
 
 def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options]:
-    """A formula as a function of the other side's arguments, with its symmetry declared."""
+    """Wrap a formula as a function, so that it can be compared with a Python function.
+
+    The options that are returned also keep the formula's symmetric symbols symmetric.
+    """
     formula, names, _ = side
-    if missing := _lacking(formula, names):
+    if missing := _missing_symbols(formula, names):
         raise InputError(
             f"The formula needs {', '.join(missing)}, but the example gives "
             f"{', '.join(names) or 'no named arguments'}. Name the function's parameters after "
@@ -167,8 +172,8 @@ def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options
     return function, replace(options, symmetric=symmetric, formula=side)
 
 
-def _lacking(formula: Formula, names: Sequence[str]) -> list[str]:
-    """The symbols to which arguments of these names give no value."""
+def _missing_symbols(formula: Formula, names: Sequence[str]) -> list[str]:
+    """The formula's symbols that get no value from arguments with these names."""
     known = {*names}
     if own := formula.complete:
         known |= {*own.bound, *(x for name in names for x in own.parameters.get(name, ()))}
@@ -176,7 +181,7 @@ def _lacking(formula: Formula, names: Sequence[str]) -> list[str]:
 
 
 def _drawn_example(formula: Formula, names: Sequence[str], seed: int) -> tuple:
-    """Values for a function's parameters, if the formula says what each of them is."""
+    """Random example arguments for a function; none unless every parameter names a symbol."""
     if not set(names) <= set(formula.symbols):
         return ()
     symbols, rng = [formula.symbols[name] for name in names], np.random.default_rng(seed)

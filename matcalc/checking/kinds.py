@@ -1,8 +1,8 @@
 """The table of the kinds of derivative that a claim can be.
 
-Each is compared as one real matrix. An entry says what its rows and columns run over, and how to
-get it by autodiff and by finite differences. Other code branches on those fields. Only the code
-in `questions/` that chooses a default kind asks for one by name.
+Every kind of derivative is compared as one real matrix. Its `Kind` says what the rows and columns
+run over, and how to compute the matrix by autodiff and by finite differences. Other code branches
+on those fields, and only `questions/` names a kind, to choose a default.
 """
 
 from collections.abc import Callable
@@ -38,22 +38,25 @@ class Differences(Protocol):
     """Finite differences of f around one point."""
 
     def along(self, direction: np.ndarray) -> Slope:
-        """Jd."""
+        """The directional derivative J*d, for the direction d."""
 
     def across(self, left: np.ndarray, right: np.ndarray) -> Slope:
-        """u'Hv."""
+        """The second derivative left'*H*right, where H is the Hessian."""
 
 
 @dataclass(frozen=True)
 class Kind:
     """One kind of derivative.
 
-    `vector` is what the claim's extra argument runs over. `exact(jacobian, f, x, v)` is the matrix
-    by autodiff, where `jacobian` is `jax.jacfwd` or `jax.jacrev`. `measure(near, v, left, right)`
-    is the matrix times the direction `right`; if its rows are inputs, times `left` as well.
-    `derive(f, wrt, v)` is the engine's formula for it, given the names of two symbols.
-    `products` are the kinds that test this one where there is no matrix: for a linear operator, or
-    a framework's own derivative. A claim that is `diagonal` is multiplied by the vector here.
+    `vector` says whether the vector of a product has the shape of f's inputs or of its outputs. A
+    `diagonal` claim gives only the Jacobian's diagonal, and the checker multiplies that by the
+    vector. `products` names the kinds to check instead when no matrix is available, as for a linear
+    operator or a framework's own derivative.
+
+    `exact(jacobian, f, x, v)` is the matrix by autodiff, where `jacobian` is `jax.jacfwd` or
+    `jax.jacrev`. `measure(near, v, left, right)` is the matrix times the direction `right`, by
+    finite differences; if its rows are inputs, it is multiplied by `left` as well.
+    `derive(f, wrt, v)` is the symbolic derivative, where `wrt` and `v` are names of symbols.
     """
 
     name: str
@@ -104,7 +107,7 @@ def _pairing(f: Formula, cotangent: str) -> Formula:
 
 
 def _directional(f: Formula, wrt: str, tangent: str) -> Formula:
-    """Jv is the gradient by a cotangent u of v'(J'u)."""
+    """The JVP as a formula, from two backward passes: Jv is the gradient of v'(J'u) by u."""
     name = next(f"u{k}" for k in count() if f"u{k}" not in {*f.symbols, *f.sizes})
     paired = Formula(f.node, (*f.declared, symbol_for_output(name, f)))
     backward = derivatives.grad(_pairing(paired, name), wrt)

@@ -29,18 +29,19 @@ NO_SIDE = Side(jax.tree.structure(0), [Part("", ())])
 class Block(NamedTuple):
     """Where the derivative of one array by another lies in the matrix.
 
-    A complex entry a + ib is the pair (a, b) along whichever side is complex. If both are, it is
-    the matrix [[a, −b], [b, a]] that multiplies by it.
+    If only the output or only the variable is complex, an entry a + ib is stored as the pair (a, b)
+    along that side. If both are, it is stored as [[a, −b], [b, a]], the real matrix of
+    multiplication by a + ib.
     """
 
     name: str
     shape: tuple[int, ...]
     rows: slice
     columns: slice
-    pairs: tuple[int, int]  # The real numbers in one entry of the rows, and of the columns.
+    pairs: tuple[int, int]  # Rows and columns per entry: 2 on a complex side, else 1.
 
     def _cells(self, matrix: np.ndarray) -> np.ndarray:
-        """A view with two axes for the entries, and then two within each."""
+        """A view of this block, indexed by an entry's row and column and then within the entry."""
         part, (down, across) = matrix[self.rows, self.columns], self.pairs
         shape = (part.shape[0] // down, down, part.shape[1] // across, across)
         return part.reshape(shape).transpose(0, 2, 1, 3)

@@ -16,7 +16,7 @@ SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 
 def library_of(value: object) -> Library:
-    """The library that an array belongs to. PyTorch is never imported for the question."""
+    """The library that an array belongs to. This never imports PyTorch."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         return "torch"

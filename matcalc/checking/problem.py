@@ -19,7 +19,10 @@ from matcalc.checking.subjects.subject import Stated, Subject
 
 
 class Outcome(NamedTuple):
-    """The claim at a point. If it raised `error`, the matrix is NaN. It may give f's `value`."""
+    """The claim's result at a point, and f's `value` if the claim returns that too.
+
+    If the claim raised `error`, the matrix is NaN.
+    """
 
     matrix: np.ndarray
     value: np.ndarray | None = None
@@ -40,12 +43,14 @@ def layout_of(kind: Kind, subject: Subject) -> Layout:
 class Problem:
     """A claim about a derivative.
 
-    `eps` is the precision of the coarsest numbers known to take part. `present` turns a tuple of
-    arguments into the report's fields for a point. `sizes` names a formula's sizes, and is None
-    where there is an example. `reach` is what the claim's code refers to. With a small budget a
-    problem `is_frugal`, and takes one direction at each point. A claim that is a formula is also
-    at hand as it was `written`. A right report also speaks for the `further_kinds`, which the
-    caller checks next.
+    Attributes:
+        eps: The machine epsilon of the least precise numbers known to be involved.
+        present: Turns a tuple of arguments into the report's fields for that point.
+        sizes: The values of a formula's named sizes. None if the caller gave an example.
+        reach: The code and data that the claim refers to.
+        is_frugal: Whether the budget of calls is small, so that each point gets one direction.
+        written: The claim as it was written, if it is a formula.
+        further_kinds: The kinds that the caller checks next. A "right" message names them too.
     """
 
     reference: Reference
@@ -84,7 +89,7 @@ class Problem:
         return layout_of(self.kind, self.subject)
 
     def claimed(self, point: Point) -> Outcome:
-        """The claim, straight after f. A wrong shape raises `Misshapen`."""
+        """Call f and then the claim at a point. A claim of the wrong shape raises `Misshapen`."""
         self.subject.forward(point)
         try:
             stated = self.claim(point)
@@ -93,7 +98,8 @@ class Problem:
                 None if stated.value is None else flat_output(stated.value, self.subject.outputs)
             )
         except Exception as error:
-            # Away from the example, a power of a negative Python float is complex and not NaN.
+            # A negative Python float to a fractional power is complex, not NaN. So away from the
+            # example, a complex claim counts as a failed call and not as a wrong shape.
             is_elsewhere = self.has_example and point is not self.arguments.example
             if not isinstance(error, Misshapen) or (isinstance(error, NotReal) and is_elsewhere):
                 return Outcome(np.full(self.layout.shape, np.nan), None, error.with_traceback(None))

@@ -91,11 +91,11 @@ class Report:
             yield "symmetric", ", ".join(self.symmetric)
 
     def _changes(self) -> dict[str, list[tuple[str, bool]]]:
-        """The claim's row and the repair's, in pieces, each with whether the other lacks it."""
+        """The text of the claim and of its repair, as (piece, differs) pairs for highlighting."""
         rows = dict(self.details)
         if self.repair is None or "mended" not in rows:
             return {}
-        claim = "claim" if "claim" in rows else "right"  # Of an equation.
+        claim = "claim" if "claim" in rows else "right"  # An equation's claim is its right side.
         old, new = (re.findall(r"\w+|\.[*/^]|.", rows[label]) for label in (claim, "mended"))
         steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         return {

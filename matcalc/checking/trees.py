@@ -17,7 +17,7 @@ from matcalc.checking.libraries import to_numpy
 
 @dataclasses.dataclass(frozen=True)
 class Prototype:
-    """The caller's instance of a dataclass, from which others are made. Only `kind` is compared."""
+    """The caller's dataclass instance, as a model for copies. Prototypes of one class are equal."""
 
     kind: type
     instance: Any = dataclasses.field(compare=False)
@@ -89,7 +89,7 @@ def _same(left: Any, right: Any) -> bool:
 
 @jax.tree_util.register_pytree_with_keys_class
 class Record:
-    """A dataclass as a pytree. Registering the caller's own class would outlast the check."""
+    """Wraps a dataclass as a pytree, since registering the caller's class with JAX is permanent."""
 
     def __init__(self, prototype: Prototype, fields: dict[str, Any]) -> None:
         self.prototype, self.fields = prototype, fields
@@ -117,7 +117,7 @@ def with_records(tree: Any) -> Any:
     """The tree with a `Record` for each dataclass that JAX would take for a leaf."""
 
     def convert(leaf: Any) -> Any:
-        if isinstance(leaf, tuple):  # One that JAX does not know, as torch.linalg.eigh returns.
+        if isinstance(leaf, tuple):  # A subclass unknown to JAX, as from torch.linalg.eigh.
             return with_records(tuple(leaf))
         if isinstance(leaf, type) or not dataclasses.is_dataclass(leaf):
             return leaf
@@ -129,7 +129,7 @@ def with_records(tree: Any) -> Any:
 
 
 def without_records(tree: Any) -> Any:
-    """The tree with new instances of the caller's dataclasses."""
+    """The inverse of `with_records`: each `Record` becomes a new instance of its dataclass."""
 
     def convert(leaf: Any) -> Any:
         if not isinstance(leaf, Record):
@@ -140,7 +140,7 @@ def without_records(tree: Any) -> Any:
 
 
 def held_attributes(tree: Any, name: str) -> Iterator[str]:
-    """The paths of the attributes of dataclasses that are no leaves and keep their values."""
+    """The paths of the dataclass attributes that are held fixed, such as an `init=False` field."""
     for path, node in jax.tree.leaves_with_path(tree, lambda node: isinstance(node, Record)):
         if isinstance(node, Record):
             prefix = name + jax.tree_util.keystr(path)

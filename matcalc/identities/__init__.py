@@ -1,8 +1,9 @@
 """The catalogue of matrix calculus identities. Each is an attribute of this package.
 
->>> from matcalc import identities as ids
->>> print(ids.d_quadratic_form)
-grad(x'*A*x, x) = (A + A')*x
+Examples:
+    >>> from matcalc import identities as ids
+    >>> print(ids.d_quadratic_form)
+    grad(x'*A*x, x) = (A + A')*x
 """
 
 from typing import Any

@@ -81,7 +81,7 @@ class Identity:
         An equation's kernel is checked against its left side. The draws have unequal sizes and no
         symmetry that was not declared. The report is true if the identity holds.
         """
-        # The solvers have no use for these.
+        # Imported here so that the solvers, which use identities, do not load the checker.
         from matcalc.checking.kinds import EQUATION, KINDS
         from matcalc.checking.questions.formulas import Question, answer
 
@@ -131,7 +131,7 @@ class Identity:
         return self.name
 
 
-def _stating(kind: str) -> Callable[..., Callable[[Callable[[], Sides]], Identity]]:
+def _decorator_for(kind: str) -> Callable[..., Callable[[Callable[[], Sides]], Identity]]:
     def decorator(
         *parameters: Formula, wrt: Formula | None = None, where: str = ""
     ) -> Callable[[Callable[[], Sides]], Identity]:
@@ -145,7 +145,7 @@ def _stating(kind: str) -> Callable[..., Callable[[Callable[[], Sides]], Identit
     return decorator
 
 
-gradient = _stating("gradient")
-jacobian = _stating("jacobian")
-hessian = _stating("hessian")
-equation = _stating("equation")
+gradient = _decorator_for("gradient")
+jacobian = _decorator_for("jacobian")
+hessian = _decorator_for("hessian")
+equation = _decorator_for("equation")

@@ -13,9 +13,10 @@ from matcalc.symbolic.formula import Formula
 
 
 class Rule(Identity):
-    """An identity about functions of vectors. Other arrays are flattened for it, and restored.
+    """An identity about functions of vectors. A call flattens other arrays, then reshapes back.
 
-    `feeds` says which function's value is another's argument. The rest take the variable.
+    `feeds` maps a function to the one whose value it takes: {"f": "g"} for f(g(x)). Any other
+    function takes the variable.
     """
 
     feeds: dict[str, str]
@@ -35,7 +36,7 @@ class Rule(Identity):
 def _rule(
     kind: str, *parameters: Formula | FunctionSymbol, **feeds: str
 ) -> Callable[[Callable[[], Sides]], Rule]:
-    """The last parameter is the variable."""
+    """A decorator that states a `Rule`. The last of `parameters` is the variable."""
     symbols = tuple(p.symbol if isinstance(p, FunctionSymbol) else p for p in parameters)
 
     def rule(statement: Callable[[], Sides]) -> Rule:

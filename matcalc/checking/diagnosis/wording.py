@@ -45,13 +45,11 @@ def rough_text(size: float) -> str:
 def _origins(sizes: Mapping[str, int]) -> Iterator[tuple[float, str, str]]:
     yield 0.5, "1/2", "A factor of 2 is missing, as from differentiating a square."
     yield 2, "2", "There is a factor of 2 too many: does f have a 1/2 in front?"
-    for description, size in sizes.items():
-        if size < 2:
-            continue
-        n, meaning = (description, "") if description.isidentifier() else ("n", f", {description}")
-        where = f" ({n} = {size}{meaning})"
+    named = [_named_size(*item) for item in sizes.items() if item[1] > 1]
+    for size, n, where in named:  # The likeliest mistakes come first, for every size.
         yield size, n, f"A 1/{n} is missing: f takes a mean where the claim sums{where}."
         yield 1 / size, f"1/{n}", f"The claim takes a mean where f sums{where}."
+    for size, n, where in named:
         yield size / (size - 1), f"{n}/({n} - 1)", f"It divides by {n} - 1 and not by {n}{where}."
         yield (size - 1) / size, f"({n} - 1)/{n}", f"It divides by {n} and not by {n} - 1{where}."
         yield size / 2, f"{n}/2", f"A 2 and a 1/{n} are both missing{where}."
@@ -63,6 +61,12 @@ def _origins(sizes: Mapping[str, int]) -> Iterator[tuple[float, str, str]]:
     for value, spelling in ((np.log(2), "log(2)"), (np.log(10), "log(10)")):
         yield value, spelling, "Check the base of the logarithm."
         yield 1 / value, f"1/{spelling}", "Check the base of the logarithm."
+
+
+def _named_size(description: str, size: int) -> tuple[int, str, str]:
+    """A size, its letter, and a bracket that says what the letter stands for."""
+    n, meaning = (description, "") if description.isidentifier() else ("n", f", {description}")
+    return size, n, f" ({n} = {size}{meaning})"
 
 
 def entries_sentence(mask: np.ndarray, name: str, is_sample: bool) -> str:

@@ -1,5 +1,6 @@
 """Differentiate expression graphs.
 
-`differential` applies the textbook rules. For people, the simplifier reads the derivative off
-its result. For machines, `autodiff` runs that result forwards or backwards as it stands.
+`differential` applies the textbook rules. To print a derivative, the simplifier reads it off the
+differential. To compute one, `autodiff` runs the unsimplified differential in forward or reverse
+mode.
 """

@@ -30,7 +30,7 @@ from matcalc.symbolic.functions.complex_numbers import adjoint, conj, is_holomor
 from matcalc.symbolic.functions.table import linear_definition
 
 DERIVED = "derived"
-"""The detail of a sum that differentiation made. Unlike a typed one, a plan may regroup it."""
+"""The `detail` of a sum made by differentiation. A plan may regroup it, unlike the user's sums."""
 
 MAX_OPERATIONS = 100_000
 _DERIVATIVES = ("derivative", "gradients")
@@ -110,7 +110,10 @@ def _expansion(node: Node, sizes: Mapping[str, int]) -> Node | None:
 
 
 def _linearised(root: Node, variables: Sequence[Symbol]) -> tuple["_LinearMap | None", list[Node]]:
-    """The differential as a map from each variable's tangent, if there is one; and the tangents."""
+    """The differential as a linear map of the variables' tangents, and those tangents.
+
+    The map is None if `root` does not depend on the variables.
+    """
     tangents = [Node("tangent", shape=x.shape, detail=x) for x in variables]
     moves = {
         nodes.symbol(x): div(add(dx, adjoint(dx)), TWO) if x.self_adjoint else dx
@@ -138,12 +141,12 @@ def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
 
 
 def _gradient(pulled_back: Node, dx: Node) -> Node:
-    """The G for which df = Re Σ conj(G)·dx, from the a for which df = Re Σ a·dx."""
+    """Convert the adjoint a, where df = Re Σ a·dx, to the gradient G: df = Re Σ conj(G)·dx."""
     return conj(pulled_back) if dx.is_complex else real(pulled_back)
 
 
 def _suits_forward_mode(root: Node, variable: Symbol, sizes: Mapping[str, int]) -> bool:
-    """The mode with fewer directions. As in JAX, a Hessian is forward over reverse."""
+    """Whether forward mode needs fewer directions. As in JAX, a Hessian is forward over reverse."""
     if root.is_complex or variable.is_complex:  # An adjoint sees only the real part of a change.
         return root.is_complex
     inputs, outputs = (entry_count(shape, sizes) for shape in (variable.shape, root.shape))
@@ -167,7 +170,7 @@ class _Edge(NamedTuple):
     source: Node
     target: Node
     position: int
-    is_call: bool = False  # Whether the target's table entry carries the change.
+    is_call: bool = False  # Whether the map is the `carry` rule of the target's function.
 
     @property
     def is_subtracted(self) -> bool:

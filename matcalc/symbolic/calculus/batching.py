@@ -1,6 +1,7 @@
 """Compute an expression for many values at once, as `jax.vmap` does. The batch axis comes first.
 
-A sum over an index is such a batch, added up. So Σᵢ xᵢ'w becomes sum(X*w), and never a loop.
+A sum over an index is computed as a batch and then added up, so Σᵢ xᵢ'w becomes sum(X*w) and needs
+no loop. A node's stack is the array of its values for the whole batch.
 """
 
 from collections.abc import Mapping
@@ -53,7 +54,7 @@ class Batch:
             self._seen.add(node)
 
     def stack_of(self, node: Node) -> Node | None:
-        """The stack of one operation, whose operands have theirs; None if it does not vary."""
+        """The stack of a node whose operands have been visited; None if it does not vary."""
         if not any(arg in self.stacks for arg in node.args):
             return None
         if subscripts_of(node):

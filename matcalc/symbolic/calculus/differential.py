@@ -31,7 +31,10 @@ class Change(NamedTuple):
 
 
 def differentials(root: Node, moves: Mapping[Node, Node]) -> dict[Node, Change]:
-    """The differential of each part that changes as each of `moves` does, innermost first."""
+    """The differential of each subexpression that depends on the variables, innermost first.
+
+    `moves` maps each variable to its differential, such as x to dx.
+    """
     changes = {variable: Change(dx, "definition") for variable, dx in moves.items()}
     for node in walk(root, moves):
         moving = {k: changes[arg].node for k, arg in enumerate(node.args) if arg in changes}
@@ -78,7 +81,7 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
 
 
 def _of_stack(node: Node, dx: Node) -> Node | None:
-    """The differential for one item of a stack of matrices, taken for each."""
+    """The differential of a matrix function that is applied to each matrix of a stack."""
     item = placeholder("<item>", pick(node.args[0], [Subscript("i")]))
     change = placeholder("<change>", pick(dx, [Subscript("i")]))
     one = _partial(apply(node.op, item), 0, change)

@@ -11,7 +11,7 @@ from matcalc.symbolic.functions.linear_algebra.factors import by_squaring
 from matcalc.symbolic.functions.matrix_functions.complex_matrices import with_real_forms
 from matcalc.symbolic.functions.table import Rewrite
 
-Rules: TypeAlias = dict[str, list[tuple[Rewrite, bool]]]  # Each with whether it is mere algebra.
+Rules: TypeAlias = dict[str, list[tuple[Rewrite, bool]]]  # The flag: valid for complex values.
 
 
 def recognised(root: Node) -> Node:
@@ -36,11 +36,12 @@ def polished(root: Node) -> Node:
 def _table(*fields: str) -> Rules:
     """The rules in these fields of all entries, by outermost operation.
 
-    Those for a product or a sum are mere algebra, and hold for complex numbers too, as do those
-    of a function that is about them. But log(exp(z)) is not z.
+    Each is flagged if it also holds for complex values. That is so if its function is linear or
+    accepts complex operands, unless the rule rewrites a log, root, power or quotient: log(exp(z))
+    is not always z.
     """
     rules: Rules = defaultdict(list)
-    for _, function in sorted(FUNCTIONS.items(), reverse=True):  # Not in the order of imports.
+    for _, function in sorted(FUNCTIONS.items(), reverse=True):  # Independent of import order.
         for op, rule in (item for field in fields for item in getattr(function, field).items()):
             is_algebra = function.on_complex != "refused" or function.is_linear
             is_algebra &= op not in ("log", "sqrt", "pow", "div")

@@ -21,7 +21,7 @@ def without_indices(root: Node) -> Node:
 def _vectorised(node: Node) -> Node:
     (body, *masks), binder = node.args, node.detail
     batch, body = _IndexBatch(binder), _with_scalars_outside(body)
-    if binder.operation == "sum" and (total := _by_pattern(batch, body, masks)):
+    if binder.operation == "sum" and (total := _triangular_sum(batch, body, masks)):
         return total
     for mask in masks:
         body = apply(
@@ -93,8 +93,11 @@ class _IndexBatch(Batch):
         return sliced_along(array, axis, Span(start, self.size, abs(at.step)))
 
 
-def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | None:
-    """Σⱼ Mᵢⱼ bⱼ = (M*b)ᵢ, if b is the same for all i. For j ≤ i that is a running sum."""
+def _triangular_sum(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | None:
+    """A sum under a triangular mask M, such as j ≤ i, as a product: Σⱼ Mᵢⱼ bⱼ = (M*b)ᵢ.
+
+    None if the mask is of another kind, or if b depends on i.
+    """
     if len(masks) != 1 or masks[0].op != "pick" or body.ndim > 1:
         return None
     (matrix,), (outer, _) = masks[0].args, masks[0].detail

@@ -124,7 +124,7 @@ def _steps(
 
 
 def _applied(slope: Node, dx: Node, function: Node) -> Node:
-    """The differential that a derivative stands for."""
+    """The differential from the derivative: `slope` contracted with dx."""
     if dx.is_complex and not function.is_complex:
         return real(inner(conj(slope), dx))
     if not dx.ndim:

@@ -37,15 +37,16 @@ class Layers:
                 part = placeholder(names[node], node)
                 self._meanings[part], self._definitions[part], short[node] = node, short[node], part
         self._root = short[root]
-        # The symbol for the change in each part that has one.
+        # The symbol for each differential: dx for the variable, and dh for a part h that varies.
         self._changes = {nodes.symbol(variable): nodes.symbol(dx)}
         self._differentials: dict[Node, Node] = {}
         for part, definition in self._definitions.items():
             if change := differentials(definition, self._changes).get(definition):
                 self._differentials[part] = substitute(change.node, {definition: part})
-                self._changes[part] = self._new(f"d{part.detail.name}", change.node)
+                self._changes[part] = self._new_symbol(f"d{part.detail.name}", change.node)
 
     def __bool__(self) -> bool:
+        """Whether to explain by layers: the formula is real, and some named part varies."""
         is_real = not any(node.is_complex for node in walk(self._formula.node))
         return (
             bool(self._differentials)
@@ -53,7 +54,7 @@ class Layers:
             and self._root in differentials(self._root, self._changes)
         )
 
-    def _new(self, name: str, meaning: Node) -> Node:
+    def _new_symbol(self, name: str, meaning: Node) -> Node:
         taken = {*self._formula.taken, *(part.detail.name for part in self._meanings)}
         while name in taken:
             name += "_"
@@ -82,7 +83,7 @@ class Layers:
             if step not in set(walk(change)):
                 continue
             slope = self._slope(change, step)
-            adjoint = self._new(f"G_{part.detail.name}", slope)
+            adjoint = self._new_symbol(f"G_{part.detail.name}", slope)
             rule = f"the gradient by {part.detail.name}: the coefficient of {step.detail.name}"
             yield self._step("adjoint", part, slope, rule, _label(adjoint))
             own = derivation.tidied(self._differentials[part])

@@ -19,7 +19,7 @@ _MOST_TERMS_SHOWN = 4
 
 
 def _terms(change: Node, dx: Node) -> list[Node]:
-    """A differential as terms that each hold dx once. Past a few, the list is cut short."""
+    """Expand a differential into terms that each hold dx once, up to one more than can be shown."""
     terms = {dx: [dx]}
     for node in walk(change, terms):
         for place, arg in ((k, arg) for k, arg in enumerate(node.args) if arg in terms):
@@ -33,7 +33,7 @@ def _terms(change: Node, dx: Node) -> list[Node]:
 
 
 def with_dx_last(change: Node, dx: Symbol) -> Node | None:
-    """A scalar's differential with dx last in each term; None if that would add nothing."""
+    """A scalar's differential with dx last in each term; None if that step is not worth showing."""
     step = nodes.symbol(dx)
     terms = _terms(change, step)
     if (

@@ -24,8 +24,9 @@ def name_parts(
 ) -> tuple[tuple[Node, ...], list[tuple[Node, Node]]]:
     """Return the expressions in terms of new symbols, and their definitions, innermost first.
 
-    The parts in `names` are named, and so is a repeated activation. Other repeated parts are only
-    if the whole has more than `longest` nodes. No new name is in `taken`.
+    Parts in `names` get those names, and a repeated activation or unit vector gets its usual one.
+    Other repeated parts are named only if the whole has more than `longest` nodes. New names avoid
+    those in `taken`.
     """
     top = Node("results", tuple(roots))
     nodes = list(walk(top))[:-1]

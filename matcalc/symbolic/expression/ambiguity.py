@@ -1,6 +1,6 @@
-"""Calls that MATLAB or a textbook would read in another way, judged by what surrounds them.
+"""Find calls that MATLAB or a textbook would read differently, such as mean(X) in X - mean(X).
 
-The reader refuses their plain spelling, and so the printer gives them an explicit one.
+The parser refuses these as ambiguous, so the printer must spell them out: mean(X, 'all').
 """
 
 from collections.abc import Container
@@ -35,10 +35,11 @@ def doubtful_total(
 ) -> Node | None:
     """A `sum` or `mean` of a whole matrix that would also fit as MATLAB's row of column totals.
 
-    That is so where it goes on to meet an array or another reduction, as in X - mean(X).
-    Both readings agree on sum(sum(X)). `at_root` also counts a total that reaches the result.
+    It is ambiguous if its value is later combined with an array or reduced again, as in X -
+    mean(X). Both readings agree on sum(sum(X)). Only totals in `among` count, if that is given.
+    With `at_root`, a total is also ambiguous if MATLAB would make the whole result a row.
     """
-    carriers: dict[Node, Node] = {}  # Each scalar that would be a row, and the total behind it.
+    carriers: dict[Node, Node] = {}  # Maps scalars that are rows in MATLAB to their totals.
     for node in walk(root):
         carried = [carriers[arg] for arg in node.args if arg in carriers]
         if carried and node.op == carried[0].op and node.args[0] == carried[0]:

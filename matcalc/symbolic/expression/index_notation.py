@@ -18,7 +18,10 @@ _LONGEST_OPENED = 200  # In nodes. A larger operand prints as (...)[i], and not 
 
 
 def in_index_notation(root: Node, taken: Collection[str]) -> Node:
-    """The expression with each einsum, and the work on its entries, written entry by entry."""
+    """Rewrite each einsum in index notation, with the sums and entrywise operations on it.
+
+    Those operations are rewritten only where an array has more than two axes.
+    """
     if all(node.op != "einsum" for node in walk(root)):
         return root
     writer = _Writer({*taken, *(found.name for found in symbols_in(root)), *size_names_in(root)})
@@ -39,7 +42,7 @@ class _Writer:
         if node.op == "einsum" or (is_wide and goes_on):
             self._opened.add(node)
             names = self._fresh(node.ndim, ())
-            body = self._bound(self._entry(node, names, names), names, node)
+            body = self._with_ranges(self._entry(node, names, names), names, node)
             binder = Binder("array", names)
             self.written[node] = Node("over", (body,), node.shape, False, binder) if names else body
         else:
@@ -82,11 +85,11 @@ class _Writer:
             body = factor if body == ONE else body if factor == ONE else Node("mul", (body, factor))
         if not fresh:
             return body
-        body = self._bound(body, fresh, Node("ones", shape=tuple(sizes[i] for i in summed)))
+        body = self._with_ranges(body, fresh, Node("ones", shape=tuple(sizes[i] for i in summed)))
         return Node("over", (body,), detail=Binder("sum", fresh))
 
-    def _bound(self, body: Node, names: Sequence[str], like: Node) -> Node:
-        """The body, with a factor of one that gives the range of each index that it lacks."""
+    def _with_ranges(self, body: Node, names: Sequence[str], like: Node) -> Node:
+        """The body, times ones(n)[i] for each index i that it lacks, to show the range of i."""
         picks = (node for node in walk(body) if node.op == "pick")
         used = {subscript.name for node in picks for subscript in node.detail if subscript}
         used &= free_indices(body)[body]

@@ -1,7 +1,7 @@
 """Index notation: entries such as x[i+1], and sums over an index. Indices count from 1.
 
-A formula never holds these nodes. The reader turns them into array operations, and the printer
-writes with them what has no matrix form.
+These nodes exist only during parsing and printing. The parser turns them into array operations, and
+the printer uses them for results that have no matrix form.
 """
 
 from collections.abc import Sequence
@@ -26,10 +26,10 @@ class Subscript(NamedTuple):
 
 
 class Binder(NamedTuple):
-    """What is done as indices run over their ranges: "sum", "prod", "max", "min" or "array".
+    """An operation over a range of indices: "sum", "prod", "max", "min" or "array".
 
-    Only the printer binds several at once. For the reader's one, the range is `length` values from
-    `first`.
+    The parser binds one index, which takes `length` values starting at `first`. Only the printer
+    binds several at once.
     """
 
     operation: str

@@ -12,7 +12,7 @@ from matcalc.symbolic.expression.sizes import Shape, Size, size_names
 Kind = Literal["scalar", "vector", "matrix", "tensor", "symmetric", "spd", "hermitian", "function"]
 Vertex = TypeVar("Vertex", bound=Hashable)
 
-# What is real also for complex operands. The function table adds to it.
+# Operations whose result is real even for complex operands. The function table adds more.
 REAL_VALUED = {"compare", "lu_logdet"}
 
 _ARITHMETIC: dict[str, Callable[..., Fraction]] = {
@@ -69,8 +69,8 @@ def kind_of(shape: Shape) -> Kind:
 class Node:
     """One operation on `args`. Nodes of equal structure are equal.
 
-    `detail` is what the operation needs besides its operands: a symbol, a number, a size, an
-    axis or index labels. A vector has one axis, and `row` says that it lies on its side.
+    `detail` is what the operation needs besides its operands: a symbol, a number, a size, an axis
+    or index labels. A vector has one axis, and `row` marks it as a row vector.
     """
 
     op: str
@@ -222,7 +222,7 @@ def size_names_in(root: Node) -> set[str]:
 
 
 def symbol(declared: Symbol) -> Node:
-    """A symbol as an operand. A function is a scalar one, and the first operand of its calls."""
+    """The node for a symbol. A function symbol has shape (), and is its calls' first operand."""
     return Node("symbol", shape=() if declared.takes else declared.shape, detail=declared)
 
 

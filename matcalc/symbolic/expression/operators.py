@@ -54,7 +54,7 @@ def flipped(x: Node) -> Node:
 
 
 def column(x: Node) -> Node:
-    """A row stood upright; anything else as it is."""
+    """A row vector as a column; anything else as it is."""
     return flipped(x) if x.row else x
 
 
@@ -136,7 +136,7 @@ def broadcast(verb: str, *operands: Node) -> tuple[tuple[Node, ...], Node]:
 
 
 def _facing_sizes(small: Node, large: Node) -> tuple[Shape, Shape] | None:
-    """The sizes that must agree, if the operands lie so that one can cover the other."""
+    """The shapes that must match for `small` to broadcast over `large`; None if it never can."""
     row_over_matrix = small.row and large.ndim == 2
     if not small.ndim or row_over_matrix or (small.ndim, small.row) == (large.ndim, large.row):
         return small.shape, large.shape[large.ndim - small.ndim :]
@@ -164,7 +164,7 @@ def _refuse_pair(verb: str, left: Node, right: Node) -> NoReturn:
 
 
 def _inner_sizes(left: Node, right: Node) -> tuple[Size, Size] | None:
-    """The sizes that a matrix product sums over, if the operands lie the right way."""
+    """The two sizes that a matrix product sums over; None if the operands have no such axes."""
     if (left.ndim == 2 or left.row) and right.ndim in (1, 2) and not right.row:
         return left.shape[-1], right.shape[0]
     return None
@@ -254,7 +254,7 @@ def filled(part: Node, whole: Node) -> Node:
 
 
 def spread(reduced: Node, shape: Shape, axis: int | None) -> Node:
-    """Repeat what a reduction along `axis` left, so that it broadcasts against `shape`."""
+    """Make the result of a reduction along `axis` broadcast against the original `shape`."""
     if axis is None:
         return reduced
     if len(shape) == 2:

@@ -67,7 +67,7 @@ def trailing(operand: Node, result: Node) -> Labels:
 def gate(slope: Node, change: Node) -> Node:
     """`slope .* change`, but zero where the slope is, even if the change is infinite there.
 
-    A flat branch, such as that of relu(x) at x < 0, passes on nothing.
+    So a flat branch, such as that of relu(x) at x < 0, gives 0 and never 0 * inf = NaN.
     """
     operands, widest = broadcast("multiply elementwise", slope, change)
     return Node("gate", operands, widest.shape, widest.row)

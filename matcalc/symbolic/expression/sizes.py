@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-Monomial: TypeAlias = tuple[tuple[str, ...], int]  # Sorted names, and the integer before them.
+Monomial: TypeAlias = tuple[tuple[str, ...], int]  # Sorted names, and their coefficient.
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class SymbolicSize:
-    """A size that holds a name. Sizes have arithmetic, and equal ones have one spelling.
+    """A size that depends on named sizes. It supports +, - and *, and has a canonical spelling.
 
-    A size compares equal to that spelling, so that `formula.shape == ("m", "n")` can be asked.
+    It compares equal to that spelling, so that `formula.shape == ("m", "n")` works.
     """
 
     monomials: tuple[Monomial, ...]

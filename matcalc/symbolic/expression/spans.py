@@ -20,7 +20,7 @@ class Span(NamedTuple):
 
 
 Item: TypeAlias = Span | Size
-"""What is taken along one axis. A single position takes the axis away."""
+"""The subscript for one axis. A single position drops the axis, as in NumPy."""
 
 
 def span_of(item: Item) -> Span:
@@ -75,6 +75,6 @@ def limits_of(node: Node) -> Iterator[Limit]:
 
 
 def open_limits(root: Node) -> list[Limit]:
-    """The conditions of all slices that only the values of the sizes can settle."""
+    """The slices' range conditions that cannot be checked until the sizes are known."""
     found = (limit for node in walk(root) if node.op == "slice" for limit in limits_of(node))
     return list({limit[:2]: limit for limit in found if not is_at_most(*limit[:2])}.values())

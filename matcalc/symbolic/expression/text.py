@@ -42,7 +42,7 @@ NOTATIONS: dict[str, Notation] = {}  # The function table fills this in.
 
 
 def to_text(root: Node, taken: Collection[str] = (), names: Names = NO_NAMES) -> str:
-    """Print `root`, with `names` for its parts. Other new names are not in `taken`."""
+    """Print `root`, with `names` for its parts. Generated names avoid those in `taken`."""
     (body,), definitions = text_lines([root], taken, names)
     return body + (f" where {', '.join(definitions)}" if definitions else "")
 
@@ -53,7 +53,7 @@ def text_lines(
     """Each of `roots`, and the definitions of the parts that they name."""
     bodies, definitions = name_parts(roots, _LONGEST_UNNAMED, taken, names)
     taken = {*taken, *(name.detail.name for name, _ in definitions)}
-    # Calls that would be refused in their plain spelling get the explicit one.
+    # Spell out calls that the parser would refuse as ambiguous, as in exp.(A) or sum(X, 'all').
     explicit = {node.op for root in roots for node in matrix_functions_in_traces(root)}
     explicit |= {"pi"} & taken  # A symbol has the constant's name.
     if any(map(doubtful_total, roots)):
@@ -81,7 +81,11 @@ def number_text(value: Fraction) -> str:
 
 
 def printed(root: Node, write: Callable[[Node, dict[Node, Printed]], Printed]) -> str:
-    """Write each node from the text of its operands and theirs, and drop text that has served."""
+    """Print an expression from the leaves up, calling `write(node, done)` for each node.
+
+    `done` holds the text of the node's operands and of their operands. Long texts are freed after
+    their last use, to save memory.
+    """
 
     def needs(node: Node) -> list[Node]:
         return [*node.args, *(inner for arg in node.args for inner in arg.args)]
@@ -99,6 +103,7 @@ def printed(root: Node, write: Callable[[Node, dict[Node, Printed]], Printed]) -
 
 
 def within(part: Printed, level: int) -> str:
+    """The text of `part`, in brackets if it binds less tightly than `level`."""
     return part.text if part.level >= level else f"({part.text})"
 
 

@@ -1,5 +1,6 @@
 """Index form: sums of einsum-like products, in which equal expressions look alike.
 
-`lowering` brings a matrix expression here and `raising` takes it back. In between, `linear`
-reads a derivative off a differential, and `shortening` looks for the shortest equal form.
+`lowering` converts a matrix expression to index form, and `raising` converts it back. In between,
+`linear` reads a derivative off a differential, and `shortening` looks for the shortest equal form.
+`tensors` defines the data structures.
 """

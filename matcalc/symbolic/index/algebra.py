@@ -1,4 +1,4 @@
-"""Multiply tensors and raise them to powers, applying the product rules as they come up."""
+"""Multiply tensors and raise them to powers, simplifying each product with `rules`."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from fractions import Fraction
@@ -36,7 +36,7 @@ from matcalc.symbolic.index.tensors import (
 
 Labels = Sequence[Hashable]
 
-_MOST_DECADES = 30  # Beyond this, (t/1000)^p keeps its bracket, and prints no huge number.
+_MOST_DECADES = 30  # If 1000^p has more digits than this, (t/1000)^p keeps its bracket.
 
 
 def finish(product: Product) -> Tensor:
@@ -66,9 +66,10 @@ def _apply_a_rule(product: Product) -> bool:
 
 
 def _close_sums(product: Product) -> bool:
-    """Turn a sum over nothing into its size, and bracket a scalar sum that has company.
+    """Turn a sum over an unused index into its size. Bracket a scalar sum among other factors.
 
-    As one atom, x'*A*x can then meet its own powers.
+    Once x'*A*x is a single atom, it can combine with other powers of x'*A*x. Returns whether the
+    product changed.
     """
     used = {index for factor in product.factors for index in factor.indices}
     if idle := [index for index in product.summed if index not in used]:
@@ -117,7 +118,7 @@ def product_of(factors: Sequence[Factor], shape: Shape, coefficient: Rational = 
 
 
 def function_of(op: str, *args: Tensor) -> Tensor:
-    """A function of each entry, left as it is."""
+    """An entrywise function, applied without simplifying its operands."""
     return product_of([elementwise(op, *args)], args[0].shape)
 
 
@@ -179,7 +180,7 @@ def substitute(tensor: Tensor, values: Mapping[Atom, Tensor]) -> Tensor:
 
 
 def distribute(term: Term, shape: Shape, factor: Factor, value: Tensor) -> list[Term]:
-    """Multiply out one power of `factor`, whose atom equals `value`."""
+    """Replace one power of `factor` by the sum `value`, which equals its atom, and multiply out."""
     terms: list[Term] = []
     for summand in value.terms:
         product = Product(shape)

@@ -1,4 +1,4 @@
-"""Make atoms in a standard form, so that f(A') and f(A)', or b − a and a − b, share one."""
+"""Build atoms in a canonical form, so that f(A') and f(A)', or b − a and a − b, share one atom."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -59,7 +59,10 @@ def _compact(tensors: Sequence[Tensor]) -> tuple[tuple[Tensor, ...], Indices]:
 
 
 def _oriented(args: tuple[Tensor, ...], axes: Indices) -> tuple[tuple[Tensor, ...], Indices, bool]:
-    """Choose between matrices and their transposes; also say whether those are equal."""
+    """Pick the matrices or their transposes, whichever sort first, as the canonical form.
+
+    Also returns the axes in the matching order, and whether the matrices are all symmetric.
+    """
     if len(axes) != 2:
         return args, axes, False
     turned = tuple(map(transposed, args))
@@ -70,13 +73,13 @@ def _oriented(args: tuple[Tensor, ...], axes: Indices) -> tuple[tuple[Tensor, ..
 
 @lru_cache(maxsize=8192)
 def elementwise(op: str, *args: Tensor) -> Factor:
-    """A function of each entry of tensors of one shape, over their free indices."""
+    """The factor for an entrywise function of tensors of one shape."""
     args, axes, symmetric = _oriented(*_compact(args))
     return Factor(Atom(op, args, args[0].shape, symmetric=symmetric), axes)
 
 
 def of_matrix(op: str, matrix: Tensor) -> Factor:
-    """The inverse, or a scalar function that a transpose leaves unchanged."""
+    """The factor for inv, det or logdet. A matrix and its transpose share one atom."""
     args, axes, symmetric = _oriented((matrix,), (0, 1))
     if op == "inv":
         return Factor(Atom(op, args, matrix.shape, symmetric=symmetric), axes)
@@ -84,7 +87,7 @@ def of_matrix(op: str, matrix: Tensor) -> Factor:
 
 
 def along_axis(op: str, tensor: Tensor, axis: int | None) -> Factor:
-    """`softmax` or `logsumexp`. The atom runs along its last axis (detail −1) or along all."""
+    """`softmax` or `logsumexp`. The atom acts along its last axis (detail −1) or all axes."""
     axes: Indices = tensor.axes
     if axis == 0 and tensor.rank == 2:
         tensor, axes = transposed(tensor), (1, 0)
@@ -96,12 +99,12 @@ def along_axis(op: str, tensor: Tensor, axis: int | None) -> Factor:
 
 
 def verbatim(tensor: Tensor) -> Factor:
-    """A bracket around `tensor` with its sign and scale inside."""
+    """A bracket around `tensor`. Unlike `bracketed`, it pulls out no sign or common scale."""
     return elementwise("group", tensor)
 
 
 def sealed(tensor: Tensor, most_factors: int = LONGEST_PRODUCT) -> Tensor:
-    """Put a long product in a bracket that no rule opens. Repeated squaring then stays shared."""
+    """Put a long product in a bracket that no rule opens, so repeated squaring cannot blow up."""
     if len(tensor.terms) != 1 or len(tensor.terms[0].factors) <= most_factors:
         return tensor
     return whole(Atom("group", (tensor,), tensor.shape, "sealed"))
@@ -162,7 +165,7 @@ def with_complement(tensor: Tensor) -> Tensor:
 
 
 def mirrored(op: str, factor: Factor, sign: int = -1) -> Factor:
-    """op(sign * z), at the indices of a factor f(z)."""
+    """Given a factor f(z), the factor op(sign * z) at the same indices."""
     return at(elementwise(op, scaled(factor.atom.args[0], sign)), factor.indices)
 
 

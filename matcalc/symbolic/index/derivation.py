@@ -27,12 +27,12 @@ from matcalc.symbolic.index.tensors import (
     whole,
 )
 
-_LONGEST_LIST = 4  # Entries along an axis. A person lists no more.
-_LONGEST_LISTED = 300  # In nodes. Each entry is simplified by itself.
+_LONGEST_LIST = 4  # The most entries along an axis for a result to be listed entry by entry.
+_LONGEST_LISTED = 300  # In nodes. It bounds the work, as each entry is simplified separately.
 
 
 class Derivation(NamedTuple):
-    """A derivative and the way to it."""
+    """A derivative, and the intermediate results that `explain` shows."""
 
     stable: Node  # The expression, with spelled-out sigmoids and the like recognised.
     changes: dict[Node, Change]
@@ -52,7 +52,7 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
 
 
 def with_derivatives_taken(root: Node) -> Node:
-    """The expression with each derivative that it asks for in its shortest form."""
+    """The expression with each "derivative" node replaced by that derivative's shortest form."""
 
     def shortest(node: Node) -> Node | None:
         if node.op != "derivative":
@@ -71,9 +71,10 @@ def slope(root: Node, change: Node, dx: Symbol) -> Node:
 
 
 def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
-    """For a real f, df = (conj(G)·dz + G·conj(dz))/2. So G is twice the coefficient of conj(dz).
+    """The gradient G of a real f that is computed through complex values.
 
-    By a Hermitian variable conj(dz) is dz', and by a real one the derivative is G's real part.
+    Since df = (conj(G)·dz + G·conj(dz))/2, G is twice the coefficient of conj(dz). For a Hermitian
+    variable, conj(dz) is the transpose of dz. For a real variable, the gradient is G's real part.
     """
     step, is_hermitian = nodes.symbol(dz), variable.kind == "hermitian"
     given = {step: constant(0, dz.shape), conj(step): whole(_atom(dz))}
@@ -110,8 +111,8 @@ def _shortest(tensor: Tensor, spellings: dict[Tensor, Node], row: bool) -> Node:
     node = raised(Shortener()(tensor), spellings, row)
     if listed := _entry_by_entry(node):
         return listed
-    # `shown_as` may have named the one part of an einsum that had no matrix form.
-    einsums = [part for part in walk(node) if part.op == "einsum"]
+    # A `shown_as` rewrite may have replaced the only part of an einsum that had no matrix form.
+    einsums = [part for part in walk(node) if part.op == "einsum" or part.op.endswith("_frechet")]
     if any(max(x.ndim for x in (part, *part.args)) <= 2 for part in einsums):
         simple = simplified(simplified(node))  # The first pass brings its operands to matrix form.
         return simple if all(part.op != "einsum" for part in walk(simple)) else node
@@ -119,7 +120,7 @@ def _shortest(tensor: Tensor, spellings: dict[Tensor, Node], row: bool) -> Node:
 
 
 def _entry_by_entry(node: Node) -> Node | None:
-    """A small array that is made of unit vectors as a list of its entries: [2*x(1); x(2)]."""
+    """Write a small array built from unit vectors as a list of entries: [2*x(1); x(2)]."""
     sizes = [size for size in node.shape if isinstance(size, int) and size <= _LONGEST_LIST]
     if not 0 < len(sizes) == node.ndim <= 2 or node.row or node.length > _LONGEST_LISTED:
         return None
@@ -139,7 +140,7 @@ def _entry_by_entry(node: Node) -> Node | None:
 
 
 def _entry(x: Node, position: tuple[int, ...]) -> Node:
-    """One entry, taken within sums and entrywise products, where unit vectors then cancel."""
+    """One entry of x. The subscript moves inside sums and products, so unit vectors simplify."""
     if x.op not in ("add", "sub", "neg", "mul") or not x.ndim:
         return sliced(x, position)
     return Node(x.op, tuple(_entry(arg, position[x.ndim - arg.ndim :]) for arg in x.args))
@@ -164,7 +165,7 @@ def multiplied_out(root: Node, variable: Symbol) -> Node:
 
 
 def tidied(root: Node) -> Node:
-    """The expression without its redundancies, but otherwise arranged as it is."""
+    """The expression lightly simplified: like terms are collected, but nothing is factored."""
     lowering, root = Lowering(), printable(root)
     tidy = raised(lowering(root), lowering.spellings, root.row)
     return min(root, tidy, key=lambda node: node.length)

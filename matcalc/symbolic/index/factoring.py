@@ -27,7 +27,7 @@ SUMMED = -1
 
 
 class Handle(NamedTuple):
-    """A factor by which several terms can be held: its atom, and which indices are free."""
+    """The key that matches a common factor across terms: its atom, indices and power's sign."""
 
     atom: Atom
     indices: Indices  # SUMMED stands for any index that the pulled factor sums over.
@@ -50,7 +50,7 @@ def common_factors(tensor: Tensor) -> list[tuple[Handle, Holders]]:
     exact: dict[Handle, Holders] = defaultdict(dict)
     loose: dict[Handle, Holders] = defaultdict(dict)
     for position, term in enumerate(tensor.terms):
-        # Of equal candidates, the one next to a free index is at the end of its chain.
+        # If an atom occurs twice, prefer the one nearest a free index: it ends the matrix product.
         near = {
             i for f in term.factors if min(f.indices, default=0) < tensor.rank for i in f.indices
         }
@@ -72,7 +72,10 @@ def common_factors(tensor: Tensor) -> list[tuple[Handle, Holders]]:
 
 
 def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]:
-    """Each way to hold a factor. A free index can be seen as summed against an identity."""
+    """Each handle that matches a factor, with the factor so oriented and whether it is exact.
+
+    An inexact match treats a free index as summed against an identity matrix, as in A = A*I.
+    """
     atom, indices, exponent = factor
     if atom.op == "delta":
         yield Handle(atom, indices, True), factor, True
@@ -86,7 +89,7 @@ def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]
 
 
 def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
-    """Take the handle's factor out of the terms that hold it."""
+    """Factor the common factor out of the terms in `holders`."""
     lowest: Rational = min((factor.power for factor in holders.values()), key=magnitude)
     exposed = [place for place, index in enumerate(handle.indices) if index == SUMMED]
     shape = tensor.shape + tuple(handle.atom.shape[place] for place in exposed)

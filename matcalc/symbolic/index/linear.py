@@ -1,7 +1,7 @@
 """Read the derivative off a differential: in df = G·dx, find G.
 
-The adjoint of each bracket that holds dx is gathered before the bracket is opened, as in
-reverse-mode autodiff, so shared parts cost their size once and no sum is multiplied out.
+As in reverse-mode autodiff, the adjoint of each bracket that contains dx is summed over all its
+uses before it is propagated inside. So a shared part is visited once, and no sum is multiplied out.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ from matcalc.symbolic.index.tensors import (
 
 def coefficient(differential: Tensor, dx: Atom) -> Tensor:
     """The tensor G, with the axes of the differential and then those of `dx`."""
-    holders = {dx: None}
+    holders = {dx: None}  # An ordered set: dx, then the atoms that contain it, innermost first.
     for atom in atoms_in(differential):
         if any(child in holders for child in children(atom)):
             holders[atom] = None

@@ -35,10 +35,11 @@ _WITH_OWN_RULES = {"inv": inverses.inverse, "det": inverses.det, "logdet": inver
 
 
 class Lowering:
-    """Lowers expressions that share their parts, and remembers how each part was written.
+    """Converts expressions to index form, caching the parts that they share.
 
-    `tidy` is applied to the operands of functions that are not linear. `given` are tensors to be
-    taken for some parts.
+    `spellings` records how each tensor was written, so that `raising` can reuse the user's form.
+    `tidy` is applied to the operands of nonlinear functions. `given` maps nodes to the tensors to
+    use in their place.
     """
 
     def __init__(
@@ -120,7 +121,7 @@ def _entrywise(op: str, left: Tensor, right: Tensor) -> Tensor:
     match op:
         case "add" | "sub":
             sides = left, scaled(right, 1 if op == "add" else -1)
-            return with_complement(add(*map(_summand, sides)))
+            return with_complement(add(*map(_bracket_if_long, sides)))
         case "mul":
             return power(left, 2) if left == right else multiply(left, right)
         case "div":
@@ -129,7 +130,7 @@ def _entrywise(op: str, left: Tensor, right: Tensor) -> Tensor:
     return function_of("pow", left, right) if exponent is None else power(left, exponent)
 
 
-def _summand(tensor: Tensor) -> Tensor:
+def _bracket_if_long(tensor: Tensor) -> Tensor:
     return multiply(tensor) if len(tensor.terms) > 1 and length(tensor) > LONGEST_OPENED else tensor
 
 

@@ -57,7 +57,10 @@ class Network:
             self._wide.append((bundle_node([((piece,), exponent)]), indices))
 
     def body(self) -> Node | None:
-        """The product apart from its scalars; None if that is all. A row may stand for a matrix."""
+        """The product without its scalar factors; None if it has no others.
+
+        A matrix whose rows are all equal may come back as one row.
+        """
         while self._sum_out_a_vertex() or self._reshape():
             pass
         if len(self._sizes) > self._rank or self._rank > 2 or self._stackings or self._wide:
@@ -89,7 +92,10 @@ class Network:
         return as_chain(bundle) if bundle else (piece_of(nodes.ones(self._sizes[index])),)
 
     def _take_matrix(self, row: int, column: int) -> Chain:
-        """All that lies on and between two vertices; for one vertex twice, a diagonal matrix."""
+        """Remove two vertices' vectors and the edge between them, and return them as a matrix.
+
+        If `row` equals `column`, the matrix is diagonal.
+        """
         if row == column:
             return _diagonal(self._vectors.pop(row, [])) or self._identity(row)
         edge = self._take_edge(row, column)
@@ -100,21 +106,25 @@ class Network:
         left, right = (_diagonal(self._vectors.pop(index, [])) for index in (row, column))
         return left + as_chain(edge) + right
 
-    def _pinned(self) -> list[int]:
-        """The indices of factors that are not edges, once for each use."""
+    def _blocked(self) -> list[int]:
+        """The indices of stackings and of factors with three or more axes, once for each use.
+
+        These cannot be summed out as matrix products.
+        """
         wide = [indices for _, indices in self._wide]
         return [index for indices in (*self._stackings, *wide) for index in indices]
 
     def _sum_out_a_vertex(self) -> bool:
-        pinned = self._pinned()
+        blocked = self._blocked()
         ready = [
             index
             for index in self._sizes
-            if index >= self._rank and len(self._edges[index]) <= 2 and index not in pinned
+            if index >= self._rank and len(self._edges[index]) <= 2 and index not in blocked
         ]
         if not ready:
             return False
-        # Ends go first, and short ones before long, so the halves of (A*x)'*(A*x) meet.
+        # Take vertices with fewer edges first, then lighter ones, so that x'*A'*A*x is built from
+        # both ends and becomes norm(A*x)^2.
         index = min(ready, key=lambda i: (len(self._edges[i]), self._weight(i)))
         match list(self._edges[index]):
             case []:
@@ -133,11 +143,12 @@ class Network:
         return sum(chain_length(links) for bundle in bundles for links, _ in bundle)
 
     def _sum_out_end(self, other: int, index: int) -> None:
+        """Sum out the vertex `index`, whose only neighbour is `other`."""
         edge = self._take_edge(other, index)
         if self._vectors[index]:
             self._vectors[other].append((as_chain(edge) + self._take_vector(index), 1))
             return
-        alone = not (self._vectors[other] or self._edges[other] or other in self._pinned())
+        alone = not (self._vectors[other] or self._edges[other] or other in self._blocked())
         if alone and other >= self._rank:
             self.scalars.append((_total(min(edge, turned_bundle(edge), key=_bundle_length)), 1))
             del self._sizes[other]
@@ -150,11 +161,15 @@ class Network:
             self._vectors[other].append(((piece_of(total),), 1))
 
     def _is_inner(self, indices: Indices, uses: Indices, neighbours: Indices) -> bool:
-        """Whether the indices are summed, pinned only by `uses`, and have no other neighbours."""
-        pinned = self._pinned()
+        """Whether the indices are summed, and touch only the stackings and edges given.
+
+        `uses` lists the indices of those stackings, and `neighbours` the vertices that the edges
+        may lead to.
+        """
+        blocked = self._blocked()
         return all(
             index >= self._rank
-            and pinned.count(index) == uses.count(index)
+            and blocked.count(index) == uses.count(index)
             and set(self._edges[index]) <= set(neighbours)
             for index in indices
         )
@@ -186,6 +201,7 @@ class Network:
         return [nodes.size_number(self._sizes[index]) for index in stacking[1:]]
 
     def _kron(self, first: Indices) -> Indices:
+        """Turn this stacking and another into a kron. Return the indices summed out, if any."""
         for second in self._stackings:
             for crossed in (False, True):
                 fast, slow = zip(first[1:], second[1:][:: -1 if crossed else 1], strict=True)
@@ -245,7 +261,7 @@ class Network:
 
 
 def _is_algebraic(links: Chain) -> bool:
-    """Whether a matrix is a product or an inverse, which one would not take entry by entry."""
+    """Whether a matrix is a product or an inverse, which reads badly in an entrywise product."""
     return len(links) > 1 or "inv" in (links[0].node.op, links[0].flipped.op)
 
 

@@ -1,4 +1,4 @@
-"""Written vectors and matrices that can be multiplied and transposed without clutter."""
+"""Building blocks for printing products. Each keeps its transpose, so (A*B)' prints as B'*A'."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -41,7 +41,10 @@ def piece_of(node: Node, symmetric: bool = False) -> Piece:
 
 
 def shorter_piece(node: Node, turned: Node, margin: int = 3) -> Piece:
-    """From two ways to write a matrix and its transpose; a final ' must save `margin` nodes."""
+    """The piece for a matrix written as `node`, whose transpose is written as `turned`.
+
+    Either is replaced by the transpose of the other if that one is at least `margin` nodes shorter.
+    """
     return Piece(
         flipped(turned) if turned.length + margin <= node.length else node,
         flipped(node) if node.length + margin <= turned.length else turned,
@@ -75,6 +78,7 @@ def chain_length(links: Chain) -> int:
 
 
 def merged(bundle: Bundle) -> Bundle:
+    """Combine equal factors by adding their exponents."""
     powers: dict[Chain, Rational] = {}
     for links, exponent in bundle:
         powers[links] = powers.get(links, 0) + exponent
@@ -82,7 +86,7 @@ def merged(bundle: Bundle) -> Bundle:
 
 
 def as_chain(bundle: Bundle) -> Chain:
-    """The elementwise product as something that can be multiplied further."""
+    """An elementwise product as a chain, so that it can be a factor of a matrix product."""
     bundle = merged(bundle)
     if len(bundle) == 1 and bundle[0][1] == 1:
         return bundle[0][0]

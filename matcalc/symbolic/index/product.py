@@ -32,7 +32,7 @@ class Product:
         return self._next - 1
 
     def rename(self, term: Term, indices: Sequence[int]) -> list[Factor]:
-        """The term's factors, with its free indices called `indices` and its sums made ours."""
+        """The term's factors, with `indices` for its free indices and fresh ones for its sums."""
         names = dict(enumerate(indices))
         renamed = []
         for atom, own, power in term.factors:
@@ -81,7 +81,8 @@ class Product:
     ) -> Iterator[tuple[list[Factor], dict[int, int]]]:
         """Yield each set of factors, other than `apart`, whose product is `pattern`.
 
-        `known` names some of the pattern's `rank` free indices; the names of all come back.
+        The pattern has `rank` free indices, and `known` maps some of them to indices of this
+        product. Each match comes with that map completed for all the pattern's indices.
         """
         for found, names in self._match(list(pattern.factors), known, [apart]):
             inner = [name for index, name in names.items() if index >= rank]
@@ -96,7 +97,7 @@ class Product:
         if not wanted:
             yield found, names
             return
-        # A factor that touches a named index has few candidates.
+        # Match first the factor with the most indices already mapped: it has the fewest candidates.
         first = max(wanted, key=lambda factor: sum(i in names for i in factor.indices))
         rest = [factor for factor in wanted if factor is not first]
         for factor in self.factors:

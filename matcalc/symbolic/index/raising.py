@@ -30,8 +30,8 @@ from matcalc.symbolic.index.tensors import (
     whole,
 )
 
-# Index form holds these for a matrix or for its transpose, whichever sorts first.
-_TURNABLE = ("inv", "det", "logdet", "softmax", "logsumexp")
+# Index form stores these with the operand or its transpose, whichever sorts first.
+_TRANSPOSABLE = ("inv", "det", "logdet", "softmax", "logsumexp")
 _ENTRYWISE: dict[str, Callable[..., Node]] = {"pow": power, "call_on_entries": called}
 
 
@@ -75,7 +75,7 @@ class _Writer:
         return sum_node(summands, tensor.shape, broadcast)
 
     def _choices(self, atom: Atom) -> list[Fraction]:
-        """The multiples of an atom that may be written: also its negative, for a difference."""
+        """The scales at which a bracket may be written, the preferred first: a − b or b − a."""
         scale = self._scales.get(atom, Fraction(1))
         terms = atom.args[0].terms if atom.op == "group" else ()
         if len(terms) == 1:
@@ -129,7 +129,7 @@ class _Writer:
         if spelled and spelled.op in FUNCTIONS and FUNCTIONS[spelled.op].family == "entrywise":
             return piece_of(spelled, atom.symmetric)
         is_entrywise = atom.op == "pow" or FUNCTIONS[atom.op].family == "entrywise"
-        if not (is_entrywise or (atom.op in _TURNABLE and atom.args[0].rank <= 2)):
+        if not (is_entrywise or (atom.op in _TRANSPOSABLE and atom.args[0].rank <= 2)):
             operands = tuple(map(self._node, atom.args))
             return piece_of(Node(atom.op, operands, atom.shape, False, atom.detail), atom.symmetric)
         turned = self._is_plainer_transposed(
@@ -146,7 +146,7 @@ class _Writer:
         return piece.turned() if turned and node.ndim == 2 else piece
 
     def _broadcasting(self, args: list[Tensor]) -> list[Node]:
-        """The operands of an entrywise function. One that has the full shape is enough."""
+        """Write an entrywise function's operands. If one has the full shape, the rest broadcast."""
         rank = args[0].rank
         written = [
             self._node(arg) if len(used_axes(arg)) == rank else self._sum(arg, broadcast=True)
@@ -183,7 +183,7 @@ class _Writer:
     def _complement(self, atom: Atom) -> Piece | None:
         """1 − sigmoid(z) for sigmoid(−z), if sigmoid(z) occurs too and is the plainer one."""
         mirror = mirrored("sigmoid", Factor(atom, atom.args[0].axes))
-        if not self._uses[mirror.atom] or self._clutter(atom) <= self._clutter(mirror.atom):
+        if not self._uses[mirror.atom] or self._sort_key(atom) <= self._sort_key(mirror.atom):
             return None
         piece = self._piece(mirror.atom)
         piece = piece.turned() if mirror.indices == (1, 0) else piece
@@ -191,7 +191,8 @@ class _Writer:
             return piece_of(sub(ONE, piece.flipped)).turned()
         return piece_of(sub(ONE, piece.node), atom.symmetric)
 
-    def _clutter(self, atom: Atom) -> tuple[int, bool, int]:
+    def _sort_key(self, atom: Atom) -> tuple[int, bool, int]:
+        """Sort key for sigmoid(z) against sigmoid(−z): fewer minus signs, then as typed."""
         (inside,) = atom.args
         forms = [inside, transposed(inside)] if inside.rank == 2 else [inside]
         negatives = sum(term.coefficient < 0 for term in inside.terms)

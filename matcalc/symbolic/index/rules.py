@@ -44,7 +44,7 @@ def exact_power(base: Rational, power: Rational) -> Rational | None:
 
 
 def open_bracket(product: Product, factor: Factor) -> bool:
-    """A bracket around one term is dropped, unless that term is a scalar sum among others."""
+    """Remove the bracket around a single term, unless it is a scalar sum among other factors."""
     term, rank = sole_term(factor.atom), len(factor.indices)
     if term is None or factor.power.denominator != 1:
         return False
@@ -80,7 +80,7 @@ def _drop_sums(product: Product, names: dict[int, int], rank: int) -> None:
 
 def cancel_inverse(product: Product, factor: Factor) -> bool:
     """inv(M)*M = M*inv(M) = I."""
-    if len(factor.indices) != 2:  # The inverses of a stack.
+    if len(factor.indices) != 2:  # A stack of matrices.
         return False
     pattern = bracketed(factor.atom.args[0])
     if factor.power != 1 or len(set(factor.indices)) < 2 or len(pattern.factors) > _LONGEST_PATTERN:
@@ -132,7 +132,7 @@ def drop_absolute(product: Product, factor: Factor) -> bool:
 
 
 def drop_step(product: Product, factor: Factor) -> bool:
-    """The step (z > 0), or heaviside(z), changes nothing beside relu(z)."""
+    """relu(z) .* (z > 0) = relu(z), and likewise for heaviside(z)."""
     inside, *bound = factor.atom.args
     beside = _partner(product, at(elementwise("relu", inside), factor.indices))
     if factor.power < 0 or any(tensor.terms for tensor in bound) or not beside or beside.power < 0:
@@ -142,7 +142,7 @@ def drop_step(product: Product, factor: Factor) -> bool:
 
 
 def drop_power(product: Product, factor: Factor) -> bool:
-    """An array of zeros and ones is its own power."""
+    """M.^p = M for p > 0, if M holds only zeros and ones."""
     if factor.power < 0 or factor.power == 1:
         return False
     product.replace([factor], factor._replace(power=1))
@@ -150,7 +150,7 @@ def drop_power(product: Product, factor: Factor) -> bool:
 
 
 def cancel_stacking(product: Product, factor: Factor) -> bool:
-    """A place in vec(X) and an entry of X determine each other."""
+    """Simplify stackings, using that positions in vec(X) and entries of X match one to one."""
     place, *entry = factor.indices
     if factor.power != 1:
         return drop_power(product, factor)

@@ -21,19 +21,19 @@ from matcalc.symbolic.index.tensors import (
     needs_padding,
 )
 
-# The search counts the factors that it handles, not seconds, so every run gives one answer.
+# The search's budget, in factors handled. A limit in seconds would make results vary by run.
 _EFFORT = 20_000
 _MOST_TERMS = 40
 _MOST_TERMS_FOR_MATRIX_FORM = 300
 _MOST_PASSES = 3
 _BRANCHES = 3
 _DEEPEST_FACTORING = 60
-_WORTHWHILE = 0.3
-_PRICE_OF_A_RESIDUAL = 0.2  # The share of the length to be saved before X*w − y is taken apart.
+_LEAST_SAVING = 0.3
+_PRICE_OF_A_RESIDUAL = 0.2  # Multiply out X*w − y only to save this share of the length.
 
 
 class Shortener:
-    """One search, with its memory of the sums already seen and its remaining effort."""
+    """One search for a shortest form, with its caches and its remaining budget."""
 
     def __init__(self) -> None:
         self._effort = _EFFORT
@@ -45,7 +45,7 @@ class Shortener:
         """An equal tensor that is no longer, and in matrix form where it has one."""
         tensor = self.in_matrix_form(tensor)
         best = self._search(self._with_short_brackets(tensor))
-        # Multiplying out brings new scalar sums to light, which may shorten in their turn.
+        # Multiplying out can create new scalar sums, which may then be shortened too.
         for _ in range(_MOST_PASSES):
             again = self._with_short_brackets(best)
             if again == best:
@@ -54,7 +54,7 @@ class Shortener:
         return best
 
     def _with_short_brackets(self, tensor: Tensor) -> Tensor:
-        for atom in list(atoms_in(tensor, _NotABracket(self._visited))):
+        for atom in list(atoms_in(tensor, _AllButNewBrackets(self._visited))):
             self._visited.add(atom)
             shorter = self._search(substitute(atom.args[0], self._shorter))
             if shorter != atom.args[0]:
@@ -114,7 +114,7 @@ class Shortener:
         terms: list[Term] = []
         self._effort -= len(tensor.terms)
         for term in tensor.terms:
-            factor = next((f for f in term.factors if f.atom == atom and _opens(f)), None)
+            factor = next((f for f in term.factors if f.atom == atom and _can_expand(f)), None)
             if factor is None:
                 terms.append(term)
             else:
@@ -148,7 +148,7 @@ class Shortener:
 
 
 def opened(tensor: Tensor, held: Atom) -> Tensor:
-    """The tensor with all brackets that hold an atom multiplied out, as far as that is short."""
+    """Multiply out the brackets that contain the atom `held`, until there are too many terms."""
     search = Shortener()
     while len(tensor.terms) <= _MOST_TERMS:
         brackets = [a for a in _top_atoms(tensor) if _is_bracket(a) and held in atoms_in(a.args[0])]
@@ -158,8 +158,8 @@ def opened(tensor: Tensor, held: Atom) -> Tensor:
     return tensor
 
 
-class _NotABracket:
-    """What a walk over new brackets leaves out."""
+class _AllButNewBrackets:
+    """The `skip` set for `atoms_in` that leaves only the brackets not yet visited."""
 
     def __init__(self, visited: set[Atom]) -> None:
         self._visited = visited
@@ -175,10 +175,14 @@ def _bares_a_slice(tensor: Tensor, inner: Tensor) -> bool:
 
 
 def _better(best: Tensor, candidate: Tensor, opened: bool = False) -> Tensor:
-    """The one to keep. `opened` says that the candidate came of multiplying out."""
+    """The candidate if it is enough shorter than `best`, and otherwise `best`.
+
+    `opened` says that the candidate came from multiplying out. It must then save more if it breaks
+    up a residual such as X*w − y.
+    """
     current = length(best)
     saving = current - length(candidate)
-    if saving <= max(_WORTHWHILE, 1e-9 * current):
+    if saving <= max(_LEAST_SAVING, 1e-9 * current):
         return best
     meagre = opened and saving < _PRICE_OF_A_RESIDUAL * current
     return best if meagre and _residuals(best) - _residuals(candidate) else candidate
@@ -191,18 +195,19 @@ def _residuals(tensor: Tensor) -> Counter[Atom]:
         plain = any([f.atom.op for f in term.factors] == ["symbol"] for term in inside.terms)
         return plain and len({term.coefficient > 0 for term in inside.terms}) == 2
 
-    brackets = list(atoms_in(tensor, _NotABracket(set())))
+    brackets = list(atoms_in(tensor, _AllButNewBrackets(set())))
     residuals = {atom for atom in brackets if atom.shape and is_residual(atom.args[0])}
     terms = (term for part in (tensor, *(atom.args[0] for atom in brackets)) for term in part.terms)
     return Counter(f.atom for term in terms for f in term.factors if f.atom in residuals)
 
 
-def _opens(factor: Factor) -> bool:
+def _can_expand(factor: Factor) -> bool:
     return factor.power == 1 or (factor.power == 2 and factor.atom.op == "sigmoid")
 
 
 def _top_atoms(tensor: Tensor) -> list[Atom]:
-    return list({f.atom: None for term in tensor.terms for f in term.factors if _opens(f)})
+    """The top-level atoms that occur at a power that `expand` can multiply out."""
+    return list({f.atom: None for term in tensor.terms for f in term.factors if _can_expand(f)})
 
 
 def _is_bracket(atom: Atom, least_rank: int = 0) -> bool:
@@ -224,7 +229,7 @@ def _mirror(atom: Atom) -> Factor:
 
 
 def _other_form(atom: Atom) -> Tensor | None:
-    """What an atom can be multiplied out as."""
+    """An atom's expansion, such as a bracket's sum or inv(B)*inv(A) for inv(A*B); or None."""
     if _is_bracket(atom):
         return atom.args[0]
     if (summed := _summed_bracket(atom)) is not None:

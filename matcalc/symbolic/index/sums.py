@@ -41,14 +41,14 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
     if shape and not broadcast and all(body is None or body.ndim < len(shape) for body in bodies):
         summands = [*summands[:-1], _filled(summands[-1], shape)]
     elif len(shape) == 2 and not broadcast:
-        # A row beside a matrix looks like a slip, and I − 1 like I − I.
+        # Write out the ones: a row added to a matrix looks like a mistake, and I − 1 like I − I.
         has_identity = any(body and body.op == "eye" for body in bodies)
         summands = [_filled(s, shape) if s.body or has_identity else s for s in summands]
     sizes = {abs(summand.coefficient) for summand in summands}
     shared = sizes.pop().denominator if len(sizes) == 1 < len(summands) else 1
     shared = shared if shared <= _LARGEST_DENOMINATOR else 1
     written = [
-        (summand.coefficient < 0, -_rank(summand), _magnitude(summand, shared))
+        (summand.coefficient < 0, -_sort_weight(summand), _unsigned_node(summand, shared))
         for summand in summands
     ]
     written.sort(key=lambda entry: (*entry[:2], reading_order(entry[2])))
@@ -59,8 +59,8 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
     return total if shared == 1 else div(total, number(shared))
 
 
-def _rank(summand: Summand) -> float:
-    """Long terms come first, and a multiple of the identity after its equals: X'*X + lam*I."""
+def _sort_weight(summand: Summand) -> float:
+    """Sort weight. Longer terms go first, and a scaled identity loses ties: X'*X + lam*I."""
     is_identity = summand.body is not None and summand.body.op == "eye"
     return round(summand.weight) - 0.5 * (is_identity and bool(summand.scalars))
 
@@ -74,7 +74,8 @@ def _filled(summand: Summand, shape: Shape) -> Summand:
     return summand
 
 
-def _magnitude(summand: Summand, scale: int) -> Node:
+def _unsigned_node(summand: Summand, scale: int) -> Node:
+    """Write `scale` times a summand, without its sign."""
     size = abs(summand.coefficient) * scale
     above, below = above_and_below(summand.scalars)
     decimal = size.denominator > _LARGEST_DENOMINATOR or size.numerator > _LARGEST_DENOMINATOR

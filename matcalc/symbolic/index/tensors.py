@@ -1,4 +1,4 @@
-"""The data of index form, and the labelling that makes equal terms identical.
+"""The data structures of index form, and the canonical labels that make equal terms identical.
 
 A tensor of rank r is a sum of terms. In a term, the indices 0 to r − 1 are free and all others
 are summed. An index may occur any number of times, and a free one that is absent broadcasts.
@@ -23,7 +23,8 @@ LONGEST_OPENED = 100
 class Atom(int):
     """An array that a product treats as a whole: a symbol, a function's value or a bracket.
 
-    Its integer value fingerprints its structure, so terms compare and sort as plain tuples.
+    A bracket is a parenthesised sum or product, and has the op "group". An atom's integer value is
+    a hash of its structure, so terms compare and sort as plain tuples.
     """
 
     op: str
@@ -190,8 +191,8 @@ def labelled(factors: Sequence[Factor], rank: int) -> tuple[Factor, ...]:
 def _colours(factors: Sequence[Factor], summed: list[int]) -> dict[int, int]:
     """Tell summed indices apart by their surroundings (colour refinement).
 
-    Indices that stay alike are interchangeable in all but contrived graphs, so one is singled
-    out. A wrong guess would only leave two equal terms uncollected.
+    If refinement leaves a tie, it is broken arbitrarily: tied indices are interchangeable in all
+    but contrived graphs. A wrong choice would only leave two equal terms uncollected.
     """
     colours = dict.fromkeys(summed, -1)
     distinct = 1
@@ -246,7 +247,7 @@ def components(factors: Iterable[Factor], rank: int) -> list[list[Factor]]:
 
 
 def is_outer_product(term: Term) -> bool:
-    """Whether nothing joins the rows of a matrix term to its columns."""
+    """Whether a matrix term is an outer product: no factor or sum links its two free indices."""
     return all(len(free_indices(part, 2)) < 2 for part in components(term.factors, 2))
 
 

@@ -40,8 +40,9 @@ def parse(text: str, /, **declarations: str | Formula) -> Formula:
 
     Text with two plausible readings is refused, with a caret at the place and a way to write each.
 
-    >>> parse("‖y − Xβ‖²")
-    norm(y - X*beta)^2   [y: vector(m), X: matrix(m,n), beta: vector(n)]
+    Examples:
+        >>> parse("‖y − Xβ‖²")
+        norm(y - X*beta)^2   [y: vector(m), X: matrix(m,n), beta: vector(n)]
     """
     return read(text, declarations)
 
