@@ -101,7 +101,11 @@ def expected_by_order(formula, values):
             yield mc.jacobian(first, name), found[2][name][name]
 
 
-@pytest.mark.parametrize(("name", "along_axis"), CALLS)
+def slow_if_spectral(call):
+    return pytest.param(*call, marks=[pytest.mark.slow] * (call[0] in SPECTRAL_MEANINGS))
+
+
+@pytest.mark.parametrize(("name", "along_axis"), [*map(slow_if_spectral, CALLS)])
 def test_value_derivatives_text_and_code(name, along_axis):
     formula, values, arguments = sample_call(name, along_axis)
     truth = np.asarray(meaning(name)(*arguments), float)

@@ -7,9 +7,9 @@ import lark
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.reading.mathematics import operator_scope
-from matcalc.symbolic.reading.mathematics.lexer import Token
 from matcalc.symbolic.reading.mathematics.operator_scope import Misplaced
 from matcalc.symbolic.reading.mathematics.syntax import Application, Link, Term, call
+from matcalc.symbolic.reading.mathematics.tokens import Token
 from matcalc.symbolic.reading.source import Source, point
 
 _GRAMMAR = """
