@@ -115,10 +115,12 @@ def _guarded(body: Node, mask: Node) -> Node:
     body = recognised(body)
     free, indices = free_indices(body), free_indices(mask)[mask]
     done: dict[Node, Node] = {}
-    ones: set[Node] = set()  # Guarded roots and powers, which are 1 where a term is left out.
+    unit_when_masked: set[Node] = (
+        set()
+    )  # Guarded roots and powers, which are 1 where a term is left out.
 
     def guard(operand: Node, point: int = 1) -> Node:
-        is_safe = not free[operand] & indices or (point == 1 and operand in ones)
+        is_safe = not free[operand] & indices or (point == 1 and operand in unit_when_masked)
         return (
             done[operand] if is_safe else apply("where", mask, done[operand], nodes.number(point))
         )
@@ -132,7 +134,7 @@ def _guarded(body: Node, mask: Node) -> Node:
         elif node.op == "norm":
             squares = apply("sum", squared_modulus(args[0]), axis=node.detail)
             done[node] = apply("sqrt", apply("where", mask, squares, ONE))
-            ones.add(node)
+            unit_when_masked.add(node)
         elif exponent == 2 and node.args[0].op == "norm":
             done[node] = power(node.args[0].with_args((done[node.args[0].args[0]],)), TWO)
         else:
@@ -143,6 +145,6 @@ def _guarded(body: Node, mask: Node) -> Node:
             elif point is not None:
                 args = [guard(arg, point) for arg in node.args]
             done[node] = node.with_args(tuple(args))
-            if node.op == "sqrt" or (node.op == "pow" and node.args[0] in ones):
-                ones.add(node)
+            if node.op == "sqrt" or (node.op == "pow" and node.args[0] in unit_when_masked):
+                unit_when_masked.add(node)
     return done[body]

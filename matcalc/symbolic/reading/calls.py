@@ -16,6 +16,13 @@ from matcalc.symbolic.functions.arrays.blocks import in_line, joined
 from matcalc.symbolic.functions.arrays.triangles import triangle
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, imag, real
 from matcalc.symbolic.identifiers import checked_size
+from matcalc.symbolic.reading.composites import (
+    block_diagonal,
+    cases,
+    elu,
+    leaky_relu,
+    normal_density,
+)
 from matcalc.symbolic.reading.indexing import affine
 
 Value: TypeAlias = Node | str | tuple[Node, ...]
@@ -224,57 +231,6 @@ def _joined_along(blocks: Sequence[Node], axis: Value, ndim: int) -> Node:
     return joined(blocks, along % ndim, ndim)
 
 
-def _block_diagonal(*operands: Node) -> Node:
-    for block in operands:
-        if block.ndim != 2:
-            raise ShapeError(f"blkdiag needs matrices, but {ops.describe(block)}.")
-
-    def cell(i: int, j: int) -> Node:
-        return operands[i] if i == j else nodes.zeros(operands[i].shape[0], operands[j].shape[1])
-
-    places = range(len(operands))
-    return in_line(0, *(in_line(1, *(cell(i, j) for j in places)) for i in places))
-
-
-def _cases(*operands: Node) -> Node:
-    """Values, each before its condition. The last one holds wherever no other does."""
-    if len(operands) % 2:
-        raise ParseError("Each case needs a value and a condition, or the word otherwise.")
-    result = operands[-2]
-    for value, condition in list(zip(operands[::2], operands[1::2], strict=True))[-2::-1]:
-        result = apply("where", condition, value, result)
-    return result
-
-
-def _normal_density(x: Node, mean: Node, variance: Node) -> Node:
-    """As one exponential, so that its logarithm is exact and (2π)ⁿ cannot overflow."""
-    is_complex = any(part.is_complex for part in (x, mean, variance))
-    if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim or is_complex:
-        raise ShapeError(
-            "A normal density takes real numbers, or two vectors and a covariance matrix; but "
-            f"{ops.describe(x)} and {ops.describe(variance)}."
-        )
-    r = x if mean == ZERO else ops.sub(x, mean)
-    scaled = ops.mul(ops.mul(number(2), nodes.PI), variance)
-    if not x.ndim:
-        exponent = ops.add(ops.div(ops.power(r, number(2)), variance), apply("log", scaled))
-    else:
-        distance = ops.chain(ops.matmul, ops.transpose(r), apply("inv", variance), r)
-        exponent = ops.add(distance, apply("logdet", scaled))
-    return apply("exp", ops.neg(ops.div(exponent, number(2))))
-
-
-def _elu(x: Node, alpha: Node = ONE) -> Node:
-    below = apply("expm1", apply("minimum", x, ZERO))
-    return apply(
-        "where", apply("greater", x, ZERO), x, below if alpha == ONE else ops.mul(alpha, below)
-    )
-
-
-def _leaky_relu(x: Node, negative_slope: Node = number(Fraction(1, 100))) -> Node:  # noqa: B008
-    return apply("where", apply("greater_equal", x, ZERO), x, ops.mul(negative_slope, x))
-
-
 def _slogdet(x: Node) -> Node:
     raise ParseError("slogdet gives a pair. Write slogdet(A)[1] or logdet(A).")
 
@@ -313,8 +269,8 @@ ENTRYWISE: dict[str, Callable[..., Node]] = {
     "log10": lambda x: ops.div(apply("log", x), apply("log", number(10))),
     "logsigmoid": lambda x: apply("log", apply("sigmoid", x)),
     "silu": lambda x: ops.mul(x, apply("sigmoid", x)),
-    "elu": _elu,
-    "leaky_relu": _leaky_relu,
+    "elu": elu,
+    "leaky_relu": leaky_relu,
     "logit": lambda p: ops.sub(apply("log", p), apply("log1p", ops.neg(p))),
     "rsqrt": lambda x: ops.div(ONE, apply("sqrt", x)),
     "trigamma": lambda x: apply("polygamma", ONE, x),
@@ -334,10 +290,10 @@ CALLS: dict[str, Callable[..., Any]] = {
     "stack": _stack,
     "vertcat": lambda *operands: in_line(0, *operands),
     "horzcat": lambda *operands: in_line(1, *operands),
-    "blkdiag": _block_diagonal,
+    "blkdiag": block_diagonal,
     "factorial": lambda x: apply("tgamma", ops.add(x, ONE)),
     "cond": lambda x: ops.div(apply("sigma_max", x), apply("sigma_min", x)),
-    "normal_density": _normal_density,
+    "normal_density": normal_density,
     "einsum": _einsum,
     "eye": _eye,
     "ones": _ones,
@@ -354,7 +310,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
     "inner": _inner,
     "slogdet": _slogdet,
-    "cases": _cases,
+    "cases": cases,
 }
 """Every function that text may call by name."""
 

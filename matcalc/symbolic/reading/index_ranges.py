@@ -159,8 +159,8 @@ def _pattern(mask: Node, outer: Binder, inner: Binder, unknowns: Unknowns) -> No
         return same if mask.op == "equal" else apply("equal", same, nodes.ZERO)
     if not isinstance(diagonal, int):
         return None
-    if sign < 0 and unknowns_in(unknowns.resolve(inner.length)):
-        unknowns.equate(inner.length, outer.length + max(diagonal, 0))
+    if unknowns_in(unknowns.resolve(inner.length)):  # Then j runs as far as i needs, or i does.
+        unknowns.equate(inner.length, outer.length + (max(diagonal, 0) if sign < 0 else 0))
     reach, count = map(unknowns.resolve, (outer.length + diagonal, inner.length))
     if not (diagonal >= 0 if sign > 0 else is_at_most(reach, count)):
         raise ParseError(f"The limit {brief(mask)} takes {j} out of the range of its arrays.")

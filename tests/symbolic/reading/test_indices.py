@@ -178,6 +178,11 @@ def test_a_mixture_of_gaussians():
     assert_means(text, log_likelihood, "mu", values)
 
 
+def test_a_sum_over_later_rows_is_a_running_sum():
+    gradient = mc.grad(r"\sum_i y_i \log \sum_{j \ge i} e^{x_j}", "x")
+    assert "cumsum" in gradient.code() and "triu" not in gradient.code()
+
+
 def test_a_sum_over_rows_is_a_matrix_product():
     def operations(function):
         shapes = {"X": (2000, 50), "y": (2000,), "w": (50,)}

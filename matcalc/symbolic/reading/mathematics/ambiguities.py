@@ -15,6 +15,7 @@ from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.vocabulary import is_word
 
+DOWN_COLUMNS = "{}({}, axis=0)'"
 BASES = {"log2": "log", "log10": "log"}
 
 

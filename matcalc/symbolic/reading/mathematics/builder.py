@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from matcalc.errors import ParseError, ShapeError
+from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes, operators as ops
 from matcalc.symbolic.expression.ambiguity import matrix_functions_in_traces
 from matcalc.symbolic.expression.indices import index
@@ -14,26 +14,23 @@ from matcalc.symbolic.expression.nodes import Node, postorder
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.complex_numbers import conj
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.calls import Value
 from matcalc.symbolic.reading.dialect import Dialect
 from matcalc.symbolic.reading.indexing import END, Range
 from matcalc.symbolic.reading.markers import MATLAB_SUBSCRIPT
-from matcalc.symbolic.reading.mathematics import ambiguities, derivatives, entries
+from matcalc.symbolic.reading.mathematics import ambiguities, derivatives, entries, superscripts
 from matcalc.symbolic.reading.mathematics.block_matrices import grid
 from matcalc.symbolic.reading.mathematics.lexer import Lexer
 from matcalc.symbolic.reading.mathematics.products import multiply
 from matcalc.symbolic.reading.mathematics.reader import TermReader
+from matcalc.symbolic.reading.mathematics.roles import likely_scalars, names_of_sizes
 from matcalc.symbolic.reading.mathematics.subscripts import marked
 from matcalc.symbolic.reading.mathematics.syntax import SPACED, Application, Factor, Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.statement import Statement
-
-_COUNTS = ("D", "K", "M", "T")  # The capitals that often count dimensions, classes or steps.
-_DOWN_COLUMNS = "{}({}, axis=0)'"
 
 
 class Builder(TermReader):
@@ -62,8 +59,7 @@ class Builder(TermReader):
         self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
         self._entries: dict[Term, tuple[str, list[Size]]] = {}
         self._determinants: dict[Term, Term] = {}  # The |A| within each term, for a caret.
-        self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
-        self.likely_scalars = {name for term in self._terms for name in _likely_scalars(term)}
+        self.likely_scalars = {name for term in self._terms for name in likely_scalars(term)}
         self._from_zero = entries.axes_from_zero(self._terms, self.subtrees)
 
     def subtrees(self, term: Term) -> tuple[Term, ...]:
@@ -72,7 +68,7 @@ class Builder(TermReader):
         return term.args[1:] if self.is_exponential(term) else term.args
 
     def mentions(self) -> Iterator[Mention]:
-        sizes = {name for term in self._terms for name in _names_of_sizes(term)}
+        sizes = {name for term in self._terms for name in names_of_sizes(term)}
         for term in self._terms:
             if term in self._entries:
                 array, positions = self._entries[term]
@@ -119,7 +115,7 @@ class Builder(TermReader):
                     at = self.plain_calls[call]
                     ambiguities.refuse_matrix_function(self, call.op, call.args[0], at)
         is_matlab = self.dialect is Dialect.MATLAB
-        self.refuse_doubtful_total(root, _DOWN_COLUMNS, at_root=is_matlab)
+        self.refuse_doubtful_total(root, ambiguities.DOWN_COLUMNS, at_root=is_matlab)
         return root
 
     def _require_operands(self, *terms: Term) -> None:
@@ -183,9 +179,9 @@ class Builder(TermReader):
                 ambiguities.refuse_flattened_power(self, term, last, self.values[last])
                 return self.apply(ops.sub, *args)
             case "transpose":
-                return self._transpose(term, args[0])
+                return superscripts.transposed(self, term, args[0])
             case "power":
-                return self._power(term, args)
+                return superscripts.power(self, term, args)
             case "product":
                 return self._product(term, args)
             case "call":
@@ -271,100 +267,6 @@ class Builder(TermReader):
         parts = zip(term.detail, term.args, args, strict=True)
         return multiply(self, [Factor(sign, at, part, node) for (sign, at), part, node in parts])
 
-    def _transpose(self, term: Term, operand: Node) -> Node:
-        written, mark = term.args[0].ungrouped(), term.detail
-        if mark in ("*", "†") and (not operand.is_complex or (mark == "*" and operand.ndim > 1)):
-            shown = brief(operand)
-            raise ParseError(
-                f"A superscript {mark} has several meanings here. Write ({shown})^H for the "
-                f"conjugate transpose, conj({shown}) for the conjugate, or pinv({shown}) for the "
-                "pseudo-inverse."
-            )
-        if mark in ("'", "H", "-H", "†", "*") and operand.is_complex:
-            operand = conj(self.call("inv", [operand], {}) if mark == "-H" else operand)
-            return operand if mark == "*" else ops.transpose(operand)
-        operand = self.call("inv", [operand], {}) if mark == "-H" else operand
-        if not operand.ndim and (self.is_conventional(written) or written.op in ("pi", "number")):
-            name = brief(operand)
-            advice = f'declare {name}="vector"' if written.op == "name" else "use another letter"
-            raise ParseError(
-                f"{name} is read as a scalar, so its transpose would do nothing. If it is a "
-                f"vector, {advice}."
-            )
-        if not operand.ndim and written.op in ("subscript", "apply"):
-            raise ParseError(
-                f"{brief(operand)} is read as a scalar, so its transpose would do nothing. Declare "
-                "a vector's matrix, or write (A')_ij for an entry of a transpose."
-            )
-        if written.op == "call" and written.detail == "tr":
-            raise ParseError(
-                "This transposes the trace itself. Bracket all of the trace's argument."
-            )
-        if operand in self.plain_totals:  # MATLAB's sum(A)' is a column of sums.
-            self.refuse_doubtful_total(operand, _DOWN_COLUMNS, at_root=True)
-        self.transposes_a_vector |= operand.ndim == 1
-        return ops.transpose(operand)
-
-    def _power(self, term: Term, args: list[Node]) -> Node:
-        if self.is_exponential(term):
-            if args[0].value == 2 or ("e" in self.scope and self.is_undeclared("e")):
-                self.refuse_power_of_e(term.at)
-            ambiguities.refuse_matrix_function(self, "exp", args[0], term.at)
-            return apply("exp", args[0])
-        base, exponent = args
-        value = exponent.value
-        if term.args[0].detail == "e" and self.is_conventional(term.args[0]) and value is None:
-            self.refuse_power_of_e(term.at)
-        if (
-            value == -1
-            and term.args[0].op == "subscript"
-            and len(term.args[0].args) == 3
-            and not base.ndim
-        ):
-            raise ParseError("This has two readings. Write (A^-1)_ij, or 1/A_ij.")
-        if (
-            base.op == "pow"
-            and base.args[1] == Node("div", (nodes.ONE, exponent))
-            and term.args[0].detail == "norm"
-        ):
-            return base.args[0]  # ‖x‖_p^p has no root.
-        is_stacked = term.args[0].op == "power" and term.args[0].detail == term.detail == "^"
-        if is_stacked and self.dialect is not Dialect.MATLAB:
-            letter = "e" if self.is_exponential(term.args[0]) else "x"
-            raise ParseError(f"This has two readings. Write {letter}^(a^b) or ({letter}^a)^b.")
-        if term.detail == "**" and base.ndim == 2:
-            self.matrix_powers[self.apply(ops.power, base, exponent)] = term.at
-        if term.detail != "^" or not (base.ndim or exponent.ndim > 1):
-            return self.apply(ops.power, base, exponent)
-        if brief(exponent) in ("T", "-T") and not exponent.ndim:  # A scalar T is declared.
-            return ops.transpose(self.call("inv", [base], {}) if exponent.op == "neg" else base)
-        if base.ndim == 2 and value == 1:
-            raise ParseError("A superscript 1 is usually a label. Write it as a subscript: W_1.")
-        if base.ndim == 2 and value is not None and value.denominator == 1:
-            return self.apply(lambda matrix: ops.matrix_power(matrix, int(value)), base)
-        is_letter = brief(exponent) == "t" and term.args[1].detail != "("  # A^t may transpose.
-        if (
-            self.could_be_square(base)
-            and not exponent.ndim
-            and not (is_letter and self.is_undeclared("t"))
-        ):
-            return self.call("powm", [base, exponent], {})
-        elementwise = brief(Node("pow", (base, exponent), base.shape or exponent.shape))
-        advice = f"Write {elementwise} for the power of each entry"
-        if base.ndim == 1 and value == 2:
-            advice += f", or norm({brief(base)})^2 for the squared length"
-        if brief(exponent) in ("t", "H"):
-            advice += f", or {brief(ops.transpose(base))} for the transpose"
-        found = (
-            ops.describe(base if base.ndim == 1 else exponent)
-            if value is None or base.ndim == 1
-            else f"the exponent is {value}"
-        )
-        raise ShapeError(
-            f"^ takes a scalar to any power, or a square matrix to a scalar one, but {found}. "
-            f"{advice}."
-        )
-
 
 def _from_one(item: Node | Range) -> Node | Range:
     """A position or range that the text counts from 0."""
@@ -373,37 +275,3 @@ def _from_one(item: Node | Range) -> Node | Range:
     if item.last == END:  # A bare colon.
         return item
     return Range(ops.add(item.first, nodes.ONE), ops.add(item.last, nodes.ONE), item.step)
-
-
-def _names_of_sizes(term: Term) -> Iterator[Term]:
-    """The names that a term uses as sizes: in eye(n), as a position, or as a sum's limit."""
-
-    def arithmetic(part: Term) -> tuple[Term, ...]:
-        return part.args if part.op in ("add", "sub", "neg", "product", "group", "range") else ()
-
-    sizes = tuple(calls.size_arguments(term.detail if term.op == "call" else term.op, term.args))
-    if term.op == "subscript":
-        sizes = term.args[1:]
-    elif term.op == "over":
-        conditions = [condition.ungrouped() for condition in term.args[1:]]
-        sizes = tuple(x for c in conditions if any(x.op == "index" for x in c.args) for x in c.args)
-    return (part for size in sizes for part in postorder(size, arithmetic))
-
-
-def _likely_scalars(term: Term) -> Iterator[str]:
-    """The letters in a term's exponent, in a root that it divides by, or as a block."""
-
-    def arithmetic(part: Term) -> tuple[Term, ...]:
-        is_open = part.op in ("group", "neg", "product") or part.detail in ("frac", "sqrt")
-        return part.args if is_open else ()
-
-    places: Sequence[Term] = ()
-    if term.op == "blocks":
-        places = term.args
-    elif (term.op, term.detail) in (("power", "^"), ("call", "norm")):
-        places = term.args[1:]
-    elif term.op == "product" or term.detail == "frac":
-        places = [part for part in term.args[1:] if part.ungrouped().detail == "sqrt"]
-    parts = (part for place in places for part in postorder(place, arithmetic))
-    names = (part.detail for part in parts if part.op == "name")
-    return (name for name in names if name[0].islower() or name in _COUNTS)

@@ -35,6 +35,7 @@ class TermReader(Reader):
         self.plain_calls: dict[Node, int] = {}  # exp(A), as opposed to exp.(A).
         self.matrix_powers: dict[Node, int] = {}  # A**2.
         self.matrix_products: list[int] = []  # A * between two arrays.
+        self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
 
     def node_of(self, value: Any) -> Node | None:
         return value if isinstance(value, Node) else None
