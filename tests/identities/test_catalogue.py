@@ -29,7 +29,10 @@ def name_of(identity):
     return identity.name
 
 
-@pytest.mark.parametrize("identity", ALL, ids=name_of)
+QUICK = [pytest.param(i, marks=[pytest.mark.slow] * bool(k % 8)) for k, i in enumerate(ALL)]
+
+
+@pytest.mark.parametrize("identity", QUICK, ids=name_of)
 def test_verify(identity):
     report = identity.verify()
     assert report

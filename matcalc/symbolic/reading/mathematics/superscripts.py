@@ -49,7 +49,7 @@ def power(reader: TermReader, term: Term, args: list[Node]) -> Node:
     if reader.is_exponential(term):
         if args[0].value == 2 or ("e" in reader.scope and reader.is_undeclared("e")):
             reader.refuse_power_of_e(term.at)
-        ambiguities.refuse_matrix_function(self, "exp", args[0], term.at)
+        ambiguities.refuse_matrix_function(reader, "exp", args[0], term.at)
         return apply("exp", args[0])
     base, exponent = args
     value = exponent.value
