@@ -8,10 +8,12 @@ from collections.abc import Mapping
 
 from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.expression.indices import ENTRYWISE_OPERATIONS
-from matcalc.symbolic.expression.nodes import Node, postorder, rewritten
+from matcalc.symbolic.expression.nodes import Node, postorder, rewritten, walk
 from matcalc.symbolic.expression.sizes import size_value
 from matcalc.symbolic.functions.table import constant, define
 
+_ON_ENTRIES = {*ENTRYWISE_OPERATIONS, "compare", "array"}
+_CHEAP = ("add", "sub", "neg", "mul", "pow")  # Repeating these beats storing their results.
 _SHORTEST_LOOP = 32  # A shorter one gains little from vector instructions.
 
 
@@ -41,25 +43,33 @@ def _turned(node: Node, sizes: Mapping[str, int]) -> Node | None:
     return found and step("sum", found, shape=node.shape, detail=order.index(axis))
 
 
-def _laid_out(tensor: Node, order: tuple[int, ...]) -> Node | None:
-    """The tensor with its axes in `order`; None if that would transpose one of its own size."""
+def _parts(tensor: Node) -> tuple[list[Node], list[Node]]:
+    """The smaller arrays that a tensor is made of, and then its steps at full size, in order."""
 
     def is_whole(node: Node) -> bool:
         return node.ndim == tensor.ndim and node.op != "align"
 
+    def operands(node: Node) -> tuple[Node, ...]:
+        return node.args if is_whole(node) and node.op in _ON_ENTRIES else ()
+
+    nodes = list(postorder(tensor, operands))
+    return [x for x in nodes if not is_whole(x)], [x for x in nodes if is_whole(x)]
+
+
+def _laid_out(tensor: Node, order: tuple[int, ...]) -> Node | None:
+    """The tensor with its axes in `order`; None if that would transpose one of its own size."""
+    small, whole = _parts(tensor)
+    if any(node.op not in _ON_ENTRIES for node in whole):
+        return None
     done: dict[Node, Node] = {}
-    for node in postorder(tensor, lambda node: node.args if is_whole(node) else ()):
-        if not is_whole(node):
-            axes = range(tensor.ndim - node.ndim, tensor.ndim)
-            inner, present = (node.args[0], node.detail) if node.op == "align" else (node, None)
-            labels = tuple(k for place, k in enumerate(axes) if not present or present[place])
-            done[node] = Labelled(inner, labels).arranged(order)
-        elif node.op in (*ENTRYWISE_OPERATIONS, "compare", "array"):
-            shape = tuple(node.shape[k] for k in order)
-            operands = (done[x] for x in node.args)
-            done[node] = step(node.op, *operands, shape=shape, detail=node.detail)
-        else:
-            return None
+    for node in small:
+        axes = range(tensor.ndim - node.ndim, tensor.ndim)
+        inner, present = (node.args[0], node.detail) if node.op == "align" else (node, None)
+        labels = tuple(k for place, k in enumerate(axes) if not present or present[place])
+        done[node] = Labelled(inner, labels).arranged(order)
+    for node in whole:
+        shape = tuple(node.shape[k] for k in order)
+        done[node] = step(node.op, *(done[x] for x in node.args), shape=shape, detail=node.detail)
     return done[tensor]
 
 
@@ -82,13 +92,32 @@ def _as_one_sum(node: Node) -> Node | None:
 
 
 def _fenced(plan: Node) -> Node:
-    """On a CPU, such a sum takes up to ten times as long if later steps are fused into it."""
+    """Keep each such sum in a loop of its own. On a CPU it can else take ten times as long.
+
+    XLA must not fuse later steps into it, nor form a broadcast in order to share it with another.
+    """
     done: dict[Node, Node] = {}
-    for node in postorder(plan, lambda node: node.args):
-        done[node] = node.with_args(tuple(done[x] for x in node.args))
-        if _is_tensor_sum(node) and not node.is_complex:
-            done[node] = step("_fence", done[node], shape=node.shape)
+    latest: dict[Node, Node] = {}  # The copy of each small array that the last sum got.
+    for node in walk(plan):
+        done[node] = found = node.with_args(tuple(done[x] for x in node.args))
+        if not _is_tensor_sum(node) or node.is_complex:
+            continue
+        small, whole = _parts(found.args[0])
+        if all(x.op in _CHEAP for x in whole):
+            copies = {x: _fence(latest[x]) if x in latest else x for x in small if x.ndim}
+            latest |= copies
+            own = {x: x for x in small} | copies
+            for x in whole:
+                own[x] = x.with_args(tuple(own[arg] for arg in x.args))
+            found = found.with_args((own[found.args[0]],))
+        done[node] = _fence(found)
     return done[plan]
+
+
+def _fence(node: Node) -> Node:
+    if node.op == "align":
+        return node.with_args((_fence(*node.args),))
+    return step("_fence", node, shape=node.shape)
 
 
 define(
