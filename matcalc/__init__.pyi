@@ -164,5 +164,5 @@ from .symbolic.explaining.differentials import Explanation as Explanation, expla
 from .symbolic.formula import Formula as Formula
 from .symbolic.gradients import Gradients as Gradients
 from .symbolic.reading import parse as parse
-from .symbolic.reading.jaxprs.formulas import from_function as from_function
+from .symbolic.reading.jaxprs.from_function import from_function as from_function
 from .symbolic.stationary import stationary_point as stationary_point

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from matcalc.jax.tracing import Call, Traced
+from matcalc.jax.transformations import LEFT_TO_JAX
 from matcalc.symbolic.expression.text import to_text
-from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,6 +17,8 @@ class Reading:
     """The text of each array in the function's value."""
     left_to_jax: tuple[str, ...] = ()
     """The names under which the formulas call the parts that JAX computes."""
+    needing_jacobian: tuple[str, ...] = ()
+    """Those of them because of which `jacobian` and `hessian` leave the whole function to JAX."""
     reason: str | None = None
     """Why the whole function is left to JAX, if it is."""
 
@@ -24,7 +26,10 @@ class Reading:
         if self.reason:
             return f"All is left to JAX. {self.reason}"
         parts = ", ".join(self.left_to_jax) or "nothing"
-        return "\n".join([*self.formulas, f"Left to JAX: {parts}."])
+        lines = [*self.formulas, f"Left to JAX: {parts}."]
+        if names := ", ".join(self.needing_jacobian):
+            lines.append(f"Because of {names}, jacobian and hessian leave all to JAX.")
+        return "\n".join(lines)
 
 
 def reading(
@@ -35,12 +40,13 @@ def reading(
     def report(*args: Any, **kwargs: Any) -> Reading:
         try:
             traced = Traced(Call(fun, argnums, has_aux, args, kwargs), named=True)
-        except Unreadable as error:
+        except LEFT_TO_JAX as error:
             return Reading(reason=str(error))
         taken = {found.name for found in traced.symbols}
         return Reading(
             tuple(to_text(root, taken, {}) for root in traced.roots),
             tuple(found.name for found in traced.symbols if found.takes),
+            tuple(found.name for found in traced.parts_needing_jacobian),
         )
 
     return report

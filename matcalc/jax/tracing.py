@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from matcalc.arrays import is_traced
 from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in
 from matcalc.symbolic.reading.jaxprs.graph import Graph, Unreadable, Value, ancestors, run
 from matcalc.symbolic.reading.jaxprs.naming import constant_names, named_leaves, parameter_names
@@ -42,15 +43,15 @@ class Traced:
     """
 
     def __init__(self, call: Call, named: bool = False) -> None:
-        moving = tuple(call.args[k] for k in call.positions)
-        self.leaves = jax.tree.leaves(moving)
+        active = tuple(call.args[k] for k in call.positions)
+        self.leaves = jax.tree.leaves(active)
         self.input_tree: Any = jax.tree.structure(
-            moving if isinstance(call.argnums, Sequence) else moving[0]
+            active if isinstance(call.argnums, Sequence) else active[0]
         )
         self.dtype = _shared_dtype(self.leaves)
-        self.graph, value, aux = _traced(call, moving)
+        self.graph, value, self._aux_leaves, aux_tree = _traced(call, active)
         self.value_tree: Any = jax.tree.structure(value)
-        self._aux_tree: Any = jax.tree.structure(aux)
+        self._aux_tree: Any = aux_tree
         results = self.graph.outputs[: len(jax.tree.leaves(value))]
         self._aux = self.graph.outputs[len(results) :]
         if not results or any(x.dtype != self.dtype or 0 in x.shape for x in results):
@@ -59,7 +60,7 @@ class Traced:
         self.reader = Reader(self.graph, results, self.dtype, *names)
         self.variables = self.reader.inputs
         # The auxiliary data start from what the kernel computes anyway.
-        self._shared = [x for x in self.reader.frontier(self._aux)[0] if x.step]
+        self._shared = [x for x in self.reader.frontier(self._aux) if x.step]
         found = self.reader.expressions([*results, *self._shared])
         self.roots, self.for_aux = found[: len(results)], found[len(results) :]
 
@@ -68,7 +69,7 @@ class Traced:
         return symbols_in(Node("results", self.roots))
 
     @property
-    def opaque(self) -> list[Symbol]:
+    def parts_needing_jacobian(self) -> list[Symbol]:
         """The parts that JAX must differentiate, and that are neither entrywise nor affine."""
         return [x for x in self.symbols if x in self.reader.differentiated - self.reader.affine]
 
@@ -87,7 +88,10 @@ class Traced:
         """The auxiliary data, given the values of `for_aux`."""
         given = dict(zip(self.graph.inputs, self.leaves, strict=True))
         given |= {x: array.astype(x.dtype) for x, array in zip(self._shared, shared, strict=True)}
-        return self._aux_tree.unflatten(run(self._aux, given))
+        computed = iter(run(self._aux, given))
+        return self._aux_tree.unflatten(
+            next(computed) if x is None else x for x in self._aux_leaves
+        )
 
 
 def _shared_dtype(leaves: Sequence[Any]) -> np.dtype:
@@ -101,22 +105,28 @@ def _shared_dtype(leaves: Sequence[Any]) -> np.dtype:
     return dtypes.pop()
 
 
-def _traced(call: Call, moving: tuple[Any, ...]) -> tuple[Graph, Any, Any]:
-    """The graph, and the trees of the value and the auxiliary data."""
+def _traced(call: Call, active: tuple[Any, ...]) -> tuple[Graph, Any, list[Any], Any]:
+    """The graph, the value's tree of shapes, and the auxiliary data's leaves and structure.
 
-    def of_moving(*values: Any) -> tuple[Any, Any]:
+    A leaf is None if the graph computes it. The others are returned as they are, as in JAX.
+    """
+    aux: list[Any] = []
+
+    def of_active(*values: Any) -> tuple[Any, Any]:
         replaced = dict(zip(call.positions, values, strict=True))
         result = call.fun(*(replaced.get(k, x) for k, x in enumerate(call.args)), **call.kwargs)
         if call.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("With has_aux, the function must return a pair.")
-        return tuple(result) if call.has_aux else (result, None)
+        leaves, tree = jax.tree.flatten(result[1] if call.has_aux else None)
+        aux[:] = [None if is_traced(leaf) else leaf for leaf in leaves], tree
+        return result[0] if call.has_aux else result, [*filter(is_traced, leaves)]
 
     try:
-        jaxpr, (value, aux) = jax.make_jaxpr(of_moving, return_shape=True)(*moving)
+        jaxpr, (value, _) = jax.make_jaxpr(of_active, return_shape=True)(*active)
     except Exception as error:  # JAX then runs the function on values, or raises the error itself.
         reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
         raise Unreadable(f"The function cannot be traced without values ({reason}).") from error
-    return Graph(jaxpr, MAX_OPERATIONS), value, aux
+    return Graph(jaxpr, MAX_OPERATIONS), value, aux[0], aux[1]
 
 
 def _names(call: Call, graph: Graph) -> tuple[list[str], dict[Value, str]]:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import jax
 
 from matcalc.errors import FormulaError
-from matcalc.jax import kernels
+from matcalc.jax import derivatives
 from matcalc.jax.tracing import Call, Traced
 from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
@@ -15,7 +15,7 @@ Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
 
 # A formula may be beyond the engine's limits, and a custom rule may need values where it is traced.
-_LEFT_TO_JAX = (Unreadable, FormulaError, RecursionError, jax.errors.JAXTypeError)
+LEFT_TO_JAX = (Unreadable, FormulaError, RecursionError, jax.errors.JAXTypeError)
 
 
 def grad(
@@ -29,7 +29,7 @@ def grad(
     """As `jax.grad`: the function that gives the gradient of a scalar `fun`."""
 
     def by_formula(traced: Traced) -> Any:
-        _, slopes, aux = kernels.gradient(traced, with_value=False)
+        _, slopes, aux = derivatives.gradient(traced, with_value=False)
         return (slopes, aux) if has_aux else slopes
 
     theirs = jax.grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
@@ -47,7 +47,7 @@ def value_and_grad(
     """As `jax.value_and_grad`: the function that gives a scalar `fun` and its gradient."""
 
     def by_formula(traced: Traced) -> Any:
-        value, slopes, aux = kernels.gradient(traced, with_value=True)
+        value, slopes, aux = derivatives.gradient(traced, with_value=True)
         return ((value, aux) if has_aux else value), slopes
 
     theirs = jax.value_and_grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
@@ -64,7 +64,7 @@ def jacobian(
     """As `jax.jacobian`: the function that gives the derivative of each output by each input."""
 
     def by_formula(traced: Traced) -> Any:
-        blocks, aux = kernels.derivative(traced, order=1)
+        blocks, aux = derivatives.derivative(traced, order=1)
         return (blocks, aux) if has_aux else blocks
 
     theirs = jax.jacobian(fun, argnums, has_aux, holomorphic, allow_int)
@@ -77,7 +77,7 @@ def hessian(
     """As `jax.hessian`: the function that gives the second derivatives of `fun`."""
 
     def by_formula(traced: Traced) -> Any:
-        blocks, aux = kernels.derivative(traced, order=2)
+        blocks, aux = derivatives.derivative(traced, order=2)
         return (blocks, aux) if has_aux else blocks
 
     theirs = jax.hessian(fun, argnums, has_aux, holomorphic)
@@ -95,8 +95,8 @@ def _either(
     def derivative(*args: Any, **kwargs: Any) -> Any:
         try:
             return by_formula(Traced(Call(fun, argnums, has_aux, args, kwargs)))
-        except _LEFT_TO_JAX:
-            pass  # Outside this block, an error of JAX's is not shown as the result of ours.
+        except LEFT_TO_JAX:
+            pass  # Fall back outside the handler, so that JAX's exception is not chained to ours.
         return theirs(*args, **kwargs)
 
     return derivative

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from matcalc.errors import InputError
 from matcalc.symbolic.formula import Formula
-from matcalc.symbolic.reading.jaxprs.formulas import from_function
+from matcalc.symbolic.reading.jaxprs.from_function import from_function
 
 
 class Request(NamedTuple):

@@ -64,6 +64,38 @@ def test_another_formula_at_other_sizes_is_refused():
         formula(x=jnp.ones(60))
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: jnp.sum(jnp.minimum(x, min(len(x), 7)) ** 2),
+        lambda x: jnp.sum(x * (jax.lax.stop_gradient(x) if len(x) < 6 else x)),
+    ],
+)
+def test_a_formula_that_differs_only_at_short_lengths(f):
+    x = jnp.array([1.0, 2, 5, 6])
+    assert_same(mc.grad(f, x)(x=x), jax.grad(f)(x))
+    with pytest.raises(InputError, match="another formula at the shapes"):
+        mc.grad(f, jnp.ones(9))(x=x)
+
+
+def test_a_size_of_one_is_like_any_other():
+    def f(w, X):
+        return jnp.mean(jax.nn.relu(X @ w) ** 3)
+
+    w, X = draw(2, (1, 2))
+    assert_same(mc.grad(f, *draw(3, (4, 3)))(w=-w, X=-X), jax.grad(f)(-w, -X))
+
+
+def test_integers_keep_all_their_digits():
+    def f(x, key, labels):
+        return jnp.sum(x * jax.random.normal(key, x.shape, x.dtype) * labels)
+
+    x, labels = jnp.ones(3, "float32"), jnp.arange(3, dtype="int32")
+    gradient = mc.grad(f, x, jax.random.PRNGKey(0), labels)
+    key = jnp.array([2**31 + 1, 2**25 + 1], "uint32")
+    assert_same(gradient(x=x, key=key, labels=labels), jax.grad(f)(x, key, labels), 1e-6)
+
+
 def test_closures_and_parts_travel_with_the_formula():
     x, A = draw(3, (4, 3))
 

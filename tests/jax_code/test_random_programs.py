@@ -22,6 +22,14 @@ def test_gradients(seed):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(500, 500 + EXAMPLES // 2))
+def test_an_outer_derivative_by_other_arguments(seed):
+    f, args = random_program(seed, length=4)
+    nested = (jax.jacrev(library.value_and_grad(f), (1, 2)) for library in (ours, jax))
+    assert_same(*(jax.jit(function)(*args) for function in nested), 1e-8)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1000, 1000 + EXAMPLES))
 def test_hessians_and_formulas(seed):
     f, args = random_program(seed, length=4)

@@ -42,6 +42,21 @@ def mixing(x):
 mixing.defjvps(lambda dx, _, x: jnp.cumsum(dx) * jnp.cos(x))
 
 
+@jax.custom_jvp
+def inner(x):
+    return x * 1.0
+
+
+@jax.custom_jvp
+def outer(x):
+    """It has the body of `inner`, and its rule calls that."""
+    return x * 1.0
+
+
+inner.defjvp(lambda x, dx: (inner(*x), dx[0][::-1]))
+outer.defjvp(lambda x, dx: (inner(*x), dx[0]))
+
+
 def shifted(x, A):
     """Positive definite by either triangle, and not symmetric."""
     return A + jnp.diag(9 + x**2)
@@ -69,6 +84,9 @@ READ = {
     "a stopped sum in a softmax": lambda x, A: jnp.exp(x) / lax.stop_gradient(jnp.exp(x).sum()),
     "a shift that is not undone": lambda x, A: jnp.log(jnp.exp(x - x.max()).sum()) + x.min(),
     "a softmax across the other axis": lambda x, A: jnp.exp(A * x) / jnp.exp(A * x).sum(1),
+    "an index that is broadcast": lambda x, A: (
+        A * x * (jnp.indices((4, 4))[0] == jnp.arange(1)[None])
+    ),
     "a surrogate slope": lambda x, A: surrogate(3 * A @ x),
     "a lower triangle": from_triangle(True),
     "an upper triangle": from_triangle(False),
@@ -94,6 +112,8 @@ LEFT = {
     "a reversed gradient": lambda x, A: reversed_gradient(A @ x) * x,
     "a triangle that changes": lambda x, A: jsp.linalg.cholesky(shifted(x, A * x)),
     "eigenvalues of one triangle": lambda x, A: la.eigh(A * x, symmetrize_input=False)[0],
+    "vectors from the upper triangle": lambda x, A: la.eigh(A * x, UPLO="U")[1],
+    "some of the eigenvalues": lambda x, A: lax.linalg.eigh(A * x, subset_by_index=(0, 4))[1],
     "a filter that moves": lambda x, A: jnp.convolve(x, x[:3]),
     "a scattered product": lambda x, A: x.at[1].multiply(x[0]),
     "a detour through float32": lambda x, A: jnp.round(x.astype(jnp.float32), 1) * x,
@@ -131,6 +151,17 @@ def test_kinks_and_ties_have_the_slopes_that_jax_gives():
     x = jnp.array([0.0, 1.0, 1.0, 0.0])
     for name in ("grad", "hessian"):
         assert_same(*(jax.jit(getattr(library, name)(f))(x) for library in (ours, jax)))
+
+
+def test_a_tie_among_singular_values_is_shared_as_in_jax():
+    assert_same(ours.grad(lambda M: la.norm(M, 2))(jnp.eye(3)), jnp.eye(3) / 3)
+
+
+def test_two_custom_rules_with_one_body():
+    def f(x):
+        return jnp.arange(3.0) @ outer(x) ** 3
+
+    assert_same(*(jax.jit(library.hessian(f))(*draw(3)) for library in (ours, jax)))
 
 
 def matrix_logarithm(S):

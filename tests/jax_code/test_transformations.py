@@ -55,11 +55,22 @@ def test_pytrees_argnums_keywords_and_auxiliary_data(name):
     assert_alike(use, Layer(w, b), X, {"scale": scale, "idle": idle})
 
 
+def test_auxiliary_data_that_are_not_computed_come_back_as_they_are():
+    aux = {"steps": 3, "host": np.ones(2), "name": "loss"}
+    _, found = ours.grad(lambda x: (x**2, aux), has_aux=True)(1.0)
+    assert all(found[key] is aux[key] for key in aux)
+
+
 def test_the_jacobian_of_a_pytree():
     def f(x, A):
         return {"image": jnp.sin(A @ x), "rest": (A.T * x[0], jnp.ones(1))}
 
     assert_alike(lambda library: library.jacobian(f, (0, 1)), *draw(2, (3, 2)))
+
+
+def sorted_aside(x):
+    in_order = jnp.sort(x)
+    return x @ lax.stop_gradient(in_order), in_order
 
 
 COMPOSITIONS = {
@@ -73,6 +84,15 @@ COMPOSITIONS = {
     ),
     "a traced closure": lambda m: jax.grad(
         lambda w, X, y: m.grad(lambda v: jnp.sort(X @ v) @ surrogate(X @ w))(y[:2]).sum(), (0, 1)
+    ),
+    "a closure that an index picks from": lambda m: jax.jacobian(
+        lambda w, X, y: m.value_and_grad(lambda v: v @ v * y[jnp.argmax(X @ v)])(w), 2
+    ),
+    "a closure beside a stopped factor": lambda m: jax.jacobian(
+        lambda w, X, y: m.grad(lambda v: v @ jnp.sort(lax.stop_gradient(v) * y[:2]))(w), 2
+    ),
+    "auxiliary data": lambda m: jax.jacobian(
+        lambda w, X, y: m.grad(sorted_aside, has_aux=True)(w)[1]
     ),
     "a stopped closure": lambda m: jax.grad(
         lambda w, X, y: m.grad(lambda v: loss(v * lax.stop_gradient(w), X, y))(w).sum()
@@ -164,7 +184,11 @@ def test_the_reading_names_what_is_left():
         return jnp.sort(X @ w)[0] + w @ w
 
     found = ours.reading(f)(*draw(2, (3, 2)))
-    assert repr(found) == "sort(X*w)(1) + w'*w\nLeft to JAX: sort."
+    assert repr(found).splitlines() == [
+        "sort(X*w)(1) + w'*w",
+        "Left to JAX: sort.",
+        "Because of sort, jacobian and hessian leave all to JAX.",
+    ]
 
 
 @pytest.mark.parametrize(

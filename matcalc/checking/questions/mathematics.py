@@ -16,7 +16,7 @@ from matcalc.errors import FormulaError
 from matcalc.symbolic.expression.nodes import symbols_in, walk
 from matcalc.symbolic.formula import Formula, merge_symbols
 from matcalc.symbolic.reading import parse_together, read
-from matcalc.symbolic.reading.jaxprs.formulas import from_function
+from matcalc.symbolic.reading.jaxprs.from_function import from_function
 from matcalc.symbolic.reading.jaxprs.naming import parameter_names
 
 _MOST_OPERATIONS = 100  # The derivative of a longer function would not fit in a report.

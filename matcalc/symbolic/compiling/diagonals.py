@@ -29,6 +29,6 @@ def _diagonal(matrix: Node) -> Node | None:
             return column_sums(transposed(matrix.args[0]), matrix.args[1])
         case "cholesky_inverse" if not matrix.is_complex:
             # inv(L*L') = inv(L)'*inv(L), whose diagonal needs one of the two triangular solves.
-            half = step("_triangle_inverse", *matrix.args, shape=matrix.shape)
+            half = step("triangle_inverse", *matrix.args, shape=matrix.shape)
             return column_sums(half, half)
     return None

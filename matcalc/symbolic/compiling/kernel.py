@@ -1,6 +1,7 @@
 """Call a formula on arrays: check the values once per signature, then run a jitted program."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -150,15 +151,25 @@ class Kernel:
         )
 
 
-class _Compiled(NamedTuple):
+class Compiled(NamedTuple):
     steps: Node
     function: Callable[..., Any]
 
 
 @lru_cache(maxsize=_RECENT_PROGRAMS)
-def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype) -> _Compiled:
-    """The plan and its jitted function. A size that is not known may turn out not to matter."""
+def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype) -> Compiled:
+    """A size that is not known may turn out not to matter."""
     sizes = dict.fromkeys(size_names_in(program), TYPICAL_SIZE) | dict(known)
+    return compile_program(program, sizes, dtype, full_precision)
+
+
+def compile_program(
+    program: Node,
+    sizes: Mapping[str, int],
+    dtype: np.dtype,
+    precision: Callable[[], AbstractContextManager],
+) -> Compiled:
+    """The plan, and its jitted function of the plan's symbols, which runs within `precision()`."""
     steps = plan(expanded(program, sizes), sizes)
     if (entries := max(entry_count(node.shape, sizes) for node in walk(steps))) > _MOST_ENTRIES:
         raise InputError(f"At these sizes the formula needs an array of {entries:,} entries.")
@@ -167,11 +178,11 @@ def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype
     exec(kernel_source(steps, sizes), module)  # Only checked names reach the source.
 
     def kernel(*operands: Any) -> Any:
-        with full_precision():
+        with precision():
             pairs = zip(operands, symbols, strict=True)
             arrays = (x if s.takes else jnp.asarray(x, dtype_of(s, dtype)) for x, s in pairs)
             return module["kernel"]({"dtype": dtype}, *arrays)
 
     # Compiled, a user's function would keep the values that its closure had at the first call.
     takes_functions = any(found.takes for found in symbols)
-    return _Compiled(steps, kernel if takes_functions else jax.jit(kernel))
+    return Compiled(steps, kernel if takes_functions else jax.jit(kernel))

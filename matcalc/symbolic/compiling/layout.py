@@ -19,7 +19,7 @@ _SHORTEST_LOOP = 32  # A shorter one gains little from vector instructions.
 
 def with_tensors_laid_out(plan: Node, sizes: Mapping[str, int]) -> Node:
     """The same results, for XLA."""
-    plan = rewritten(plan, lambda node: _turned(node, sizes))
+    plan = rewritten(plan, lambda node: _with_long_axis_last(node, sizes))
     return _fenced(rewritten(plan, _as_one_sum))
 
 
@@ -27,7 +27,7 @@ def _is_tensor_sum(node: Node) -> bool:
     return node.op == "sum" and node.ndim >= 2 and type(node.detail) is int
 
 
-def _turned(node: Node, sizes: Mapping[str, int]) -> Node | None:
+def _with_long_axis_last(node: Node, sizes: Mapping[str, int]) -> Node | None:
     if not _is_tensor_sum(node):
         return None
     (tensor,), axis = node.args, node.detail
@@ -122,7 +122,7 @@ def _fence(node: Node) -> Node:
 
 define(
     name="_fence",
-    summary="The operand, rounded to the precision that it has. XLA fuses no sum across that.",
+    summary="The identity, written as reduce_precision so that XLA fuses no sum across it.",
     differential=constant,
     source={"jax": "_fence({0})"},
     helpers={

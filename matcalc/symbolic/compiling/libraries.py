@@ -39,6 +39,12 @@ _SHARED = {
     "broadcast": "({xp}.zeros({shape}{like}) + {0})",
     "lu_solve_transposed": "{xp}.linalg.solve({atom}.T, {1})",
     "inv": "{xp}.linalg.inv({0})",
+    # A lower triangular matrix needs no factorisation: these steps solve with it directly.
+    "triangle": "{0}",
+    "triangle_solve": "{xp}.linalg.solve({0}, {1})",
+    "triangle_solve_transposed": "{xp}.linalg.solve({atom}.T, {1})",
+    "triangle_inverse": "{xp}.linalg.inv({0})",
+    "triangle_logdet": "{xp}.sum({xp}.log({xp}.abs({xp}.diagonal({0}))))",
     "forward": "{0}.forward({others})",
     "backward": "{0}.backward({others})",
 }
@@ -67,6 +73,7 @@ def _working_type(*values):
     },
 )
 
+_TRIANGULAR = "jax.scipy.linalg.solve_triangular({0}, %s, lower=True)"
 _JAX = Library(
     "jax",
     "jnp",
@@ -83,6 +90,9 @@ def _working_type(*values):
         "lu_solve_transposed": "jax.scipy.linalg.lu_solve({0}, {1}, trans=1)",
         "lu_inverse": "jax.scipy.linalg.lu_solve({0}, jnp.eye({size}{like}))",
         "lu_logdet": "jnp.sum(jnp.log(jnp.abs(jnp.diagonal({atom}[0]))))",
+        "triangle_solve": _TRIANGULAR % "{1}",
+        "triangle_solve_transposed": _TRIANGULAR % "{1}, trans=1",
+        "triangle_inverse": _TRIANGULAR % "jnp.eye({size}{like})",
         "cholesky": "jnp.linalg.cholesky({0})",
         "cholesky_solve": "jax.scipy.linalg.cho_solve(({0}, True), {1})",
         "cholesky_inverse": "jax.scipy.linalg.cho_solve(({0}, True), jnp.eye({size}{like}))",

@@ -16,7 +16,6 @@ from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, tr
 from matcalc.symbolic.expression.sizes import entry_count
 from matcalc.symbolic.expression.text import COMPARISONS
 from matcalc.symbolic.functions import FUNCTIONS
-from matcalc.symbolic.functions.linear_algebra.definite import is_lower_triangular
 
 TYPICAL_SIZE = 100  # What a size is taken to be if it is not known.
 # A saving smaller than these is not worth leaving the typed order for.
@@ -170,10 +169,10 @@ class _Planner:
     def _factorised(self, matrix: Node) -> tuple[Node, bool, bool]:
         """The factors, whether they are of the transpose, and whether the matrix is symmetric."""
         node = self._array(matrix)
-        if is_lower_triangular(matrix):
-            return step("_triangle", node, shape=node.shape), False, False
+        if matrix.op == "chol" or (matrix.op == "tril" and not matrix.detail):
+            return step("triangle", node, shape=node.shape), False, False
         if matrix.op == "triu" and not matrix.detail:
-            return step("_triangle", steps.transposed(node), shape=node.shape), True, False
+            return step("triangle", steps.transposed(node), shape=node.shape), True, False
         is_transposed = node.op == "transpose"
         is_definite = matrix in self._positive_definite
         symmetric = matrix in self._symmetric

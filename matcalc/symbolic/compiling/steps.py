@@ -167,7 +167,7 @@ def inverse(factors: Node, turned: bool, symmetric: bool) -> Labelled:
 
 
 def is_inverse(value: Labelled) -> bool:
-    return value.node.op in ("lu_inverse", "cholesky_inverse", "_triangle_inverse")
+    return value.node.op in ("lu_inverse", "cholesky_inverse", "triangle_inverse")
 
 
 def solved(inverse: Labelled, other: Labelled, shared: int) -> Labelled:

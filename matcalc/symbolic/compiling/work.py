@@ -11,11 +11,12 @@ MAX_WORK_RATIO = 0.9
 
 # Operations on an n×n matrix, in units of n³ (Golub and Van Loan, Matrix Computations).
 _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2}
-_CUBIC |= {"_triangle_inverse": 1}
-# A core does some 30 billion operations a second in a product, and writes a billion entries.
+_CUBIC |= {"triangle_inverse": 1}
+# Each second, an x86-64 core does some 30 billion operations in a product, or 1 billion writes.
 OPERATIONS_PER_STORE = 30
 _OPERATIONS_PER_LOOP_STEP = 4  # And it does some 7 billion a second entry by entry.
-_MOST_EXTRA_WORK = 1.75  # Times are rough, so no kernel may do twice the work of autodiff for one.
+# A plan chosen for its estimated time may do this multiple of the arithmetic.
+_MOST_EXTRA_WORK = 1.75
 
 
 def work(plan: Node, sizes: Mapping[str, int], known: Container[Node] = ()) -> float:

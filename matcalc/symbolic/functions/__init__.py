@@ -2,7 +2,7 @@
 
 # Importing a family adds its entries.
 # ruff: noqa: F401
-from matcalc.symbolic.functions import complex_numbers, traced, unspecified
+from matcalc.symbolic.functions import complex_numbers, unspecified
 from matcalc.symbolic.functions.arrays import (
     blocks,
     cross_product,
@@ -12,12 +12,19 @@ from matcalc.symbolic.functions.arrays import (
     norms,
     prod,
     reductions,
+    reshape,
     slices,
     triangles,
 )
 from matcalc.symbolic.functions.arrays.linear import inner, rows_and_columns
+from matcalc.symbolic.functions.jax_code import (
+    affine_calls,
+    entrywise_calls,
+    pullbacks,
+    stop_gradient,
+)
 from matcalc.symbolic.functions.linear_algebra import (
-    definite,
+    cholesky_rewrites,
     determinants,
     factorisations,
     factors,

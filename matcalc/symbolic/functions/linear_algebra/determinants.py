@@ -178,3 +178,12 @@ define(
     differential=constant,
     source={"": "{atom}[{detail}]"},
 )
+define(
+    name="det_sign",
+    summary="`_det_sign` as a formula prints it: the first result of JAX's slogdet.",
+    has_own_syntax=True,
+    evaluate=lambda y, args, sizes: jnp.linalg.slogdet(args[0])[0],
+    differential=constant,
+    piecewise=True,
+    computed_as=lambda y: apply("_det_sign", *y.args),
+)

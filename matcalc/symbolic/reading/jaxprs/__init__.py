@@ -1,7 +1,10 @@
 """Read a JAX function into an expression graph.
 
-`graph` flattens its jaxpr, keeping whole the calls that `library` recognises. `reader` goes through
-the steps: `rules` writes a primitive as an operation on `arrays`, and `opaque` leaves any other to
-JAX. `idioms` then names what was spelled out, such as softmax. All that is for fixed sizes.
-`formulas` makes a formula of it, with the symbolic sizes that `sizes` finds.
+`graph` flattens its jaxpr, keeping whole the `known_calls`, which it tells by their `fingerprints`.
+`reader` goes through the steps. `rules`, `linear_algebra` and `index_masks` write a step as an
+operation on `arrays`. Any other is `opaque` and left to JAX, and may still be `entrywise`.
+`idioms` then names what was spelled out, such as softmax. All that is for fixed sizes.
+
+`from_function` makes a formula of it. It reads a `flat_function` at several sizes, to find
+symbolic ones by `size_probing` and `size_fitting`. `captured_values` completes each call.
 """

@@ -8,8 +8,8 @@ from matcalc.symbolic.expression.operators import column, flipped
 from matcalc.symbolic.expression.spans import Item, Span
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.contractions import broadcasting, product, reduced_over
+from matcalc.symbolic.functions.arrays.reshape import reshaped
 from matcalc.symbolic.functions.arrays.slices import sliced
-from matcalc.symbolic.functions.traced import reshaped
 
 Lengths = tuple[int, ...]
 
@@ -28,12 +28,12 @@ class Array(NamedTuple):
         return Array(product(wanted, lengths, (self.node, self.axes)), wanted, self.shape)
 
     @property
-    def dense(self) -> Node:
+    def squeezed(self) -> Node:
         """The node with all axes but those of length 1."""
         return self.along(range(len(self.shape))).node
 
     @property
-    def whole(self) -> Node:
+    def full(self) -> Node:
         """The node with all axes."""
         return product(range(len(self.shape)), self.shape, (self.node, self.axes))
 
@@ -46,15 +46,17 @@ def long_lengths(shape: Sequence[int]) -> Lengths:
     return tuple(length for length in shape if length != 1)
 
 
-def of_dense(node: Node, shape: Lengths) -> Array:
-    """The inverse of `Array.dense`."""
+def of_squeezed(node: Node, shape: Lengths) -> Array:
+    """The inverse of `Array.squeezed`."""
     return Array(column(node), long_axes(shape), shape)
 
 
-def of_whole(node: Node, shape: Lengths) -> Array:
-    """The inverse of `Array.whole`."""
+def of_full(node: Node, shape: Lengths) -> Array:
+    """The inverse of `Array.full`."""
     axes = long_axes(shape)
-    return of_dense(product(axes, tuple(shape[k] for k in axes), (node, range(len(shape)))), shape)
+    return of_squeezed(
+        product(axes, tuple(shape[k] for k in axes), (node, range(len(shape)))), shape
+    )
 
 
 def entrywise(build: Callable[..., Node], operands: Sequence[Array], shape: Lengths) -> Array:
@@ -105,5 +107,5 @@ def with_shape(x: Array, shape: Lengths) -> Array:
     if not x.axes or lengths == long_lengths(x.shape):
         return Array(x.node, tuple(new[old.index(axis)] for axis in x.axes), shape)
     if (len(old), len(new)) == (2, 1):
-        return of_dense(apply("vec", flipped(x.dense)), shape)
-    return of_dense(reshaped(x.dense, lengths), shape)
+        return of_squeezed(apply("vec", flipped(x.squeezed)), shape)
+    return of_squeezed(reshaped(x.squeezed, lengths), shape)

@@ -12,7 +12,9 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from matcalc.errors import InputError
 from matcalc.symbolic.expression.nodes import postorder
-from matcalc.symbolic.reading.jaxprs.library import Known, bind, recognised, types_of
+from matcalc.symbolic.reading.jaxprs.equations import bind, types_of
+from matcalc.symbolic.reading.jaxprs.known_calls import rule_for
+from matcalc.symbolic.reading.jaxprs.rules import Rule
 
 # Arithmetic on constant scalars is done at once, and in their own dtype, as JAX would do it.
 _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
@@ -31,11 +33,11 @@ class Unreadable(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One equation of the jaxpr. `known` is the library function that it calls, if any."""
+    """One equation of the jaxpr. `known` is the rule for the function of JAX's that it calls."""
 
     eqn: JaxprEqn
     operands: tuple["Value", ...]
-    known: Known | None = None
+    known: Rule | None = None
 
     @property
     def primitive(self) -> str:
@@ -44,15 +46,20 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """An input, a `constant`, or result number `index` of a `step`."""
+    """An input, a `constant`, or result number `index` of a `step`.
+
+    It `is_active` if it depends on an input, and `is_differentiable` if JAX also gives it a
+    derivative by one. That is false for integers and after stop_gradient. An outer derivative, by
+    something else, may pass through any value.
+    """
 
     shape: tuple[int, ...]
     dtype: Any
     step: Step | None = None
     index: int = 0
     constant: Any = None
-    moves: bool = False  # Whether it depends on an input,
-    has_slope: bool = False  # and whether JAX gives it a derivative by one.
+    is_active: bool = False
+    is_differentiable: bool = False
 
     @property
     def operands(self) -> tuple["Value", ...]:
@@ -75,7 +82,9 @@ class Graph:
             raise Unreadable("The function has side effects, which must happen exactly once.")
         self.steps, self._budget = 0, budget
         self._constants: dict[int, Value] = {}
-        self.inputs = [_value(aval, moves=True, has_slope=True) for aval in jaxpr.in_avals]
+        self.inputs = [
+            _value(aval, is_active=True, is_differentiable=True) for aval in jaxpr.in_avals
+        ]
         self.outputs = self._opened(jaxpr, self.inputs)
 
     def _opened(self, closed: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
@@ -98,7 +107,7 @@ class Graph:
         return self._constants.setdefault(id(constant), value) if value.shape else value
 
     def _results(self, eqn: JaxprEqn, operands: tuple[Value, ...]) -> list[Value]:
-        name, known = eqn.primitive.name, recognised(eqn)
+        name, known = eqn.primitive.name, rule_for(eqn)
         if name == "jit" and known is None:
             return self._opened(eqn.params["jaxpr"], operands)
         if name == "select_n" and (choice := operands[0].scalar) is not None and len(operands) == 3:
@@ -108,21 +117,27 @@ class Graph:
         self.steps += 1
         if self.steps > self._budget:
             raise Unreadable(f"The function has more than {self._budget} operations.")
-        step, moves = Step(eqn, operands, known), any(x.moves for x in operands)
-        has_slope = name != "stop_gradient" and any(x.has_slope for x in operands)
+        step, is_active = Step(eqn, operands, known), any(x.is_active for x in operands)
+        is_differentiable = name != "stop_gradient" and any(x.is_differentiable for x in operands)
         return [
-            _value(var.aval, step=step, index=index, moves=moves, has_slope=has_slope)
+            _value(
+                var.aval,
+                step=step,
+                index=index,
+                is_active=is_active,
+                is_differentiable=is_differentiable,
+            )
             for index, var in enumerate(eqn.outvars)
         ]
 
 
-def _value(aval: Any, has_slope: bool = False, **fields: Any) -> Value:
+def _value(aval: Any, is_differentiable: bool = False, **fields: Any) -> Value:
     if not isinstance(aval, jax.core.ShapedArray) or not all(type(n) is int for n in aval.shape):
         raise Unreadable(f"The function has a value of type {aval}, which is no plain array.")
     if not aval.sharding.mesh.empty:
         raise Unreadable("The function's arrays are laid out over a mesh of devices.")
-    has_slope = has_slope and jnp.issubdtype(aval.dtype, jnp.inexact)
-    return Value(aval.shape, aval.dtype, has_slope=has_slope, **fields)
+    is_differentiable = is_differentiable and jnp.issubdtype(aval.dtype, jnp.inexact)
+    return Value(aval.shape, aval.dtype, is_differentiable=is_differentiable, **fields)
 
 
 def _on_constants(eqn: JaxprEqn, operands: Sequence[Value]) -> np.ndarray | None:

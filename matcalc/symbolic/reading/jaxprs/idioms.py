@@ -9,7 +9,7 @@ from matcalc.symbolic.functions.scalars.stable_forms import softmax_in_quotient
 _ENDS = {"eigvals": ("lambda_min", "lambda_max"), "svals": ("sigma_max", "sigma_min")}
 
 
-def named(root: Node) -> Node:
+def with_idioms_recognised(root: Node) -> Node:
     """An equal expression, with the same derivatives, in the usual notation."""
     return rewritten(root, _idiom)
 
@@ -26,7 +26,7 @@ def _idiom(y: Node) -> Node | None:
             return _as_logsumexp(left, right) or _as_logsumexp(right, left)
         case Node("softmax" | "log_softmax", [Node("sub", [z, shift])]) if z.shape == y.shape:
             # Neither changes with a shift along its axis.
-            is_shift = any(x.op == "stop_gradient" for x in _unrepeated(shift, z, y.detail))
+            is_shift = any(x.op == "stop_gradient" for x in _broadcast_sources(shift, z, y.detail))
             return y.with_args((z,)) if is_shift and z.row == y.row else None
         case Node("abs", [Node("sum", [Node("exp")]) as positive]):
             return positive
@@ -48,8 +48,11 @@ def _idiom(y: Node) -> Node | None:
     return None
 
 
-def _unrepeated(repeated: Node, like: Node, axis: int | None) -> list[Node]:
-    """What was repeated along `axis`, or along all, to meet the array `like`; or else nothing."""
+def _broadcast_sources(repeated: Node, like: Node, axis: int | None) -> list[Node]:
+    """The array that was broadcast along `axis` to the shape of `like`, in a list of at most one.
+
+    In Z − max(Z, axis=1), that is the vector of row maxima.
+    """
     axes = [k for k in range(like.ndim) if axis not in (None, k)]
     lengths = tuple(like.shape[k] for k in axes)
     return [
@@ -65,7 +68,7 @@ def _as_log_softmax(z: Node, repeated: Node) -> Node | None:
         match x:
             case Node("log", [Node("sum", [Node("exp", [same])]) as total]) if same == z:
                 has_axis = z.ndim == 1 or total.detail is not None
-                if has_axis and x in _unrepeated(repeated, z, total.detail):
+                if has_axis and x in _broadcast_sources(repeated, z, total.detail):
                     return apply("log_softmax", z, axis=total.detail)
     return None
 
@@ -75,6 +78,6 @@ def _as_logsumexp(logarithm: Node, shift: Node) -> Node | None:
     match logarithm:
         case Node("log", [Node("sum", [Node("exp", [Node("sub", [z, c]) as shifted])]) as total]):
             is_whole = (z.shape, z.row) == (shifted.shape, shifted.row)
-            if is_whole and shift in _unrepeated(c, z, total.detail):
+            if is_whole and shift in _broadcast_sources(c, z, total.detail):
                 return apply("logsumexp", z, axis=total.detail)
     return None

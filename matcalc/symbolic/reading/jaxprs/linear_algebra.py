@@ -1,17 +1,15 @@
-"""Rules for factorisations and solves of one matrix, and for the calls that `library` knows."""
+"""Rules for the factorisations, solves and functions of one matrix."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 
-from matcalc.symbolic.expression.nodes import ZERO, Node, eye
+from matcalc.symbolic.expression.nodes import Node, eye
 from matcalc.symbolic.expression.operators import add, column, flipped, matmul
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.linear_algebra.definite import before_symmetrising
+from matcalc.symbolic.functions.linear_algebra.cholesky_rewrites import before_symmetrising
 from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
-from matcalc.symbolic.reading.jaxprs import arrays
-from matcalc.symbolic.reading.jaxprs.arrays import Array, of_dense
-from matcalc.symbolic.reading.jaxprs.library import Known
-from matcalc.symbolic.reading.jaxprs.rules import Call, Rule, on_entries, triangular
+from matcalc.symbolic.reading.jaxprs.arrays import Array, of_squeezed
+from matcalc.symbolic.reading.jaxprs.rules import Call, Rule, triangular
 
 
 def _of_matrix(rule: Callable[[Node, Call], list[Node] | None]) -> Rule:
@@ -21,13 +19,13 @@ def _of_matrix(rule: Callable[[Node, Call], list[Node] | None]) -> Rule:
     def checked(call: Call) -> list[Array] | None:
         if len(call.x.shape) != 2 or 1 in call.x.shape:
             return None
-        results = rule(call.x.dense, call)
-        return None if results is None else list(map(of_dense, results, call.shapes))
+        results = rule(call.x.squeezed, call)
+        return None if results is None else list(map(of_squeezed, results, call.shapes))
 
     return checked
 
 
-def _from_lower_triangle(matrix: Node, moves: Callable[[Node], bool]) -> Node | None:
+def _from_lower_triangle(matrix: Node, is_active: Callable[[Node], bool]) -> Node | None:
     """The symmetric matrix that LAPACK sees; None unless the matrix changes symmetrically.
 
     LAPACK reads one triangle, while JAX's derivative takes the whole change. The two agree for
@@ -35,26 +33,29 @@ def _from_lower_triangle(matrix: Node, moves: Callable[[Node], bool]) -> Node | 
     """
     if is_symmetric(matrix):
         return matrix
-    if not moves(matrix):
+    if not is_active(matrix):
         return add(triangular("tril", matrix), flipped(triangular("tril", matrix, -1)))
     is_turned = matrix.op == "transpose"
     total = matrix.args[0] if is_turned else matrix
     if total.op not in ("add", "sub") or any(x.ndim != 2 for x in total.args):
         return None
-    left, right = (_from_lower_triangle(flipped(x) if is_turned else x, moves) for x in total.args)
+    left, right = (
+        _from_lower_triangle(flipped(x) if is_turned else x, is_active) for x in total.args
+    )
     return total.with_args((left, right)) if left and right else None
 
 
 @_of_matrix
 def _cholesky(matrix: Node, call: Call) -> list[Node] | None:
-    symmetric = _from_lower_triangle(matrix, call.moves)
+    symmetric = _from_lower_triangle(matrix, call.is_active)
     return [apply("chol", before_symmetrising(symmetric))] if symmetric else None
 
 
 @_of_matrix
 def _eigh(matrix: Node, call: Call) -> list[Node] | None:
     options = call.params
-    if options["subset_by_index"] or options.get("algorithm") or not options["sort_eigenvalues"]:
+    # From the upper triangle, the vectors would have other signs than a kernel's.
+    if not (options["lower"] and options["sort_eigenvalues"]):
         return None
     inside = before_symmetrising(matrix)
     matrix = inside if is_symmetric(inside) else matrix
@@ -64,8 +65,6 @@ def _eigh(matrix: Node, call: Call) -> list[Node] | None:
 @_of_matrix
 def _svd(matrix: Node, call: Call) -> list[Node] | None:
     options = call.params
-    if options["subset_by_index"] or options["algorithm"]:
-        return None
     if not options["compute_uv"]:
         return [apply("svals", matrix)]
     if options["full_matrices"] and matrix.shape[0] != matrix.shape[1]:
@@ -76,7 +75,7 @@ def _svd(matrix: Node, call: Call) -> list[Node] | None:
 
 @_of_matrix
 def _triangular_solve(matrix: Node, call: Call) -> list[Node]:
-    options, other = call.params, call.operands[1].dense
+    options, other = call.params, call.operands[1].squeezed
     name, below = ("tril", -1) if options["lower"] else ("triu", 1)
     if options["unit_diagonal"]:
         matrix = add(triangular(name, matrix, below), eye(matrix.shape[0]))
@@ -99,77 +98,43 @@ RULES: dict[str, Rule] = {
 
 
 @_of_matrix
-def _solve(matrix: Node, call: Call) -> list[Node] | None:
+def solve(matrix: Node, call: Call) -> list[Node] | None:
     other = call.operands[1]
-    return [matmul(apply("inv", matrix), column(other.dense))] if len(other.shape) <= 2 else None
+    return [matmul(apply("inv", matrix), column(other.squeezed))] if len(other.shape) <= 2 else None
 
 
-def _solve_definite(is_lower: bool) -> Rule:
+def definite_solve(is_lower: bool) -> Rule:
+    """The rule for a solve by the Cholesky factor of one triangle."""
+
     @_of_matrix
     def rule(matrix: Node, call: Call) -> list[Node] | None:
         other = call.operands[1]
-        symmetric = _from_lower_triangle(matrix if is_lower else flipped(matrix), call.moves)
+        symmetric = _from_lower_triangle(matrix if is_lower else flipped(matrix), call.is_active)
         if symmetric is None or len(other.shape) > 2:
             return None
         inverse = apply("inv", apply("chol", symmetric))
-        return [matmul(flipped(inverse), matmul(inverse, column(other.dense)))]
+        return [matmul(flipped(inverse), matmul(inverse, column(other.squeezed)))]
 
     return rule
 
 
 @_of_matrix
-def _kron(matrix: Node, call: Call) -> list[Node] | None:
+def kron(matrix: Node, call: Call) -> list[Node] | None:
     other = call.operands[1]
     is_matrix = len(other.shape) == 2 and 1 not in other.shape
-    return [apply("kron", matrix, other.dense)] if is_matrix else None
+    return [apply("kron", matrix, other.squeezed)] if is_matrix else None
 
 
-def _logaddexp(a: Node, b: Node) -> Node:
-    if ZERO in (a, b):
-        return apply("softplus", b if a == ZERO else a)
-    return apply("logaddexp", a, b)
+@_of_matrix
+def slogdet(matrix: Node, call: Call) -> list[Node]:
+    return [Node("det_sign", (matrix,)), apply("logdet", matrix)]
 
 
-def _on_broadcast_entries(build: Callable[..., Node], call: Call) -> Array:
-    """NumPy's broadcasting, which unlike a primitive's also adds axes in front."""
-    ndim = len(call.shape)
-    operands = [
-        arrays.moved(x, range(ndim - len(x.shape), ndim), call.shape) for x in call.operands
-    ]
-    return arrays.entrywise(build, operands, call.shape)
+@_of_matrix
+def diagonal(matrix: Node, call: Call) -> list[Node] | None:
+    return [apply("diag", matrix)] if matrix.shape[0] == matrix.shape[1] else None
 
 
-def _softmax(axis: int | None, call: Call) -> Array | None:
-    if axis is None and len(call.shape) == 1:
-        axis = 0
-    is_plain = axis is not None and call.shape[axis] != 1
-    return arrays.along_axis("softmax", call.x, axis or 0) if is_plain else None
-
-
-def _logsumexp(axis: int | None, call: Call) -> Array:
-    axes = range(len(call.x.shape)) if axis is None else [axis]
-    return arrays.with_shape(arrays.reduced("logsumexp", call.x, axes), call.shape)
-
-
-def rule_for(known: Known) -> Rule:
-    """The rule for a call of one of JAX's functions."""
-    match known.name:
-        case "solve":
-            return _solve
-        case "solve_by_lower" | "solve_by_upper":
-            return _solve_definite(is_lower=known.name == "solve_by_lower")
-        case "kron":
-            return _kron
-        case "slogdet":
-            return _of_matrix(lambda x, _: [Node("det_sign", (x,)), apply("logdet", x)])
-        case "diagonal":
-            return _of_matrix(lambda x, _: [apply("diag", x)] if len({*x.shape}) == 1 else None)
-        case "relu":
-            return on_entries(partial(apply, "relu"))
-        case "logaddexp":
-            return partial(_on_broadcast_entries, _logaddexp)
-        case "softmax":
-            return partial(_softmax, known.axis)
-        case "logsumexp":
-            return partial(_logsumexp, known.axis)
-    return _of_matrix(lambda x, _: [apply(known.name, x)])
+def function(name: str) -> Rule:
+    """The rule for the table's function `name`, of one matrix."""
+    return _of_matrix(lambda matrix, _: [apply(name, matrix)])

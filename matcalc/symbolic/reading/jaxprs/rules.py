@@ -10,15 +10,15 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from matcalc.symbolic.expression import operators as ops
-from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, eye, number, ones
+from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, number
 from matcalc.symbolic.expression.spans import Span
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.blocks import joined
 from matcalc.symbolic.functions.arrays.contractions import product
 from matcalc.symbolic.functions.arrays.triangles import is_triangle_of_ones, triangle
-from matcalc.symbolic.functions.traced import held
+from matcalc.symbolic.functions.jax_code.stop_gradient import stop_gradient
 from matcalc.symbolic.reading.jaxprs import arrays
-from matcalc.symbolic.reading.jaxprs.arrays import Array, Lengths, long_axes, of_dense
+from matcalc.symbolic.reading.jaxprs.arrays import Array, Lengths, long_axes, of_squeezed
 
 
 class Call(NamedTuple):
@@ -27,7 +27,7 @@ class Call(NamedTuple):
     operands: Sequence[Array]
     params: Mapping[str, Any]
     shapes: Sequence[Lengths]
-    moves: Callable[[Node], bool]  # Whether an expression depends on an input.
+    is_active: Callable[[Node], bool]  # Whether an expression depends on an input.
 
     @property
     def x(self) -> Array:
@@ -91,30 +91,13 @@ def triangular(name: str, matrix: Node, diagonal: int = 0) -> Node:
     return matrix if is_already else triangle(name, matrix, diagonal)
 
 
-def compared_indices(sign: str, axes: tuple[int, int], offset: int, shape: Lengths) -> Array | None:
-    """The pattern of `i + offset` against `j`, where i and j run along `axes`."""
-    rows, columns = (shape[axis] for axis in axes)
-    diagonals = {"ge": ("tril", 0), "gt": ("tril", -1), "le": ("triu", 0), "lt": ("triu", 1)}
-    if axes[0] == axes[1] or 1 in (rows, columns):
-        return None
-    if sign in diagonals:
-        name, diagonal = diagonals[sign]
-        node = triangle(name, ones(rows, columns), offset + diagonal)
-    elif rows == columns and not offset:
-        node = eye(rows) if sign == "eq" else apply("equal", eye(rows), ZERO)
-    else:
-        return None
-    is_turned = axes[0] > axes[1] and sign in diagonals
-    return Array(ops.transpose(node) if is_turned else node, tuple(sorted(axes)), shape)
-
-
 _SAME_NAME = "abs sign exp expm1 log log1p sqrt sin cos tan sinh cosh tanh erf erfc lgamma digamma"
-COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
-COMPARISONS |= {"eq": "equal", "ne": "not_equal"}
+COMPARISON_NAMES = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+COMPARISON_NAMES |= {"eq": "equal", "ne": "not_equal"}
 _FUNCTIONS = {
     **{name: name for name in _SAME_NAME.split()},
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-    **COMPARISONS,
+    **COMPARISON_NAMES,
     "logistic": "sigmoid",
     "max": "maximum",
     "min": "minimum",
@@ -134,7 +117,7 @@ ENTRYWISE: dict[str, Callable[..., Node]] = {
     "not": lambda x: apply("equal", x, ZERO),
     "square": lambda x: ops.power(x, TWO),
     "rsqrt": lambda x: ops.div(ONE, apply("sqrt", x)),
-    "stop_gradient": held,
+    "stop_gradient": stop_gradient,
     "copy": lambda x: x,
     "convert_element_type": lambda x: x,
 }
@@ -182,8 +165,8 @@ def _joined(call: Call, axis: int) -> Array:
     if len(call.operands) == 1:
         return arrays.with_shape(call.x, call.shape)
     axes = long_axes(call.shape)
-    return of_dense(
-        joined([x.dense for x in call.operands], axes.index(axis), len(axes)), call.shape
+    return of_squeezed(
+        joined([x.squeezed for x in call.operands], axes.index(axis), len(axes)), call.shape
     )
 
 
@@ -218,9 +201,9 @@ def _dot_general(call: Call) -> Array:
     for x, inner, outer in zip(call.operands, summed, batch, strict=True):
         labels = {axis: ~k for k, axis in enumerate(inner)} | {a: k for k, a in enumerate(outer)}
         labels |= {axis: next(free) for axis in range(len(x.shape)) if axis not in labels}
-        operands.append((x.dense, [labels[axis] for axis in long_axes(x.shape)]))
+        operands.append((x.squeezed, [labels[axis] for axis in long_axes(x.shape)]))
     axes = long_axes(call.shape)
-    return of_dense(product(axes, tuple(call.shape[k] for k in axes), *operands), call.shape)
+    return of_squeezed(product(axes, tuple(call.shape[k] for k in axes), *operands), call.shape)
 
 
 RULES: dict[str, Rule] = {
@@ -248,3 +231,13 @@ RULES: dict[str, Rule] = {
     # A kernel sets barriers of its own.
     "optimization_barrier": lambda call: list(call.operands),
 }
+
+KNOWN_PARAMETERS = {
+    *("y", "axis", "axes", "dimension", "dimensions", "reverse", "permutation", "padding_config"),
+    *("shape", "new_sizes", "sizes", "broadcast_dimensions", "dimension_numbers", "precision"),
+    *("start_indices", "limit_indices", "strides"),
+    *("new_dtype", "out_dtype", "weak_type", "preferred_element_type", "sharding", "out_sharding"),
+    *("left_side", "lower", "transpose_a", "conjugate_a", "unit_diagonal"),
+    *("sort_eigenvalues", "full_matrices", "compute_uv"),
+}
+"""What the rules allow for. A primitive with any other parameter set is left to JAX."""

@@ -1,4 +1,4 @@
-"""Rewrites that see through a Cholesky factor to its matrix, and solves with a triangle.
+"""Rewrites that see through a Cholesky factor to its matrix.
 
 The derivative of `chol` costs several products of whole matrices. Most uses of the factor L of A
 only spell inv(A) or log det(A), whose derivatives need one inverse.
@@ -7,7 +7,7 @@ only spell inv(A) or log det(A), whose derivatives need one inverse.
 from matcalc.symbolic.expression.nodes import TWO, Node
 from matcalc.symbolic.expression.operators import add, column, div, flipped, matmul, mul, transpose
 from matcalc.symbolic.functions.linear_algebra.factors import is_symmetric
-from matcalc.symbolic.functions.table import apply, constant, define
+from matcalc.symbolic.functions.table import apply, define
 
 
 def before_symmetrising(matrix: Node) -> Node:
@@ -16,10 +16,6 @@ def before_symmetrising(matrix: Node) -> Node:
         case Node("div", [Node("add", [a, b]), two]) if two == TWO and a.ndim == 2:
             return a if flipped(a) == b else matrix
     return matrix
-
-
-def is_lower_triangular(matrix: Node) -> bool:
-    return matrix.op == "chol" or (matrix.op == "tril" and not matrix.detail)
 
 
 def _factorised(factor: Node) -> Node | None:
@@ -74,28 +70,12 @@ def _symmetrised(y: Node) -> Node:
 
 define(
     name="_definite",
-    summary="(A + A')/2, which is positive definite or else has no factorisation.",
+    summary="(A + A')/2, marked for a Cholesky factorisation: NaN unless positive definite.",
     differential=lambda y, _, dx: div(add(dx, transpose(dx)), TWO),
     definition=_symmetrised,
     shown_as={"_definite": _symmetrised},
     is_symmetric=lambda y: True,
     recognised={"matmul": _in_product, "sum": _in_sum},
-    # The factorisation makes the matrix symmetric, and the planner uses this node for nothing else.
+    # Only `inv` and `logdet` take it. In JAX their factorisation symmetrises A, so it gets A as is.
     source={"": "({atom} / 2 + {atom}.T / 2)", "jax": "{0}"},
 )
-
-# The steps by which a plan inverts a lower triangle, which is its own factorisation.
-_SOLVE = "jax.scipy.linalg.solve_triangular({0}, %s, lower=True%s)"
-for _name, _jax, _others in (
-    ("", "{0}", "{0}"),
-    ("_solve", _SOLVE % ("{1}", ""), "{xp}.linalg.solve({0}, {1})"),
-    ("_solve_transposed", _SOLVE % ("{1}", ", trans=1"), "{xp}.linalg.solve({atom}.T, {1})"),
-    ("_inverse", _SOLVE % ("jnp.eye({size}{like})", ""), "{xp}.linalg.inv({0})"),
-    ("_logdet", *["{xp}.sum({xp}.log({xp}.abs({xp}.diagonal({0}))))"] * 2),
-):
-    define(
-        name=f"_triangle{_name}",
-        summary="A step of a plan with a lower triangular matrix.",
-        differential=constant,
-        source={"jax": _jax, "": _others},
-    )

@@ -1,15 +1,9 @@
-"""Find the symbolic sizes of a function from its readings at several fixed ones.
-
-A jaxpr has only numbers: two axes may be equal by chance, and 6.0 may be n or just 6. So the
-function is read again with other lengths, to see which axes go together and what changes.
-"""
+"""Fit expressions in the sizes to the numbers that differ between readings of a function."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from itertools import combinations, count, islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 
@@ -25,86 +19,34 @@ from matcalc.symbolic.expression.sizes import (
 )
 from matcalc.symbolic.functions import apply
 
-Axis: TypeAlias = tuple[int, int]  # An input, and one of its axes.
-Read: TypeAlias = Callable[[Mapping[Axis, int]], Node | None]
-"""The reading with some axes at other lengths; None if the function does not take those."""
-
-_MOST_TRIALS = 64  # Sets of equal axes that are tried alone. Those left over then go together.
 _MOST_DENOMINATOR = 10**4  # A factor within rounding of such a fraction is taken to be that.
-_ROUNDINGS = 8  # How many a constant may have been through.
+_HIGHEST_POWER = 4  # Of a size in a constant, as the step of a grid has in a fourth difference.
+# A constant such as 1/sqrt(n) is rounded a few times, so a fit may miss it by this many eps.
+_CONSTANT_ULPS = 8
 
 
-class _Irregular(Exception):
+class Irregular(Exception):
     """The readings differ in a way that no expression in the sizes gives."""
 
 
-def free_axes(shapes: Sequence[Sequence[int]], read: Read) -> list[list[Axis]]:
-    """The smallest sets of axes that can change length together, longest axes first."""
-    groups: dict[int, list[Axis]] = defaultdict(list)
-    for place, shape in enumerate(shapes):
-        for axis, length in enumerate(shape):
-            groups[length].append((place, axis))
-    found = []
-    for length in sorted(groups.keys() - {1}, reverse=True):
-        left, other = groups[length], next(n for n in count(length + 3) if n not in groups)
-        for trial in islice(_subsets(left), _MOST_TRIALS):
-            is_open = {*trial} <= {*left} and len(trial) < len(left)
-            if is_open and read(dict.fromkeys(trial, other)):
-                found.append(list(trial))
-                left = [axis for axis in left if axis not in trial]
-        if read(dict.fromkeys(left, other)):
-            found.append(left)
-    return found
+class SizeFitter(NamedTuple):
+    """`points` has the sizes of each reading.
 
-
-def _subsets(axes: Sequence[Axis]) -> Iterator[tuple[Axis, ...]]:
-    for members in range(1, len(axes)):
-        yield from combinations(axes, members)
-
-
-def _probes(lengths: Sequence[int], taken: set[int]) -> list[list[int]]:
-    """Three new lengths for each of a descending list, in its order, which `einsum` goes by."""
-    found: list[list[int]] = []
-    for rank, length in enumerate(reversed(lengths)):
-        start = max(length + 3, found[0][-1] + 1 if found else 0)
-        free = list(islice((n for n in count(start) if n not in taken), 4 + rank))
-        found.insert(0, [free[0], free[1], free[-1]])
-    return found
-
-
-def generalised(
-    classes: Mapping[str, Sequence[Axis]], shapes: Sequence[Sequence[int]], read: Read, eps: float
-) -> Node | None:
-    """The reading with a name for each class of axes; None if no one formula fits all sizes."""
-    taken = {length for shape in shapes for length in shape}
-    probes = _probes([shapes[place][axis] for (place, axis), *_ in classes.values()], taken)
-    base, moved, last = map(list, zip(*probes, strict=True))
-    points = [base, *([*base[:k], n, *base[k + 1 :]] for k, n in enumerate(moved)), last]
-    readings = []
-    for point in points:
-        lengths = zip(classes.values(), point, strict=True)
-        if (reading := read({axis: n for axes, n in lengths for axis in axes})) is None:
-            return None
-        readings.append(reading)
-    try:
-        return _Samples(list(classes), points, eps).graph(tuple(readings))
-    except _Irregular:
-        return None
-
-
-class _Samples(NamedTuple):
-    """Sizes at a base point, at one with each of them moved, and at a last one to test a fit."""
+    The first is the base, number k + 1 changes size k, and the last validates a fit.
+    """
 
     names: list[str]
     points: list[list[int]]
     eps: float
 
-    def graph(self, roots: tuple[Node, ...]) -> Node:
+    def merged(self, roots: tuple[Node, ...]) -> Node:
+        """One expression that gives the reading at each point."""
+
         def operands(nodes: tuple[Node, ...]) -> list[tuple[Node, ...]]:
             if all(node.value is not None for node in nodes):
                 return []
             if len({(node.op, len(node.args), node.row) for node in nodes}) > 1:
-                raise _Irregular
+                raise Irregular
             return list(zip(*(node.args for node in nodes), strict=True))
 
         done: dict[tuple[Node, ...], Node] = {}
@@ -113,12 +55,12 @@ class _Samples(NamedTuple):
             if len(values) == len(nodes):
                 done[nodes] = first if len({*values}) == 1 else self._number([*map(float, values)])
             else:
-                shape, detail = self._data([(node.shape, node.detail) for node in nodes])
+                shape, detail = self._with_sizes([(node.shape, node.detail) for node in nodes])
                 args = tuple(done[own] for own in operands(nodes))
                 done[nodes] = Node(first.op, args, shape, first.row, detail)
         return done[roots]
 
-    def _data(self, items: Sequence[Any]) -> Any:
+    def _with_sizes(self, items: Sequence[Any]) -> Any:
         """Nested tuples, with a size wherever their integers differ."""
         first = items[0]
         if all(item == first for item in items):
@@ -126,8 +68,8 @@ class _Samples(NamedTuple):
         if all(type(item) is int for item in items):
             return self._size(items)
         if not all(isinstance(item, tuple) and len(item) == len(first) for item in items):
-            raise _Irregular
-        parts = [self._data(own) for own in zip(*items, strict=True)]
+            raise Irregular
+        parts = [self._with_sizes(own) for own in zip(*items, strict=True)]
         return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
 
     def _size(self, lengths: Sequence[int]) -> Size:
@@ -136,7 +78,7 @@ class _Samples(NamedTuple):
             return sum((int(c) * n for c, n in zip(line[1:], sizes, strict=True)), int(line[0]))
         factor, exponents = self._monomial(lengths) or (Fraction(0), [])
         if not factor or any(c < 0 or c.denominator != 1 for c in (factor, *exponents)):
-            raise _Irregular
+            raise Irregular
         pairs = zip(sizes, exponents, strict=True)
         return size_product(int(factor), *(n for n, e in pairs for _ in range(int(e))))
 
@@ -151,7 +93,7 @@ class _Samples(NamedTuple):
         for sign in (1, -1) if max(map(abs, values)) < math.log(2**63) else ():
             if found := self._product([math.exp(sign * value) for value in values]):
                 return apply("log", found) if sign > 0 else neg(apply("log", found))
-        raise _Irregular
+        raise Irregular
 
     def _product(self, values: Sequence[float]) -> Node | None:
         if (fit := self._monomial(values)) is None:
@@ -199,7 +141,7 @@ class _Samples(NamedTuple):
             for k, n in enumerate(self.points[0])
         ]
         exponents = [Fraction(round(2 * ratio), 2) for ratio in ratios]
-        if not any(exponents) or max(map(abs, exponents)) > len(self.names) + 2:
+        if not any(exponents) or max(map(abs, exponents)) > _HIGHEST_POWER:
             return None
         parts = [math.prod(map(math.pow, point, exponents)) for point in self.points]
         exact = Fraction(repr(values[0] / parts[0]))
@@ -211,10 +153,11 @@ class _Samples(NamedTuple):
     def _agree(self, values: Sequence[float], fitted: Sequence[Any]) -> bool:
         if all(type(value) is int for value in values):
             return all(
-                math.isclose(a, b, rel_tol=1e-15) for a, b in zip(values, fitted, strict=True)
+                math.isclose(a, b, rel_tol=_CONSTANT_ULPS * math.ulp(1.0))
+                for a, b in zip(values, fitted, strict=True)
             )
         pairs = zip(values, fitted, strict=True)
-        return all(math.isclose(a, b, rel_tol=_ROUNDINGS * self.eps) for a, b in pairs)
+        return all(math.isclose(a, b, rel_tol=_CONSTANT_ULPS * self.eps) for a, b in pairs)
 
 
 def is_instance(general: Node, fixed: Node, sizes: Mapping[str, int], eps: float) -> bool:
@@ -242,6 +185,8 @@ def is_instance(general: Node, fixed: Node, sizes: Mapping[str, int], eps: float
         if a == b or a.shape or symbols_in(a):
             return a == b
         with jax.ensure_compile_time_eval():
-            return math.isclose(literal.evaluate(a, {}, sizes), b.value, rel_tol=_ROUNDINGS * eps)
+            return math.isclose(
+                literal.evaluate(a, {}, sizes), b.value, rel_tol=_CONSTANT_ULPS * eps
+            )
 
     return all(is_alike(*pair) for pair in postorder((general, fixed), operands))

@@ -1,20 +1,19 @@
 """Differentiate the expressions of a call, plan the result, and run it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import full_precision
 from matcalc.jax.tracing import Traced
 from matcalc.symbolic.calculus import autodiff
-from matcalc.symbolic.compiling.planning import plan
-from matcalc.symbolic.compiling.source import kernel_source
+from matcalc.symbolic.compiling.kernel import Compiled, compile_program
 from matcalc.symbolic.expression.nodes import (
+    ONE,
     Node,
     Symbol,
     rewritten,
@@ -23,13 +22,15 @@ from matcalc.symbolic.expression.nodes import (
     symbols_in,
     walk,
 )
+from matcalc.symbolic.expression.operators import mul
 from matcalc.symbolic.functions import apply
-from matcalc.symbolic.functions.traced import as_affine, with_pullback
+from matcalc.symbolic.functions.jax_code.affine_calls import as_affine
+from matcalc.symbolic.functions.jax_code.pullbacks import with_pullback
 from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
 MAX_BLOCK_OPERATIONS = 2000
 """A bound on the function's operations times the blocks of a Jacobian or Hessian: each block is
-derived on its own."""
+derived on its own, at about a millisecond for each operation."""
 
 _KERNELS_KEPT = 64
 _STRUCTURAL = (0, 0.5, 1, 2)  # Rewrites look for these numbers, as in (A + A')/2.
@@ -39,22 +40,22 @@ def gradient(traced: Traced, with_value: bool) -> tuple[Any, Any, Any]:
     """The value if it is wanted, the gradient, and the auxiliary data."""
     if not jax.tree_util.treedef_is_leaf(traced.value_tree) or traced.roots[0].shape:
         raise Unreadable("A gradient needs a function whose value is a scalar.")
-    root, *for_aux = _as_in_jax(traced)
-    slopes = autodiff.gradients(root, traced.variables)
-    results = _computed(traced, [*slopes, *[root] * with_value, *for_aux])
-    found, rest = results[: len(slopes)], results[len(slopes) :]
+    root, *for_aux = _as_in_jax(traced, order=1)
+    gradients = autodiff.gradients(root, traced.variables)
+    results = _computed(traced, [*gradients, *[root] * with_value, *for_aux])
+    found, rest = results[: len(gradients)], results[len(gradients) :]
     value = rest[0] if with_value else None
     return value, traced.input_tree.unflatten(found), traced.aux(rest[with_value:])
 
 
 def derivative(traced: Traced, order: int) -> tuple[Any, Any]:
     """The Jacobian or Hessian, as a tree of blocks, and the auxiliary data."""
-    if traced.opaque:
+    if traced.parts_needing_jacobian:
         raise Unreadable("A part that is left to JAX would need its whole Jacobian.")
     count = len(traced.roots) * len(traced.variables) ** order
     if count > 1 and count * traced.graph.steps > MAX_BLOCK_OPERATIONS:
         raise Unreadable(f"The derivative has too many blocks: {count}.")
-    expressions = _as_in_jax(traced)
+    expressions = _as_in_jax(traced, order)
     blocks, for_aux = expressions[: len(traced.roots)], expressions[len(traced.roots) :]
     tree = traced.value_tree
     for _ in range(order):
@@ -64,16 +65,26 @@ def derivative(traced: Traced, order: int) -> tuple[Any, Any]:
     return tree.unflatten(results[:count]), traced.aux(results[count:])
 
 
-def _as_in_jax(traced: Traced) -> list[Node]:
+def _as_in_jax(traced: Traced, order: int) -> list[Node]:
     """The value's expressions and those for the auxiliary data, as they are differentiated."""
+    reader = traced.reader
 
     def convention(node: Node) -> Node | None:
-        if node.op == "abs" and node.args[0].op != "det":
-            return apply("_abs_from_right", *node.args)  # JAX gives |x| the slope 1 at zero.
-        part = node.args[0].detail if node.op in ("call", "call_on_entries") else None
-        if part in traced.reader.affine:
-            return as_affine(node)
-        return with_pullback(node) if part in traced.reader.differentiated else None
+        match node:
+            case Node("abs", [x]) if x.op != "det":  # log|det(A)| is to be recognised as logdet.
+                return apply("_abs_from_right", x)  # JAX gives |x| the slope 1 at zero.
+            case Node("max" | "min", [Node("eigvals" | "svals") as values]) if order == 1:
+                # JAX shares the slope among ties. The factor keeps this from becoming lambda_max.
+                return node.with_args((mul(ONE, values),))
+            case Node("call" | "call_on_entries", [function, *_]):
+                if (part := function.detail) in reader.affine:
+                    return as_affine(node)
+                if part in reader.differentiated:
+                    arguments = enumerate(reader.parts[part][0])
+                    return with_pullback(
+                        node, tuple(k for k, x in arguments if x.is_differentiable)
+                    )
+        return None
 
     return list(rewritten(Node("results", (*traced.roots, *traced.for_aux)), convention).args)
 
@@ -81,11 +92,10 @@ def _as_in_jax(traced: Traced) -> list[Node]:
 def _computed(traced: Traced, programs: Sequence[Node]) -> list[Any]:
     program = Node("results", tuple(programs), detail="{}, " * len(programs))
     program, numbers = _with_numbers_as_symbols(program)
-    symbols, kernel = _kernel(program, traced.dtype)
+    steps, kernel = _compiled(program, traced.dtype, traced.asks_for_precision)
+    symbols = symbols_in(steps)
     known = numbers | traced.values([found for found in symbols if found not in numbers])
-    values = [known[found] for found in symbols]
-    with full_precision() if traced.asks_for_precision else nullcontext():
-        return list(kernel(*values))
+    return list(kernel(*(known[found] for found in symbols)))
 
 
 def _with_numbers_as_symbols(program: Node) -> tuple[Node, dict[Symbol, Any]]:
@@ -104,14 +114,7 @@ def _with_numbers_as_symbols(program: Node) -> tuple[Node, dict[Symbol, Any]]:
 
 
 @lru_cache(maxsize=_KERNELS_KEPT)
-def _kernel(program: Node, dtype: np.dtype) -> tuple[list[Symbol], Callable[..., Any]]:
-    steps = plan(autodiff.expanded(program, {}), {})
-    module: dict[str, Any] = {}
-    exec(kernel_source(steps, {}), module)  # Only checked names reach the source.
-
-    def kernel(*operands: Any) -> Any:
-        arrays = (x if callable(x) else jnp.asarray(x, dtype) for x in operands)
-        return module["kernel"]({"dtype": dtype}, *arrays)
-
-    symbols = symbols_in(steps)
-    return symbols, kernel if any(found.takes for found in symbols) else jax.jit(kernel)
+def _compiled(program: Node, dtype: np.dtype, asks_for_precision: bool) -> Compiled:
+    return compile_program(
+        program, {}, dtype, full_precision if asks_for_precision else nullcontext
+    )

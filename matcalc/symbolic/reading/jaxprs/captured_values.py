@@ -1,0 +1,151 @@
+"""What the formula of a JAX function brings to each call."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import chain, islice
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from matcalc.errors import InputError
+from matcalc.symbolic import literal
+from matcalc.symbolic.compiling.binding import bound_sizes
+from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
+from matcalc.symbolic.expression.sizes import size_value
+from matcalc.symbolic.functions import is_piecewise
+from matcalc.symbolic.identifiers import canonical_name
+from matcalc.symbolic.reading.jaxprs.flat_function import FlatFunction, Instance, Shapes
+from matcalc.symbolic.reading.jaxprs.opaque import Part
+from matcalc.symbolic.reading.jaxprs.size_fitting import is_instance
+
+_SIZES_KEPT = 64
+
+
+class CapturedValues:
+    """Supplies the closed-over arrays and opaque parts when a function's formula is called.
+
+    Python code may do anything at sizes that it was not read at. So at each new size it is read
+    again, and must give the same formula or an equal one.
+    """
+
+    def __init__(self, source: FlatFunction, root_and_inputs: Node) -> None:
+        self._source, self.root = source, root_and_inputs.args[0]
+        self._inputs: list[Symbol] = [x.detail for x in root_and_inputs.args[1:]]
+        self._captured = [found for found in symbols_in(self.root) if found not in self._inputs]
+        self.declared = (*self._inputs, *self._captured)
+        names = (x.name for x in self._inputs)
+        self.parameters = {p: list(islice(names, len(own))) for p, own in source.places.items()}
+        self._confirmed: dict[Shapes, tuple[Instance, dict[str, Any]]] = {}
+
+    @property
+    def bound(self) -> dict[str, Any]:
+        """The values of the symbols that are no parameters, at the example's sizes."""
+        return self._at(self._source.shapes)[1]
+
+    def __call__(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        given: dict[str, Any] = {}
+        for name, value in values.items():
+            if name in self.parameters:
+                inputs = self._source.inputs_in(name, value)
+                given |= dict(zip(self.parameters[name], inputs, strict=True))
+            else:
+                given[name] = value
+        instance, bound = self._at(self._shapes(given))
+        # A kernel gets each symbol as floats, which would round a random key or a large id.
+        integers = {
+            value: jnp.asarray(given[found.name], value.dtype)
+            for found, value in zip(self._inputs, instance.graph.inputs, strict=True)
+            if found.name in given and jnp.issubdtype(value.dtype, jnp.integer)
+        }
+        parts = {
+            name: part._replace(constants={**part.constants, **integers})
+            for name, part in bound.items()
+            if isinstance(part, Part)
+        }
+        return bound | parts | given
+
+    def _shapes(self, given: Mapping[str, Any]) -> Shapes:
+        """The inputs' shapes in a call. A size that it leaves open is the example's."""
+        symbols, sizes = {x.name: x for x in self._inputs}, self.sizes_at(self._source.shapes)
+        known = {k: v for k, v in given.items() if k in sizes or canonical_name(k) in symbols}
+        sizes |= bound_sizes(symbols, sizes, known)
+        return tuple(tuple(size_value(n, sizes) for n in x.shape) for x in self._inputs)
+
+    def sizes_at(self, shapes: Shapes) -> dict[str, int]:
+        pairs = zip(chain(*(x.shape for x in self._inputs)), chain(*shapes), strict=True)
+        return {str(size): length for size, length in pairs if not isinstance(size, int)}
+
+    def _at(self, shapes: Shapes) -> tuple[Instance, dict[str, Any]]:
+        """The function as read at these shapes, and the values that it captures there."""
+        if shapes not in self._confirmed:
+            if len(self._confirmed) >= _SIZES_KEPT:
+                self._confirmed.popitem()  # The first, at the example's shapes, stays.
+            instance = self._source.read(shapes)
+            with jax.ensure_compile_time_eval():
+                bound = instance.reader.bound(instance.captured)
+                if not self._is_this_formula(instance, shapes, bound):
+                    raise InputError(
+                        f"The function computes another formula at the shapes {shapes}. Call "
+                        "from_function with arguments of these shapes."
+                    )
+            self._confirmed[shapes] = instance, {x.name: bound[x.name] for x in self._captured}
+        return self._confirmed[shapes]
+
+    def _is_this_formula(self, instance: Instance, shapes: Shapes, bound: dict[str, Any]) -> bool:
+        sizes, found = self.sizes_at(shapes), {x.name: x.shapes for x in instance.captured}
+        for x in self._captured:
+            if found.get(x.name) != tuple(tuple(size_value(n, sizes) for n in s) for s in x.shapes):
+                return False
+        dtype = instance.reader.dtype
+        if is_instance(self.root, instance.root, sizes, float(jnp.finfo(dtype).eps)):
+            return True
+        # A size of 1 drops an axis, and einsum may take another order. Such forms are still equal.
+        if not _has_same_pieces(self.root, instance.root, sizes, dtype):
+            return False
+        rng, types = np.random.default_rng(0), self._source.types
+        point = [_generic(rng, shape, x.dtype) for shape, x in zip(shapes, types, strict=True)]
+
+        def formula(*inputs: Any) -> Any:
+            values = {x.name: v.astype(dtype) for x, v in zip(self._inputs, inputs, strict=True)}
+            return literal.evaluate(self.root, {**bound, **values}, sizes)
+
+        got, truth = (jax.jit(f)(*point) for f in (formula, lambda *x: self._source(*x)))
+        return _are_close(got, truth)
+
+
+def _are_close(got: Any, truth: Any) -> bool:
+    """Whether they agree to half the digits, which allows for another order of operations."""
+    got, truth = np.asarray(got), np.asarray(truth)
+    if got.shape != truth.shape or not np.isfinite(truth).all():
+        return False
+    return np.abs(got - truth).max() <= np.finfo(truth.dtype).eps ** 0.5 * np.abs(truth).max()
+
+
+def _has_same_pieces(general: Node, fixed: Node, sizes: Mapping[str, int], dtype: Any) -> bool:
+    """Whether both have the same kinks and stopped gradients, and `fixed` has no new constant.
+
+    The rest is analytic, so its value at one generic point then tells whether they are equal.
+    """
+
+    def kinks(root: Node) -> Counter[str]:
+        return Counter(x.op for x in walk(root) if is_piecewise(x) or x.op == "stop_gradient")
+
+    constants = [x for x in walk(general) if not x.shape and not symbols_in(x)]
+    known = [0, 1, *(abs(literal.evaluate(x, {}, sizes)) for x in constants)]
+    numbers = [np.asarray(float(x.detail), dtype) for x in walk(fixed) if x.op == "number"]
+    return kinks(general) == kinks(fixed) and all(
+        any(_are_close(other, number) for other in known) for number in numbers
+    )
+
+
+def _generic(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A point in the domain of most functions: within (0, 1), and positive definite if square."""
+    if not jnp.issubdtype(dtype, jnp.floating):
+        return rng.integers(0, 2, shape).astype(dtype)
+    x = rng.uniform(0.2, 0.8, shape)
+    if len(shape) == 2 and shape[0] == shape[1]:
+        # The diagonal dominates each row.
+        x = x / (4 * shape[0]) + np.eye(shape[0]) / 2
+    return x.astype(dtype)

@@ -1,0 +1,54 @@
+"""A JAX function as a formula."""
+
+from collections.abc import Callable, Mapping
+from itertools import chain, count
+from typing import Any
+
+import jax.numpy as jnp
+
+from matcalc.symbolic.expression.nodes import Node, symbols_in
+from matcalc.symbolic.formula import Formula
+from matcalc.symbolic.reading.jaxprs.captured_values import CapturedValues
+from matcalc.symbolic.reading.jaxprs.flat_function import FlatFunction, Instance
+from matcalc.symbolic.reading.jaxprs.size_fitting import is_instance
+from matcalc.symbolic.reading.jaxprs.size_probing import Axis, free_axes, generalised
+
+_MOST_OPERATIONS_FOR_SIZES = 500  # Symbolic sizes take dozens of readings.
+
+
+def from_function(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
+    """The formula that a JAX function computes, with a symbol for each of its array arguments.
+
+    Symbols are named after the parameters. The arguments give only dtypes and example shapes;
+    sizes are symbolic where the function allows. A part with no formula, such as a sort, stays a
+    function that JAX differentiates. The formula holds those, and the arrays that `f` closes over.
+    """
+    source = FlatFunction(f, args, kwargs)
+    example = source.read(source.shapes)
+    eps = float(jnp.finfo(example.reader.dtype).eps)
+    general = _with_symbolic_sizes(source, example, eps)
+    completion = CapturedValues(source, general or example.root_and_inputs)
+    if not is_instance(completion.root, example.root, completion.sizes_at(source.shapes), eps):
+        completion = CapturedValues(source, example.root_and_inputs)
+    return Formula(completion.root, completion.declared, complete=completion)
+
+
+def _with_symbolic_sizes(source: FlatFunction, example: Instance, eps: float) -> Node | None:
+    def read(lengths: Mapping[Axis, int]) -> Node | None:
+        shapes = tuple(
+            tuple(lengths.get((place, axis), n) for axis, n in enumerate(shape))
+            for place, shape in enumerate(source.shapes)
+        )
+        try:
+            reading = source.read(shapes)
+        except Exception:  # The user's code may refuse these shapes in any way.
+            return None
+        is_alike = [x.name for x in reading.captured] == [x.name for x in example.captured]
+        return reading.root_and_inputs if is_alike else None
+
+    if example.graph.steps > _MOST_OPERATIONS_FOR_SIZES:
+        return None
+    taken = {found.name for found in symbols_in(example.root_and_inputs)} | {*source.places}
+    names = (n for n in chain("nmpkqr", map("n{}".format, count(1))) if n not in taken)
+    classes = dict(zip(names, free_axes(source.shapes, read), strict=False))
+    return generalised(classes, source.shapes, read, eps) if classes else None
