@@ -26,7 +26,7 @@ from matcalc.symbolic.expression.operators import mul
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.jax_code.affine_calls import as_affine
 from matcalc.symbolic.functions.jax_code.pullbacks import with_pullback
-from matcalc.symbolic.reading.jaxprs.graph import Unreadable
+from matcalc.symbolic.reading.jaxprs.graph import Unreadable, Value
 
 MAX_BLOCK_OPERATIONS = 2000
 """A bound on the function's operations times the blocks of a Jacobian or Hessian: each block is
@@ -44,7 +44,8 @@ def gradient(traced: Traced, with_value: bool) -> tuple[Any, Any, Any]:
     gradients = autodiff.gradients(root, traced.variables)
     results = _computed(traced, [*gradients, *[root] * with_value, *for_aux])
     found, rest = results[: len(gradients)], results[len(gradients) :]
-    value = rest[0] if with_value else None
+    found = [*map(_typed_as, traced.graph.inputs, found)]
+    value = _typed_as(traced.graph.outputs[0], rest[0]) if with_value else None
     return value, traced.input_tree.unflatten(found), traced.aux(rest[with_value:])
 
 
@@ -63,6 +64,11 @@ def derivative(traced: Traced, order: int) -> tuple[Any, Any]:
         tree = tree.compose(traced.input_tree)
     results = _computed(traced, [*blocks, *for_aux])
     return tree.unflatten(results[:count]), traced.aux(results[count:])
+
+
+def _typed_as(value: Value, result: Any) -> Any:
+    """A Python float has a weakly typed gradient, which widens no array that it meets."""
+    return jax.lax.full_like(0.0, result) if value.is_weak and not value.shape else result
 
 
 def _as_in_jax(traced: Traced, order: int) -> list[Node]:

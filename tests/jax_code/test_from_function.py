@@ -86,6 +86,7 @@ def test_a_size_of_one_is_like_any_other():
     assert_same(mc.grad(f, *draw(3, (4, 3)))(w=-w, X=-X), jax.grad(f)(-w, -X))
 
 
+@jax.enable_x64(False)
 def test_integers_keep_all_their_digits():
     def f(x, key, labels):
         return jnp.sum(x * jax.random.normal(key, x.shape, x.dtype) * labels)
@@ -94,6 +95,8 @@ def test_integers_keep_all_their_digits():
     gradient = mc.grad(f, x, jax.random.PRNGKey(0), labels)
     key = jnp.array([2**31 + 1, 2**25 + 1], "uint32")
     assert_same(gradient(x=x, key=key, labels=labels), jax.grad(f)(x, key, labels), 1e-6)
+    with pytest.raises(InputError, match="read with key as uint32"):
+        gradient(x=x, key=jnp.array([0.5, 1]), labels=labels)
 
 
 def test_closures_and_parts_travel_with_the_formula():

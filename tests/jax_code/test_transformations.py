@@ -145,6 +145,19 @@ def test_errors_are_those_of_jax(f, x, options):
         ours.grad(f, **options)(x)
 
 
+def test_a_python_float_has_a_weakly_typed_gradient():
+    narrow = jnp.ones(2, "float32")
+    assert [(x * narrow).dtype for x in ours.value_and_grad(jnp.sin)(1.0)] == ["float32"] * 2
+
+
+def test_strict_promotion():
+    def f(W, b):
+        return jnp.sum(jnp.where(W > 0, W + b[None], 0.0) ** 3)
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert_alike(lambda library: library.hessian(f), *draw((2, 3), 3))
+
+
 def test_a_side_effect_happens_once():
     seen = []
 

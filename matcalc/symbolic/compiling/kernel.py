@@ -178,7 +178,7 @@ def compile_program(
     exec(kernel_source(steps, sizes), module)  # Only checked names reach the source.
 
     def kernel(*operands: Any) -> Any:
-        with precision():
+        with precision(), jax.numpy_rank_promotion("allow"):
             pairs = zip(operands, symbols, strict=True)
             arrays = (x if s.takes else jnp.asarray(x, dtype_of(s, dtype)) for x, s in pairs)
             return module["kernel"]({"dtype": dtype}, *arrays)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from matcalc.arrays import is_traced
 from matcalc.errors import InputError
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import bound_sizes
@@ -54,10 +55,11 @@ class CapturedValues:
                 given[name] = value
         instance, bound = self._at(self._shapes(given))
         # A kernel gets each symbol as floats, which would round a random key or a large id.
+        taken = {x for part in bound.values() if isinstance(part, Part) for x in part.arguments}
         integers = {
-            value: jnp.asarray(given[found.name], value.dtype)
+            value: _as_integers(found.name, given[found.name], value.dtype)
             for found, value in zip(self._inputs, instance.graph.inputs, strict=True)
-            if found.name in given and jnp.issubdtype(value.dtype, jnp.integer)
+            if found.name in given and value in taken and jnp.issubdtype(value.dtype, jnp.integer)
         }
         parts = {
             name: part._replace(constants={**part.constants, **integers})
@@ -113,6 +115,20 @@ class CapturedValues:
 
         got, truth = (jax.jit(f)(*point) for f in (formula, lambda *x: self._source(*x)))
         return _are_close(got, truth)
+
+
+def _as_integers(name: str, array: Any, dtype: Any) -> Any:
+    if is_traced(array):
+        is_exact = jnp.issubdtype(array.dtype, jnp.integer)
+    else:
+        array = np.asarray(array)
+        is_exact = np.array_equal(array.astype(dtype), array)
+    if not is_exact:
+        raise InputError(
+            f"The function was read with {name} as {dtype}, and computes with it as such. Pass "
+            "such integers, or read it again with an example of floats."
+        )
+    return array.astype(dtype)
 
 
 def _are_close(got: Any, truth: Any) -> bool:

@@ -58,6 +58,7 @@ class Value:
     step: Step | None = None
     index: int = 0
     constant: Any = None
+    is_weak: bool = False
     is_active: bool = False
     is_differentiable: bool = False
 
@@ -137,7 +138,13 @@ def _value(aval: Any, is_differentiable: bool = False, **fields: Any) -> Value:
     if not aval.sharding.mesh.empty:
         raise Unreadable("The function's arrays are laid out over a mesh of devices.")
     is_differentiable = is_differentiable and jnp.issubdtype(aval.dtype, jnp.inexact)
-    return Value(aval.shape, aval.dtype, is_differentiable=is_differentiable, **fields)
+    return Value(
+        aval.shape,
+        aval.dtype,
+        is_weak=aval.weak_type,
+        is_differentiable=is_differentiable,
+        **fields,
+    )
 
 
 def _on_constants(eqn: JaxprEqn, operands: Sequence[Value]) -> np.ndarray | None:
