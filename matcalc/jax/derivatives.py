@@ -38,7 +38,7 @@ _STRUCTURAL = (0, 0.5, 1, 2)  # Rewrites look for these numbers, as in (A + A')/
 
 def gradient(traced: Traced, with_value: bool) -> tuple[Any, Any, Any]:
     """The value if it is wanted, the gradient, and the auxiliary data."""
-    if not jax.tree_util.treedef_is_leaf(traced.value_tree) or traced.roots[0].shape:
+    if not jax.tree_util.treedef_is_leaf(traced.recording.value_tree) or traced.roots[0].shape:
         raise Unreadable("A gradient needs a function whose value is a scalar.")
     root, *for_aux = _as_in_jax(traced, order=1)
     gradients = autodiff.gradients(root, traced.variables)
@@ -46,7 +46,7 @@ def gradient(traced: Traced, with_value: bool) -> tuple[Any, Any, Any]:
     found, rest = results[: len(gradients)], results[len(gradients) :]
     found = [*map(_typed_as, traced.graph.inputs, found)]
     value = _typed_as(traced.graph.outputs[0], rest[0]) if with_value else None
-    return value, traced.input_tree.unflatten(found), traced.aux(rest[with_value:])
+    return value, traced.recording.input_tree.unflatten(found), traced.aux(rest[with_value:])
 
 
 def derivative(traced: Traced, order: int) -> tuple[Any, Any]:
@@ -58,10 +58,10 @@ def derivative(traced: Traced, order: int) -> tuple[Any, Any]:
         raise Unreadable(f"The derivative has too many blocks: {count}.")
     expressions = _as_in_jax(traced, order)
     blocks, for_aux = expressions[: len(traced.roots)], expressions[len(traced.roots) :]
-    tree = traced.value_tree
+    tree = traced.recording.value_tree
     for _ in range(order):
         blocks = [autodiff.derivative(block, x) for block in blocks for x in traced.variables]
-        tree = tree.compose(traced.input_tree)
+        tree = tree.compose(traced.recording.input_tree)
     results = _computed(traced, [*blocks, *for_aux])
     return tree.unflatten(results[:count]), traced.aux(results[count:])
 

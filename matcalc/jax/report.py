@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from matcalc.jax.tracing import Call, Traced
+from matcalc.jax.recording import Recording, Request
+from matcalc.jax.tracing import Traced
 from matcalc.jax.transformations import LEFT_TO_JAX
 from matcalc.symbolic.expression.text import to_text
 
@@ -39,7 +40,7 @@ def reading(
 
     def report(*args: Any, **kwargs: Any) -> Reading:
         try:
-            traced = Traced(Call(fun, argnums, has_aux, args, kwargs), named=True)
+            traced = Traced(Recording(Request(fun, argnums, has_aux, args, kwargs)), named=True)
         except LEFT_TO_JAX as error:
             return Reading(reason=str(error))
         taken = {found.name for found in traced.symbols}

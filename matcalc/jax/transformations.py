@@ -1,6 +1,7 @@
 """The four transformations. Each tries a formula, and else calls JAX's own."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeAlias
 
@@ -8,7 +9,8 @@ import jax
 
 from matcalc.errors import FormulaError
 from matcalc.jax import derivatives
-from matcalc.jax.tracing import Call, Traced
+from matcalc.jax.recording import Recording, Request
+from matcalc.jax.tracing import Traced
 from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
 Function: TypeAlias = Callable[..., Any]
@@ -32,8 +34,10 @@ def grad(
         _, slopes, aux = derivatives.gradient(traced, with_value=False)
         return (slopes, aux) if has_aux else slopes
 
-    theirs = jax.grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
-    return theirs if holomorphic else _either(by_formula, theirs, fun, argnums, has_aux)
+    def by_jax(function: Function) -> Function:
+        return jax.grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes)
+
+    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def value_and_grad(
@@ -50,8 +54,10 @@ def value_and_grad(
         value, slopes, aux = derivatives.gradient(traced, with_value=True)
         return ((value, aux) if has_aux else value), slopes
 
-    theirs = jax.value_and_grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
-    return theirs if holomorphic else _either(by_formula, theirs, fun, argnums, has_aux)
+    def by_jax(function: Function) -> Function:
+        return jax.value_and_grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes)
+
+    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def jacobian(
@@ -67,8 +73,10 @@ def jacobian(
         blocks, aux = derivatives.derivative(traced, order=1)
         return (blocks, aux) if has_aux else blocks
 
-    theirs = jax.jacobian(fun, argnums, has_aux, holomorphic, allow_int)
-    return theirs if holomorphic else _either(by_formula, theirs, fun, argnums, has_aux)
+    def by_jax(function: Function) -> Function:
+        return jax.jacobian(function, argnums, has_aux, holomorphic, allow_int)
+
+    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def hessian(
@@ -80,23 +88,29 @@ def hessian(
         blocks, aux = derivatives.derivative(traced, order=2)
         return (blocks, aux) if has_aux else blocks
 
-    theirs = jax.hessian(fun, argnums, has_aux, holomorphic)
-    return theirs if holomorphic else _either(by_formula, theirs, fun, argnums, has_aux)
+    def by_jax(function: Function) -> Function:
+        return jax.hessian(function, argnums, has_aux, holomorphic)
+
+    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def _either(
     by_formula: Callable[[Traced], Any],
-    theirs: Function,
+    by_jax: Callable[[Function], Function],
     fun: Function,
     argnums: Argnums,
     has_aux: bool,
 ) -> Function:
+    theirs = by_jax(fun)
+
     @wraps(theirs)
     def derivative(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return by_formula(Traced(Call(fun, argnums, has_aux, args, kwargs)))
-        except LEFT_TO_JAX:
-            pass  # Fall back outside the handler, so that JAX's exception is not chained to ours.
+        # Each fallback comes outside its handler, so that JAX's exception is not chained to ours.
+        with suppress(*LEFT_TO_JAX):
+            recording = Recording(Request(fun, argnums, has_aux, args, kwargs))
+            with suppress(*LEFT_TO_JAX):
+                return by_formula(Traced(recording))
+            return by_jax(recording.replay)(*args)
         return theirs(*args, **kwargs)
 
     return derivative

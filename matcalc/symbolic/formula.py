@@ -3,7 +3,7 @@
 import cmath
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -58,6 +58,10 @@ class Completion(Protocol):
     @property
     def parameters(self) -> Mapping[str, Sequence[str]]:
         """The symbols in each of the function's parameters, of which a pytree has several."""
+
+    @property
+    def discrete(self) -> Collection[str]:
+        """The symbols whose examples held integers or booleans."""
 
     def __call__(self, values: Mapping[str, Any], /) -> dict[str, Any]: ...
 

@@ -88,6 +88,11 @@ def question(
     variable = formula.symbol(wrt)
     if variable.takes:
         raise FormulaError(f"{variable.name} is a function. Differentiate by one of the arrays.")
+    if formula.complete and variable.name in formula.complete.discrete:
+        raise FormulaError(
+            f"The function was read with integers or booleans for {variable.name}, which have no "
+            "derivative. Give an example of floats."
+        )
     return Question(
         replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
     )

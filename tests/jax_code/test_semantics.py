@@ -87,6 +87,7 @@ READ = {
     "an index that is broadcast": lambda x, A: (
         A * x * (jnp.indices((4, 4))[0] == jnp.arange(1)[None])
     ),
+    "a negative zero": lambda x, A: jnp.arctan2(-0.0 * x, -x) * x,
     "a surrogate slope": lambda x, A: surrogate(3 * A @ x),
     "a lower triangle": from_triangle(True),
     "an upper triangle": from_triangle(False),
@@ -169,13 +170,21 @@ def matrix_logarithm(S):
     return (vectors * jnp.log(values)) @ vectors.T
 
 
-def test_a_squared_norm_at_zero():
-    def f(x):
-        return la.norm(x) ** 2 + x.sum()
-
-    assert np.isnan(jax.grad(f)(jnp.zeros(3))).all()
-    assert_same(ours.grad(f)(jnp.zeros(3)), jnp.ones(3))
-    assert_same(ours.hessian(f)(jnp.zeros(3)), 2 * jnp.eye(3))
+@pytest.mark.parametrize(
+    ("f", "curvature"),
+    [
+        (lambda x: la.norm(x) ** 2, 2 * np.eye(3)),
+        (lambda x: 0.3 * la.norm(x) * la.norm(x), 0.6 * np.eye(3)),
+        (lambda x: jnp.exp(-((la.norm(x) / 4) ** 2)), -np.eye(3) / 8),
+        (lambda x: jnp.std(x) ** 2, 2 * (np.eye(3) - 1 / 3) / 3),
+    ],
+)
+def test_a_squared_root_at_zero(f, curvature):
+    zero, (x,) = jnp.zeros(3), draw(3)
+    assert np.isnan(jax.jit(jax.grad(f))(zero)).all()
+    assert_same(ours.hessian(f)(zero), curvature)
+    assert_same(ours.grad(f)(zero), zero)
+    assert_same(ours.grad(f)(x), jax.jit(jax.grad(f))(x))
 
 
 def test_a_matrix_function_at_equal_eigenvalues():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
-from matcalc.errors import InputError
+from matcalc.errors import FormulaError, InputError
 from tests.jax_code.comparing import assert_same, draw
 from tests.jax_code.programs import surrogate
 
@@ -61,6 +61,20 @@ def test_refusals(call, message):
         call()
 
 
+def test_integer_examples():
+    def f(w, y):
+        return jnp.sum((w - y) ** 2)
+
+    w, labels, soft = np.ones(3), np.arange(3), np.array([0.9, 0.1, 0.9])
+    gradient = mc.grad(f, w, labels)
+    assert str(gradient) == "2*(w - y)"
+    np.testing.assert_allclose(gradient(w=w, y=soft), 2 * (w - soft))
+    with pytest.raises(FormulaError, match="no derivative"):
+        mc.grad(f, labels, w)
+    with pytest.raises(InputError, match="read with y as bool"):
+        mc.grad(lambda w, y: f(w, ~y), w, labels > 0)(w=w, y=labels)
+
+
 def test_a_wrong_claim_is_shown_beside_the_right_formula(data):
     report = mc.check(loss, lambda w, X, y: X.T @ (X @ w - y) / len(y), *data)
     assert report.mistake == "factor"
@@ -95,6 +109,7 @@ def test_the_formula_is_for_the_array_at_fault_and_the_kind_of_claim():
     assert str(report.derivative) == "X'*G"
 
 
-def test_a_custom_rule_is_not_shown_as_the_right_derivative():
-    report = mc.check(lambda x: jnp.sum(surrogate(x) + x**2), None, *draw(3))
+@pytest.mark.parametrize("rule", [surrogate, jax.lax.stop_gradient])
+def test_a_custom_rule_is_not_shown_as_the_right_derivative(rule):
+    report = mc.check(lambda x: jnp.sum(rule(x) + x**2), None, *draw(3))
     assert report.verdict == "wrong" and report.derivative is None

@@ -64,10 +64,10 @@ def with_right_formula(report: Report, problem: Problem, call: Call) -> Report:
 
 
 def _is_mathematics(formula: Formula, is_trusted: bool) -> bool:
-    """Whether the formula's derivative owes nothing to a custom rule, which may be the fault."""
+    """Whether the formula's derivative is the true one, which a custom rule's need not be."""
     has_parts = any(symbol.takes for symbol in symbols_in(formula.node))
     is_stopped = any(node.op == "stop_gradient" for node in walk(formula.node))
-    return is_trusted or not (has_parts or is_stopped)
+    return not is_stopped and (is_trusted or not has_parts)
 
 
 def _derivative(formula: Formula, report: Report, problem: Problem) -> Formula:

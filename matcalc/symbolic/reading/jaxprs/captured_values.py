@@ -38,6 +38,8 @@ class CapturedValues:
         self.declared = (*self._inputs, *self._captured)
         names = (x.name for x in self._inputs)
         self.parameters = {p: list(islice(names, len(own))) for p, own in source.places.items()}
+        pairs = zip(self._inputs, source.types, strict=True)
+        self.discrete = {x.name for x, own in pairs if not jnp.issubdtype(own.dtype, jnp.floating)}
         self._confirmed: dict[Shapes, tuple[Instance, dict[str, Any]]] = {}
 
     @property
@@ -57,9 +59,10 @@ class CapturedValues:
         # A kernel gets each symbol as floats, which would round a random key or a large id.
         taken = {x for part in bound.values() if isinstance(part, Part) for x in part.arguments}
         integers = {
-            value: _as_integers(found.name, given[found.name], value.dtype)
+            value: _in_dtype(found.name, given[found.name], value.dtype)
             for found, value in zip(self._inputs, instance.graph.inputs, strict=True)
-            if found.name in given and value in taken and jnp.issubdtype(value.dtype, jnp.integer)
+            if found.name in given.keys() & self.discrete
+            if value in taken or value.dtype == bool
         }
         parts = {
             name: part._replace(constants={**part.constants, **integers})
@@ -117,16 +120,16 @@ class CapturedValues:
         return _are_close(got, truth)
 
 
-def _as_integers(name: str, array: Any, dtype: Any) -> Any:
+def _in_dtype(name: str, array: Any, dtype: Any) -> Any:
     if is_traced(array):
-        is_exact = jnp.issubdtype(array.dtype, jnp.integer)
+        is_exact = array.dtype == bool or (dtype != np.bool_ and array.dtype.kind in "iu")
     else:
         array = np.asarray(array)
         is_exact = np.array_equal(array.astype(dtype), array)
     if not is_exact:
         raise InputError(
             f"The function was read with {name} as {dtype}, and computes with it as such. Pass "
-            "such integers, or read it again with an example of floats."
+            "such values, or read it again with an example of floats."
         )
     return array.astype(dtype)
 

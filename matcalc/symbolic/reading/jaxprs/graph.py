@@ -38,6 +38,7 @@ class Step:
     eqn: JaxprEqn
     operands: tuple["Value", ...]
     known: Rule | None = None
+    within: str = ""  # The jitted function that it comes from.
 
     @property
     def primitive(self) -> str:
@@ -88,7 +89,9 @@ class Graph:
         ]
         self.outputs = self._opened(jaxpr, self.inputs)
 
-    def _opened(self, closed: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
+    def _opened(
+        self, closed: ClosedJaxpr, inputs: Sequence[Value], within: str = ""
+    ) -> list[Value]:
         jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.invars, inputs, strict=True))
         for var, constant in zip(jaxpr.constvars, closed.consts, strict=True):
@@ -99,7 +102,7 @@ class Graph:
             return self._constant(atom.aval, atom.val) if is_literal else values[atom]
 
         for eqn in jaxpr.eqns:
-            results = self._results(eqn, tuple(map(value, eqn.invars)))
+            results = self._results(eqn, tuple(map(value, eqn.invars)), within)
             values.update(zip(eqn.outvars, results, strict=True))
         return list(map(value, jaxpr.outvars))
 
@@ -107,10 +110,10 @@ class Graph:
         value = _value(aval, constant=constant)
         return self._constants.setdefault(id(constant), value) if value.shape else value
 
-    def _results(self, eqn: JaxprEqn, operands: tuple[Value, ...]) -> list[Value]:
+    def _results(self, eqn: JaxprEqn, operands: tuple[Value, ...], within: str) -> list[Value]:
         name, known = eqn.primitive.name, rule_for(eqn)
         if name == "jit" and known is None:
-            return self._opened(eqn.params["jaxpr"], operands)
+            return self._opened(eqn.params["jaxpr"], operands, eqn.params["name"])
         if name == "select_n" and (choice := operands[0].scalar) is not None and len(operands) == 3:
             return [operands[1 + bool(choice)]]
         if (number := _on_constants(eqn, operands)) is not None:
@@ -118,7 +121,7 @@ class Graph:
         self.steps += 1
         if self.steps > self._budget:
             raise Unreadable(f"The function has more than {self._budget} operations.")
-        step, is_active = Step(eqn, operands, known), any(x.is_active for x in operands)
+        step, is_active = Step(eqn, operands, known, within), any(x.is_active for x in operands)
         is_differentiable = name != "stop_gradient" and any(x.is_differentiable for x in operands)
         return [
             _value(

@@ -5,13 +5,14 @@ from matcalc.symbolic.expression.operators import flipped, matmul, mul, power
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.contractions import broadcasting
 from matcalc.symbolic.functions.scalars.stable_forms import softmax_in_quotient
+from matcalc.symbolic.reading.jaxprs.roots import without_root
 
 _ENDS = {"eigvals": ("lambda_min", "lambda_max"), "svals": ("sigma_max", "sigma_min")}
 
 
 def with_idioms_recognised(root: Node) -> Node:
     """An equal expression, with the same derivatives, in the usual notation."""
-    return rewritten(root, _idiom)
+    return rewritten(root, lambda y: _idiom(y) or without_root(y))
 
 
 def _idiom(y: Node) -> Node | None:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from matcalc.symbolic.reading.jaxprs.equations import called_name
 from matcalc.symbolic.reading.jaxprs.graph import Step, Value, run
+from matcalc.symbolic.reading.jaxprs.rules import ENTRYWISE
 
 # These move or add up entries, at positions that their integer operands give.
 _AFFINE = {
@@ -44,7 +45,7 @@ def is_affine(step: Step) -> bool:
 
 
 def title(step: Step) -> str:
-    """Name a part after its main operation: `fft`, and not the `abs` or cast that follows."""
+    """Name a part after its main operation: `fft`, not the `abs` after it; `one_hot`, not `eq`."""
     while step.primitive in ("convert_element_type", "real", "abs") and step.operands[0].step:
         step = step.operands[0].step
-    return called_name(step.eqn)
+    return step.within if step.within and step.primitive in ENTRYWISE else called_name(step.eqn)

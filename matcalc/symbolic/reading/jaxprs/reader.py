@@ -119,11 +119,15 @@ class Reader:
     def _array(self, value: Value) -> Array:
         if value in self._arrays:
             return self._arrays[value]
+        if value.is_active and value.step:
+            self._leave_to_jax(value.step, [value], is_differentiable=False)
+            return self._arrays[value]
         scalar = value.scalar
-        if scalar is not None and np.isfinite(scalar):
+        # A fraction has no negative zero, which arctan2 and division tell apart.
+        if scalar is not None and np.isfinite(scalar) and (scalar or not np.signbit(scalar)):
             # The shortest decimal that gives this float.
             return Array(nodes.number(Fraction(str((scalar * self.dtype.type(1))[()]))), (), ())
-        default = "const" if scalar is None else "nan" if np.isnan(scalar) else "infinite"
+        default = {"nan": "nan", "inf": "infinite", "-inf": "infinite"}.get(str(scalar), "const")
         self.constants[self._symbol(self._constant_names.get(value, default), value)] = value
         return self._arrays[value]
 
@@ -131,7 +135,12 @@ class Reader:
 
     def _read(self, step: Step, used: list[Value]) -> None:
         readable = [value for value in used if self._can_be_expression(value)]
-        if not readable:
+        # A test on integers waits for `_array`. It may be just a step of a part, as in indexing.
+        waits = any(
+            x.is_active and (x not in self._arrays or not self._can_be_expression(x))
+            for x in step.operands
+        )
+        if not readable or (waits and all(x.dtype == bool for x in readable)):
             return
         if found := self._by_rule(step, used):
             self._arrays |= {value: found[value.index] for value in used}
