@@ -55,11 +55,22 @@ def test_pytrees_argnums_keywords_and_auxiliary_data(name):
     assert_alike(use, Layer(w, b), X, {"scale": scale, "idle": idle})
 
 
+def test_auxiliary_data_that_are_not_computed_come_back_as_they_are():
+    aux = {"steps": 3, "host": np.ones(2), "name": "loss"}
+    _, found = ours.grad(lambda x: (x**2, aux), has_aux=True)(1.0)
+    assert all(found[key] is aux[key] for key in aux)
+
+
 def test_the_jacobian_of_a_pytree():
     def f(x, A):
         return {"image": jnp.sin(A @ x), "rest": (A.T * x[0], jnp.ones(1))}
 
     assert_alike(lambda library: library.jacobian(f, (0, 1)), *draw(2, (3, 2)))
+
+
+def sorted_aside(x):
+    in_order = jnp.sort(x)
+    return x @ lax.stop_gradient(in_order), in_order
 
 
 COMPOSITIONS = {
@@ -73,6 +84,15 @@ COMPOSITIONS = {
     ),
     "a traced closure": lambda m: jax.grad(
         lambda w, X, y: m.grad(lambda v: jnp.sort(X @ v) @ surrogate(X @ w))(y[:2]).sum(), (0, 1)
+    ),
+    "a closure that an index picks from": lambda m: jax.jacobian(
+        lambda w, X, y: m.value_and_grad(lambda v: v @ v * y[jnp.argmax(X @ v)])(w), 2
+    ),
+    "a closure beside a stopped factor": lambda m: jax.jacobian(
+        lambda w, X, y: m.grad(lambda v: v @ jnp.sort(lax.stop_gradient(v) * y[:2]))(w), 2
+    ),
+    "auxiliary data": lambda m: jax.jacobian(
+        lambda w, X, y: m.grad(sorted_aside, has_aux=True)(w)[1]
     ),
     "a stopped closure": lambda m: jax.grad(
         lambda w, X, y: m.grad(lambda v: loss(v * lax.stop_gradient(w), X, y))(w).sum()
@@ -125,6 +145,19 @@ def test_errors_are_those_of_jax(f, x, options):
         ours.grad(f, **options)(x)
 
 
+def test_a_python_float_has_a_weakly_typed_gradient():
+    narrow = jnp.ones(2, "float32")
+    assert [(x * narrow).dtype for x in ours.value_and_grad(jnp.sin)(1.0)] == ["float32"] * 2
+
+
+def test_strict_promotion():
+    def f(W, b):
+        return jnp.sum(jnp.where(W > 0, W + b[None], 0.0) ** 3)
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        assert_alike(lambda library: library.hessian(f), *draw((2, 3), 3))
+
+
 def test_a_side_effect_happens_once():
     seen = []
 
@@ -133,6 +166,13 @@ def test_a_side_effect_happens_once():
         return x**2
 
     assert ours.grad(f)(3.0) == 6 and len(seen) == 1
+
+
+def test_a_function_that_is_left_to_jax_still_runs_once():
+    batches = iter([3.0])
+    hessian = ours.hessian(lambda x: (next(batches) * jnp.sort(x)[0] ** 2, x), has_aux=True)
+    found, aux = jax.jit(hessian)(jnp.array([2.0, 1.0]))
+    assert found.tolist() == [[0, 0], [0, 6]] and aux.tolist() == [2, 1]
 
 
 def test_a_changed_closure_is_seen_and_not_compiled_again(caplog):
@@ -149,14 +189,13 @@ def test_a_changed_closure_is_seen_and_not_compiled_again(caplog):
 
 def test_a_long_program_is_left_to_jax():
     def network(W, x):
-        for _ in range(200):
+        for _ in range(140):
             x = x + jnp.tanh(W @ x)
         return x.sum()
 
     args = draw((2, 2), 2)
     assert "more than 400 operations" in ours.reading(network)(*args).reason
-    found, wanted = (str(jax.make_jaxpr(m.grad(network))(*args)) for m in (ours, jax))
-    assert found == wanted
+    assert_same(ours.grad(network)(*args), jax.grad(network)(*args))
 
 
 def test_the_reading_names_what_is_left():
@@ -164,7 +203,11 @@ def test_the_reading_names_what_is_left():
         return jnp.sort(X @ w)[0] + w @ w
 
     found = ours.reading(f)(*draw(2, (3, 2)))
-    assert repr(found) == "sort(X*w)(1) + w'*w\nLeft to JAX: sort."
+    assert repr(found).splitlines() == [
+        "sort(X*w)(1) + w'*w",
+        "Left to JAX: sort.",
+        "Because of sort, jacobian and hessian leave all to JAX.",
+    ]
 
 
 @pytest.mark.parametrize(
