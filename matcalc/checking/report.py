@@ -37,7 +37,7 @@ class Report:
             measured are NaN, unless they follow from a repair such as a change of sign.
         mask: True at the entries found wrong. None when the shapes differ, or none was located.
         factor: The constant that a claim is too large by, for "sign" and "factor".
-        derivative: The right derivative, when a claim about a formula is wrong.
+        derivative: The right derivative, when a claim about a formula or a JAX function is wrong.
         repair: A formula claim with its one slip mended, or None.
         condition: The sentence that says under what assumption a wrong claim is right, or None.
         pinned: The names of the arguments that were not moved.
@@ -91,11 +91,11 @@ class Report:
             yield "symmetric", ", ".join(self.symmetric)
 
     def _changes(self) -> dict[str, list[tuple[str, bool]]]:
-        """The claim's row and the repair's, in pieces, each with whether the other lacks it."""
+        """The text of the claim and of its repair, as (piece, differs) pairs for highlighting."""
         rows = dict(self.details)
         if self.repair is None or "mended" not in rows:
             return {}
-        claim = "claim" if "claim" in rows else "right"  # Of an equation.
+        claim = "claim" if "claim" in rows else "right"  # An equation's claim is its right side.
         old, new = (re.findall(r"\w+|\.[*/^]|.", rows[label]) for label in (claim, "mended"))
         steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         return {

@@ -3,7 +3,7 @@
 import cmath
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -31,7 +31,8 @@ from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import brief, to_text
-from matcalc.symbolic.functions import FUNCTIONS, apply, slices
+from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.arrays import slices
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.identifiers import canonical_name
 from matcalc.symbolic.index.derivation import flattened
@@ -53,6 +54,14 @@ class Completion(Protocol):
     @property
     def bound(self) -> Mapping[str, Any]:
         """The arrays that the function closes over, and its parts that have no formula."""
+
+    @property
+    def parameters(self) -> Mapping[str, Sequence[str]]:
+        """The symbols in each of the function's parameters, of which a pytree has several."""
+
+    @property
+    def discrete(self) -> Collection[str]:
+        """The symbols whose examples held integers or booleans."""
 
     def __call__(self, values: Mapping[str, Any], /) -> dict[str, Any]: ...
 
@@ -236,6 +245,12 @@ class Formula:
     def taken(self) -> set[str]:
         """The names that a new symbol may not have."""
         return {*self.symbols, *self.sizes}
+
+    @property
+    def own_name(self) -> str:
+        """What a derivation calls the whole formula: f, unless a symbol or a part has that name."""
+        taken = {*self.taken, *self.names.values()}
+        return next(name for name in ("f", "F", "phi", "f_") if name not in taken)
 
     @property
     def __signature__(self) -> Signature:

@@ -81,9 +81,18 @@ def question(
             return _changed(formula, stand_in.detail, column(parts[0]), same)
         if re.search(r"[\^²⁻(]|\*\*", wrt):
             return _by_function_of_symbol(formula, parse_together([formula, wrt], {})[1].node)
+        array, _, subscript = name.partition("_")
+        wholes = [x for x in (array, array.capitalize()) if x in formula.symbols]
+        if wholes and re.fullmatch(r"\{?[i-l,]+\}?", subscript):
+            raise FormulaError(f"Differentiate by {wholes[0]}. That gives every {wrt} at once.")
     variable = formula.symbol(wrt)
     if variable.takes:
         raise FormulaError(f"{variable.name} is a function. Differentiate by one of the arrays.")
+    if formula.complete and variable.name in formula.complete.discrete:
+        raise FormulaError(
+            f"The function was read with integers or booleans for {variable.name}, which have no "
+            "derivative. Give an example of floats."
+        )
     return Question(
         replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
     )

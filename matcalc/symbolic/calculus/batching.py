@@ -1,6 +1,7 @@
 """Compute an expression for many values at once, as `jax.vmap` does. The batch axis comes first.
 
-A sum over an index is such a batch, added up. So Σᵢ xᵢ'w becomes sum(X*w), and never a loop.
+A sum over an index is computed as a batch and then added up, so Σᵢ xᵢ'w becomes sum(X*w) and needs
+no loop. A node's stack is the array of its values for the whole batch.
 """
 
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from matcalc.symbolic.expression.primitives import subscripts_of, trailing
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, apply
-from matcalc.symbolic.functions.products import broadcasting, product, reduced_over
+from matcalc.symbolic.functions.arrays.contractions import broadcasting, product, reduced_over
 from matcalc.symbolic.functions.unspecified import is_function
 
 BATCH = "batch"
@@ -21,7 +22,7 @@ BATCH = "batch"
 
 
 class Batch:
-    """`given` has the stack of `size` values for each part that varies of itself."""
+    """Evaluates over a batch. `given` has each batched input's `size` values, along axis 0."""
 
     def __init__(self, size: Size, given: Mapping[Node, Node]) -> None:
         self.size, self.stacks = size, dict(given)
@@ -53,7 +54,7 @@ class Batch:
             self._seen.add(node)
 
     def stack_of(self, node: Node) -> Node | None:
-        """The stack of one operation, whose operands have theirs; None if it does not vary."""
+        """The stack of a node whose operands have been visited; None if it does not vary."""
         if not any(arg in self.stacks for arg in node.args):
             return None
         if subscripts_of(node):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from matcalc.symbolic.calculus.batching import Batch
 from matcalc.symbolic.expression.indices import Subscript, pick
-from matcalc.symbolic.expression.nodes import ONE, TWO, Node, number, placeholder, walk
+from matcalc.symbolic.expression.nodes import TWO, Node, placeholder, walk
 from matcalc.symbolic.expression.operators import (
     add,
     chain,
@@ -15,12 +15,11 @@ from matcalc.symbolic.expression.operators import (
     matrix_power,
     mul,
     neg,
-    power,
     sub,
 )
 from matcalc.symbolic.functions import FUNCTIONS, apply, inner
 from matcalc.symbolic.functions.complex_numbers import conj, real_change
-from matcalc.symbolic.functions.table import multilinear
+from matcalc.symbolic.functions.table import multilinear, power_rule
 from matcalc.symbolic.functions.unspecified import derivative_name, is_function
 
 
@@ -32,7 +31,10 @@ class Change(NamedTuple):
 
 
 def differentials(root: Node, moves: Mapping[Node, Node]) -> dict[Node, Change]:
-    """The differential of each part that changes as each of `moves` does, innermost first."""
+    """The differential of each subexpression that depends on the variables, innermost first.
+
+    `moves` maps each variable to its differential, such as x to dx.
+    """
     changes = {variable: Change(dx, "definition") for variable, dx in moves.items()}
     for node in walk(root, moves):
         moving = {k: changes[arg].node for k, arg in enumerate(node.args) if arg in changes}
@@ -70,7 +72,7 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
         case "pow", (base, _) if position:
             return chain(mul, node, apply("log" if base.value else "_log_of_base", base), dx)
         case "pow", (base, exponent):
-            return _power_rule(base, exponent, dx)
+            return power_rule(base, exponent, dx)
         case "matpow", (base, exponent):
             count = int(exponent.detail)
             products = [_sandwich(base, before, dx, count - 1 - before) for before in range(count)]
@@ -79,23 +81,11 @@ def _partial(node: Node, position: int, dx: Node) -> Node | None:
 
 
 def _of_stack(node: Node, dx: Node) -> Node | None:
-    """The differential for one item of a stack of matrices, taken for each."""
-    item, change = (
-        placeholder(name, pick(x, [Subscript("i")]))
-        for name, x in (("<item>", *node.args), ("<change>", dx))
-    )
+    """The differential of a matrix function that is applied to each matrix of a stack."""
+    item = placeholder("<item>", pick(node.args[0], [Subscript("i")]))
+    change = placeholder("<change>", pick(dx, [Subscript("i")]))
     one = _partial(apply(node.op, item), 0, change)
     return one and Batch(dx.shape[0], {item: node.args[0], change: dx}).stack(one)
-
-
-def _power_rule(base: Node, exponent: Node, dx: Node) -> Node | None:
-    if exponent.value is None:
-        lowered = power(apply("_base_of_slope", base, exponent), sub(exponent, ONE))
-    elif exponent.value in (0, 1):
-        return dx if exponent.value else None
-    else:
-        lowered = base if exponent.value == 2 else power(base, number(exponent.value - 1))
-    return chain(mul, exponent, lowered, dx)
 
 
 def _sandwich(base: Node, before: int, dx: Node, after: int) -> Node:

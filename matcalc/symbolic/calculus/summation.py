@@ -5,12 +5,12 @@ from matcalc.symbolic.calculus.rewriting import recognised
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.indices import Binder, Subscript, free_indices, pick
 from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, rewritten, size_number, walk
-from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power
-from matcalc.symbolic.expression.parts import Span
+from matcalc.symbolic.expression.operators import add, column, flipped, matmul, mul, power, sub
+from matcalc.symbolic.expression.spans import Span
 from matcalc.symbolic.functions import FUNCTIONS, apply
+from matcalc.symbolic.functions.arrays.contractions import product
+from matcalc.symbolic.functions.arrays.slices import sliced_along
 from matcalc.symbolic.functions.complex_numbers import squared_modulus
-from matcalc.symbolic.functions.products import product
-from matcalc.symbolic.functions.slices import sliced_along
 
 
 def without_indices(root: Node) -> Node:
@@ -21,7 +21,7 @@ def without_indices(root: Node) -> Node:
 def _vectorised(node: Node) -> Node:
     (body, *masks), binder = node.args, node.detail
     batch, body = _IndexBatch(binder), _with_scalars_outside(body)
-    if binder.operation == "sum" and (total := _by_pattern(batch, body, masks)):
+    if binder.operation == "sum" and (total := _triangular_sum(batch, body, masks)):
         return total
     for mask in masks:
         body = apply(
@@ -40,7 +40,8 @@ def _with_scalars_outside(body: Node) -> Node:
     scales = {node for node in walk(body) if not node.ndim and free[node]}
 
     def pulled(node: Node) -> Node | None:
-        for side, factor in enumerate(node.args) if node.op == "matmul" else ():
+        is_contraction = node.op == "matmul" and not node.args[1].row
+        for side, factor in enumerate(node.args) if is_contraction else ():
             if factor.op == "mul" and factor.args[0] in scales:
                 scale, rest = factor.args
                 return mul(
@@ -63,7 +64,9 @@ class _IndexBatch(Batch):
     def stack_of(self, node: Node) -> Node | None:
         if node.op == "index" and node.detail == self.name:
             counting = apply("cumsum", nodes.ones(self.size))
-            return counting if self._first == 1 else add(counting, size_number(self._first - 1))
+            if self._first in (0, 1):
+                return counting if self._first else sub(counting, ONE)
+            return add(counting, size_number(self._first - 1))
         if node.op != "pick":
             return super().stack_of(node)
         (source,) = node.args
@@ -90,8 +93,11 @@ class _IndexBatch(Batch):
         return sliced_along(array, axis, Span(start, self.size, abs(at.step)))
 
 
-def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | None:
-    """Σⱼ Mᵢⱼ bⱼ = (M*b)ᵢ, if b is the same for all i. For j ≤ i that is a running sum."""
+def _triangular_sum(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | None:
+    """A sum under a triangular mask M, such as j ≤ i, as a product: Σⱼ Mᵢⱼ bⱼ = (M*b)ᵢ.
+
+    None if the mask is of another kind, or if b depends on i.
+    """
     if len(masks) != 1 or masks[0].op != "pick" or body.ndim > 1:
         return None
     (matrix,), (outer, _) = masks[0].args, masks[0].detail
@@ -102,17 +108,19 @@ def _by_pattern(batch: _IndexBatch, body: Node, masks: list[Node]) -> Node | Non
 
 
 def _guarded(body: Node, mask: Node) -> Node:
-    """The body with a harmless operand wherever the mask leaves a term out.
+    """The double-where trick: where the mask is 0, log, sqrt and division get a safe operand.
 
     Otherwise the terms i = j of Σ 1/‖xᵢ − xⱼ‖ would make the gradient NaN, though they are masked.
     """
     body = recognised(body)
     free, indices = free_indices(body), free_indices(mask)[mask]
     done: dict[Node, Node] = {}
-    ones: set[Node] = set()  # Guarded roots and powers, which are 1 where a term is left out.
+    unit_when_masked: set[Node] = (
+        set()
+    )  # Guarded roots and powers, which are 1 where a term is left out.
 
     def guard(operand: Node, point: int = 1) -> Node:
-        is_safe = not free[operand] & indices or (point == 1 and operand in ones)
+        is_safe = not free[operand] & indices or (point == 1 and operand in unit_when_masked)
         return (
             done[operand] if is_safe else apply("where", mask, done[operand], nodes.number(point))
         )
@@ -126,7 +134,7 @@ def _guarded(body: Node, mask: Node) -> Node:
         elif node.op == "norm":
             squares = apply("sum", squared_modulus(args[0]), axis=node.detail)
             done[node] = apply("sqrt", apply("where", mask, squares, ONE))
-            ones.add(node)
+            unit_when_masked.add(node)
         elif exponent == 2 and node.args[0].op == "norm":
             done[node] = power(node.args[0].with_args((done[node.args[0].args[0]],)), TWO)
         else:
@@ -137,6 +145,6 @@ def _guarded(body: Node, mask: Node) -> Node:
             elif point is not None:
                 args = [guard(arg, point) for arg in node.args]
             done[node] = node.with_args(tuple(args))
-            if node.op == "sqrt" or (node.op == "pow" and node.args[0] in ones):
-                ones.add(node)
+            if node.op == "sqrt" or (node.op == "pow" and node.args[0] in unit_when_masked):
+                unit_when_masked.add(node)
     return done[body]

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from matcalc.symbolic.calculus.differential import Change, differentials
 from matcalc.symbolic.calculus.rewriting import polished, printable, recognised
 from matcalc.symbolic.expression import nodes
-from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, walk
+from matcalc.symbolic.expression.nodes import Node, Symbol, kind_of, rewritten, walk
+from matcalc.symbolic.functions.arrays.blocks import in_line
+from matcalc.symbolic.functions.arrays.slices import selected, sliced
 from matcalc.symbolic.functions.complex_numbers import conj, real
 from matcalc.symbolic.index.algebra import contract
 from matcalc.symbolic.index.atoms import stacking
@@ -25,9 +27,12 @@ from matcalc.symbolic.index.tensors import (
     whole,
 )
 
+_LONGEST_LIST = 4  # The most entries along an axis for a result to be listed entry by entry.
+_LONGEST_LISTED = 300  # In nodes. It bounds the work, as each entry is simplified separately.
+
 
 class Derivation(NamedTuple):
-    """A derivative and the way to it."""
+    """A derivative, and the intermediate results that `explain` shows."""
 
     stable: Node  # The expression, with spelled-out sigmoids and the like recognised.
     changes: dict[Node, Change]
@@ -46,6 +51,17 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
     return Derivation(stable, changes, slope(stable, change, dx))
 
 
+def with_derivatives_taken(root: Node) -> Node:
+    """The expression with each "derivative" node replaced by that derivative's shortest form."""
+
+    def shortest(node: Node) -> Node | None:
+        if node.op != "derivative":
+            return None
+        return derive(node.args[0], node.detail, node.detail._replace(name="<change>")).result
+
+    return rewritten(root, shortest)
+
+
 def slope(root: Node, change: Node, dx: Symbol) -> Node:
     """The coefficient of `dx` in `change`, which is a differential of `root` or a term of it."""
     lowering = Lowering()
@@ -55,9 +71,10 @@ def slope(root: Node, change: Node, dx: Symbol) -> Node:
 
 
 def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
-    """For a real f, df = (conj(G)·dz + G·conj(dz))/2. So G is twice the coefficient of conj(dz).
+    """The gradient G of a real f that is computed through complex values.
 
-    By a Hermitian variable conj(dz) is dz', and by a real one the derivative is G's real part.
+    Since df = (conj(G)·dz + G·conj(dz))/2, G is twice the coefficient of conj(dz). For a Hermitian
+    variable, conj(dz) is the transpose of dz. For a real variable, the gradient is G's real part.
     """
     step, is_hermitian = nodes.symbol(dz), variable.kind == "hermitian"
     given = {step: constant(0, dz.shape), conj(step): whole(_atom(dz))}
@@ -65,7 +82,7 @@ def _real_slope(root: Node, change: Node, dz: Symbol, variable: Symbol) -> Node:
     lowering(root)
     tensor = coefficient(lowering(printable(real(change))), _atom(dz))
     tensor = transposed(tensor) if is_hermitian else scaled(_symmetrised(tensor, variable), 2)
-    result = raised(Shortener()(tensor), lowering.spellings, root.row and not dz.shape)
+    result = _shortest(tensor, lowering.spellings, root.row and not dz.shape)
     return result if variable.is_complex else polished(real(result))
 
 
@@ -92,12 +109,41 @@ def directional(root: Node, variable: Symbol, direction: Node) -> Node:
 
 def _shortest(tensor: Tensor, spellings: dict[Tensor, Node], row: bool) -> Node:
     node = raised(Shortener()(tensor), spellings, row)
-    # `shown_as` may have named the one part of an einsum that had no matrix form.
-    einsums = [part for part in walk(node) if part.op == "einsum"]
+    if listed := _entry_by_entry(node):
+        return listed
+    # A `shown_as` rewrite may have replaced the only part of an einsum that had no matrix form.
+    einsums = [part for part in walk(node) if part.op == "einsum" or part.op.endswith("_frechet")]
     if any(max(x.ndim for x in (part, *part.args)) <= 2 for part in einsums):
         simple = simplified(simplified(node))  # The first pass brings its operands to matrix form.
         return simple if all(part.op != "einsum" for part in walk(simple)) else node
     return node
+
+
+def _entry_by_entry(node: Node) -> Node | None:
+    """Write a small array built from unit vectors as a list of entries: [2*x(1); x(2)]."""
+    sizes = [size for size in node.shape if isinstance(size, int) and size <= _LONGEST_LIST]
+    if not 0 < len(sizes) == node.ndim <= 2 or node.row or node.length > _LONGEST_LISTED:
+        return None
+    if all(selected(part) is None for part in walk(node)):
+        return None
+
+    def entry(*position: int) -> Node:
+        return simplified(_entry(node, position))
+
+    if node.ndim == 1:
+        listed = in_line(0, *map(entry, range(sizes[0])))
+    else:
+        rows = (in_line(1, *(entry(i, j) for j in range(sizes[1]))) for i in range(sizes[0]))
+        listed = in_line(0, *rows)
+    is_plain = all(selected(part) is None for part in walk(listed))
+    return listed if is_plain and listed.shape == node.shape else None
+
+
+def _entry(x: Node, position: tuple[int, ...]) -> Node:
+    """One entry of x. The subscript moves inside sums and products, so unit vectors simplify."""
+    if x.op not in ("add", "sub", "neg", "mul") or not x.ndim:
+        return sliced(x, position)
+    return Node(x.op, tuple(_entry(arg, position[x.ndim - arg.ndim :]) for arg in x.args))
 
 
 def simplified(root: Node) -> Node:
@@ -119,7 +165,7 @@ def multiplied_out(root: Node, variable: Symbol) -> Node:
 
 
 def tidied(root: Node) -> Node:
-    """The expression without its redundancies, but otherwise arranged as it is."""
+    """The expression lightly simplified: like terms are collected, but nothing is factored."""
     lowering, root = Lowering(), printable(root)
     tidy = raised(lowering(root), lowering.spellings, root.row)
     return min(root, tidy, key=lambda node: node.length)

@@ -12,10 +12,17 @@ from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
 from matcalc.symbolic.expression.sizes import Size, is_at_most, size_product
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import FUNCTIONS, Function, apply, inner, rows_and_columns
-from matcalc.symbolic.functions.blocks import joined
+from matcalc.symbolic.functions.arrays.blocks import in_line, joined
+from matcalc.symbolic.functions.arrays.triangles import triangle
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, imag, real
-from matcalc.symbolic.functions.triangles import triangle
 from matcalc.symbolic.identifiers import checked_size
+from matcalc.symbolic.reading.composites import (
+    block_diagonal,
+    cases,
+    elu,
+    leaky_relu,
+    normal_density,
+)
 from matcalc.symbolic.reading.indexing import affine
 
 Value: TypeAlias = Node | str | tuple[Node, ...]
@@ -24,7 +31,7 @@ Argument = TypeVar("Argument")
 _SIZE_ARGUMENTS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * 32) | {
     name: function.operands for name, function in FUNCTIONS.items()
 }
-_SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc"), "nuclear_norm") | {"op": "sigma_max"}
+_SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc", "tr"), "nuclear_norm") | {"op": "sigma_max"}
 _OPTIONS = {"dim": "axis", "p": "ord", "diagonal": "k"}
 
 
@@ -36,9 +43,9 @@ def size_arguments(name: str, arguments: Sequence[Argument]) -> list[Argument]:
 
 def size_of(node: Node) -> Size:
     """The size that an argument such as n, 3 or m*n-1 stands for."""
-    for part in (part for part in nodes.walk(node) if part.op == "symbol"):
+    if symbols := nodes.symbols_in(node):
         raise ParseError(
-            f"A size is needed, but {brief(part)} is a symbol. Drop its declaration: a size "
+            f"A size is needed, but {symbols[0].name} is a symbol. Drop its declaration: a size "
             "is already a number in a formula."
         )
     found = affine(node)
@@ -50,7 +57,7 @@ def size_of(node: Node) -> Size:
 
 
 def is_for_arrays(name: str) -> bool:
-    """Whether no one would apply this function to a number."""
+    """Whether the function expects an array, as tr and norm do."""
     return name in ("frobenius", "inner") or (name in FUNCTIONS and name not in ENTRYWISE)
 
 
@@ -102,7 +109,9 @@ def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
     if x.ndim > 1 and along is None:
         refuse_matrix_norm(x)
     order = ord.value if isinstance(ord, Node) else None
-    if not isinstance(ord, Node) or ord.ndim or (order is not None and order < 1):
+    if isinstance(ord, Node) and ord.ndim:
+        raise ShapeError(f"The p of a norm is a scalar, but {ops.describe(ord)}.")
+    if not isinstance(ord, Node) or (order is not None and order < 1):
         raise ParseError(
             "The norms are the Frobenius norm, and norm(x, p) for a scalar p ≥ 1 or inf. Write a "
             "weighted norm as sqrt(x'*A*x)."
@@ -209,52 +218,17 @@ def _extreme(name: str) -> Callable[..., Node]:
 
 
 def _concatenate(*operands: Node, axis: Value = ZERO) -> Node:
-    ndim = max(block.ndim for block in operands)
-    return joined(operands, integer(axis, "An axis") % max(ndim, 1), max(ndim, 1))
+    return _joined_along(operands, axis, max(1, *(block.ndim for block in operands)))
 
 
 def _stack(*operands: Node, axis: Value = ZERO) -> Node:
-    ndim = operands[0].ndim + 1
-    return joined(operands, integer(axis, "An axis") % ndim, ndim)
+    return _joined_along(operands, axis, operands[0].ndim + 1)
 
 
-def _cases(*operands: Node) -> Node:
-    """Values, each before its condition. The last one holds wherever no other does."""
-    if len(operands) % 2:
-        raise ParseError("Each case needs a value and a condition, or the word otherwise.")
-    result = operands[-2]
-    for value, condition in list(zip(operands[::2], operands[1::2], strict=True))[-2::-1]:
-        result = apply("where", condition, value, result)
-    return result
-
-
-def _normal_density(x: Node, mean: Node, variance: Node) -> Node:
-    """As one exponential, so that its logarithm is exact and (2π)ⁿ cannot overflow."""
-    is_complex = any(part.is_complex for part in (x, mean, variance))
-    if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim or is_complex:
-        raise ShapeError(
-            "A normal density takes real numbers, or two vectors and a covariance matrix; but "
-            f"{ops.describe(x)} and {ops.describe(variance)}."
-        )
-    r = x if mean == ZERO else ops.sub(x, mean)
-    scaled = ops.mul(ops.mul(number(2), nodes.PI), variance)
-    if not x.ndim:
-        exponent = ops.add(ops.div(ops.power(r, number(2)), variance), apply("log", scaled))
-    else:
-        distance = ops.chain(ops.matmul, ops.transpose(r), apply("inv", variance), r)
-        exponent = ops.add(distance, apply("logdet", scaled))
-    return apply("exp", ops.neg(ops.div(exponent, number(2))))
-
-
-def _elu(x: Node, alpha: Node = ONE) -> Node:
-    below = apply("expm1", apply("minimum", x, ZERO))
-    return apply(
-        "where", apply("greater", x, ZERO), x, below if alpha == ONE else ops.mul(alpha, below)
-    )
-
-
-def _leaky_relu(x: Node, negative_slope: Node = number(Fraction(1, 100))) -> Node:  # noqa: B008
-    return apply("where", apply("greater_equal", x, ZERO), x, ops.mul(negative_slope, x))
+def _joined_along(blocks: Sequence[Node], axis: Value, ndim: int) -> Node:
+    if not -ndim <= (along := integer(axis, "An axis")) < ndim:
+        raise ShapeError(f"There is no axis {along}, since {ops.describe(blocks[0])}.")
+    return joined(blocks, along % ndim, ndim)
 
 
 def _slogdet(x: Node) -> Node:
@@ -295,8 +269,8 @@ ENTRYWISE: dict[str, Callable[..., Node]] = {
     "log10": lambda x: ops.div(apply("log", x), apply("log", number(10))),
     "logsigmoid": lambda x: apply("log", apply("sigmoid", x)),
     "silu": lambda x: ops.mul(x, apply("sigmoid", x)),
-    "elu": _elu,
-    "leaky_relu": _leaky_relu,
+    "elu": elu,
+    "leaky_relu": leaky_relu,
     "logit": lambda p: ops.sub(apply("log", p), apply("log1p", ops.neg(p))),
     "rsqrt": lambda x: ops.div(ONE, apply("sqrt", x)),
     "trigamma": lambda x: apply("polygamma", ONE, x),
@@ -314,7 +288,12 @@ CALLS: dict[str, Callable[..., Any]] = {
     "triu": lambda x, k=ZERO: triangle("triu", x, integer(k, "A diagonal's number")),
     "concatenate": _concatenate,
     "stack": _stack,
-    "normal_density": _normal_density,
+    "vertcat": lambda *operands: in_line(0, *operands),
+    "horzcat": lambda *operands: in_line(1, *operands),
+    "blkdiag": block_diagonal,
+    "factorial": lambda x: apply("tgamma", ops.add(x, ONE)),
+    "cond": lambda x: ops.div(apply("sigma_max", x), apply("sigma_min", x)),
+    "normal_density": normal_density,
     "einsum": _einsum,
     "eye": _eye,
     "ones": _ones,
@@ -331,13 +310,14 @@ CALLS: dict[str, Callable[..., Any]] = {
     "dot": lambda a, b: dot(a, b) if a.ndim and b.ndim else ops.mul(a, b),
     "inner": _inner,
     "slogdet": _slogdet,
-    "cases": _cases,
+    "cases": cases,
 }
 """Every function that text may call by name."""
 
 SYNONYMS = {
     "logsigmoid": "log_sigmoid log_expit",
     "silu": "swish",
+    "blkdiag": "block_diag",
     "eigvals": "eig eigvalsh",
     "svals": "svd svdvals",
     "lambda_max": "lam_max",

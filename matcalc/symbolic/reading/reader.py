@@ -1,21 +1,23 @@
 """What the readers of all dialects share: the symbols of a text, and the place being read."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from matcalc.errors import ParseError, ShapeError
+from matcalc.errors import FormulaError, ParseError, ShapeError
 from matcalc.symbolic.expression import operators as ops
 from matcalc.symbolic.expression.ambiguity import doubtful_total
 from matcalc.symbolic.expression.indices import free_indices
-from matcalc.symbolic.expression.nodes import Node, postorder
+from matcalc.symbolic.expression.nodes import Node, postorder, walk
 from matcalc.symbolic.expression.sizes import Size
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import unspecified
 from matcalc.symbolic.identifiers import is_valid_name
 from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.dialect import Dialect
-from matcalc.symbolic.reading.indexing import Range, bound, subscripted
+from matcalc.symbolic.reading.index_ranges import bind_index
+from matcalc.symbolic.reading.indexing import Range, subscripted
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 from matcalc.symbolic.reading.statement import Statement
@@ -55,17 +57,20 @@ class Reader(ABC):
         self._defined: dict[Any, str] = {}  # The name of each tree that is used.
         self.values: dict[Any, Any] = {}
         self.at = 0
+        # Builds a stand-in where operands' shapes disagree. Only `parse_leniently` sets it.
         self.misfit: Callable[[Callable, Sequence[Node]], Any] | None = None
         self.unsized: dict[Hashable, int] = {}  # Each I or 1 whose size is inferred, and its place.
         self.plain_totals: dict[Node, int] = {}  # Each bare sum(X) or mean(X), and its place.
         self.indexed: dict[Node, int] = {}  # Each use of an index, and its place.
         self.binders: set[int] = set()  # The place of each sum over an index.
+        self.likely_scalars: set[str] = set()  # Letters such as the d of A/√d.
         self.doubts = 0  # How often a function of arrays was given a number.
 
     def link(self, trees: Sequence[Tree], uses: Sequence[Mapping[Tree, str]]) -> Tree:
         """Tie each use of a name to its definition, and return the tree of the formula's value.
 
-        That is the last line. But in `J = r'r, r = Xw - y` it is the first, as before `where`.
+        That is the last statement, unless the first uses names that later ones define, as in
+        `J = r'r, r = Xw - y`.
         """
         targets, lines = self._targets, sum(not line.hoisted for line in self._statements)
         later, is_code = {*targets[1:]}, self.dialect is Dialect.PYTHON
@@ -105,17 +110,38 @@ class Reader(ABC):
         return [node for node in map(self.node_of, self.values.values()) if node]
 
     def named_parts(self) -> dict[Node, str]:
-        """The last part that each name was given to, if the name can be printed."""
+        """The last part that each name was given to, if the name can stand for all its uses."""
         last = {name: tree for tree, name in self._defined.items() if tree in self.values}
         parts = {name: self.node_of(self.values[tree]) for name, tree in last.items()}
         whole = Node("results", tuple(node for node in parts.values() if node))
         free = free_indices(whole) if self.indexed else {}
+        repeated = self._written_twice() if parts else set()
+        for name in self.scope.variables:
+            if parts.get(name) in repeated:
+                raise FormulaError(
+                    f"What {name} stands for is also written out elsewhere, so a derivative by "
+                    f"{name} is unclear. Write {name} there too, or make {name} a symbol."
+                )
         return {
             node: name
             for name, node in parts.items()
             if node and node.args and not free.get(node) and is_valid_name(name)
-            if name not in self.scope and name not in self.scope.sizes
+            if name not in self.scope and name not in self.scope.sizes and node not in repeated
         }
+
+    def _written_twice(self) -> set[Node]:
+        """The expressions that two places in the text spell out."""
+        counts: Counter[Node] = Counter()
+        for tree, value in self.values.items():
+            found = (self.node_of(self.values[part]) for part in self.subtrees(tree))
+            operands = set(filter(None, found))
+            if node := self.node_of(value):
+                counts.update(part for part in walk(node, operands) if part.args)
+        return {node for node, count in counts.items() if count > 1}
+
+    @abstractmethod
+    def subtrees(self, tree: Any) -> Sequence[Any]:
+        """The parts of a syntax tree whose values it needs."""
 
     @abstractmethod
     def mentions(self) -> Iterable[Mention]:
@@ -168,7 +194,7 @@ class Reader(ABC):
         scope = self.scope
         mentions = [m for m in self.mentions() if m.name != "I" or not self.is_undeclared("I")]
         styles: dict[str, str] = {}
-        # What a bare name is decides what it is with a subscript, as x is for x_i.
+        # Names without subscripts go first: if x is a vector, x_i is its entry.
         for name, self.at, _, subscripts, is_called in sorted(mentions, key=lambda m: m.subscripts):
             style = self.source.styles.get(self.at, "")
             if subscripts:
@@ -190,11 +216,12 @@ class Reader(ABC):
                     f"{name} is used both as a function and as a symbol. Give a function its "
                     f"argument, as in {name}(x), and write a product as {name}*(...)."
                 )
+        indexed = {mention.name for mention in mentions if mention.subscripts}
         for name, self.at, *_ in mentions:
             array, _, index = name.partition("_")
-            is_entry = index in ("ij", "i_j", "ji", "ii") or (
-                index in ("i", "j") and array in scope
-            )
+            is_entry = index in ("ij", "i_j", "ji", "ii")
+            is_entry |= index in ("i", "j") and array in scope
+            is_entry |= index in ("n", "N") and array in indexed
             if is_entry and self.is_undeclared(name):
                 raise ParseError(
                     f"{name} looks like an entry of {array}, but no sum binds its index. Add the "
@@ -206,9 +233,9 @@ class Reader(ABC):
         self.indexed.setdefault(ops.column(part), self.at)
         return part
 
-    def bound(self, operation: str, name: str, body: Node, conditions: Sequence[Node]) -> Node:
+    def bind_index(self, operation: str, name: str, body: Node, conditions: Sequence[Node]) -> Node:
         self.binders.add(self.at)
-        return bound(operation, name, body, conditions, self.scope.unknowns)
+        return bind_index(operation, name, body, conditions, self.scope.unknowns)
 
     def require_bound(self, root: Node) -> None:
         """Refuse an index that is used outside its sum."""
@@ -227,7 +254,7 @@ class Reader(ABC):
         """A call of a function symbol, or of its derivative by the arguments at `by`."""
         function = self.scope.function(name, arguments, gives)
         for position in by:
-            if position >= len(arguments):
+            if not 0 <= position < len(arguments):
                 raise ParseError(f"{name} has no argument number {position + 1}.")
             function = unspecified.partial(function, position)
         return self.apply(unspecified.called, function, *arguments)

@@ -15,12 +15,13 @@ from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Reader
 from matcalc.symbolic.reading.vocabulary import is_word
 
-_BASES = {"log2": "log", "log10": "log"}
+DOWN_COLUMNS = "{}({}, axis=0)'"
+BASES = {"log2": "log", "log10": "log"}
 
 
 def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) -> None:
     """e^A and the like are matrix functions on paper, if A is square."""
-    name = _BASES.get(name, name)
+    name = BASES.get(name, name)
     if name in HAVE_MATRIX_FORMS and reader.could_be_square(operand):
         shown = brief(operand, 30)
         reader.refuse(
@@ -75,3 +76,17 @@ def refuse_bars(content: Node) -> NoReturn:
         f"{determinant * (content.ndim == 2)}norm({shown}) for the norm, or abs({shown}) "
         "for the absolute value of each entry."
     )
+
+
+def refuse_commutator(reader: Reader, blocks: Term, cells: list[Node]) -> None:
+    """On paper, [A, B] of two square matrices is also their commutator."""
+    typed = reader.source.typed
+    is_typeset = reader.dialect is Dialect.LATEX or not typed.isascii()
+    if blocks.detail != (2,) or not is_typeset or typed.startswith("\\begin", blocks.at):
+        return
+    if all(map(reader.could_be_square, cells)):
+        a, b = map(brief, cells)
+        raise ParseError(
+            f"This could be a commutator or a row of blocks. Write {a}*{b} - {b}*{a}, or "
+            f"concatenate({a}, {b}, axis=1)."
+        )

@@ -1,8 +1,10 @@
-"""Decide whether x_1 or X_{12} is an entry, or a symbol of its own as x_0 is in x − x_0."""
+"""Decide whether x_1 is an entry or a symbol of its own, and which arrays count from 0."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
+from matcalc.symbolic.expression.nodes import postorder
 from matcalc.symbolic.expression.sizes import Size, named_size
+from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Mention
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.vocabulary import conventional_rank
@@ -26,7 +28,7 @@ def positions(
         return None
     if any(item.isdecimal() and int(item) < first for item in items):
         return None
-    is_scalar = not conventional_rank(array)  # Then x_1 is one in either reading.
+    is_scalar = not conventional_rank(array)  # As λ is. Then λ_1 is a scalar either way.
     if (
         is_bare
         and not is_scalar
@@ -34,3 +36,42 @@ def positions(
     ):
         return None
     return [(int(x) if x.isdecimal() else named_size(x)) + 1 - first for x in items]
+
+
+def axis_of(subscript: Term, axis: int) -> Hashable:
+    """What all subscripts along one axis of an array share. x_i and X_ij share their first."""
+    array = subscript.args[0]
+    return array.detail.lower() if array.op == "name" else array, axis
+
+
+def axes_from_zero(
+    terms: Sequence[Term], subtrees: Callable[[Term], Sequence[Term]]
+) -> set[Hashable]:
+    """The axes on which a sum takes position 0: w in Σ_{j=0} w_j x^j, and y in Σ_{t=1} y_{t-1}."""
+    return {
+        axis_of(term, axis)
+        for total in terms
+        if total.op == "over"
+        for first in map(_lower_limit, total.args[1:])
+        for term in postorder(total.args[0], subtrees)
+        if term.op == "subscript"
+        for axis, item in enumerate(term.args[1:])
+        if first is not None and _steps_back(item, total.detail[1]) == first
+    }
+
+
+def _lower_limit(condition: Term) -> int | None:
+    comparison = condition.ungrouped()
+    if comparison.detail not in ("less_equal", "greater_equal"):
+        return None
+    low, high = comparison.args[:: 1 if comparison.detail == "less_equal" else -1]
+    return (
+        int(low.detail) if high.op == "index" and (low.is_number(0) or low.is_number(1)) else None
+    )
+
+
+def _steps_back(position: Term, index: str) -> int | None:
+    """0 for the position i, and 1 for i − 1."""
+    if position.op == "sub" and position.args[1].is_number(1):
+        return 1 if _steps_back(position.args[0], index) == 0 else None
+    return 0 if (position.op, position.detail) == ("index", index) else None

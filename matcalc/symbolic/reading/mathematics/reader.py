@@ -35,6 +35,7 @@ class TermReader(Reader):
         self.plain_calls: dict[Node, int] = {}  # exp(A), as opposed to exp.(A).
         self.matrix_powers: dict[Node, int] = {}  # A**2.
         self.matrix_products: list[int] = []  # A * between two arrays.
+        self.transposes_a_vector = False  # x.T does nothing in NumPy, so it signals algebra.
 
     def node_of(self, value: Any) -> Node | None:
         return value if isinstance(value, Node) else None
@@ -68,7 +69,7 @@ class TermReader(Reader):
         is_typeset = self.dialect is Dialect.LATEX or self.source.typed[at] == "√"
         if is_typeset and args and isinstance(args[0], Node):
             ambiguities.refuse_matrix_function(self, name, args[0], at)
-        self.plain_calls[result] = at
+        self.plain_calls[result.args[0] if name in ambiguities.BASES else result] = at
         if len(args) == 1 and not keywords and self.source.typed[max(at - 1, 0)] != ".":
             self.plain_totals[result] = at
         return result
@@ -89,6 +90,8 @@ class TermReader(Reader):
             and (args[0].ndim, args[1]) == (2, nodes.TWO)
         ):
             return self.call("sigma_max", args[:1], {})
+        if name in ("max", "min") and args[1] == "all":
+            return self.call(name, args[:1], {})
         if name in ("norm", "max", "min") or not (name in FUNCTIONS and FUNCTIONS[name].takes_axis):
             return None
         if args[1] == "all":

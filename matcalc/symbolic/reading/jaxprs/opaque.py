@@ -1,0 +1,51 @@
+"""The parts of a function that have no formula, as functions that JAX runs and differentiates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from matcalc.symbolic.reading.jaxprs.equations import called_name
+from matcalc.symbolic.reading.jaxprs.graph import Step, Value, run
+from matcalc.symbolic.reading.jaxprs.rules import ENTRYWISE
+
+# These move or add up entries, at positions that their integer operands give.
+_AFFINE = {
+    *("gather", "scatter", "scatter-add", "scatter-sub", "pad", "reduce_window_sum"),
+    *("dynamic_slice", "dynamic_update_slice"),
+}
+
+
+class Part(NamedTuple):
+    """The function from `arguments` to `results`, which leaves out axes of length 1.
+
+    Several results are packed into one vector. `constants` has the other values that it needs,
+    and may also give an argument, where a float cannot hold its integers.
+    """
+
+    arguments: Sequence[Value]
+    results: Sequence[Value]
+    constants: Mapping[Value, Any]
+
+    def __call__(self, *arrays: Any) -> Any:
+        pairs = zip(self.arguments, arrays, strict=True)
+        given = {x: jnp.asarray(array).astype(x.dtype).reshape(x.shape) for x, array in pairs}
+        dtype = jnp.result_type(*arrays, 1.0)
+        results = [x.astype(dtype) for x in run(self.results, {**given, **self.constants})]
+        if len(results) == 1:
+            return results[0].squeeze()
+        return jnp.concatenate([x.ravel() for x in results])
+
+
+def is_affine(step: Step) -> bool:
+    """Whether the step is affine in the operands that are differentiable, all taken together."""
+    if step.primitive == "conv_general_dilated":
+        return sum(x.is_differentiable for x in step.operands) == 1
+    return step.primitive in _AFFINE
+
+
+def title(step: Step) -> str:
+    """Name a part after its main operation: `fft`, not the `abs` after it; `one_hot`, not `eq`."""
+    while step.primitive in ("convert_element_type", "real", "abs") and step.operands[0].step:
+        step = step.operands[0].step
+    return step.within if step.within and step.primitive in ENTRYWISE else called_name(step.eqn)
