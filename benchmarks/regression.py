@@ -29,7 +29,7 @@ SMALL_SHAPES = [(100, 3), (500, 7), (2_500, 16), (10_000, 30)]
 LINEAR, SOLVERS = "sklearn.linear_model", ["newton-cholesky", "lbfgs"]
 TIGHT = {"tol": 1e-8, "max_iter": 1000}
 FLOOR = "one X'X"
-COMPILING = 1.0  # Seconds that a first call may add.
+COMPILING = 0.5  # Seconds that a first call may add.
 JITTED: dict[str, Callable[..., Any]] = {
     "lstsq": lambda X, y: jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:],
     "least_squares": lambda X, y: mc.least_squares(X, y).coef,
@@ -55,7 +55,7 @@ def _contenders(contest: Contest) -> dict[str, float]:
     times = {peer: trials[peer][0] for peer in errors if errors[peer] <= contest.tolerance}
     if trials and not times:
         raise SystemExit(f"{contest.name}: no peer is within {contest.tolerance} of matcalc")
-    return {p: errors[p] for p in times if times[p] <= 2 * min(times.values()) + COMPILING}
+    return {p: errors[p] for p in times if times[p] <= 1.5 * min(times.values()) + COMPILING}
 
 
 def _summed_up(gains: list[float]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import known_false, when
+from matcalc.optimize.dense import absolute
 from matcalc.optimize.newton import Move, Point, Previous
 from matcalc.optimize.steps import ROUNDINGS, Step
 
@@ -123,10 +124,10 @@ def _ran_away(point: Point, samples: _Samples, is_piecewise: Callable[[], bool])
     """Whether the objective only levels off here: it rises far behind, and never ahead."""
     far, noise = samples.rises[:, -2:], samples.noise
     one_sided = (far.min(axis=1) <= noise) & (far.max(axis=1) > _CLEAR * noise)
-    sloping = abs(samples.directions) @ (point.gradient != 0).astype(far.dtype) > 0
+    sloping = absolute(samples.directions) @ (point.gradient != 0).astype(far.dtype) > 0
     tails = _Directions(*(one_sided & sloping))
     # With no slope left, x has walked onto a plateau, started at its edge, or sees nothing else.
-    level = _Directions(*(samples.rises[:, _DISTANCES > 0] <= noise).all(axis=1))
+    level = _Directions(*namespace(far).all(samples.rises[:, _DISTANCES > 0] <= noise, axis=1))
     walked = level.onwards & _Directions(*samples.directions).onwards.any()
     featureless = (samples.rises == 0).all() & _Directions(*samples.directions).flat.all()
     on_plateau = walked | _Directions(*one_sided).flat | featureless

@@ -151,7 +151,7 @@ def _equilibrated(hvp: Callable[[Array], Array], signs: Array) -> Array:
         uneven = ((lengths > 0) & (lengths < lengths.max() / _EVEN_ROWS)).any()
         return scale * jnp.sqrt(jnp.where(lengths > 0, lengths, 1)), uneven, rounds + 1
 
-    first = jnp.ones_like(signs[0]), jnp.bool(True), jnp.int32(0)
+    first: tuple[Array, Array, Array] = jnp.ones_like(signs[0]), jnp.bool(True), jnp.int32(0)
     return loop(lambda state: state[1] & (state[2] < _MOST_RESCALINGS), rescaled, first)[0]
 
 

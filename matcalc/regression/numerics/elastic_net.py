@@ -83,7 +83,7 @@ class Lasso:
             # This start is the answer if the columns are orthogonal, and often has its signs if
             # not. Near the penalty that zeroes every coefficient, zero is nearer.
             l1 = self._weights(scaling, penalties.max(), y_unit)[0]
-            is_weak = xp.count_nonzero(abs(target @ design) > 2 * l1) > 0
+            is_weak = xp.count_nonzero(xp.abs(target @ design) > 2 * l1) > 0
             start = soft_threshold(plain, l1 * reduced.variances) * is_weak
             return _along(at, penalties, start, len(wanted))
 

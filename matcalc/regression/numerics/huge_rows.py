@@ -220,7 +220,7 @@ class _Survey(NamedTuple):
     def finds_outliers(self) -> Array:
         """One column that spans many magnitudes inflates only the first count."""
         few = (self.swamping <= _LARGEST_SHARE * self.present) | (self.swamping == 1)
-        return ((self.swamping > 0) & few).any()
+        return namespace(few).any((self.swamping > 0) & few)
 
 
 def _survey(block: Block, typical: Array) -> _Survey:

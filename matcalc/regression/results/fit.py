@@ -251,7 +251,7 @@ def _plain(value: Any, dtype: np.dtype) -> Any:
     if not isinstance(value, _NUMPY):
         return value
     if value.dtype.kind == "f":
-        return (value if value.dtype == dtype else value.astype(dtype))[()]
+        return np.asarray(value, dtype)[()]
     return value if value.ndim else value.item()
 
 
