@@ -1,4 +1,7 @@
-"""The four transformations. Each tries a formula, and else calls JAX's own."""
+"""The four transformations. Each tries a formula, and else calls JAX's own.
+
+So does a call with `options` that only later versions of JAX have, such as `with_logs`.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,17 +30,20 @@ def grad(
     holomorphic: bool = False,
     allow_int: bool = False,
     reduce_axes: Sequence[Any] = (),
+    **options: Any,
 ) -> Function:
     """As `jax.grad`: the function that gives the gradient of a scalar `fun`."""
 
     def by_formula(traced: Traced) -> Any:
-        _, slopes, aux = derivatives.gradient(traced, with_value=False)
-        return (slopes, aux) if has_aux else slopes
+        _, gradients, aux = derivatives.gradient(traced, with_value=False)
+        return (gradients, aux) if has_aux else gradients
 
     def by_jax(function: Function) -> Function:
-        return jax.grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes)
+        return jax.grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes, **options)
 
-    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
+    if holomorphic or any(options.values()):
+        return by_jax(fun)
+    return _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def value_and_grad(
@@ -47,17 +53,22 @@ def value_and_grad(
     holomorphic: bool = False,
     allow_int: bool = False,
     reduce_axes: Sequence[Any] = (),
+    **options: Any,
 ) -> Function:
     """As `jax.value_and_grad`: the function that gives a scalar `fun` and its gradient."""
 
     def by_formula(traced: Traced) -> Any:
-        value, slopes, aux = derivatives.gradient(traced, with_value=True)
-        return ((value, aux) if has_aux else value), slopes
+        value, gradients, aux = derivatives.gradient(traced, with_value=True)
+        return ((value, aux) if has_aux else value), gradients
 
     def by_jax(function: Function) -> Function:
-        return jax.value_and_grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes)
+        return jax.value_and_grad(
+            function, argnums, has_aux, holomorphic, allow_int, reduce_axes, **options
+        )
 
-    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
+    if holomorphic or any(options.values()):
+        return by_jax(fun)
+    return _either(by_formula, by_jax, fun, argnums, has_aux)
 
 
 def jacobian(

@@ -38,7 +38,10 @@ def flops(function, *args):
 @pytest.mark.parametrize("name", NAMES)
 def test_signatures(name):
     found, wanted = (inspect.signature(getattr(x, name)).parameters.values() for x in (ours, jax))
-    assert [(p.name, p.default) for p in found] == [(p.name, p.default) for p in wanted]
+    found, wanted = (
+        [(p.name, p.default) for p in own if p.kind < p.KEYWORD_ONLY] for own in (found, wanted)
+    )
+    assert found == wanted
 
 
 @pytest.mark.parametrize("name", NAMES)
