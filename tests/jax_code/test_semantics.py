@@ -143,6 +143,17 @@ def test_hessian(name, monkeypatch):
     assert_same(jax.jit(ours.hessian(f))(*args), truth)
 
 
+@pytest.mark.parametrize("shapes", [[(40, 3), (33, 3)], [(33, 34), (35, 34)]])
+def test_sums_over_pairs_of_points(shapes):
+    """These axes are long enough for the sums to be laid out anew."""
+
+    def f(X, Z):
+        own, other = (((X[:, None] - Y) ** 2).sum(-1) for Y in (X, Z))
+        return jnp.sum(jnp.tril(jnp.sin(own))) - jnp.cos(other).sum()
+
+    assert_same(*(jax.jit(library.grad(f, (0, 1)))(*draw(*shapes)) for library in (ours, jax)))
+
+
 def test_kinks_and_ties_have_the_slopes_that_jax_gives():
     def f(x):
         kinked = (jnp.abs, jax.nn.relu, jax.nn.leaky_relu, jnp.max, lambda x: jnp.clip(x, 0, 1))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import count
 
+from matcalc.symbolic.compiling.bands import with_bands
 from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.layout import with_tensors_laid_out
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
@@ -36,9 +37,8 @@ def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
     """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
     names = [found.name for found in symbols_in(steps)]
     writer = Writer(LIBRARIES["jax"], set(names), sizes)
-    return writer.module(
-        "kernel", [writer.like, *names], writer.body(with_tensors_laid_out(steps, sizes))
-    )
+    lines = writer.body(with_tensors_laid_out(with_bands(steps, sizes), sizes))
+    return writer.module("kernel", [writer.like, *names], lines)
 
 
 class Writer:
