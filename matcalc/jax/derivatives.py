@@ -30,7 +30,7 @@ from matcalc.symbolic.reading.jaxprs.graph import Unreadable, Value
 
 MAX_BLOCK_OPERATIONS = 2000
 """A bound on the function's operations times the blocks of a Jacobian or Hessian: each block is
-derived on its own, at about a millisecond for each operation."""
+derived on its own."""
 
 _KERNELS_KEPT = 64
 _STRUCTURAL = (0, 0.5, 1, 2)  # Rewrites look for these numbers, as in (A + A')/2.

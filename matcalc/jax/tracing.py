@@ -10,7 +10,7 @@ from matcalc.symbolic.reading.jaxprs.naming import constant_names, named_leaves,
 from matcalc.symbolic.reading.jaxprs.reader import Reader
 
 MAX_OPERATIONS = 400
-"""Reading and planning take about a millisecond for each, and a longer function is left to JAX."""
+"""Reading and planning take about 5 ms for each, so a longer function is left to JAX."""
 
 
 class Traced:

@@ -5,6 +5,6 @@ and what `symmetry` knows of its matrices. `contraction` orders each product, `d
 entries off a diagonal, and `work` chooses among plans.
 
 `source` prints the plan for one of the `libraries`, after the `promotion` of real operands, and
-for JAX with `barriers`, `bands` and a `layout` for its tensors. `kernel` runs it on the values that
-`binding` has checked, and `export` makes a module of it.
+for JAX with `barriers`, `bands`, `peeling` and a `layout` for its tensors. `kernel` runs it on the
+values that `binding` has checked, and `export` makes a module of it.
 """

@@ -11,6 +11,7 @@ from matcalc.symbolic.compiling.bands import with_bands
 from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.layout import with_tensors_laid_out
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
+from matcalc.symbolic.compiling.peeling import with_ends_peeled
 from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
 from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
@@ -37,8 +38,9 @@ def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
     """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
     names = [found.name for found in symbols_in(steps)]
     writer = Writer(LIBRARIES["jax"], set(names), sizes)
-    lines = writer.body(with_tensors_laid_out(with_bands(steps, sizes), sizes))
-    return writer.module("kernel", [writer.like, *names], lines)
+    for for_xla in (with_bands, with_ends_peeled, with_tensors_laid_out):
+        steps = for_xla(steps, sizes)
+    return writer.module("kernel", [writer.like, *names], writer.body(steps))
 
 
 class Writer:

@@ -1,4 +1,4 @@
-"""Matrices that a kernel keeps as their diagonals, against autodiff."""
+"""Banded matrices and padded vectors in kernels, against autodiff."""
 
 import jax
 import jax.numpy as jnp
@@ -30,3 +30,13 @@ def test_a_chain_needs_no_arithmetic_off_its_diagonals():
     hessian = jax.jit(lambda x: mc.hessian(text, "x")(x=x))
     program = jax.make_jaxpr(hessian)(jnp.ones(n)).pretty_print()
     assert f"[{n},{n}] = add" not in program and f"[{n},{n}] = select_n" in program
+
+
+@pytest.mark.parametrize(
+    "text", ["sum((x[2:] - x[:-2]**2)**2)", "sum(x[:-9]**3) - sum(x[5:]**2)", "sum(x[:9] * x[-9:])"]
+)
+def test_the_ends_of_a_long_chain(text):
+    x = np.random.default_rng(0).uniform(1, 2, 20_000)
+    with jax.enable_x64(True):
+        truth = jax.jit(jax.grad(eval(f"lambda x: {text}", {"sum": jnp.sum})))(x)
+    np.testing.assert_allclose(mc.grad(text, "x")(x=x), truth, atol=1e-12)
