@@ -86,6 +86,7 @@ def test_a_size_of_one_is_like_any_other():
     assert_same(mc.grad(f, *draw(3, (4, 3)))(w=-w, X=-X), jax.grad(f)(-w, -X))
 
 
+@pytest.mark.slow
 @jax.enable_x64(False)
 def test_integers_keep_all_their_digits():
     def f(x, key, labels):

@@ -10,7 +10,7 @@ from matcalc import jax as ours
 from tests.jax_code.comparing import assert_same
 from tests.jax_code.programs import random_program
 
-EXAMPLES = int(os.environ.get("MATCALC_EXAMPLES", 4))
+EXAMPLES = int(os.environ.get("MATCALC_EXAMPLES", 6))
 
 
 @pytest.mark.slow

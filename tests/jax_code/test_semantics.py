@@ -120,13 +120,16 @@ LEFT = {
     "a detour through float32": lambda x, A: jnp.round(x.astype(jnp.float32), 1) * x,
     "a loop": lambda x, A: lax.fori_loop(0, 3, lambda _, v: jnp.tanh(A @ v), x),
 }
+SLOW = ("a matrix exponential", "an upper triangle", "one by the lower triangle", "whitened rows")
 
 
 def scalar(program):
     return lambda x, A: jnp.sum(jnp.sin(program(x, A) + 1))
 
 
-@pytest.mark.parametrize("name", READ | LEFT)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW)) for x in READ | LEFT]
+)
 def test_value_and_gradient(name):
     f, args = scalar((READ | LEFT)[name]), draw(4, (4, 4))
     assert ours.reading(f)(*args).reason is None
@@ -138,8 +141,7 @@ def test_value_and_gradient(name):
 def test_hessian(name, monkeypatch):
     f, args = scalar(READ[name]), draw(4, (4, 4))
     truth = jax.jit(jax.hessian(f))(*args)
-    if "called relu" not in name and "surrogate" not in name:
-        monkeypatch.setattr(jax, "hessian", lambda *_: lambda *_: pytest.fail("left to JAX"))
+    monkeypatch.setattr(jax, "hessian", lambda *_: lambda *_: pytest.fail("left to JAX"))
     assert_same(jax.jit(ours.hessian(f))(*args), truth)
 
 

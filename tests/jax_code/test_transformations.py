@@ -190,6 +190,7 @@ def test_a_changed_closure_is_seen_and_not_compiled_again(caplog):
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_long_program_is_left_to_jax():
     def network(W, x):
         for _ in range(140):
