@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import count
 
+from matcalc.symbolic.compiling.bands import with_bands
 from matcalc.symbolic.compiling.barriers import with_barriers
 from matcalc.symbolic.compiling.layout import with_tensors_laid_out
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
+from matcalc.symbolic.compiling.peeling import with_ends_peeled
 from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
 from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
@@ -36,9 +38,9 @@ def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
     """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
     names = [found.name for found in symbols_in(steps)]
     writer = Writer(LIBRARIES["jax"], set(names), sizes)
-    return writer.module(
-        "kernel", [writer.like, *names], writer.body(with_tensors_laid_out(steps, sizes))
-    )
+    for for_xla in (with_bands, with_ends_peeled, with_tensors_laid_out):
+        steps = for_xla(steps, sizes)
+    return writer.module("kernel", [writer.like, *names], writer.body(steps))
 
 
 class Writer:
