@@ -1,6 +1,7 @@
 """Values for a formula's symbols, and its derivatives by autodiff of the literal evaluation."""
 
 import inspect
+from functools import partial
 
 import jax
 import numpy as np
@@ -53,8 +54,10 @@ def run_exported(formula, library, values):
         torch = pytest.importorskip("torch")
         tensors = {x: torch.tensor(v) for x, v in given.items() if hasattr(v, "dtype")}
         return function(**given | tensors).numpy()
-    with jax.enable_x64(True):
-        return np.array(function(**given))
+    arrays = {name: value for name, value in given.items() if hasattr(value, "dtype")}
+    function = partial(function, **{x: v for x, v in given.items() if x not in arrays})
+    with jax.enable_x64(True):  # One program compiles faster than each operation by itself.
+        return np.array((jax.jit(function) if library == "jax" else function)(**arrays))
 
 
 def declarations(formula):

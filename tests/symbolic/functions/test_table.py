@@ -119,15 +119,15 @@ def test_value_derivatives_text_and_code(name, along_axis):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library", ["numpy", "jax", "torch"])
 @pytest.mark.parametrize(("name", "along_axis"), CALLS)
-def test_code_in_each_library_keeps_float32(name, along_axis, library):
+def test_code_in_each_library_keeps_float32(name, along_axis):
     formula, values, _ = sample_call(name, along_axis)
     single = {x: np.float32(v) if x in formula.symbols else v for x, v in values.items()}
     for result, expected in expected_by_order(formula, values):
-        got = run_exported(result, library, single)
-        assert got.dtype == np.float32 or not {*formula.symbols} & {*needed_by(result)}
-        assert_close(got.astype(float), expected, 1e-4)
+        for library in ("numpy", "jax", "torch"):
+            got = run_exported(result, library, single)
+            assert got.dtype == np.float32 or not {*formula.symbols} & {*needed_by(result)}
+            assert_close(got.astype(float), expected, 1e-4)
 
 
 def needed_by(formula):
