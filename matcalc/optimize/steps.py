@@ -133,7 +133,10 @@ def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array
     found = jax.vmap(solve)(targets, shifts)
     saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
     step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
-    step += jnp.where(saddle, _escape(point, -targets[0] @ downwards) * downwards, 0)
+    # Beside a valley of minima the curvature is slightly negative, and a long escape would drown
+    # the step. As in cubic regularisation, its length is in proportion to that curvature.
+    steepness = jnp.minimum(-hvp(downwards / scale) / scale @ downwards, 1)
+    step += jnp.where(saddle, steepness * _escape(point, -targets[0] @ downwards) * downwards, 0)
     flat = shifts[1] * found.solution[1] / scale
     singular = jnp.linalg.norm(flat * scale) > eps**_SINGULAR * jnp.linalg.norm(targets[1])
     return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
