@@ -92,6 +92,7 @@ def test_failure_warns(method):
         assert not mc.minimize("sum(x)", "x", method=method, x=[1.0, 2.0]).converged
 
 
+@pytest.mark.slow
 def test_inside_jax():
     def total(y):
         return mc.minimize(SQUARES, "b", b=np.zeros(3), X=DESIGN, y=y).x.sum()

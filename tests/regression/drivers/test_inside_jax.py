@@ -42,7 +42,7 @@ def finite_difference(function, arguments, directions, step=1e-6):
 @pytest.mark.parametrize(
     "model",
     [
-        pytest.param(model, id=name, marks=() if name in ("ridge", "lasso") else pytest.mark.slow)
+        pytest.param(model, id=name, marks=() if name == "ridge" else pytest.mark.slow)
         for name, model in MODELS.items()
     ],
 )
@@ -78,6 +78,7 @@ def test_second_derivatives_on_wide_data():
     assert_allclose(ours, expected, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_batch_mixes_both_paths_and_failure():
     designs = np.stack(
         [X, conditioned(40, 3, 1e4)[0], X[:, [0, 0, 1]], X * np.nan], dtype="float32"

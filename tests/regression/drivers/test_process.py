@@ -13,6 +13,7 @@ from matcalc.regression.numerics import kernels
 from tests.regression.exact import correlated
 
 
+@pytest.mark.slow
 def test_numpy_fits_do_not_start_a_backend():
     """A forked process hangs if one has started. JAX refuses to set the device count after it."""
     program = """

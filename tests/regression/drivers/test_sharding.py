@@ -33,6 +33,7 @@ def test_four_devices_exchange_only_summaries():
     run("-m", "tests.regression.drivers.four_devices", "summaries")
 
 
+@pytest.mark.slow
 def test_results_stay_where_their_arguments_are():
     run("-m", "tests.regression.drivers.four_devices", "placement")
 

@@ -220,6 +220,7 @@ def test_the_parameters_of_glm_cannot_name_constants():
         mc.glm(X, COUNTS, "(y + alpha)*log(alpha + exp(eta)) - y*eta", alpha=3)
 
 
+@pytest.mark.slow
 def test_what_float32_would_flatten_is_refused():
     times, single = 1.7e9 + ETA + OFFSET, jnp.asarray(X, "float32")
     expected = np.linalg.lstsq(DESIGN, times - 1.7e9)[0][1:]
