@@ -127,7 +127,7 @@ def test_a_jitted_closure_keeps_working_and_keeps_its_cache(called_before):
 
     @jax.jit
     def f(x):
-        traces.append(x.dtype)
+        traces.append((x.dtype, x.shape))
         return jnp.sum(jnp.tanh(jnp.dot(data, x)))
 
     def gradient(x):
@@ -141,7 +141,7 @@ def test_a_jitted_closure_keeps_working_and_keeps_its_cache(called_before):
     assert not jax.enable_x64.value
     assert f(x) == pytest.approx(np.tanh(data @ x).sum(), rel=1e-5)
     assert gradient(x).dtype == np.float32
-    assert traces.count(np.float32) == 1
+    assert traces.count((np.float32, x.shape)) == 1  # A wrong report also tries other sizes.
 
 
 def test_closed_over_data_keep_double_precision():
