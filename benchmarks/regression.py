@@ -1,13 +1,17 @@
 """Time the fits beside their peers, from NumPy arrays to coefficients.
 
 Usage: python -m benchmarks.regression [SECTION ...]
+
+The section `targets` runs those that have a target, and sums them up in one table.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -21,7 +25,16 @@ from benchmarks.peers import in_float64, least_squares_peers, optional
 from benchmarks.timing import duration, print_table, race, relative_error, seconds
 
 SHAPES = [(1_000_000, 20), (200_000, 100), (20_000, 1_000)]
+SMALL_SHAPES = [(100, 3), (500, 7), (2_500, 16), (10_000, 30)]
+LINEAR, SOLVERS = "sklearn.linear_model", ["newton-cholesky", "lbfgs"]
+TIGHT = {"tol": 1e-8, "max_iter": 1000}
 FLOOR = "one X'X"
+COMPILING = 0.5  # Seconds that a first call may add.
+JITTED: dict[str, Callable[..., Any]] = {
+    "lstsq": lambda X, y: jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:],
+    "least_squares": lambda X, y: mc.least_squares(X, y).coef,
+    "ridge": lambda X, y: mc.ridge(X, y, 1.0).coef,
+}
 
 
 class Contest(NamedTuple):
@@ -34,23 +47,37 @@ class Contest(NamedTuple):
     floor_of: np.ndarray | None = None
 
 
-def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
-    """Print a row for each contest, and the geometric mean of the gains on the fastest peers."""
+def _contenders(contest: Contest) -> dict[str, float]:
+    """The error of each peer that agrees with matcalc, and might be the fastest to do so."""
+    answer = contest.ours()
+    trials = {peer: seconds(call) for peer, call in contest.peers.items()}
+    errors = {peer: relative_error(result, answer) for peer, (_, result) in trials.items()}
+    times = {peer: trials[peer][0] for peer in errors if errors[peer] <= contest.tolerance}
+    if trials and not times:
+        raise SystemExit(f"{contest.name}: no peer is within {contest.tolerance} of matcalc")
+    return {p: errors[p] for p in times if times[p] <= 1.5 * min(times.values()) + COMPILING}
+
+
+def _summed_up(gains: list[float]) -> str:
+    if len(gains) < 2:
+        return f"{gains[0]:.1f}×" if gains else "no peer installed"
+    return f"{geometric_mean(gains):.1f}×, worst {min(gains):.1f}×"
+
+
+def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> str:
+    """Print a row for each contest, and sum up the gains on the fastest peers that agree."""
     gains = []
 
     def row(contest: Contest) -> list[str]:
-        name, ours, peers, tolerance, X = contest
+        name, ours, peers, _, X = contest
+        first, errors = seconds(ours)[0], _contenders(contest)
         floor = {} if X is None else {FLOOR: lambda: X.T @ X}
-        times = race({"matcalc": ours, **peers, **floor}, rounds)
-        mine = times["matcalc"]
-        errors = {peer: relative_error(times[peer].result, mine.result) for peer in peers}
-        if wrong := {peer: error for peer, error in errors.items() if not error <= tolerance}:
-            raise SystemExit(f"{name}: the answers differ from matcalc's by {wrong}")
-        ranked = sorted(peers, key=lambda peer: times[peer].warm)
+        times = race({"matcalc": ours, **{peer: peers[peer] for peer in errors}, **floor}, rounds)
+        mine, ranked = times["matcalc"], sorted(errors, key=lambda peer: times[peer].warm)
         gains.extend(times[peer].warm / mine.warm for peer in ranked[:1])
         return [
             name,
-            duration(mine.first),
+            duration(first),
             duration(mine.warm),
             ", ".join(f"{peer} {duration(times[peer].warm)}" for peer in ranked)
             or "none installed",
@@ -62,7 +89,8 @@ def report(title: str, contests: Iterable[Contest], rounds: int = 3) -> None:
     header = ["problem", "first call", "warm", "peers, warm", "gain", "difference", f"÷ {FLOOR}"]
     print_table(title, header, map(row, contests))
     if len(gains) > 1:
-        print(f"\nGeometric mean of the gains: {geometric_mean(gains):.1f}×")
+        print(f"\nGeometric mean of the gains: {_summed_up(gains)}")
+    return _summed_up(gains)
 
 
 def _label(X: np.ndarray) -> str:
@@ -80,8 +108,9 @@ def _least_squares(X: np.ndarray, tolerance: float, *only: str) -> Contest:
     return Contest(_label(X), partial(_fitted, X, y), calls, tolerance, X)
 
 
-def least_squares() -> None:
-    report("Least squares", (_least_squares(problems.design(*shape), 1e-9) for shape in SHAPES))
+def least_squares() -> str:
+    contests = (_least_squares(problems.design(*shape), 1e-9) for shape in SHAPES)
+    return report("Least squares", contests)
 
 
 def ill_conditioned() -> None:
@@ -90,52 +119,74 @@ def ill_conditioned() -> None:
     report("Least squares, ill-conditioned (QR)", contests)
 
 
-def small() -> None:
-    report("One small fit", [_least_squares(problems.design(1000, 10), 1e-9, "scikit-learn")], 15)
-
-
-def _scikit_learn(X: np.ndarray, y: np.ndarray, path: str, **options: Any) -> dict[str, Callable]:
+def _estimators(
+    X: np.ndarray, y: np.ndarray, path: str, option: str, choices: Iterable[Any], **options: Any
+) -> dict[str, Callable]:
+    """A library's estimator with each of the `choices` for an option, such as its solver."""
     module, _, name = path.rpartition(".")
-    if not (models := optional(f"sklearn.{module}")):
+    if not (models := optional(module)):
         return {}
-    return {"scikit-learn": lambda: getattr(models, name)(**options).fit(X, y).coef_.squeeze()}
+
+    def fit(choice: Any) -> np.ndarray:
+        return getattr(models, name)(**{option: choice}, **options).fit(X, y).coef_.squeeze()
+
+    library = module.partition(".")[0].replace("sklearn", "scikit-learn")
+    return {f"{library} ({option}={choice})": partial(fit, choice) for choice in choices}
+
+
+def _penalised(X: np.ndarray, floor: np.ndarray | None) -> Iterator[Contest]:
+    y, classes = problems.target(X, max(X.shape[1] // 4, 1)), problems.labels(X)
+    ridge = _estimators(X, y, f"{LINEAR}.Ridge", "solver", ["cholesky"], alpha=1.0)
+    lasso = _estimators(X, y, f"{LINEAR}.Lasso", "precompute", [True, False], alpha=0.05, tol=1e-8)
+    logistic = _estimators(X, classes, f"{LINEAR}.LogisticRegression", "solver", SOLVERS, **TIGHT)
+    yield Contest(f"ridge, {_label(X)}", lambda: mc.ridge(X, y, 1.0).coef, ridge, 1e-9, floor)
+    yield Contest(f"lasso, {_label(X)}", lambda: mc.lasso(X, y, 0.05).coef, lasso, 1e-5, floor)
+    ours = partial(mc.logistic, X, classes, 1.0)
+    yield Contest(f"logistic, {_label(X)}", lambda: ours().coef, logistic, 1e-5, floor)
+
+
+def _small_models(X: np.ndarray) -> Iterator[Contest]:
+    plain = _least_squares(X, 1e-9, "scikit-learn")
+    yield plain._replace(name=f"least squares, {plain.name}", floor_of=None)
+    yield from _penalised(X, None)
+
+
+def small() -> str:
+    contests = (c for shape in SMALL_SHAPES for c in _small_models(problems.design(*shape)))
+    return report("Small fits", contests, 7)
 
 
 def _tall_models(X: np.ndarray) -> Iterator[Contest]:
-    y, classes = problems.target(X, X.shape[1] // 4), problems.labels(X)
-    ridge = _scikit_learn(X, y, "linear_model.Ridge", alpha=1.0, solver="cholesky")
-    lasso = _scikit_learn(X, y, "linear_model.Lasso", alpha=0.05, precompute=True, tol=1e-8)
-    newton = {"solver": "newton-cholesky", "tol": 1e-8}
-    logistic = _scikit_learn(X, classes, "linear_model.LogisticRegression", **newton)
-    lda = _scikit_learn(
-        X, classes, "discriminant_analysis.LinearDiscriminantAnalysis", solver="lsqr"
-    )
-    yield Contest(f"ridge, {_label(X)}", lambda: mc.ridge(X, y, 1.0).coef, ridge, 1e-9, X)
-    yield Contest(f"lasso, {_label(X)}", lambda: mc.lasso(X, y, 0.05).coef, lasso, 1e-5, X)
-    yield Contest(
-        f"logistic, {_label(X)}", lambda: mc.logistic(X, classes, 1.0).coef, logistic, 1e-5, X
-    )
+    yield from _penalised(X, X)
+    classes, path = problems.labels(X), "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    lda = _estimators(X, classes, path, "solver", ["lsqr"])
     yield Contest(f"LDA, {_label(X)}", lambda: mc.lda(X, classes).coef, lda, 1e-9, X)
 
 
-def models() -> None:
+def models() -> str:
     contests = (contest for shape in SHAPES for contest in _tall_models(problems.design(*shape)))
-    report("Ridge, lasso, logistic regression and LDA", contests)
+    return report("Ridge, lasso, logistic regression and LDA", contests)
 
 
 def _families(X: np.ndarray) -> Iterator[Contest]:
     rng, scores = np.random.default_rng(2), problems.target(X)
     mean = np.exp((scores - scores.mean()) / (2 * scores.std()))
-    newton = {"alpha": 0.0, "solver": "newton-cholesky", "tol": 1e-8}
-    for name, y in (("poisson", rng.poisson(mean)), ("gamma", rng.gamma(2, mean))):
-        peer = _scikit_learn(X, y, f"linear_model.{name.title()}Regressor", **newton)
-        ours = partial(lambda y, name: mc.glm(X, y, name).coef, y, name)
-        yield Contest(f"{name}, {_label(X)}", ours, peer, 1e-5, X)
+    for name, typed, y in (
+        ("poisson", "exp(eta) - y*eta", rng.poisson(mean)),
+        ("gamma", "y*exp(-eta) + eta", rng.gamma(2, mean)),
+    ):
+        path, glum = f"{LINEAR}.{name.title()}Regressor", "glum.GeneralizedLinearRegressor"
+        peers = _estimators(X, y, path, "solver", SOLVERS, alpha=0.0, **TIGHT)
+        peers |= _estimators(X, y, glum, "solver", ["irls-ls"], family=name, gradient_tol=1e-8)
+        for label, family in ((name, name), (f"{name} typed", typed)):
+            ours = partial(lambda y, family: mc.glm(X, y, family).coef, y, family)
+            yield Contest(f"{label}, {_label(X)}", ours, peers, 1e-5, X)
 
 
-def families() -> None:
-    contests = (contest for shape in SHAPES for contest in _families(problems.design(*shape)))
-    report("Poisson and gamma regression", contests)
+def families() -> str:
+    shapes = [(500_000, 20), (100_000, 100)]
+    contests = (contest for shape in shapes for contest in _families(problems.design(*shape)))
+    return report("Poisson and gamma regression", contests)
 
 
 def _lasso_path(X: np.ndarray) -> Contest:
@@ -168,12 +219,85 @@ def batched() -> None:
     X = problems.design(5000 * 50, 5)
     X, y = X.reshape(5000, 50, 5), problems.target(X).reshape(5000, 50)
 
-    def by_lstsq(X: Any, y: Any) -> Any:
-        return jnp.linalg.lstsq(jnp.column_stack([jnp.ones(len(X)), X]), y)[0][1:]
-
-    ours = in_float64(jax.vmap(lambda X, y: mc.least_squares(X, y).coef))
-    peers = {"vmap of jnp.linalg.lstsq": partial(in_float64(jax.vmap(by_lstsq)), X, y)}
+    ours = in_float64(jax.vmap(JITTED["least_squares"]))
+    peers = {"vmap of jnp.linalg.lstsq": partial(in_float64(jax.vmap(JITTED["lstsq"])), X, y)}
     report("Many small fits", [Contest("5,000 of 50 × 5", partial(ours, X, y), peers, 1e-9)], 7)
+
+
+def warm_jit() -> str:
+    X = problems.design(1000, 10)
+    with jax.enable_x64(True):
+        arrays = jax.device_put((X, problems.target(X)))
+        ours, peer = (
+            partial(jax.jit(JITTED[name]), *arrays) for name in ("least_squares", "lstsq")
+        )
+        contest = Contest(_label(X), ours, {"jnp.linalg.lstsq": peer}, 1e-9)
+        return report("A warm jitted fit", [contest], 9)
+
+
+@cache
+def _bytecode_folder() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory()
+
+
+def _in_new_process(call: str) -> list[float]:
+    """The numbers that it prints, in its second run. That has bytecode, as pip would leave."""
+    command = [sys.executable, "-c", f"from benchmarks import regression; regression.{call}"]
+    settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _bytecode_folder().name}
+    outputs = [subprocess.check_output(command, env=os.environ | settings) for _ in range(2)]
+    return [float(word) for word in outputs[-1].split()]
+
+
+def _first_jitted(name: str, jitted: bool) -> None:
+    """Print the seconds of a first fit on JAX arrays, with the import of matcalc's models."""
+    jax.config.update("jax_enable_x64", True)
+    X = problems.design(200, 5)
+    arrays = jax.device_put((X, problems.target(X)))
+    print(seconds(partial(jax.jit(JITTED[name]) if jitted else JITTED[name], *arrays))[0])
+
+
+def first_jit() -> str:
+    def first(name: str, jitted: bool) -> float:
+        return _in_new_process(f"_first_jitted({name!r}, {jitted})")[0]
+
+    names, peer = ("least_squares", "ridge"), first("lstsq", True)
+    inside = {f"{name}, inside jax.jit": first(name, True) for name in names}
+    times = inside | {f"{name}, on JAX arrays": first(name, False) for name in names}
+    rows = ([k, duration(time), duration(peer), f"{time / peer:.1f}×"] for k, time in times.items())
+    header = ["200 × 5", "matcalc", "jitted jnp.linalg.lstsq", "times as long"]
+    print_table("The first compiled fit in a new process", header, rows)
+    return " and ".join(f"{time / peer:.1f}" for time in inside.values()) + " times as long"
+
+
+def _minimisation(name: str, f: Callable[..., Any], start: np.ndarray, others: dict) -> Contest:
+    """L-BFGS-B gets its arrays on the device for nothing, and is told when to stop.
+
+    That is at its first step with ten digits, or if it never has them, near its least error.
+    """
+    from scipy import optimize
+
+    evaluate, others = jax.jit(jax.value_and_grad(f)), jax.device_put(others)
+
+    def on_host(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = evaluate(x, **others)
+        return float(value), np.asarray(gradient)
+
+    def by_scipy(steps: int, watch: Callable | None = None) -> np.ndarray:
+        options = {"method": "L-BFGS-B", "options": {"ftol": 0, "gtol": 0, "maxiter": steps}}
+        return optimize.minimize(on_host, start, jac=True, callback=watch, **options).x
+
+    def ours() -> np.ndarray:
+        return mc.minimize(f, start, **others).x
+
+    answer, errors = ours(), []
+    by_scipy(15_000, lambda x: errors.append(relative_error(x, answer)))
+    steps = 1 + int(np.argmax(np.array(errors) <= max(2 * min(errors), 1e-10)))
+    return Contest(name, ours, {"L-BFGS-B": partial(by_scipy, steps)}, 1e-5)
+
+
+def minimize() -> str:
+    with jax.enable_x64(True):
+        return report("minimize", (_minimisation(*problem) for problem in problems.objectives()))
 
 
 def _descent(X: np.ndarray) -> Contest:
@@ -252,8 +376,7 @@ def _first_fit(model: str, rows: int) -> None:
 
 def first_calls() -> None:
     def cell(model: str, rows: int) -> str:
-        code = f"from benchmarks.regression import _first_fit; _first_fit({model!r}, {rows})"
-        first, warm = map(float, subprocess.check_output([sys.executable, "-c", code]).split())
+        first, warm = _in_new_process(f"_first_fit({model!r}, {rows})")
         return duration(first - warm)
 
     names = ["least_squares", "ridge", "lasso", "logistic", "lda"]
@@ -262,20 +385,31 @@ def first_calls() -> None:
     print_table(title, ["model", "1,000 × 20", "1,000,000 × 20"], rows)
 
 
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        *(least_squares, ill_conditioned, models, families, lasso_path, small, batched, descent),
-        *(memory, scaling, first_calls),
-    )
+TARGETS = {
+    small: ("Small fits, against scikit-learn", "2×, worst 1×"),
+    first_jit: ("A first jitted fit, against jnp.linalg.lstsq", "at most 4 times as long"),
+    models: ("Tall ridge, lasso, logistic and LDA, against scikit-learn", "3×, worst 1.3×"),
+    families: ("Tall Poisson and gamma, against glum and scikit-learn", "2.5×, worst 1.5×"),
+    least_squares: ("Large least squares, against the fastest peer", "4×, worst 2×"),
+    warm_jit: ("A warm jitted fit, against jnp.linalg.lstsq", "1×"),
+    minimize: ("minimize, against L-BFGS-B", "1.5×, worst 1×"),
 }
+
+
+def targets() -> None:
+    rows = [[work, section(), target] for section, (work, target) in TARGETS.items()]
+    print_table("Targets", ["work", "measured: geometric mean", "target"], rows)
+
+
+OTHERS = (ill_conditioned, lasso_path, batched, descent, memory, scaling, first_calls)
+SECTIONS = {section.__name__: section for section in (targets, *TARGETS, *OTHERS)}
 
 
 def main(*sections: str) -> None:
     """Run the named sections, or all."""
     if not set(sections) <= set(SECTIONS):
         raise SystemExit(f"The sections are: {', '.join(SECTIONS)}")
-    for name in sections or SECTIONS:
+    for name in sections or [section.__name__ for section in (targets, *OTHERS)]:
         SECTIONS[name]()
 
 

@@ -1,11 +1,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from matcalc import linalg
 from matcalc.errors import InputError
+from tests.regression.compiling import quick_jit
 
 RNG = np.random.default_rng(0)
 TALL, TARGET = RNG.normal(size=(7, 3)), RNG.normal(size=7)
@@ -118,7 +120,7 @@ def test_level_sets_say_what_they_are(M, level, kind):
 
 def test_jax_arrays_work_under_jit_and_grad():
     assert_allclose(jax.grad(linalg.norm)(jnp.array([3.0, 4.0])), [0.6, 0.8], rtol=1e-6)
-    assert_allclose(jax.jit(linalg.left_inverse)(TALL), np.linalg.pinv(TALL), atol=1e-6)
+    assert_allclose(quick_jit(linalg.left_inverse)(TALL), np.linalg.pinv(TALL), atol=1e-6)
     assert jax.jit(linalg.is_positive_definite)(TALL.T @ TALL)
 
 
@@ -138,3 +140,12 @@ def test_jax_arrays_work_under_jit_and_grad():
 def test_bad_input(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_pandas_labels_and_categories_are_honoured():
+    frame = pd.DataFrame(TALL)
+    with pytest.raises(InputError, match="different orders"):
+        linalg.project(frame, frame[0][::-1])
+    with pytest.raises(InputError, match="categorical"):
+        linalg.design_matrix(frame.astype({0: "category"}))
+    assert_allclose(linalg.project(frame, frame[0]).fitted, frame[0], atol=1e-12)

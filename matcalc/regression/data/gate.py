@@ -22,7 +22,7 @@ from matcalc.arrays import (
     namespace,
 )
 from matcalc.errors import InputError
-from matcalc.optimize.control import known_true
+from matcalc.optimize.control import known_false, known_true
 from matcalc.regression.data.tables import (
     Columns,
     Names,
@@ -65,16 +65,18 @@ class Data:
     def fit(self, solver: Callable[..., tuple], *parameters: Any) -> tuple:
         """`run` a solver that returns a fit and its status.
 
-        Solving for huge rows makes a program half as long again, so a device compiles that only
-        once it has met some. Inside a caller's trace it cannot, and the fit fails.
+        A device first runs it without the code for huge rows and dependent columns, which compiles
+        in half the time, and again in full if it meets either. A caller's trace cannot branch so,
+        and always gets it in full.
         """
-        fit, status = self.run(solver, *parameters)
-        if not self.on_host and known_true(status.swamped):
-            return self.run(solver, *parameters, rescues=True)
+        thorough = self.on_host or is_traced(*jax.tree.leaves((self.block, parameters)))
+        fit, status = self.run(solver, *parameters, thorough=thorough)
+        if not thorough and not known_false(status.unsolved):
+            return self.run(solver, *parameters)
         return fit, status
 
     def run(
-        self, solver: Callable[..., Summary], *parameters: Any, rescues: bool = False
+        self, solver: Callable[..., Summary], *parameters: Any, thorough: bool = True
     ) -> Summary:
         """`solver(rows, *parameters)`. A solver is hashable, since devices compile it."""
         resolution = _resolution(self.block.X)
@@ -85,7 +87,7 @@ class Data:
         coarsest = max(float(np.max(resolution)), float(np.finfo(self.dtype).eps))
         block, placement = self.converted(), placement_of(self.block)
         return run_on_device(
-            solver, self.dtype, coarsest, rescues, placement, block, self.origin, parameters
+            solver, self.dtype, coarsest, thorough, placement, block, self.origin, parameters
         )
 
     def converted(self) -> Block:
@@ -102,9 +104,11 @@ class Data:
 
     def centred(self, intercept: bool) -> "Data":
         """These data with an origin, if host data would otherwise lose digits to float32."""
-        parts = self.block[:2]
-        narrowed = [not is_jax(part) and part.dtype != FLOAT32 for part in parts]
-        if self.on_host or self.dtype != FLOAT32 or not intercept or not any(narrowed):
+        if self.on_host or self.dtype != FLOAT32 or not intercept:
+            return self
+        parts = self.block.X, self.block.targets
+        narrowed = [not is_jax(v) and v.dtype != FLOAT32 and v.shape[1] > 0 for v in parts]
+        if not any(narrowed):
             return self
         medians = [
             _median(part, self.present) if needed else np.zeros(part.shape[1])
@@ -146,7 +150,7 @@ def _resolution(X: Array) -> Array | float:
     """The relative spacing of the numbers in X, for each column if they differ."""
     if isinstance(X, Columns):
         return np.array([_resolution(column) for column in X.columns])
-    return float(np.finfo(FLOAT32 if X.dtype.kind == "f" and X.dtype.itemsize < 8 else float).eps)
+    return 2.0**-23 if X.dtype.kind == "f" and X.dtype.itemsize < 8 else 2.0**-52
 
 
 def _median(values: Array, present: Array | None) -> np.ndarray:
@@ -300,7 +304,8 @@ def read_data(
         if is_row and not is_jax(y):
             y = np.array(by_label(y, "y", fitted and fitted.target_names), ndmin=1)[None]
         targets, target_names = _read_targets(y, count, present, fitted)
-    column = (getattr(y, "shape", ()) if labelled else targets.shape)[1:] == (1,)
+    shape = np.shape(y[:1]) if isinstance(y, list) and labelled else getattr(y, "shape", ())
+    column = (shape if labelled else targets.shape)[1:] == (1,)
     targets = targets[:, None] if targets.ndim == 1 else targets
     if offset is not None:
         if not np.ndim(offset):  # One number serves all rows.

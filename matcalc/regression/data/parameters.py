@@ -3,22 +3,26 @@
 A concrete JAX value counts as a Python one, so it never moves float64 rows to float32.
 """
 
+import math
+
 import jax
 import numpy as np
 
-from matcalc.arrays import Array, ArrayLike, as_real, is_traced
+from matcalc.arrays import Array, ArrayLike, as_real, is_jax, is_traced
 from matcalc.errors import InputError
 from matcalc.optimize.control import known_true
 
 
 def read_parameter(value: ArrayLike, name: str, ndim: int, wanted: str) -> Array:
     """Finite floats with `ndim` axes, on the host unless they are traced."""
+    if isinstance(value, float) and not ndim and math.isfinite(value):
+        return np.float64(value)
     array = as_real(value, name)
     if array.ndim != ndim or not array.size:
         raise InputError(f"{name} has shape {array.shape}, and must be {wanted}.")
     if is_traced(array):
         return array * 1.0
-    array = np.array(jax.device_get(array), float)
+    array = np.array(jax.device_get(array) if is_jax(array) else array, float)
     if not np.isfinite(array).all():
         raise InputError(f"{name} is {array}, and must be finite.")
     return array[()]

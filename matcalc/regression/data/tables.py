@@ -45,7 +45,9 @@ def read_table(value: Any, name: str, wanted: Names = None) -> tuple[Array, Name
     Of a data frame, only the `wanted` columns are read, in their order. It comes as `Columns`,
     which stand in for an array until a block of rows is converted.
     """
-    if isinstance(value, np.ndarray | jax.Array) or not hasattr(type(value), "columns"):
+    if isinstance(value, np.ndarray | jax.Array):
+        return as_real(value, name), None
+    if not hasattr(type(value), "columns"):
         refuse_categories(value, name)
         return as_real(value, name), None
     import narwhals
@@ -108,7 +110,7 @@ def row_labels(value: object) -> Any:
 
 
 def require_aligned(**arguments: object) -> None:
-    """Refuse pandas objects whose row labels differ, since position and label pair them unalike."""
+    """Refuse pandas indexes that differ, since pairing by position and by label would disagree."""
     labelled = [(k, index) for k, v in arguments.items() if (index := row_labels(v)) is not None]
     for name, own in labelled[1:]:
         first, rows = labelled[0]
@@ -139,8 +141,8 @@ def by_label(value: Any, name: str, labels: Names) -> Any:
     if not missing:
         entries = dict(value.items())
         return [entries[label] for label in labels]
-    if list(index) == list(range(len(index))):  # The labels that pandas gives when there are none.
-        return value
+    if not isinstance(value, Mapping) and list(index) == list(range(len(index))):
+        return value  # These are the labels that pandas gives when there are none.
     raise InputError(f"{name} has the labels {list(index)!r:.80}, and lacks {missing[0]!r}.")
 
 
@@ -166,6 +168,10 @@ def require_finite(
             return
         if not cast(jax.Array, values).is_fully_addressable:
             raise InputError(f"{name} has NaN or infinity in the rows of some process.")
+    elif (
+        type(values) is np.ndarray and values.size < _ENTRIES_AT_ONCE and np.isfinite(values).all()
+    ):
+        return
     for start, piece in _pieces(np.asarray(values) if is_jax(values) else values):
         if (finite := np.isfinite(piece)).all():
             continue

@@ -18,16 +18,26 @@ import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
 from matcalc.progress import Progress
-from matcalc.regression.drivers.rows import FEWEST_BLOCK_ROWS, Block, Rows, Summary, add, block_rows
+from matcalc.regression.drivers.rows import (
+    FEW_ENTRIES,
+    FEWEST_BLOCK_ROWS,
+    Block,
+    Rows,
+    Summary,
+    add,
+    block_rows,
+    unit_weights,
+)
 
-_FEW_ENTRIES = 2**18  # Up to here the rows are one block, and not worth sending to an accelerator.
 _CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
 _LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
+_FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
-_NARROW = 12  # Columns. NumPy's inner loops are slow when short, so these are laid out by column.
-_THREADED = 48  # Columns. From here on BLAS spreads a product over the cores by itself.
+_THREADED = 36  # Columns. From here on BLAS spreads a Gram matrix over the cores by itself.
 _WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
+_FEWEST_WIDE_BLOCKS = 20  # So that a block's copies stay a small share of X.
+_WIDE_FOR_VECTORS = 4096  # Columns. Both of those, for a `light` summary.
 
 
 class HostRows(Rows):
@@ -39,9 +49,9 @@ class HostRows(Rows):
         self, data: Block, resolution: Array | float, check: Callable[[], None], mapped: bool
     ) -> None:
         self.data, self.resolution, self._check, self._mapped = data, resolution, check, mapped
-        self.count, self._columns = len(data.X), self.features + data.targets.shape[1]
-        few = self.count * self._columns <= _FEW_ENTRIES or self.count <= self._columns
-        self._whole = self._slice(0, self.count) if few else None
+        count, self._columns = len(data.X), data.X.shape[1] + data.targets.shape[1]
+        few = count * max(self._columns, 1) <= FEW_ENTRIES or count <= self._columns
+        self._whole = _converted(data) if few else None
 
     def holding(self, data: Block) -> Self:
         return type(self)(data, self.resolution, self._check, False)
@@ -55,26 +65,32 @@ class HostRows(Rows):
         if self._whole is not None:
             return summarise(self._whole, *parameters)
         if on_cpu():
-            summaries = self._numpy_summaries(lambda b: summarise(b, *parameters), merge)
+            summaries = self._numpy_summaries(summarise, parameters, merge)
         else:
             summaries = self._compiled_summaries(_compiled(summarise), parameters)
         with closing(summaries):
             return reduce(merge, summaries)
 
     def _numpy_summaries(
-        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+        self, summarise: Callable[..., Summary], parameters: tuple, merge: Callable[..., Summary]
     ) -> Generator[Summary, None, None]:
         """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
+        is_light = getattr(summarise, "is_light", False)
         length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
-        if self._columns >= _WIDE:
-            length = max(FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // 20))
+        if self._columns >= (_WIDE_FOR_VECTORS if is_light else _WIDE):
+            length = max(
+                FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // _FEWEST_WIDE_BLOCKS)
+            )
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
-        threads = min(_thread_count(), max(runs, 2)) if self._columns < _THREADED else 1
+        widest = _WIDE_FOR_VECTORS if is_light else _THREADED
+        threaded = self._columns < widest and self.count >= _FEWEST_THREADED * length
+        threads = min(_thread_count(), max(runs, 2)) if threaded else 1
 
         def summarise_run(start: int) -> Summary:
             starts = range(start, min(start + run, self.count), length)
-            return reduce(merge, (summarise(self._slice(first, length)) for first in starts))
+            blocks = (self._slice(first, length) for first in starts)
+            return reduce(merge, (summarise(block, *parameters) for block in blocks))
 
         return _in_threads(summarise_run, self._starts(run), threads)
 
@@ -97,10 +113,6 @@ class HostRows(Rows):
                 yield jax.tree.map(np.array, pending.popleft())
         yield jax.tree.map(np.array, pending.popleft())
 
-    def map(self, function: Callable[[Block], Array]) -> Array:
-        length = block_rows(self._columns)
-        return np.concatenate([function(self._slice(at, length)) for at in self._starts(length)])
-
     def _starts(self, length: int) -> Iterator[int]:
         with Progress("reading", "rows", self.count, at_once=self._mapped) as progress:
             for start in range(0, self.count, length):
@@ -108,27 +120,18 @@ class HostRows(Rows):
                 progress.advance(min(length, self.count - start))
 
     def _slice(self, start: int, length: int) -> Block:
-        X, targets, weights, *others = _picked(self.data, slice(start, start + length))
-        # Changing the layout costs a copy, which pays sooner for the many passes of a small fit.
-        order: Any = "F" if self._columns <= _NARROW * (3 if self.small else 1) else "K"
-        block = Block(np.asarray(X, float, order), np.asarray(targets, float), weights, *others)
-        if weights is None:
-            return block._replace(weights=np.ones(len(targets)))
-        return block._replace(weights=np.asarray(weights, float)).cleaned()
-
-    def sample(self, count: int) -> Self:
-        # An odd stride does not fall into step with data that alternate.
-        stride = (self.count // count - 1) | 1
-        if stride < 3 or self._whole is not None:
-            return self
-        return self.holding(_picked(self.data, slice(None, None, stride)))
+        return _converted(self.data.picked(slice(start, start + length)))
 
     def require_finite(self) -> None:
         self._check()
 
 
-def _picked(block: Block, rows: slice) -> Block:
-    return Block._make(None if part is None else part[rows] for part in block)
+def _converted(block: Block) -> Block:
+    """The block in float64, with weights."""
+    X, targets = np.asarray(block.X, float), np.asarray(block.targets, float)
+    if block.weights is None:
+        return Block(X, targets, unit_weights(len(X)), *block[3:])
+    return Block(X, targets, np.asarray(block.weights, float), *block[3:]).cleaned()
 
 
 @lru_cache(maxsize=64)

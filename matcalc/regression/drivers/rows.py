@@ -7,18 +7,21 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple, Self, TypeVar
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import jax
 import numpy as np
 
 from matcalc.arrays import Array, namespace, on_cpu
-from matcalc.optimize.control import known_true
+from matcalc.optimize.control import known_true, map_arrays
 
 Summary = TypeVar("Summary")
+Summariser = TypeVar("Summariser", bound=Callable[..., Any])
 
 SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
 FEWEST_BLOCK_ROWS = 1024
+FEW_ENTRIES = 2**18  # Up to here host rows are one block, and not worth sending to an accelerator.
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
 
@@ -33,6 +36,10 @@ class Block(NamedTuple):
     offset: Any = None
     groups: Any = None
 
+    def picked(self, rows: slice) -> "Block":
+        """Some of the rows."""
+        return Block._make([None if part is None else part[rows] for part in self])
+
     def only(self, kept: Array) -> "Block":
         """This block, with the rows that are not `kept` made absent."""
         return self._replace(weights=namespace(kept).where(kept, self.weights, 0))
@@ -45,9 +52,43 @@ class Block(NamedTuple):
         return jax.tree.map(lambda v: xp.where(present | xp.isfinite(v.T), v.T, 0).T, self)
 
 
+@cache
+def _ones() -> np.ndarray:
+    ones = np.ones(FEW_ENTRIES)
+    ones.flags.writeable = False
+    return ones
+
+
+def unit_weights(count: int) -> np.ndarray:
+    """The weights of host rows that were given none."""
+    return _ones()[:count] if count <= FEW_ENTRIES else np.ones(count)
+
+
+def are_unit(weights: Array) -> bool:
+    """Whether weights are known to be all 1, without reading them."""
+    return type(weights) is np.ndarray and weights.base is _ones()
+
+
+def total(weights: Array) -> Array:
+    """The sum of the weights."""
+    return cast(Array, np.float64(len(weights))) if are_unit(weights) else weights.sum()
+
+
+def shares_of(weights: Array) -> tuple[Array, Array]:
+    """The total weight, and each row's share of it."""
+    weight = total(weights)
+    return weight, weights / (weight + (weight == 0))
+
+
+def light(summarise: Summariser) -> Summariser:
+    """Mark a summary that multiplies X only by vectors, which BLAS does on one core."""
+    summarise.is_light = True  # type: ignore[attr-defined]
+    return summarise
+
+
 def add(left: Summary, right: Summary) -> Summary:
     """The merge of summaries that are sums over rows. NumPy adds into `left`."""
-    return jax.tree.map(operator.iadd, left, right)
+    return map_arrays(operator.iadd, left, right)
 
 
 def block_rows(columns: int) -> int:
@@ -60,12 +101,15 @@ class Rows(ABC):
     """Data that can be summarised block by block."""
 
     data: Block
-    count: int
     dtype: np.dtype  # To compute in.
     resolution: Array | float  # The relative spacing of the numbers that X came in, by column.
     origin: Array | None = None  # What the gate has subtracted from each row of [X targets].
-    rescues = True  # Whether to solve for huge rows, or only to notice them.
+    thorough = True  # Whether to solve for huge rows and dependent columns, or only notice them.
     fits: int = 1  # In the `vmap` that this fit belongs to.
+
+    @property
+    def count(self) -> int:
+        return len(self.data.X)
 
     @property
     def features(self) -> int:
@@ -85,12 +129,8 @@ class Rows(ABC):
     ) -> Summary:
         """Merge `summarise(block, *parameters)` over all blocks. `summarise` is hashable."""
 
-    def map(self, function: Callable[[Block], Array]) -> Array:
-        """A function of a block with a result for each row, on all the rows of this shard."""
-        return function(self.data)
-
     def holding(self, data: Block) -> Self:
-        """Rows like these, with other columns."""
+        """Rows like these, with other data."""
         other = copy(self)
         other.data = data
         return other
@@ -101,7 +141,9 @@ class Rows(ABC):
 
     def sample(self, count: int) -> Self:
         """At least `count` evenly spaced rows, or all of them where that is as cheap."""
-        return self
+        # An odd stride does not fall into step with data that alternate.
+        stride = (len(self.data.X) // count - 1) | 1
+        return self if stride < 3 else self.holding(self.data.picked(slice(None, None, stride)))
 
     def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.
         """Refuse NaN and infinity in X."""

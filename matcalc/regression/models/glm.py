@@ -25,7 +25,7 @@ from matcalc.regression.results.fit import (
     SWAMPED,
     Fit,
     coefficients,
-    delivered,
+    finalised,
     fit_class,
     warn_of_dependence,
 )
@@ -98,7 +98,7 @@ class GLMFit(SmoothFit):
         figures: dict[str, object] = {"loss": self.loss, **self.constants, "standard errors": "HC0"}
         if self.deviance is not None:
             figures = {"deviance": self.deviance, "dispersion": self.dispersion}
-        return self._family.title, {"rows": self.rows, **figures, "Newton steps": self.iterations}
+        return self._family.title, {"rows": self.rows, **figures, "iterations": self.iterations}
 
 
 def glm(
@@ -141,7 +141,7 @@ def glm(
             lambda row: f"y is {response[row]} at row {row}, and for {text} must {chosen.domain}.",
         )
     leading, steps = int(read_flag(intercept, "intercept")), read_count(max_iter, "max_iter")
-    solver = _GLM(Likelihood(chosen.loss, leading, steps), chosen, text)
+    solver = _GLM(Likelihood(chosen.loss, leading, steps, robust=chosen.mean is None), chosen, text)
     fit, status = data.centred(intercept).fit(solver, penalty, values)
     if known_false(namespace(fit.loss).isfinite(fit.loss)):
         data.require_finite()
@@ -154,7 +154,7 @@ def glm(
         )
     if chosen.dispersed:
         require_frequencies(fit._fitted.weight, fit.rows, fit.rank)
-    return concluded(fit, status, data, steps)
+    return finalised_newton_fit(fit, status, data, steps)
 
 
 def _with_response(data: Data) -> Data:
@@ -175,9 +175,7 @@ def _require_domain(data: Data, family: Family, constants: Constants) -> None:
     """Name a y at which the loss is not finite for any plain score."""
     y = np.asarray(data.block.response, float)[:, None]
     with np.errstate(all="ignore"):
-        values = family.loss.evaluate(
-            "value", np.hstack([y, 0 * y, 0 * y + 1, 0 * y - 1]), y, constants
-        )
+        values = family.loss.values(np.hstack([y, 0 * y, 0 * y + 1, 0 * y - 1]), y, constants)
     data.requiring(
         np.asarray(np.isfinite(values).any(axis=1)),
         lambda row: f"y is {y[row, 0]} at row {row}, where the loss is not finite.",
@@ -193,10 +191,10 @@ def receding_columns(status: Status, data: Data) -> str | None:
     return describe_columns(chief, data.schema.names) if len(chief) else "the intercept"
 
 
-def concluded(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
+def finalised_newton_fit(fit: Fitted, status: Status, data: Data, max_iter: int) -> Fitted:
     """A fit by Newton's method as its caller gets it, after any warnings."""
     advice = _diagnosis(fit, status, data, max_iter) if known_false(fit.converged) else ""
-    fit = delivered(fit, data, status.swamped, advice)
+    fit = finalised(fit, data, status.unsolved, advice)
     if known_true(fit.alpha == 0):
         warn_of_dependence(fit, status.rank, status.dependent)
     return fit
@@ -214,6 +212,8 @@ def _diagnosis(fit: SmoothFit, status: Status, data: Data, max_iter: int) -> str
         )
     if known_true(data.run(huge_rows.occur)):
         return SWAMPED
+    if not isinstance(fit, GLMFit) or fit.deviance is not None:
+        return "The loss is too flat near its minimum for this precision. Raise alpha."
     return "The loss may have a kink at its minimum, or be flat there. Smooth it, or raise alpha."
 
 
@@ -223,10 +223,9 @@ def newton_members(
     alpha: Array | None,
     origin: Array | None,
     dispersion: Array | float = 1.0,
-    meat: Array | None = None,
 ) -> dict[str, Any]:
-    """What all fits by Newton's method have. `meat` is that of a sandwich, for its errors."""
-    scaling, theta, parameters, inverse, _, totals, status = solution
+    """What all fits by Newton's method have."""
+    scaling, theta, parameters, inverse, meat, totals, status = solution
     xp, weight = namespace(theta), totals.weight * scaling.weight_unit
     if isinstance(loss, CrossEntropy):
         parameters = parameters @ loss.contrasts.astype(theta.dtype)
@@ -234,13 +233,20 @@ def newton_members(
     geometry = Geometry(scaling, theta, inverse, meat, xp.sqrt(variance)[None], weight, totals.loss)
     return {
         **coefficients(parameters, scaling.leading, status.converged, origin),
-        **geometry.errors(loss, origin),
         "rank": status.rank,
         "rows": totals.rows,
         "alpha": xp.zeros((), theta.dtype) if alpha is None else alpha,
         "iterations": status.iterations,
         "_geometry": geometry,
     }
+
+
+def _effective_rank(solution: Solution, alpha: Array | None) -> Array:
+    """The trace of the hat matrix: the rank, less what a penalty takes away."""
+    rank = solution.status.rank.astype(solution.theta.dtype)
+    if alpha is None:
+        return rank
+    return rank - alpha * (solution.scaling.penalty_rows(1.0, solution.inverse_factor) ** 2).sum()
 
 
 @dataclass(frozen=True)
@@ -255,21 +261,19 @@ class _GLM:
         self, rows: Rows, alpha: Array | None, constants: Constants
     ) -> tuple[GLMFit, Status]:
         solution = self.model.solve(rows, alpha, constants)
-        scaling, theta, _, inverse, _, totals, status = solution
+        scaling, theta, *_, totals, status = solution
         xp, loss = namespace(theta), totals.loss[0] * scaling.weight_unit
-        deviance = dispersion = meat = None
-        if self.family.saturated_loss is None:
-            meat = Sandwich(self.model.loss)(rows, scaling, theta, inverse, constants).meat[0]
-        else:
+        deviance = dispersion = None
+        if self.family.saturated_loss is not None:
             deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
             spare = spare_weight(
-                totals.weight * scaling.weight_unit, status.rank.astype(theta.dtype)
+                totals.weight * scaling.weight_unit, _effective_rank(solution, alpha)
             )
             pearson = totals.slope_squares / (spare / scaling.weight_unit)
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion
         fit = GLMFit(
-            **newton_members(solution, self.model.loss, alpha, rows.origin, scale, meat),
+            **newton_members(solution, self.model.loss, alpha, rows.origin, scale),
             loss=loss,
             deviance=deviance,
             dispersion=dispersion,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,19 +10,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
-from matcalc.optimize.control import Flag, each, scan
+from matcalc.optimize.control import Flag, each, map_arrays, scan
 from matcalc.optimize.dense import norms
+from matcalc.optimize.steps import ROUNDINGS
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics import huge_rows, kernels
+from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved, solve_exactly
-from matcalc.regression.numerics.proximal import shrink_length, solve_by_descent
+from matcalc.regression.numerics.lasso_table import LassoTable
+from matcalc.regression.numerics.losses import table_gram
+from matcalc.regression.numerics.proximal import (
+    safe_steps,
+    shrink_length,
+    soft_threshold,
+    solve_by_descent,
+)
 from matcalc.regression.numerics.reduction import reduce_rows
-from matcalc.regression.numerics.scaling import STIFFEST, Scaling, finite_scaling
-from matcalc.regression.numerics.spectrum import spectrum_of
+from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 
 _DEFAULT_PENALTIES = 100
 _RUNGS = 12
 _SMALLEST_SHARE = 1e-3  # Of the penalty that zeroes every coefficient, in a default path.
+_LEAST_L1_RATIO = 1e-3  # For that penalty, which would be infinite for ridge alone.
 
 
 class Path(NamedTuple):
@@ -31,13 +40,14 @@ class Path(NamedTuple):
     alphas: Array
     theta: Array
     converged: Flag
-    swamped: Flag  # Whether huge rows have rounded the others away.
+    unsolved: Flag  # As in `Reduction`.
     iterations: Array
+    sheared: Flag = np.False_  # Whether huge rows leave the derivative unknown.
 
 
 @dataclass(frozen=True)
 class Lasso:
-    """The model. `method` is "auto", "proximal", or "length" for the penalty alpha |b|₂."""
+    """The model. `method` is "auto", "proximal", or "l2" for the penalty alpha |b|₂."""
 
     leading: int
     l1_ratio: float
@@ -46,41 +56,57 @@ class Lasso:
 
     def solve(self, rows: Rows, alphas: Array | None) -> Path:
         """The solutions, with derivatives by the data and the penalties."""
-        solver = self._by_length if self.method == "length" else self._by_magnitudes
+        solver = self._solve_l2 if self.method == "l2" else self._solve_l1
         return rows.solve(solver, self._newton_step, alphas)
 
-    def _by_magnitudes(self, rows: Rows, alphas: Array | None) -> Path:
-        scaling, top, table, swamped = _centred(rows, self.leading)
-        xp, size = namespace(table), scaling.features
+    def _solve_l1(self, rows: Rows, alphas: Array | None) -> Path:
+        reduced = LassoTable.of(rows, self.leading)
+        scaling, table = reduced.unsheared(None if alphas is None else alphas.max(), self.l1_ratio)
+        xp, size, sheared = namespace(table), scaling.features, reduced.scaling.sheared
         design, targets = table[:, :size], table[:, size:]
         if xp is np:
             design = np.asfortranarray(design)  # Steps gather its columns.
         sizes, gram = norms(design), kernels.gram(design) if len(design) >= size else None
-        pulls = xp.abs(design.T @ targets) * scaling.x_unit[:, None] * scaling.y_unit
-        largest = pulls.max() / scaling.mass / max(self.l1_ratio, _SMALLEST_SHARE)
-        # Many fits interpolate wide data to rounding error. Following the path finds the right one.
-        rungs = _RUNGS if gram is None and alphas is not None else 0
-        wanted = _descending(largest) if alphas is None else alphas
-        powers = xp.arange(1, rungs + 1, dtype=wanted.dtype) / (rungs + 1)
-        ladder = wanted.max() ** powers * xp.maximum(largest, wanted.max()) ** (1 - powers)
+        # Huge rows would hold descent up, so with steps of zero it hands over at once.
+        steps = safe_steps(design) * ~sheared if self.method == "proximal" else sizes
+        wanted, penalties = self._penalties(scaling, design, targets, alphas)
 
-        def for_target(target: Array, y_unit: Array) -> Solved:
+        def for_target(target: Array, y_unit: Array, plain: Array) -> Solved:
             exactly: Callable = Screened() if xp is np and gram is None else solve_exactly
-            solve = exactly if self.method == "auto" else solve_by_descent
+            solve = exactly if self.method == "auto" else partial(solve_by_descent, steps=steps)
 
             def at(alpha: Array, start: Array) -> Solved:
                 weights = self._weights(scaling, alpha, y_unit)
-                return solve(
-                    ElasticNet(design, target, *weights, sizes, gram), start, self.max_iter
-                )
+                problem = ElasticNet(design, target, *weights, sizes, gram)
+                return solve(problem, start, self.max_iter)
 
-            answers = _along(at, xp.concatenate([ladder, wanted]), xp.zeros(size, design.dtype))
-            return jax.tree.map(lambda part: part[rungs:], answers)
+            # This start is the answer if the columns are orthogonal, and often has its signs if
+            # not. Near the penalty that zeroes every coefficient, zero is nearer.
+            l1 = self._weights(scaling, penalties.max(), y_unit)[0]
+            is_weak = xp.count_nonzero(xp.abs(target @ design) > 2 * l1) > 0
+            start = soft_threshold(plain, l1 * reduced.variances) * is_weak
+            return _along(at, penalties, start, len(wanted))
 
-        found = each(for_target, targets, scaling.y_unit)
-        slopes = found.theta.transpose(1, 0, 2)
-        constants = top[:, None, size:] - xp.tensordot(top[:, :size], slopes, 1)
-        return _path(scaling, wanted, xp.concatenate([constants, slopes]), found, swamped)
+        found = each(for_target, targets, scaling.y_unit, reduced.plain)
+        theta = reduced.parameters(scaling, table, found.theta.transpose(1, 0, 2))
+        return _path(scaling, wanted, theta, found, reduced.unsolved)._replace(sheared=sheared)
+
+    def _penalties(
+        self, scaling: Scaling, design: Array, targets: Array, alphas: Array | None
+    ) -> tuple[Array, Array]:
+        """Those that are wanted, and those to solve for, which end with them."""
+        if alphas is not None and len(design) >= scaling.features:
+            return alphas, alphas
+        xp = namespace(design)
+        correlations = xp.abs(design.T @ targets) * scaling.x_unit[:, None] * scaling.y_unit
+        largest = correlations.max() / scaling.mass / max(self.l1_ratio, _LEAST_L1_RATIO)
+        if alphas is None:
+            return (alphas := _descending(largest)), alphas
+        # With a small penalty, many supports fit wide data to rounding error. Warm starts from
+        # larger penalties find the right one.
+        powers = xp.arange(1, _RUNGS + 1, dtype=alphas.dtype) / (_RUNGS + 1)
+        ladder = alphas.max() ** powers * xp.maximum(largest, alphas.max()) ** (1 - powers)
+        return alphas, xp.concatenate([ladder, alphas])
 
     def _weights(self, scaling: Scaling, alpha: Array, y_unit: Array) -> tuple[Array, Array | None]:
         """The weights of |θ| and of θ²/2. Neither exceeds what already holds θ at zero."""
@@ -91,9 +117,9 @@ class Lasso:
             return l1, None
         return l1, xp.minimum((1 - self.l1_ratio) * scaled / scaling.x_unit, ceiling)
 
-    def _by_length(self, rows: Rows, alphas: Array | None) -> Path:
+    def _solve_l2(self, rows: Rows, alphas: Array | None) -> Path:
         reduction = reduce_rows(rows, self.leading)
-        scaling, (basis, values, targets) = reduction.scaling, spectrum_of(reduction)
+        scaling, (basis, values, targets, shift) = reduction.scaling, reduction.spectrum()
         xp = namespace(basis)
         pulls = norms(targets / xp.where(values > 0, values, np.inf)[:, None]) * scaling.y_unit
         wanted = _descending(pulls.max() / scaling.mass) if alphas is None else alphas
@@ -102,16 +128,16 @@ class Lasso:
             def at(alpha: Array, _: Array) -> Solved:
                 return shrink_length(target, alpha * scaling.mass * values / y_unit, self.max_iter)
 
-            return _along(at, wanted, target)
+            return _along(at, wanted, target, len(wanted))
 
         found = each(for_target, targets, scaling.y_unit)
         theta = xp.tensordot(basis, found.theta, (1, 1))
-        return _path(scaling, wanted, theta, found, reduction.swamped)
+        return _path(scaling, wanted, theta, found, reduction.unsolved | shift.any())
 
     def _newton_step(self, rows: Rows, found: Path, alphas: Array | None) -> Path:
         """A step on the coefficients that are not zero, where the objective is smooth."""
         scaling, alphas = found.scaling, found.alphas if alphas is None else alphas
-        gram, weight = rows.fold(_moments, scaling)
+        gram, weight = rows.fold(table_gram, scaling), rows.fold(_weight)
         size, share = scaling.parameters, weight / scaling.weight
 
         def step(alpha: Array, theta: Array, moment: Array, y_unit: Array) -> Array:
@@ -119,8 +145,10 @@ class Lasso:
 
             def objective(theta: Array) -> Array:
                 slopes = theta[self.leading :]
-                if self.method == "length":
-                    lengths = jnp.where(free[self.leading :].any(), slopes / scaling.x_unit, 1)
+                if self.method == "l2":
+                    lengths = jnp.where(
+                        free[self.leading :].any(), scaling.slopes(theta[:, None]), 1
+                    )
                     penalty = alpha * scaling.mass / y_unit * jnp.linalg.norm(lengths)
                 else:
                     l1, l2 = self._weights(scaling, alpha, y_unit)
@@ -134,60 +162,39 @@ class Lasso:
         over_targets = jax.vmap(step, (None, 1, 1, 0), 1)
         over_penalties = jax.vmap(over_targets, (0, 1, None, None), 1)
         theta = over_penalties(alphas, found.theta, gram[:size, size:], scaling.y_unit)
-        return found._replace(alphas=alphas, theta=theta)
+        return found._replace(alphas=alphas, theta=theta * jnp.where(found.sheared, np.nan, 1))
 
 
-def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, swamped: Flag) -> Path:
-    xp = namespace(theta)
-    converged = xp.all(found.converged) & ~swamped
-    return Path(scaling, alphas, theta, converged, swamped, xp.sum(found.iterations))
+def _path(scaling: Scaling, alphas: Array, theta: Array, found: Solved, unsolved: Flag) -> Path:
+    converged = found.converged.all() & ~unsolved
+    return Path(scaling, alphas, theta, converged, unsolved, namespace(theta).sum(found.iterations))
 
 
-def _moments(block: Block, scaling: Scaling) -> tuple[Array, Array]:
-    table = scaling.scaled(block.X, block.targets)
-    return kernels.weighted_gram(table, block.weights / scaling.weight_unit), block.weights.sum()
-
-
-def _centred(rows: Rows, leading: int) -> tuple[Scaling, Array, Array, Flag]:
-    """The scaling, the scaled means of [X y], a small table, and whether huge rows swamp it.
-
-    The table has the Gram matrix of the centred [X y]. It is a triangular factor for tall data,
-    and the rows themselves for wide data.
-    """
-    if rows.count >= leading + rows.features:
-        found = reduce_rows(rows, leading, graded=False)
-        factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)
-        means = factor[:leading, leading:] / factor[0, 0]
-        return found.scaling, means, factor[leading:, leading:], found.swamped
-    scaling = finite_scaling(rows, leading)
-    table = rows.fold(_table, scaling, merge=_stack)[:, leading:]
-    # The active set has every row, and needs their digits only for its test of optimality.
-    sizes = norms(table[:, : rows.features]) / huge_rows.huge_ratio(table)
-    swamped = huge_rows.seem_to_swamp(rows, scaling, sizes)
-    return scaling, namespace(table).zeros_like(table[:leading]), table, swamped
-
-
-def _table(block: Block, scaling: Scaling) -> Array:
-    return scaling.table(block)
-
-
-def _stack(upper: Array, lower: Array) -> Array:
-    return namespace(upper).concatenate([upper, lower])
+def _weight(block: Block) -> Array:
+    return block.weights.sum()
 
 
 def _descending(largest: Array) -> Array:
     """The default penalties, from just above the smallest that zeroes every coefficient."""
-    shares = np.geomspace(1, _SMALLEST_SHARE, _DEFAULT_PENALTIES).astype(largest.dtype)
+    first = 1 + ROUNDINGS * epsilon(largest)
+    shares = np.geomspace(first, _SMALLEST_SHARE, _DEFAULT_PENALTIES).astype(largest.dtype)
     return namespace(largest).where(largest > 0, largest, 1) * shares
 
 
-def _along(solve: Callable[[Array, Array], Solved], alphas: Array, start: Array) -> Solved:
-    """Solve for each penalty, the largest first, each from the solution before it."""
-    xp = namespace(start)
-    order = xp.argsort(-alphas)
+def _along(
+    solve: Callable[[Array, Array], Solved], alphas: Array, start: Array, kept: int
+) -> Solved:
+    """Solve for each penalty, the largest first, each from the solution before it.
+
+    The answers are those of the last `kept` penalties, in their order.
+    """
 
     def advance(start: Array, alpha: Array) -> tuple[Array, Solved]:
         answer = solve(alpha, start)
         return answer.theta, answer
 
-    return jax.tree.map(lambda part: part[xp.argsort(order)], scan(advance, start, alphas[order]))
+    if len(alphas) == 1:
+        return map_arrays(lambda part: namespace(part).asarray(part)[None], solve(alphas[0], start))
+    order = (-alphas).argsort()
+    places = order.argsort()[-kept:]
+    return map_arrays(lambda part: part[places], scan(advance, start, alphas[order]))

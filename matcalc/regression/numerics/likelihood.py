@@ -1,11 +1,11 @@
 """Newton's method for any smooth loss of linear scores.
 
-It runs in a basis that makes the design orthonormal. So neither units nor correlation slow it,
-dependent columns get the minimum-norm answer, and a small curvature always means that the loss
-is flat. Where it turns flat, either there is no minimum or a new basis restores the digits: each
-such run of Newton's method is a round.
+It runs in a basis where the design is orthonormal, so scale and correlation do not matter, and
+dependent columns get the minimum-norm answer. If the Hessian becomes nearly singular, it tests for
+a direction with no minimum, whitens the Hessian and restarts. Each restart is a round.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
-from matcalc.optimize.control import Flag, known_true, loop, negated, varying_alike, when
-from matcalc.optimize.dense import cholesky, invert_triangle, norms
+from matcalc.optimize.control import Flag, known_true, loop, select, varying_alike, when
+from matcalc.optimize.dense import absolute, cholesky, invert_triangle, norms, peak
 from matcalc.optimize.newton import Move, Point, Previous, Search, newton
 from matcalc.optimize.secant import approach
 from matcalc.optimize.steps import ROUNDINGS, dense_step
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.losses import (
     Constants,
     Derivatives,
+    RoughGradient,
     RowLoss,
     Totals,
     scores,
@@ -35,16 +35,21 @@ from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 
-_MOST_ROUNDS = 50
+_MOST_ROUNDS = 200
+_STEADY = 0.5  # Of the curvature. Each step along an exponential tail leaves 1/e of it.
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
-_COSTLY_HESSIAN = 200  # Parameters. From here on, one Hessian costs as much as many gradients.
+_ROW_ROUNDINGS = 4  # The error in a gradient of rotated rows, as a multiple of `ROUNDINGS`.
+_DATA_SHARE = 0.5  # Of a direction's curvature. With less, the penalty decides it.
 _SAMPLE_SHARE = 16
-_SAMPLED_PER_PARAMETER = 20
+_SAMPLED_PER_PARAMETER = 40
+_FEWEST_SAMPLED = 2**16  # Entries. A fit of fewer costs only its overheads.
+_MARGIN = 4  # By which a first approach aims below the step at which Newton's method stops.
 
-# Tolerances, as powers of eps. The last step leaves its square as the error of the coefficients,
-# and its length as that of the standard errors.
+# Tolerances, as powers of eps. The search ends at a relative step below the first. Convergence is
+# quadratic, so the coefficients then err by step², and the standard errors, which come from the
+# Hessian before that step, by the step itself.
 _SHORT_STEP = 0.5  # So the coefficients have all their digits.
-_SHORT_STEP_LARGE = 0.42  # Seven digits of the errors, as for least squares. It saves a pass.
+_SHORT_STEP_LARGE = 0.42  # 3e-7, as large least squares allows its errors. It saves a pass.
 _NOISY_STEP = 0.2  # Three digits, along a direction so flat that rounding allows no more.
 # A round ends once the curvature along the step has fallen to this share of its value at the
 # round's start. Ending costs a pass over the rows, to test for a direction with no minimum. So the
@@ -54,14 +59,15 @@ _WHITENING_FLOOR = 0.75  # A curvature below this has too few digits to set a un
 
 
 class _Round(NamedTuple):
-    """The state after a run of Newton's method. The parameters are S @ turn @ z."""
+    """The state after a run of Newton's method. The parameters are basis @ z."""
 
-    turn: Array
+    turn: Array  # basis = S @ turn. It is kept, so that later rounds can correct its rounding.
+    basis: Array
     z: Array
     hessian: Array  # By z.
     totals: Totals
     converged: Flag
-    hopeful: Flag  # Whether another round could help.
+    can_improve: Flag  # By another round.
     receding: Array  # A direction in θ along which there is no minimum, or zeros.
     iterations: Array
     rounds: Array
@@ -73,32 +79,45 @@ class Likelihood(Smooth):
 
     max_iter: int
     from_zero: bool = False
+    robust: bool = False  # Whether its errors are the sandwich's.
 
     def minimise(self, rows: Rows, alpha: Array | None, constants: Constants) -> Solution:
-        """Tall data start from the fit of a sample, which saves most passes over them."""
+        if (solution := self._from_sample(rows, alpha, constants)) is not None:
+            return solution
+        problem = _Problem(self, rows, alpha, constants, self._reduce(rows, alpha))
+        return problem.solution(problem.run(problem.start()))
+
+    def _from_sample(
+        self, rows: Rows, alpha: Array | None, constants: Constants
+    ) -> Solution | None:
+        """Start tall host data from the fit and the Hessian of a sample, if that works."""
         parameters = (self.leading + rows.features) * self.loss.width
-        wanted = max(rows.count // _SAMPLE_SHARE, _SAMPLED_PER_PARAMETER * parameters)
-        if (sample := rows.sample(wanted)) is not rows:
-            weaker = None if alpha is None else alpha * sample.count / rows.count
-            part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
-            if part.determines_all() and (rough := part.run(part.start())).converged:
-                whole = replace(part, rows=rows, alpha=alpha)
-                if (found := whole.run(rough.turn @ rough.z)).converged:
-                    return whole.solution(found)
-        whole = _Problem(self, rows, alpha, constants, self._reduce(rows, alpha))
-        return whole.solution(whole.run(whole.start()))
+        fewest = max(_SAMPLED_PER_PARAMETER * parameters, _FEWEST_SAMPLED // rows.features)
+        wanted = max(rows.count // _SAMPLE_SHARE, fewest)
+        if is_jax(rows.data.X) or rows.count < _SAMPLE_SHARE // 2 * wanted:
+            return None
+        sample = rows.sample(wanted)
+        share = sample.count / rows.count
+        weaker = None if alpha is None else alpha * share
+        part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
+        if not part.determines_all() or not (rough := part.run(part.start())).converged:
+            return None
+        whole = replace(part, rows=rows, alpha=alpha)
+        root = _turned(rough.turn, invert_triangle(cholesky(rough.hessian)))
+        found = whole.run(rough.turn @ rough.z, share * root @ root.T)
+        return whole.solution(found) if found.converged else None
 
     def _reduce(self, rows: Rows, alpha: Array | None) -> Reduction:
         """Leave uncentred a column whose mean is within its spread, as one huge entry makes it.
 
         Subtracting that mean would round the other entries away, and they decide the fit.
         """
-        reduction = reduce_rows(rows, self.leading, alpha)
+        reduction = reduce_rows(rows, self.leading, alpha, refined=True)
         scaling, inverse = reduction.scaling, reduction.inverse_factor
         if not self.leading:
             return reduction
         xp = namespace(inverse)
-        shift = xp.where(xp.abs(scaling.centre) <= scaling.spread, scaling.centre, 0)
+        shift = scaling.centre * (absolute(scaling.centre) <= scaling.spread)
         inverse = xp.concatenate([inverse[:1] - shift / scaling.unit @ inverse[1:], inverse[1:]])
         scaling = replace(scaling, centre=scaling.centre - shift)
         return reduction._replace(scaling=scaling, inverse_factor=inverse)
@@ -116,11 +135,12 @@ class _Problem:
 
     def determines_all(self) -> bool:
         """Whether the rows, rather than the penalty, determine every direction."""
-        seen = self.alpha is None or self.reduction.curvature.diagonal().min() > 0.5
-        return bool(seen and self.reduction.rank == self.reduction.scaling.parameters)
+        seen = self.alpha is None or self.reduction.curvature.diagonal().min() > _DATA_SHARE
+        scaling = self.reduction.scaling
+        return bool(seen and self.reduction.rank == scaling.parameters and not scaling.sheared)
 
     def start(self) -> Array:
-        """The z of the best constant score among those that the usual links give the mean of y."""
+        """The best constant score: 0, 1, or the identity, log or ±inverse link of y's mean."""
         scaling, inverse, rows = self.reduction.scaling, self.reduction.inverse_factor, self.rows
         xp, size = namespace(inverse), inverse.shape[1]
         if self.model.from_zero or not isinstance(self.model.loss, RowLoss):
@@ -139,151 +159,192 @@ class _Problem:
         values = rows.fold(_Values(self.model.loss), scaling, candidates, self.constants)
         return ones[:, None] * levels[xp.where(xp.isfinite(values), values, np.inf).argmin()]
 
-    def run(self, z: Array) -> _Round:
-        """Rounds of Newton's method from z, until one ends in a verdict."""
-        xp, (size, width) = namespace(z), z.shape
+    @property
+    def short(self) -> float:
+        """The relative length of a step that ends the search."""
+        return epsilon(self.reduction.design) ** (
+            _SHORT_STEP if self.rows.small else _SHORT_STEP_LARGE
+        )
+
+    def run(self, z: Array, inverse_hessian: Array | None = None) -> _Round:
+        """Rounds of Newton's method from z, until one ends in a verdict.
+
+        On the host, gradients alone usually get so near that one Hessian confirms the minimum.
+        """
+        xp, (size, width), steps = namespace(z), z.shape, 0
+        turn, basis = xp.eye(size, dtype=z.dtype), self.reduction.inverse_factor
+        objective = _Objective(self, turn, basis, first=not is_jax(z))
+        if objective.rotates_sums and not self.reduction.scaling.sheared:
+            limits = self.short / _MARGIN, self.model.max_iter - 1
+            x, steps = approach(objective.rough_gradient(), z.ravel(), inverse_hessian, *limits)
+            z = x.reshape(z.shape)
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
+        meat = 0 * turn if self.model.robust else None
         first = _Round(
-            turn=xp.eye(size, dtype=z.dtype),
+            turn=turn,
+            basis=basis,
             z=z,
             hessian=xp.eye(size * width, dtype=z.dtype),
-            totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing),
+            totals=Totals(zero, nothing, nothing[None], nothing, nothing, nothing, meat),
             converged=np.False_,
-            hopeful=np.True_,
-            receding=xp.zeros((len(self.reduction.inverse_factor), width), z.dtype),
-            iterations=zero,
+            can_improve=np.True_,
+            receding=xp.zeros((len(basis), width), z.dtype),
+            iterations=zero + steps,
             rounds=zero,
         )
 
         def unfinished(state: _Round) -> Array:
             in_time = (state.rounds < _MOST_ROUNDS) & (state.iterations < self.model.max_iter)
-            return ~state.converged & state.hopeful & in_time
+            return ~state.converged & state.can_improve & in_time
 
         return loop(unfinished, self._round, varying_alike(first, self.reduction))
 
     def _round(self, state: _Round) -> _Round:
-        later = state.rounds > 0
-        undo, z = when(later, partial(_whitened, state), (state.turn, state.z))
-        objective = _Objective(self, state.turn @ undo, plain=not is_jax(z) and not later)
-        xp, eps = namespace(z), epsilon(z)
-        first = objective.evaluate(objective.approached(z.ravel()))
-        # The curvature below which the loss has turned flat, by the z of the last round.
-        typical = eps**_FIRST_COLLAPSE * first.extra.curvature / first.extra.weight
-        floor = xp.where(later, eps**_LATER_COLLAPSE, typical) * state.hessian
-        steps = self.model.max_iter - state.iterations
-        search = newton(objective.evaluate, partial(objective.examine, undo, floor), first, steps)
+        """Whiten the last round's Hessian, run Newton's method, and judge where it ended."""
+        xp, eps, later = namespace(state.z), epsilon(state.z), state.rounds > 0
+        objective, whitening, z = self._rebased(state)
+        first = objective.evaluate(z.ravel())
+        negligible = eps**_FIRST_COLLAPSE * first.extra.curvature / first.extra.weight
+        floor = select(later, eps**_LATER_COLLAPSE, negligible) * state.hessian
+        examine = partial(objective.examine, whitening, floor, later)
+        search = newton(objective.evaluate, examine, first, self.model.max_iter - state.iterations)
 
-        point, move = search[:2]
-        # One long step can make the slope and the curvature both underflow, as on exp(−eta). That
-        # passes for a minimum, so a nearly singular Hessian also calls for the test of recession.
-        vanished = ~(cholesky(point.hessian).diagonal().min() ** 2 > typical)
-        receding = when(
-            (~move.certified | later | vanished) & xp.isfinite(point.value),
-            partial(objective.recession, search),
-            state.receding,
-        )
+        point, move = search.point, search.move
+        suspect = _may_recede(search, later, negligible)
+        receding = when(suspect, partial(objective.recession, search), state.receding)
+        can_whiten = xp.isfinite(point.hessian).all() & point.hessian.any()
         return _Round(
             turn=objective.turn,
+            basis=objective.basis,
             z=xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
             hessian=point.hessian,
             totals=point.extra,
             converged=move.certified & ~receding.any(),
-            hopeful=xp.isfinite(point.hessian).all()
-            & ~receding.any()
-            & (~later | (search.iterations > 0)),
+            can_improve=can_whiten & ~receding.any() & (~later | (search.iterations > 0)),
             receding=receding,
             iterations=state.iterations + search.iterations,
             rounds=state.rounds + 1,
         )
 
+    def _rebased(self, state: _Round) -> tuple["_Objective", Array, Array]:
+        """The objective in a round's basis, the change from the last basis, and the new z."""
+        later, identity = (
+            state.rounds > 0,
+            namespace(state.z).eye(len(state.z), dtype=state.z.dtype),
+        )
+        whitening, z = when(later, partial(_whitened, state), (identity, state.z))
+        if not is_jax(z) and not later:
+            return _Objective(self, state.turn, state.basis, first=True), whitening, z
+        turned = state.turn @ whitening, state.basis @ whitening
+        return _Objective(self, *turned, first=False), whitening, z
+
     def solution(self, found: _Round) -> Solution:
-        scaling, reduction = self.reduction.scaling, self.reduction
-        basis, size = reduction.inverse_factor @ found.turn, len(found.hessian)
-        inverse = invert_triangle(cholesky(found.hessian)).reshape(basis.shape[1], -1)
-        theta, converged = basis @ found.z, found.converged & negated(reduction.swamped)
-        status = Status(converged, reduction.rank, reduction.dependent, reduction.swamped)
-        status = status._replace(
-            iterations=found.iterations, receding=norms(found.receding, axis=1)
-        )
-        inverse = (basis @ inverse).reshape(-1, size)
-        return Solution(
-            scaling, theta, scaling.in_data_units(theta), inverse, None, found.totals, status
-        )
+        reduction, theta = self.reduction, found.basis @ found.z
+        converged, receding = found.converged & ~reduction.unsolved, norms(found.receding, axis=1)
+        status = Status(converged, reduction.rank, reduction.dependent, reduction.unsolved)
+        status = status._replace(iterations=found.iterations, receding=receding)
+        scaling, root = reduction.scaling, invert_triangle(cholesky(found.hessian))
+        meat = None if found.totals.meat is None else root.T @ found.totals.meat @ root
+        inverse = _turned(found.basis, root)
+        parameters = scaling.in_data_units(theta)
+        return Solution(scaling, theta, parameters, inverse, meat, found.totals, status)
 
 
 class _Objective:
-    """The penalised loss as a function of z, for the parameters S @ turn @ z."""
+    """The penalised loss as a function of z, for the parameters basis @ z."""
 
-    def __init__(self, problem: _Problem, turn: Array, plain: bool) -> None:
-        scaling, inverse = problem.reduction.scaling, problem.reduction.inverse_factor
-        xp, width = namespace(inverse), problem.model.loss.width
-        self.problem, self.turn, self.shape = problem, turn, (len(turn), width)
-        self.basis = inverse @ turn
+    def __init__(self, problem: _Problem, turn: Array, basis: Array, first: bool) -> None:
+        reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(turn)
+        self.problem, self.turn, self.basis, self.shape = problem, turn, basis, (len(turn), width)
         # A unit penalty holds the coordinates beyond the rank at zero.
-        penalty = kernels.gram(turn * ~xp.any(inverse, axis=0)[:, None])
+        roots = turn * ~xp.any(reduction.inverse_factor, axis=0)[:, None]
         if problem.alpha is not None:
-            penalty += kernels.gram(scaling.penalty_roots(problem.alpha)[:, None] * self.basis)
+            roots = xp.concatenate([roots, reduction.scaling.penalty_rows(problem.alpha, basis)])
+        penalty = roots.T @ roots
         self.penalty = penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=turn.dtype))
         # Rotating the sums is cheaper than rotating each row, but squares the condition number.
-        mild = plain and known_true(problem.reduction.condition <= _WELL_CONDITIONED)
-        self.rotates_sums = mild and len(inverse) == len(turn)
-        self.unscaled, factors = scaling.unscaled(weighted=False)
-        self.axes = factors * self.basis
+        mild = first and known_true(reduction.condition <= _WELL_CONDITIONED)
+        self.rotates_sums = mild and len(basis) == len(turn)
 
-    def evaluate(self, x: Array, curved: bool = True) -> Point:
-        problem, axes, z = self.problem, self.axes, x.reshape(self.shape)
-        where = (None, axes @ z) if self.rotates_sums else (axes, z)
-        summarise = Derivatives(problem.model.loss, curved)
+    def rough_gradient(self) -> Callable[[Array], Array]:
+        """The gradient as a function of z, with the rounding of `RoughGradient`."""
+        problem, scaling = self.problem, self.problem.reduction.scaling
+        summarise, axes = RoughGradient(problem.model.loss), scaling.unscaled(self.basis)
+        level, coef = axes[: scaling.leading].sum(axis=0), axes[scaling.leading :]
+
+        def gradient_at(x: Array) -> Array:
+            z = x.reshape(self.shape)
+            total, pulls = problem.rows.fold(summarise, level @ z, coef @ z, problem.constants)
+            gradient = (level[:, None] * total + coef.T @ pulls).ravel()
+            return gradient / scaling.weight_unit + self.penalty @ x
+
+        return gradient_at
+
+    def evaluate(self, x: Array) -> Point:
+        problem, basis, z = self.problem, self.basis, x.reshape(self.shape)
+        where = (None, basis @ z) if self.rotates_sums else (basis, z)
         gradient, hessian, totals = problem.rows.fold(
-            summarise, self.unscaled, *where, problem.constants
+            Derivatives(problem.model.loss, problem.model.robust),
+            problem.reduction.scaling,
+            *where,
+            problem.constants,
         )
         if self.rotates_sums:
-            gradient = axes.T @ gradient
-            if hessian is not None:
-                blocks = hessian.reshape(self.shape * 2).transpose(1, 3, 0, 2)
-                hessian = (axes.T @ blocks @ axes).transpose(2, 0, 3, 1).reshape(len(x), -1)
+            blocks = hessian.reshape(self.shape * 2).transpose(1, 3, 0, 2)
+            hessian = (basis.T @ blocks @ basis).transpose(2, 0, 3, 1).reshape(len(x), -1)
+            gradient = basis.T @ gradient
+            if totals.meat is not None:
+                totals = totals._replace(meat=basis.T @ totals.meat @ basis)
         pull = self.penalty @ x
         value, magnitude = totals.loss[0] + x @ pull / 2, totals.magnitude + x @ pull / 2
-        hessian = None if hessian is None else hessian + self.penalty
-        return Point(x, value, magnitude, gradient.ravel() + pull, hessian, totals)
+        return Point(x, value, magnitude, gradient.ravel() + pull, hessian + self.penalty, totals)
 
-    def approached(self, x: Array) -> Array:
-        """A better start from gradients alone, where Hessians are costly."""
-        if not self.rotates_sums or len(x) < _COSTLY_HESSIAN:
-            return x
-        return approach(lambda x: self.evaluate(x, curved=False), x)
-
-    def examine(self, undo: Array, floor: Array, point: Point, previous: Previous) -> Move:
+    def examine(
+        self, whitening: Array, floor: Array, later: Flag, point: Point, previous: Previous
+    ) -> Move:
         """Newton's step, and whether to stop: at the minimum, or because the loss has turned flat.
 
-        `floor` is the least curvature that is not flat, in the basis that `undo` leads to.
+        `floor` is the least curvature that is not flat, in the basis that `whitening` leads to.
         """
-        xp, eps, totals = namespace(point.x), epsilon(point.x), point.extra
-        found = dense_step(point, xp.abs(point.x), 0 * point.x)
+        found = dense_step(point, absolute(point.x), 0 * point.x)
         step, decrement = found.direction.reshape(self.shape), -point.gradient @ found.direction
-        short = eps ** (_SHORT_STEP if self.problem.rows.small else _SHORT_STEP_LARGE)
-        rounding = (ROUNDINGS * eps * (_WELL_CONDITIONED if self.rotates_sums else 4)) ** 2
-        settled = (
-            decrement <= short**2 * point.magnitude + rounding * found.energy
-        ) & ~found.saddle
+        settled = (decrement <= self._decrement_rounding(point, found.energy)) & ~found.saddle
         stalled = settled & previous.stalled_at(point, decrement)
-
-        # On a tail such as exp(−eta)'s the decrement vanishes, but the step in eta stays long.
-        scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
-        size = xp.fmax(xp.abs(self.turn @ point.x.reshape(self.shape)).max(), scatter)
-        is_short = (
-            xp.abs(self.turn @ step).max() <= xp.where(stalled, eps**_NOISY_STEP, short) * size
-        )
-
-        before = (undo @ step).ravel()
+        before = (whitening @ step).ravel()
         collapsed = found.definite & (decrement < before @ floor @ before)
+        is_short = self._is_short(point, step, stalled & later)
         certified = settled & is_short & found.definite & ~collapsed
         finished = certified | collapsed | stalled | (settled & ~found.definite)
-        return Move(found.direction, settled & is_short, finished, certified)
+        return Move(found.direction, settled, finished, certified)
+
+    def _decrement_rounding(self, point: Point, energy: Array) -> Array:
+        """The decrease that a short step promises, or one along the gradient's rounding error."""
+        roundings = ROUNDINGS * (_WELL_CONDITIONED if self.rotates_sums else _ROW_ROUNDINGS)
+        return (
+            self.problem.short**2 * point.magnitude + (roundings * epsilon(point.x)) ** 2 * energy
+        )
+
+    def _is_short(self, point: Point, step: Array, stalled: Flag) -> Array:
+        """Whether the step barely changes eta. On exp(−eta) it never does, whatever it gains."""
+        xp, totals, z = namespace(step), point.extra, point.x.reshape(self.shape)
+        # A curvature that one step has halved means such a tail, and not the limit of rounding.
+        curvatures = point.hessian.diagonal().reshape(self.shape).sum(axis=1)
+        noisy = stalled & (curvatures.min() > _STEADY)
+        tolerance = select(noisy, epsilon(z) ** _NOISY_STEP, self.problem.short)
+        scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
+        is_short = peak(self.turn @ step) <= tolerance * xp.fmax(peak(self.turn @ z), scatter)
+        scaling = self.problem.reduction.scaling
+        if (shear := scaling.shear) is None:
+            return is_short
+        # Heavy rows hide the others from that measure, so take a typical row's terms too.
+        typical = xp.nan_to_num(shear.typical, posinf=0)[:, None]
+        change, size = (peak(typical * scaling.slopes(self.basis @ v)) for v in (step, z))
+        return is_short & (change <= tolerance * size)
 
     def recession(self, search: Search) -> Array:
         problem, scaling = self.problem, self.problem.reduction.scaling
-        free = scaling.penalties(0.0 if problem.alpha is None else problem.alpha) == 0
+        free = np.arange(scaling.parameters) < scaling.leading
+        free = free | (True if problem.alpha is None else problem.alpha == 0)
         arguments = problem.rows, problem.model.loss, problem.constants, scaling
         return receding_direction(*arguments, self.basis, free, search)
 
@@ -298,8 +359,24 @@ class _Values:
         self, block: Block, scaling: Scaling, thetas: Array, constants: Constants
     ) -> Array:
         _, eta, y = scores(block, scaling, thetas)
-        values = self.loss.evaluate("value", eta, y, constants)
+        values = self.loss.values(eta, y, constants)
         return weighted(block.weights / scaling.weight_unit, values).sum(axis=0)
+
+
+def _may_recede(search: Search, later: Flag, negligible: Array) -> Array:
+    """Whether to test for a direction with no minimum.
+
+    One long step can make the slope and the curvature both underflow, as on exp(−eta). That passes
+    for a minimum, so a nearly singular Hessian calls for the test too.
+    """
+    point = search.point
+    vanished = ~(cholesky(point.hessian).diagonal().min() ** 2 > negligible)
+    return (~search.move.certified | later | vanished) & namespace(point.x).isfinite(point.value)
+
+
+def _turned(basis: Array, root: Array) -> Array:
+    """A root of the inverse Hessian by z, in the coordinates basis @ z."""
+    return (basis @ root.reshape(basis.shape[1], -1)).reshape(-1, len(root))
 
 
 def _whitened(state: _Round) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ class Status(NamedTuple):
     converged: Flag
     rank: Array  # Of the design.
     dependent: Array  # For each feature, whether it is part of a linear dependency.
-    swamped: Flag  # Whether huge rows have rounded the others away.
+    unsolved: Flag  # As in `Reduction`.
     iterations: Any = None
     history: Any = None
     receding: Any = None  # For each parameter, its share of a direction with no minimum.
@@ -31,8 +31,8 @@ class Solution(NamedTuple):
     scaling: Scaling
     theta: Array
     parameters: Array  # The same, in the data's own units.
-    inverse_factor: Array  # S, with SS' = inv(H₀ + Λ) on the minimum-norm solutions.
-    curvature: Any  # S'H₀S if the model reports it, for the loss's Hessian H₀ and the penalty Λ.
+    inverse_factor: Array  # S, with SS' = inv(H₀ + penalty) on the minimum-norm solutions.
+    curvature: Any  # S'MS, for the sandwich's meat M, or for ridge's own Hessian H₀. Else None.
     totals: Totals
     status: Status
 
@@ -57,13 +57,20 @@ class Smooth(ABC):
     ) -> Solution:
         """The solution for nearby data, to first order."""
         scaling, shape, size = found.scaling, found.theta.shape, len(found.inverse_factor)
-        penalty = jnp.repeat(scaling.penalties(0.0 if alpha is None else alpha), self.loss.width)
+        width, identity = self.loss.width, jnp.eye(scaling.parameters, dtype=found.theta.dtype)
+        roots, strength = scaling.penalty_rows(1.0, identity), 0.0 if alpha is None else alpha
+        if alpha is None:  # The roots may have overflowed.
+            roots = jnp.zeros_like(roots)
+        penalty = jnp.kron(strength * roots.T @ roots, jnp.eye(width, dtype=roots.dtype))
+        pull = strength * roots.T @ scaling.penalty_targets(1.0) if len(scaling.y_unit) else 0
 
         def derivatives(theta: Array) -> tuple[Array, Array, Array, Totals]:
             arguments = scaling, None, theta.reshape(shape), constants
-            gradient, hessian, totals = rows.fold(Derivatives(self.loss), *arguments)
-            gradient = gradient.reshape(size, -1) + penalty[:, None] * theta
-            return gradient, hessian, hessian + jnp.diag(penalty), totals
+            gradient, hessian, totals = rows.fold(
+                Derivatives(self.loss, found.totals.meat is not None), *arguments
+            )
+            gradient = gradient.reshape(size, -1) + penalty @ theta - pull
+            return gradient, hessian, hessian + penalty, totals
 
         theta, inverse = found.theta.reshape(size, -1), found.inverse_factor
         gradient, loss_hessian, hessian, _ = derivatives(theta)
@@ -72,11 +79,12 @@ class Smooth(ABC):
         _, loss_hessian, hessian, totals = derivatives(theta)
         # One step of Newton and Schulz's iteration restores S'HS = I.
         inverse = drift + (3 * inverse - inverse @ (inverse.T @ hessian @ inverse)) / 2
+        meat = loss_hessian if totals.meat is None else totals.meat
         return found._replace(
             theta=theta.reshape(shape),
             parameters=scaling.in_data_units(theta.reshape(shape)),
             inverse_factor=inverse,
-            curvature=None if found.curvature is None else inverse.T @ loss_hessian @ inverse,
+            curvature=None if found.curvature is None else inverse.T @ meat @ inverse,
             totals=totals,
         )
 
@@ -88,6 +96,8 @@ class Smooth(ABC):
         """
         scaling, inverse = found.scaling, found.inverse_factor
         deficient = found.status.rank < scaling.parameters
+        # With huge rows that metric is not diagonal, and the derivative is unknown.
+        loss_hessian = loss_hessian * jnp.where(deficient & scaling.sheared, jnp.nan, 1)
         unit = jnp.where(deficient, scaling.x_unit / scaling.x_unit.max(), 1)
         metric, inverse_metric = (
             jnp.repeat(scaling.padded(diagonal), self.loss.width)[:, None]

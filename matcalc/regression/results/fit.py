@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import (
+    FLOAT64,
     Array,
     ArrayLike,
     as_real,
@@ -36,6 +37,7 @@ from matcalc.regression.results.summary import Summary, Table
 Class = TypeVar("Class", bound=type)
 Answer = TypeVar("Answer")
 
+_NUMPY = (np.ndarray, np.generic)
 STATIC = {"static": True}
 OVERFLOW = "The data overflow their floating-point type."
 SWAMPED = (
@@ -218,31 +220,39 @@ def split_parameters(parameters: Array, leading: int) -> tuple[Array, Array]:
 
     The last axis is that of the targets or classes, and is dropped if there is one.
     """
-    xp = namespace(parameters)
     parameters = parameters[..., 0] if parameters.shape[-1] == 1 else parameters
     parameters = parameters.transpose(*range(1, parameters.ndim), 0)
-    return parameters[..., 0] if leading else xp.zeros_like(parameters[..., 0]), parameters[
-        ..., leading:
-    ]
+    first = parameters[..., 0]
+    return first if leading else namespace(first).zeros_like(first), parameters[..., leading:]
 
 
 Fitted = TypeVar("Fitted", bound=Fit)
 
 
-def delivered(fit: Fitted, data: Data, swamped: Flag, advice: str = OVERFLOW) -> Fitted:
-    """A fit with the data's names and dtype, after a warning with `advice` if it failed."""
+def finalised(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
+    """A new fit, given the data's names and dtype, after a warning with `advice` if it failed."""
     _, _, names, target_names, column = data.schema
-    members: dict[str, Any] = {"names": names, "_target_names": target_names, "_column": column}
-    for name, value in vars(fit).items() if data.on_host else ():
-        if not name.startswith("_") and isinstance(value, np.ndarray | np.generic):
-            if value.dtype.kind == "f":
-                members[name] = np.asarray(value, data.dtype)[()]
-            elif not value.ndim:
-                members[name] = value.item()
+    members = vars(fit)
+    members.update(names=names, _target_names=target_names, _column=column)
+    if data.on_host:
+        with np.errstate(over="ignore"):
+            members.update({k: _plain(v, data.dtype) for k, v in members.items() if k[0] != "_"})
+        narrowed = data.dtype != FLOAT64 and fit.converged
+        if narrowed and not np.isfinite(np.append(fit.coef, fit.intercept)).all():
+            members["converged"], advice = False, OVERFLOW
     if known_false(fit.converged):
         data.require_finite()
-        warn(f"The fit did not converge. {SWAMPED if known_true(swamped) else advice}")
-    return replace(fit, **members)
+        warn(f"The fit did not converge. {SWAMPED if known_true(unsolved) else advice}")
+    return fit
+
+
+def _plain(value: Any, dtype: np.dtype) -> Any:
+    """Floats in the data's `dtype`, and a count or a flag as Python's."""
+    if not isinstance(value, _NUMPY):
+        return value
+    if value.dtype.kind == "f":
+        return np.asarray(value, dtype)[()]
+    return value if value.ndim else value.item()
 
 
 def warn_of_dependence(fit: Fit, rank: Array, dependent: Array) -> None:

@@ -1,5 +1,8 @@
 """Logistic regression and LDA against statsmodels, scikit-learn and linear programming."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -212,12 +215,13 @@ def test_lda_refuses_a_singular_covariance_that_separates():
     assert_allclose(mc.lda(X, y, shrinkage=0.2).coef, peer.coef_[0])
 
 
-@pytest.mark.parametrize("alpha", [0.0, 1.0])
 @pytest.mark.parametrize(
-    ("convert", "size", "rtol"),
-    [(np.asarray, 1e11, 1e-8), (np.asarray, 1e18, 1e-8), (jnp.float32, 999_999, 1e-3)],
+    ("convert", "size", "rtol", "alpha"),
+    [
+        *((np.asarray, size, 1e-8, alpha) for size in (1e11, 1e18) for alpha in (0.0, 1.0)),
+        pytest.param(jnp.float32, 999_999, 1e-3, 0.0, marks=pytest.mark.slow),
+    ],
 )
-@pytest.mark.slow
 def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alpha):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
@@ -225,25 +229,36 @@ def test_a_huge_entry_on_the_right_side_changes_nothing(convert, size, rtol, alp
     X[0, 0], y[0] = size, True
     expected = parameters(mc.logistic(X[1:], y[1:], alpha))
     assert_allclose(parameters(mc.logistic(convert(X), y, alpha)), expected, rtol=rtol)
+    if not alpha:  # A device has the program for these shapes already.
+        with pytest.raises(SeparationError, match=r"columns? 1"):
+            mc.logistic(convert(rows := rng.normal(size=X.shape)), np.array(rows[:, 1] > 0))
 
 
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
 def test_a_failed_classifier_predicts_nothing(array):
     X, labels = labelled(80, 3, 2)
     with pytest.warns(ConvergenceWarning):
-        fits = [
-            mc.logistic(array(X), labels, max_iter=1),
-            mc.lda(array(np.r_[np.full((1, 3), 1e30), X[1:]]), labels),
-        ]
-    for fit in fits:
-        with pytest.raises(InputError, match="failed"):
-            fit.predict(X)
-        assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
+        fit = jax.tree.map(array, mc.logistic(X, labels, max_iter=1))
+    with pytest.raises(InputError, match="failed"):
+        fit.predict(X)
+    assert np.isnan(fit.predict_proba(X)).all() and np.isnan(fit.decision_function(X)).all()
 
 
-def test_a_failed_estimator_predicts_nothing():
+def test_a_failed_estimator_predicts_nothing(monkeypatch):
     X, labels = labelled(80, 3, 2)
+    monkeypatch.setattr(estimators, "logistic", partial(mc.logistic, max_iter=1))
     with pytest.warns(ConvergenceWarning):
-        estimator = estimators.LinearDiscriminantAnalysis().fit(np.r_[[[1e30] * 3], X[1:]], labels)
+        estimator = estimators.LogisticRegression().fit(X, labels)
     with pytest.raises(InputError, match="failed"):
         estimator.predict(X)
+
+
+def test_labels_come_back_as_they_were_given():
+    X, codes = labelled(60, 2)
+    mixed, column = [[1, "no"][code] for code in codes], codes[:, None].tolist()
+    expected = mc.logistic(X, codes).predict(X)
+    predicted = mc.logistic(X, mixed, classes=[1, "no"]).predict(X)
+    assert predicted.tolist() == [[1, "no"][code] for code in expected]
+    assert mc.logistic(X, column).predict(X).tolist() == expected[:, None].tolist()
+    with pytest.raises(InputError, match="lacks 2"):
+        mc.lda(X, codes + 1, priors={0: 0.5, 1: 0.5})

@@ -15,6 +15,7 @@ import matcalc as mc
 from matcalc.errors import ConvergenceWarning, InputError, NoMinimumError, RankWarning
 from matcalc.regression.models.families import FAMILIES, RESERVED
 from matcalc.regression.models.logistic import LOG_LOSS
+from tests.regression.compiling import quick_jit
 from tests.regression.exact import correlated, parameters, with_ones
 
 RNG = np.random.default_rng(5)
@@ -226,10 +227,11 @@ def test_what_float32_would_flatten_is_refused():
         with pytest.raises(InputError, match="variation in y"):
             mc.glm(single, times, "(y - eta)^2")
         with pytest.raises(InputError, match="variation in y"):
-            jax.jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
+            quick_jit(lambda c: mc.glm(X, times, "c*(y - eta)^2", c=c).coef)(1.0)
         with pytest.raises(InputError, match="variation in offset"):
             mc.glm(single, ETA, "(y - eta)^2", offset=times)
-        assert_allclose(mc.glm(single, times - 1.7e9, "(y - eta)^2").coef, expected, rtol=1e-4)
+        fit = quick_jit(lambda X: mc.glm(X, times - 1.7e9, "(y - eta)^2"))(single)
+        assert_allclose(fit.coef, expected, rtol=1e-4)
 
 
 def test_a_loss_that_overflows_at_the_start():
@@ -238,3 +240,23 @@ def test_a_loss_that_overflows_at_the_start():
         assert not mc.glm(X, y, "log(cosh(y - eta))").converged
     fit = mc.glm(X, y, "logaddexp(y - eta, eta - y)")
     assert_allclose(DESIGN.T @ np.tanh(y - fit.predict(X)), 0, atol=1e-8)
+
+
+def test_a_penalised_dispersion_counts_the_trace_of_the_hat_matrix():
+    rng = np.random.default_rng(0)
+    wide, y = rng.normal(size=(10, 20)), rng.gamma(2, size=10)
+    fit, design = mc.glm(wide, y, "gamma", 3.0), np.c_[np.ones(10), wide]
+    ratios = y / fit.predict(wide)
+    hessian = design.T * ratios @ design
+    trace = np.linalg.solve(hessian + np.diag([0] + [3.0] * 20), hessian).trace()
+    assert_allclose(fit.dispersion, ((ratios - 1) ** 2).sum() / (10 - trace), rtol=1e-6)
+
+
+def test_eta_takes_no_value():
+    with pytest.raises(InputError, match="linear score"):
+        mc.glm(X, ETA, "(y - eta)^2", eta=1.0)
+
+
+def test_a_loss_that_is_flat_at_the_start():
+    with pytest.warns(ConvergenceWarning, match="flat"):
+        assert not mc.glm(X, 1e6 * ETA, "1 - exp(-(y - eta)^2)").converged

@@ -1,8 +1,5 @@
 """The lasso against scikit-learn and its own optimality conditions."""
 
-from fractions import Fraction
-from itertools import product
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +9,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, lasso_path
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning
-from tests.regression.exact import conditioned, correlated
+from tests.regression.exact import conditioned, correlated, exact_lasso
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}
@@ -118,29 +115,7 @@ def test_no_penalty_is_least_squares():
 
 def test_too_few_steps_warn():
     with pytest.warns(ConvergenceWarning, match="optimality"):
-        assert not mc.lasso(*DIABETES, 0.1, max_iter=1).converged
-
-
-def exact_lasso(X, y, alpha):
-    """The best of the exact solutions for each pattern of signs, in rational arithmetic."""
-    rational = np.vectorize(Fraction, otypes=[object])
-    X, y, alpha = rational(np.asarray(X, float)), rational(y), Fraction(alpha)
-    X, y = X - X.sum(0) / len(X), y - y.sum() / len(y)
-    gram, moments = X.T @ X, X.T @ y
-    candidates = []
-    for signs in map(np.array, product((-1, 0, 1), repeat=X.shape[1])):
-        on = np.flatnonzero(signs)
-        rows = np.column_stack([gram[on][:, on], moments[on] - len(y) * alpha * signs[on]])
-        for k in range(len(on)):
-            pivot = rows[k] / rows[k, k]
-            rows = rows - np.outer(rows[:, k], pivot)
-            rows[k] = pivot
-        candidates.append(np.zeros(len(signs), object))
-        candidates[-1][on] = rows[:, -1]
-    best = min(
-        candidates, key=lambda b: b @ (gram @ b / 2 - moments) / len(y) + alpha * sum(abs(b))
-    )
-    return best.astype(float)
+        assert not mc.lasso(*DIABETES, 10.0, max_iter=1).converged
 
 
 @pytest.mark.parametrize(
@@ -157,4 +132,23 @@ def test_nearly_dependent_columns_do_not_stop_it_early(kind, convert, size, rtol
     else:
         X[7] = 10 * size
     fit = mc.lasso(convert(X), y, 0.01)
-    assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01), rtol=rtol)
+    assert_allclose(fit.coef, exact_lasso(convert(X), y, 0.01)[1:], rtol=rtol)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_default_path_starts_at_zero(penalty):
+    for seed in range(20):
+        X, y = np.split(np.random.default_rng(seed).normal(size=(30, 5)), [4], axis=1)
+        path = mc.lasso_path(X, y, penalty=penalty)
+        assert not path.coefs[0].any() and path.coefs[1].any()
+
+
+def test_a_tall_ill_conditioned_lasso_is_as_accurate_as_qr():
+    rng = np.random.default_rng(0)
+    X, noise = (
+        np.tile(rng.integers(-999, 999, (160_000, 4)), (2, 1)),
+        rng.integers(999, size=160_000),
+    )
+    X[:, 1] += 2048 * X[:, 0]
+    y = X @ [1, 2, 3, 4] + np.r_[noise, -noise]
+    assert_allclose(mc.lasso(X, y, 1e-25).coef, [1, 2, 3, 4], rtol=1e-9)
