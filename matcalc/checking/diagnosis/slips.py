@@ -70,9 +70,10 @@ def _test(problem: Problem, written: Written, trials: list[Trial]) -> Callable[[
 
     @cache
     def evaluation(trial: Trial) -> Evaluation:
-        values = dict(zip(written.names, map(np.asarray, trial.sample.point), strict=False))
-        shapes = {name: value.shape for name, value in values.items() if name in symbols}
-        return Evaluation(values, problem.sizes or infer_sizes(symbols, shapes, {}))
+        given = dict(zip(written.names, trial.sample.point, strict=False))
+        arrays = {name: np.asarray(value) for name, value in given.items() if not callable(value)}
+        shapes = {name: value.shape for name, value in arrays.items() if name in symbols}
+        return Evaluation(given | arrays, problem.sizes or infer_sizes(symbols, shapes, {}))
 
     def passes(draft: Draft, trial: Trial) -> bool:
         with suppress(MatcalcError, KeyError):  # A size may be unknown, or not that of the example.

@@ -85,3 +85,4 @@ def test_a_function_of_the_wrong_shape_is_refused():
 def test_check_draws_functions():
     assert mc.check("f(Ax + b)", "A'*grad_f(A*x + b)", wrt="x")
     assert not mc.check("f(Ax + b)", "A'*grad_f(A*x)", wrt="x")
+    assert str(mc.check("f(Ax + b)", "grad_f(A*x + b)", wrt="x").repair) == "A'*grad_f(A*x + b)"

@@ -57,9 +57,10 @@ def total(choices, outer, depth):
     below, loop = choices.choice(limits)
     sign, function = choices.choice([("sum", "sum")] * 3 + [("prod", "math.prod")])
     body = term(choices, [*outer, i], depth)
+    # With the 1, no factor is zero. The printed derivative of a product divides by its factors.
     return Text(
-        rf"\left(\{sign}_{{{below}}} (x_{i} \cdot ({body.latex}))\right)",
-        f"{function}(x[{i}] * ({body.python}) for {i} in {loop})",
+        rf"\left(\{sign}_{{{below}}} (1 + x_{i} \cdot ({body.latex}))\right)",
+        f"{function}(1 + x[{i}] * ({body.python}) for {i} in {loop})",
     )
 
 
