@@ -289,7 +289,8 @@ def _minimisation(name: str, f: Callable[..., Any], start: np.ndarray, others: d
     def ours() -> np.ndarray:
         return mc.minimize(f, start, **others).x
 
-    answer, errors = ours(), []
+    # A copy of f is compiled apart, which leaves the first call's time to be measured.
+    answer, errors = mc.minimize(partial(f), start, **others).x, []
     by_scipy(15_000, lambda x: errors.append(relative_error(x, answer)))
     steps = 1 + int(np.argmax(np.array(errors) <= max(2 * min(errors), 1e-10)))
     return Contest(name, ours, {"L-BFGS-B": partial(by_scipy, steps)}, 1e-5)
