@@ -64,8 +64,9 @@ def minimize(
     is not negative, and that x has not run away. Any other end warns. All methods work under
     `jit`, `vmap` and `grad`, where a failed run has `converged` false and NaN in `x`.
 
-    >>> minimize("norm(x - b)^2", "x", x=[0.0, 0.0], b=[1.0, 2.0]).x.round(9)
-    array([1., 2.])
+    Examples:
+        >>> minimize("norm(x - b)^2", "x", x=[0.0, 0.0], b=[1.0, 2.0]).x.round(9)
+        array([1., 2.])
     """
     method = read_choice(method, "method", *_DEFAULT_STEPS)
     steps = None if max_iter is None else read_count(max_iter, "max_iter")

@@ -123,8 +123,10 @@ def glm(
     Under `jit` or `vmap` the fit then has `converged` false and NaN coefficients. Gamma's
     dispersion counts weights as frequencies, so they must sum to more than the rank.
 
-    >>> glm([0.0, 0.0, 1.0, 1.0], [1, 3, 5, 7], "exp(eta) - y*eta").predict([0.0, 1.0]).round(6)
-    array([0.693147, 1.791759])
+    Examples:
+        >>> fit = glm([0.0, 0.0, 1.0, 1.0], [1, 3, 5, 7], "exp(eta) - y*eta")
+        >>> fit.predict([0.0, 1.0]).round(6)
+        array([0.693147, 1.791759])
     """
     if not isinstance(family, str | Formula):
         raise InputError(f"family must be a name or a formula, not a {type(family).__name__}.")

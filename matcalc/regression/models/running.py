@@ -50,10 +50,11 @@ class RunningLeastSquares:
     It keeps triangular factors, never rows. Threads may share it, and it can be pickled and
     merged across processes.
 
-    >>> running = RunningLeastSquares()
-    >>> running = running.update([[0.0], [1.0]], [1.0, 3.0]).update([[2.0]], [5.0])
-    >>> running.fit().coef.round(9)
-    array([2.])
+    Examples:
+        >>> running = RunningLeastSquares()
+        >>> running = running.update([[0.0], [1.0]], [1.0, 3.0]).update([[2.0]], [5.0])
+        >>> running.fit().coef.round(9)
+        array([2.])
     """
 
     def __init__(self, intercept: bool = True) -> None:
