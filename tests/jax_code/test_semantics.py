@@ -208,3 +208,11 @@ def test_a_matrix_function_at_equal_eigenvalues():
 
     assert np.isnan(jax.jit(jax.grad(f))(S)).any()
     assert_same(ours.grad(f)(S), (G + G.T) / 4)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_a_hessian_through_either_cholesky_factor_forms_no_cube(lower):
+    x, A = draw(5, (5, 5))
+    program = jax.make_jaxpr(ours.hessian(from_triangle(lower)))(x, A)
+    assert "[5,5]" in str(program)
+    assert "[5,5,5]" not in str(program)
