@@ -212,7 +212,11 @@ def test_a_matrix_function_at_equal_eigenvalues():
 
 @pytest.mark.parametrize("lower", [True, False])
 def test_a_hessian_through_either_cholesky_factor_forms_no_cube(lower):
-    x, A = draw(5, (5, 5))
-    program = jax.make_jaxpr(ours.hessian(from_triangle(lower)))(x, A)
-    assert "[5,5]" in str(program)
-    assert "[5,5,5]" not in str(program)
+    def f(noise, K, y):
+        factor = jsp.linalg.cho_factor(K + jnp.diag(noise), lower=lower)
+        return y @ jsp.linalg.cho_solve(factor, y) + 2 * jnp.log(jnp.diag(factor[0])).sum()
+
+    x, A, y = draw(5, (5, 5), 5)
+    arguments = (1 + x**2, A @ A.T, y)
+    assert_same(ours.hessian(f)(*arguments), jax.jit(jax.hessian(f))(*arguments))
+    assert "[5,5,5]" not in str(jax.make_jaxpr(ours.hessian(f))(*arguments))

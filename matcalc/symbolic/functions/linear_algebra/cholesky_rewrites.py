@@ -50,9 +50,7 @@ def _in_product(y: Node) -> Node | None:
 def _in_sum(y: Node) -> Node | None:
     """Σ log diag(L) = log det(A)/2, and Σ (inv(L)*b)² = b'*(inv(A)*b) for each vector b."""
     match y.args[0]:
-        case Node("log", [Node("diag", [Node("transpose", [factor]) | factor])]) if (
-            matrix := _factorised(factor)
-        ):
+        case Node("log", [Node("diag", [factor])]) if matrix := _factorised(factor):
             return div(apply("logdet", matrix), TWO)
         case Node("pow", [z, two]) if two == TWO and z.ndim == 1 and (solved := _half_solved(z)):
             return matmul(flipped(column(solved[1])), matmul(*solved))

@@ -132,6 +132,7 @@ def slogdet(matrix: Node, call: Call) -> list[Node]:
 
 @_of_matrix
 def diagonal(matrix: Node, call: Call) -> list[Node] | None:
+    matrix = flipped(matrix) if matrix.op == "transpose" else matrix  # The diagonal is the same.
     return [apply("diag", matrix)] if matrix.shape[0] == matrix.shape[1] else None
 
 
