@@ -216,7 +216,7 @@ def test_a_hessian_through_either_cholesky_factor_forms_no_cube(lower):
         factor = jsp.linalg.cho_factor(K + jnp.diag(noise), lower=lower)
         return y @ jsp.linalg.cho_solve(factor, y) + 2 * jnp.log(jnp.diag(factor[0])).sum()
 
-    x, A, y = draw(5, (5, 5), 5)
+    x, A, y = draw(12, (12, 12), 12)
     arguments = (1 + x**2, A @ A.T, y)
     assert_same(ours.hessian(f)(*arguments), jax.jit(jax.hessian(f))(*arguments))
-    assert "[5,5,5]" not in str(jax.make_jaxpr(ours.hessian(f))(*arguments))
+    assert "[12,12,12]" not in str(jax.make_jaxpr(ours.hessian(f))(*arguments))
