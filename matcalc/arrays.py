@@ -27,20 +27,22 @@ ArrayLike: TypeAlias = npt.ArrayLike | jax.Array
 Tree = TypeVar("Tree")
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# Looking a type up here is several times faster than asking JAX about it.
+_HOST_TYPES = frozenset({np.ndarray, np.float64, np.bool_, np.int32, float, type(None)})
 
 
 def is_jax(*values: object) -> bool:
     """Whether any value is a JAX array or a tracer."""
     for value in values:  # noqa: SIM110 - any() with a generator would slow small fits.
-        if type(value) is not np.ndarray and isinstance(value, jax.Array):
+        if type(value) not in _HOST_TYPES and isinstance(value, jax.Array):
             return True
     return False
 
 
 def is_traced(*values: object) -> bool:
     """Whether any value is a JAX tracer, whose entries cannot be inspected or validated."""
-    for value in values:  # noqa: SIM110 - As in `is_jax`.
-        if isinstance(value, jax.core.Tracer):
+    for value in values:
+        if type(value) not in _HOST_TYPES and isinstance(value, jax.core.Tracer):
             return True
     return False
 

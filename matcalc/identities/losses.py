@@ -24,6 +24,7 @@ alpha, n = scalar("alpha"), size("n")
 
 mse = norm(y - X @ beta) ** 2 / n
 weighted_mse = sum(w * (y - X @ beta) ** 2) / n
+half_squares = norm(y - X @ beta) ** 2 / 2
 ridge_loss = norm(y - X @ beta) ** 2 + alpha * norm(beta) ** 2
 log_losses = softplus(X @ beta) - y * (X @ beta)
 softmax_loss = sum(logsumexp(X @ B, axis=1)) - sum(Y * (X @ B))
@@ -63,6 +64,18 @@ def d_weighted_mse() -> Sides:
 def d2_weighted_mse() -> Sides:
     """The Hessian of the mean squared error with a weight for each row."""
     return weighted_mse, 2 * (X.T @ diag(w) @ X) / n
+
+
+@gradient(X, y, beta, wrt=beta)
+def d_half_squares() -> Sides:
+    """The gradient of half the sum of squared residuals, which the normal equations set to zero."""
+    return half_squares, X.T @ (X @ beta - y)
+
+
+@hessian(X, wrt=beta)
+def d2_half_squares() -> Sides:
+    """The Hessian of half the sum of squared residuals: the Gram matrix."""
+    return half_squares, X.T @ X
 
 
 @gradient(X, w, wrt=beta)

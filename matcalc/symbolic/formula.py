@@ -26,6 +26,7 @@ from matcalc.symbolic.compiling.binding import (
 )
 from matcalc.symbolic.compiling.export import exported
 from matcalc.symbolic.compiling.kernel import Kernel
+from matcalc.symbolic.compiling.libraries import library_named
 from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.abbreviation import Names
 from matcalc.symbolic.expression.nodes import Node, Symbol
@@ -228,7 +229,8 @@ class Formula:
 
     def code(self, library: str = "numpy", /, name: str = "f") -> str:
         """The source of one stand-alone function, for "numpy", "jax" or "torch"."""
-        return exported(self.program, self.declared, library, name, brief(self.node, 88))
+        summary = brief(self.node, 88)
+        return exported(self.program, self.declared, library_named(library), name, summary)
 
     def __str__(self) -> str:
         if self.caption:

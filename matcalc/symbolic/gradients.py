@@ -6,6 +6,7 @@ from typing import Any
 
 from matcalc.symbolic.compiling.export import exported
 from matcalc.symbolic.compiling.kernel import Kernel
+from matcalc.symbolic.compiling.libraries import library_named
 from matcalc.symbolic.expression.letters import name_latex
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief, text_lines
@@ -70,7 +71,7 @@ class Gradients(Mapping[str, Formula]):
         """The source of one stand-alone function, for "numpy", "jax" or "torch"."""
         subject = "The value and gradient" if self._with_value else "The gradient"
         summary = f"{subject} of {brief(self._of.node)}, by {', '.join(self)}."
-        return exported(self._program, self._of.declared, library, name, summary)
+        return exported(self._program, self._of.declared, library_named(library), name, summary)
 
     def __str__(self) -> str:
         nodes = [formula.node for formula in self._formulas]

@@ -18,6 +18,7 @@ import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
 from matcalc.progress import Progress
+from matcalc.regression.drivers.products import NARROW, UNTHREADED
 from matcalc.regression.drivers.rows import (
     FEW_ENTRIES,
     FEWEST_BLOCK_ROWS,
@@ -29,15 +30,18 @@ from matcalc.regression.drivers.rows import (
     unit_weights,
 )
 
-_CACHED_ENTRIES = 2**17  # In a block that NumPy passes over several times.
-_LONGEST_BLOCK = 10_000  # Rows. OpenBLAS wakes its threads for a longer dot product.
+# Threads take turns at the interpreter between calls of NumPy, so blocks are as long as the cache
+# allows. Narrow ones go to threads of our own, and others are long enough for BLAS to use its.
+_LONGEST_BLOCK = 50_000  # Rows.
+_WIDE_BLOCK_ENTRIES = 600_000
+_FEWEST_BLOCKS = 12  # So that a block's copies stay a small share of X.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
-_THREADED = 36  # Columns. From here on BLAS spreads a Gram matrix over the cores by itself.
-_WIDE = 256  # Columns. From here on a block is sized for its products, not for the cache.
-_FEWEST_WIDE_BLOCKS = 20  # So that a block's copies stay a small share of X.
-_WIDE_FOR_VECTORS = 4096  # Columns. Both of those, for a `light` summary.
+
+# glibc returns freed memory to the system, so each block would fault its copies in again, which can
+# take longer than the arithmetic. It keeps up to twice the largest array that it has seen freed.
+np.empty(2**21)
 
 
 class HostRows(Rows):
@@ -75,16 +79,11 @@ class HostRows(Rows):
         self, summarise: Callable[..., Summary], parameters: tuple, merge: Callable[..., Summary]
     ) -> Generator[Summary, None, None]:
         """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
-        is_light = getattr(summarise, "is_light", False)
-        length = min(_CACHED_ENTRIES // max(self._columns, 1), _LONGEST_BLOCK)
-        if self._columns >= (_WIDE_FOR_VECTORS if is_light else _WIDE):
-            length = max(
-                FEWEST_BLOCK_ROWS, min(2 * self._columns, self.count // _FEWEST_WIDE_BLOCKS)
-            )
+        length = self._block_length()
         runs = self.count // length // _LONGEST_RUN
         run = length * min(max(runs, 1), _LONGEST_RUN)
-        widest = _WIDE_FOR_VECTORS if is_light else _THREADED
-        threaded = self._columns < widest and self.count >= _FEWEST_THREADED * length
+        is_narrow = self.features > 0 and self._columns < NARROW
+        threaded = is_narrow and self.count >= _FEWEST_THREADED * length
         threads = min(_thread_count(), max(runs, 2)) if threaded else 1
 
         def summarise_run(start: int) -> Summary:
@@ -93,6 +92,15 @@ class HostRows(Rows):
             return reduce(merge, (summarise(block, *parameters) for block in blocks))
 
         return _in_threads(summarise_run, self._starts(run), threads)
+
+    def _block_length(self) -> int:
+        width = self._columns + 1  # With the intercept's column.
+        if width <= NARROW:
+            wanted = min(UNTHREADED // width, _LONGEST_BLOCK)
+        else:  # A block should also have more entries than its Gram matrix.
+            wanted = max(_WIDE_BLOCK_ENTRIES // width, 2 * width)
+        affordable = max(self.count // _FEWEST_BLOCKS, FEW_ENTRIES // width, FEWEST_BLOCK_ROWS)
+        return min(wanted, affordable)
 
     def _compiled_summaries(
         self, summarise: Callable[..., Summary], parameters: tuple

@@ -17,7 +17,6 @@ from matcalc.arrays import Array, namespace, on_cpu
 from matcalc.optimize.control import known_true, map_arrays
 
 Summary = TypeVar("Summary")
-Summariser = TypeVar("Summariser", bound=Callable[..., Any])
 
 SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
 FEWEST_BLOCK_ROWS = 1024
@@ -80,12 +79,6 @@ def shares_of(weights: Array) -> tuple[Array, Array]:
     return weight, weights / (weight + (weight == 0))
 
 
-def light(summarise: Summariser) -> Summariser:
-    """Mark a summary that multiplies X only by vectors, which BLAS does on one core."""
-    summarise.is_light = True  # type: ignore[attr-defined]
-    return summarise
-
-
 def add(left: Summary, right: Summary) -> Summary:
     """The merge of summaries that are sums over rows. NumPy adds into `left`."""
     return map_arrays(operator.iadd, left, right)
@@ -144,6 +137,10 @@ class Rows(ABC):
         # An odd stride does not fall into step with data that alternate.
         stride = (len(self.data.X) // count - 1) | 1
         return self if stride < 3 else self.holding(self.data.picked(slice(None, None, stride)))
+
+    def packed(self) -> Self:
+        """Host rows copied side by side, for a sample that is read many times."""
+        return self.holding(map_arrays(np.ascontiguousarray, self.data))
 
     def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.
         """Refuse NaN and infinity in X."""

@@ -24,7 +24,7 @@ from matcalc.regression.numerics.proximal import (
     soft_threshold,
     solve_by_descent,
 )
-from matcalc.regression.numerics.reduction import reduce_rows
+from matcalc.regression.numerics.reduction import reduce_roughly, reduce_rows
 from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 
 _DEFAULT_PENALTIES = 100
@@ -60,7 +60,16 @@ class Lasso:
         return rows.solve(solver, self._newton_step, alphas)
 
     def _solve_l1(self, rows: Rows, alphas: Array | None) -> Path:
-        reduced = LassoTable.of(rows, self.leading)
+        """With one penalty, a rough reduction and one more pass over the rows may be quicker."""
+        single = alphas is not None and len(alphas) == 1 and self.method == "auto"
+        if not single or (rough := reduce_roughly(rows, self.leading)) is None:
+            return self._solve_table(LassoTable.of(rows, self.leading), alphas)
+        near = self._solve_table(LassoTable.from_reduction(rough), alphas)
+        found = self._solve_table(LassoTable.exact_at(rows, rough, near.theta[:, 0]), alphas)
+        converged = near.converged & found.converged
+        return found._replace(converged=converged, iterations=near.iterations + found.iterations)
+
+    def _solve_table(self, reduced: LassoTable, alphas: Array | None) -> Path:
         scaling, table = reduced.unsheared(None if alphas is None else alphas.max(), self.l1_ratio)
         xp, size, sheared = namespace(table), scaling.features, reduced.scaling.sheared
         design, targets = table[:, :size], table[:, size:]

@@ -103,7 +103,7 @@ def from_gram(
     design, sizes = cholesky(penalised), xp.sqrt(penalised.diagonal())
     inverse = invert_triangle(design)
     targets = inverse.T @ gram[:size, size:]
-    theta = -inverse @ (inverse.T @ gradient_of(design, targets, 0 * targets))
+    theta = -inverse @ (inverse.T @ kernels.half_gradients(design, targets, 0 * targets))
     residual = gram.diagonal()[size:] - (targets * targets).sum(axis=0)
     if penalties is not None:
         residual = residual - penalties @ theta**2

@@ -9,16 +9,23 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from matcalc.arrays import Array, is_jax
 from matcalc.identities import losses
+from matcalc.symbolic.compiling.export import exported
+from matcalc.symbolic.compiling.libraries import LIBRARIES
 from matcalc.symbolic.formula import Formula
 
-
-def _sigmoid(z: np.ndarray) -> np.ndarray:
-    """In place of the export's, which takes a second exponential only so as not to overflow."""
-    return 1 / (1 + np.exp(-z))
+# Faster spellings than users' exports get. A solver passes arrays and ignores overflow warnings.
+_HOST = LIBRARIES["numpy"]._replace(
+    imports="import numpy as np\nfrom matcalc.regression.drivers.products import product",
+    working_type="",
+    templates=LIBRARIES["numpy"].templates
+    | {
+        "matmul": "product({0}, {1})",
+        "sigmoid": "(1 / (1 + np.exp(-{atom})))",
+        "softplus": "(lambda z: np.maximum(z, 0) + np.log1p(np.exp(-abs(z))))({0})",
+    },
+)
 
 
 class Kernel:
@@ -31,8 +38,7 @@ class Kernel:
     def _exported(self) -> tuple[Callable[..., Array], frozenset[str]]:
         """The NumPy function, and the parameters that it needs."""
         module: dict[str, Any] = {}
-        exec(self.formula.code("numpy"), module)
-        module["_sigmoid"] = _sigmoid
+        exec(exported(self.formula.program, self.formula.declared, _HOST, "f", ""), module)
         parameters = inspect.signature(module["f"]).parameters.values()
         return module["f"], frozenset(p.name for p in parameters if p.default is p.empty)
 
@@ -45,16 +51,16 @@ class Kernel:
         )
 
 
-mse, d_mse = Kernel(losses.d_mse.formula), Kernel(losses.d_mse.result)
-d2_mse, d2_weighted_mse = Kernel(losses.d2_mse.result), Kernel(losses.d2_weighted_mse.result)
+half_squares = Kernel(losses.half_squares)
+d_half_squares = Kernel(losses.d_half_squares.result)
+d2_half_squares = Kernel(losses.d2_half_squares.result)
+d2_weighted_mse = Kernel(losses.d2_weighted_mse.result)
 d_squares, d_fitted = Kernel(losses.d_squares.result), Kernel(losses.d_fitted.result)
 
 
 def gram(matrix: Array) -> Array:
-    """The matrix's transpose times itself: n/2 times the Hessian of the mean squared error."""
-    product = d2_mse(X=matrix)
-    product *= len(matrix) / 2
-    return product
+    """The matrix's transpose times itself: the Hessian of half the sum of squared residuals."""
+    return d2_half_squares(X=matrix)
 
 
 def weighted_gram(matrix: Array, weights: Array) -> Array:
@@ -64,14 +70,14 @@ def weighted_gram(matrix: Array, weights: Array) -> Array:
     return gram(matrix * weights[:, None] ** 0.5)
 
 
-def half_squares(design: Array, y: Array, beta: Array) -> tuple[Array, Array]:
+def half_squares_and_gradient(design: Array, y: Array, beta: Array) -> tuple[Array, Array]:
     """Half the sum of squared residuals, and its gradient."""
-    return mse(X=design, y=y, beta=beta) * (len(y) / 2), half_gradient(design, y, beta)
+    return half_squares(X=design, y=y, beta=beta), half_gradient(design, y, beta)
 
 
 def half_gradient(design: Array, y: Array, beta: Array) -> Array:
     """The gradient of half the sum of squared residuals."""
-    return d_mse(X=design, y=y, beta=beta) * (len(y) / 2)
+    return d_half_squares(X=design, y=y, beta=beta)
 
 
 def half_gradients(design: Array, targets: Array, theta: Array) -> Array:

@@ -16,8 +16,10 @@ from matcalc.optimize.dense import (
     triangularise,
 )
 from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.huge_rows import Shear, huge_ratio, occur, shear_of
 from matcalc.regression.numerics.reduction import reduce_rows
+from matcalc.regression.numerics.refinement import squares_and_gradient
 from matcalc.regression.numerics.scaling import Scaling, power_of_two
 from matcalc.regression.numerics.triangles import finite_scaling
 
@@ -42,19 +44,34 @@ class LassoTable(NamedTuple):
     @staticmethod
     def of(rows: Rows, leading: int) -> "LassoTable":
         if rows.count >= leading + rows.features:
-            found = reduce_rows(rows, leading)
-            factor = namespace(found.design).concatenate([found.design, found.targets], axis=1)
-            means = factor[:leading, leading:] / factor[0, 0]
-            safe = (found.condition <= _SAFE_START) & ~found.scaling.sheared
-            start = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
-            plain, variances = (namespace(factor).where(safe, part, 0) for part in start)
-            table = factor[leading:, leading:]
-            return LassoTable(found.scaling, means, table, found.unsolved, plain, variances)
+            return LassoTable.from_reduction(reduce_rows(rows, leading))
         scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
         table = rows.fold(_scaled, scaling, merge=_stack)[:, leading:]
         unsolved = np.False_ if rows.thorough else occur(rows)
         zeros = namespace(table).zeros((rows.features, len(scaling.y_unit)), table.dtype)
         return LassoTable(scaling, 0 * table[:leading], table, unsolved, zeros, 0.0)
+
+    @staticmethod
+    def from_reduction(found: Reduction) -> "LassoTable":
+        xp, leading = namespace(found.design), found.scaling.leading
+        factor = xp.concatenate([found.design, found.targets], axis=1)
+        means = factor[:leading, leading:] / factor[0, 0]
+        safe = (found.condition <= _SAFE_START) & ~found.scaling.sheared
+        start = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
+        plain, variances = (xp.where(safe, part, 0) for part in start)
+        table = factor[leading:, leading:]
+        return LassoTable(found.scaling, means, table, found.unsolved, plain, variances)
+
+    @staticmethod
+    def exact_at(rows: Rows, rough: Reduction, theta: Array) -> "LassoTable":
+        """The table of a `rough` reduction, with targets that make its gradient exact at θ.
+
+        Its solution then errs only by the reduction's error times the distance from θ.
+        """
+        gradient = squares_and_gradient(rows, rough.scaling, rough.condition, theta)[1]
+        targets = rough.design @ theta - rough.inverse_factor.T @ gradient
+        table = LassoTable.from_reduction(rough._replace(targets=targets))
+        return table._replace(plain=theta[rough.scaling.leading :], variances=0.0)
 
     def unsheared(self, alpha: Array | None, l1_ratio: float) -> tuple[Scaling, Array]:
         """The scaling and the table in X's own columns, for penalties up to `alpha`.

@@ -96,7 +96,7 @@ class Likelihood(Smooth):
         wanted = max(rows.count // _SAMPLE_SHARE, fewest)
         if is_jax(rows.data.X) or rows.count < _SAMPLE_SHARE // 2 * wanted:
             return None
-        sample = rows.sample(wanted)
+        sample = rows.sample(wanted).packed()
         share = sample.count / rows.count
         weaker = None if alpha is None else alpha * share
         part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))

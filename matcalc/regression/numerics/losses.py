@@ -15,7 +15,8 @@ from matcalc.arrays import Array, is_jax, namespace
 from matcalc.identities import losses
 from matcalc.optimize.control import known_true
 from matcalc.optimize.dense import absolute
-from matcalc.regression.drivers.rows import Block, are_unit, light
+from matcalc.regression.drivers.products import product
+from matcalc.regression.drivers.rows import Block, are_unit
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.kernels import Kernel
 from matcalc.regression.numerics.scaling import Scaling
@@ -206,10 +207,9 @@ class Derivatives:
         meat = kernels.weighted_gram(design, pulls[:, 0] ** 2) if self.robust else None
         count, magnitude = (weights > 0).sum(dtype="int32"), absolute(values).sum()
         totals = Totals(count, weights.sum(), values.sum(0), magnitude, squares, curvature, meat)
-        return design.T @ pulls, hessian, totals
+        return product(design.T, pulls), hessian, totals
 
 
-@light
 @dataclass(frozen=True)
 class RoughGradient:
     """The gradient by the intercept and by the coefficients, from X as it is.
@@ -222,8 +222,8 @@ class RoughGradient:
     def __call__(
         self, block: Block, level: Array, coef: Array, constants: Constants
     ) -> tuple[Array, Array]:
-        eta = block.X @ coef
+        eta = product(block.X, coef)
         eta += level if block.offset is None else level + block.offset[:, None]
         y = block.response[:, None].astype(eta.dtype, copy=False)
         slopes = weighted(block.weights, self.loss.slopes(eta, y, constants))
-        return slopes.sum(axis=0), block.X.T @ slopes
+        return slopes.sum(axis=0), product(block.X.T, slopes)

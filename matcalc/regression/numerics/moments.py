@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from matcalc.arrays import Array, namespace
 from matcalc.optimize.dense import peak
+from matcalc.regression.drivers.products import product
 from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
 from matcalc.regression.numerics.scaling import mean_of
 
@@ -45,5 +46,5 @@ def merge_moments(left: Moments, right: Moments) -> Moments:
 def _root_mean_square(shares: Array, values: Array) -> Array:
     """Of each column, without overflow, and with a finite derivative at zero."""
     largest = peak(values, axis=0)
-    square = shares @ (values / (largest + (largest == 0))) ** 2
+    square = product(shares, (values / (largest + (largest == 0))) ** 2)
     return largest * (square + (square == 0)) ** 0.5 * (square > 0)

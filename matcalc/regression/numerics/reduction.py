@@ -12,7 +12,6 @@ from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of, to
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.factorisation import Reduction, from_gram, from_triangle
 from matcalc.regression.numerics.scaling import (
-    NARROW_FOR_ONE_PASS,
     Scaling,
     centred,
     mean_of,
@@ -59,15 +58,13 @@ def reduce_rows(
     tiny = is_jax(rows.data.X) and rows.fits == 1 and rows.count * rows.features <= _TINY
     if tiny or rows.count < leading + rows.features:
         return by_qr()
-    centre = _centre(rows, leading)
-    if refined and rows.features >= _MANY_COLUMNS and not rows.small and not is_jax(centre):
+    if refined and _is_costly(rows):
         condition = _probe(rows, leading, alpha)
         if not condition**2 <= _LIMIT_LARGE:
             return by_qr()
-        hopeful = condition**2 <= _PROBE_EXCESS * _LIMIT_PRECONDITIONER
-        if hopeful and (rough := _preconditioner(rows, centre, leading, alpha)) is not None:
+        if (rough := _in_float32(rows, leading, alpha, condition)) is not None:
             return rough
-    found = _by_gram(rows, centre, leading, alpha, rows.dtype)
+    found = _by_gram(rows, leading, alpha, rows.dtype)
     limit = _LIMIT_LARGE if refined and not rows.small else _LIMIT_SMALL
     trusted = found.condition**2 <= (limit if rows.dtype == FLOAT64 else _LIMIT_FLOAT32)
     if shears and found.theta.size:
@@ -78,11 +75,26 @@ def reduce_rows(
     return when(~trusted, by_qr, found)
 
 
-def _preconditioner(
-    rows: Rows, centre: Array, leading: int, alpha: Array | None
+def reduce_roughly(rows: Rows, leading: int) -> Reduction | None:
+    """A factorisation to six digits, if that saves time and a pass can restore the others."""
+    if not _is_costly(rows):
+        return None
+    return _in_float32(rows, leading, None, _probe(rows, leading, None))
+
+
+def _is_costly(rows: Rows) -> bool:
+    """Whether a Gram matrix takes as long as several passes over the rows."""
+    is_tall = rows.count > rows.features >= _MANY_COLUMNS
+    return is_tall and not rows.small and not is_jax(rows.data.X)
+
+
+def _in_float32(
+    rows: Rows, leading: int, alpha: Array | None, probed: Array | float
 ) -> Reduction | None:
-    """The factorisation of a float32 Gram matrix, if refinement can restore its digits."""
-    found = _by_gram(rows, centre, leading, alpha, FLOAT32)
+    """From a float32 Gram matrix, unless the `probed` or the true condition number forbids it."""
+    if not probed**2 <= _PROBE_EXCESS * _LIMIT_PRECONDITIONER:
+        return None
+    found = _by_gram(rows, leading, alpha, FLOAT32)
     usable = found.condition**2 <= _LIMIT_PRECONDITIONER and not found.loses_residual()
     return found if usable else None
 
@@ -114,7 +126,7 @@ def _probe(rows: Rows, leading: int, alpha: Array | None) -> Array | float:
     few.resolution = 0.0
     if not X.size:
         return 1.0
-    return _by_gram(few, _centre(few, leading), leading, alpha, FLOAT64).condition
+    return _by_gram(few, leading, alpha, FLOAT64).condition
 
 
 @dataclass(frozen=True)
@@ -126,16 +138,15 @@ class _Gram:
 
     def __call__(self, block: Block, centre: Array) -> tuple[Array, Array, Array]:
         X, y, weights, labels = block[:4]
-        table = centred(X, y, labels, centre, self.leading, self.dtype, NARROW_FOR_ONE_PASS)
+        table = centred(X, y, labels, centre, self.leading, self.dtype)
         gram = kernels.gram(times_root_weights(table, weights)).astype(centre.dtype, copy=False)
         count: Any = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
         return gram, count, total(weights)
 
 
-def _by_gram(
-    rows: Rows, centre: Array, leading: int, alpha: Array | None, dtype: np.dtype
-) -> Reduction:
+def _by_gram(rows: Rows, leading: int, alpha: Array | None, dtype: np.dtype) -> Reduction:
     """The units are applied afterwards. Data whose squares leave the range are not trusted."""
+    centre = _centre(rows, leading)
     gram, count, weight = rows.fold(_Gram(leading, dtype), centre)
     limits, squares, split = np.finfo(dtype), gram.diagonal()[leading:], rows.features
     spread = (squares / weight) ** 0.5

@@ -15,7 +15,8 @@ import numpy as np
 from matcalc.arrays import FLOAT64, Array, epsilon, namespace
 from matcalc.optimize.control import Flag, each, known_true, loop
 from matcalc.optimize.dense import peak
-from matcalc.regression.drivers.rows import SMALL, Block, Rows, are_unit, light
+from matcalc.regression.drivers.products import product
+from matcalc.regression.drivers.rows import SMALL, Block, Rows, are_unit
 from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.compensated import (
     Pairs,
@@ -51,20 +52,27 @@ class Refined(NamedTuple):
 def _gradient(block: Block, scaling: Scaling, theta: Array) -> tuple[Array, Array]:
     """Half a block's sum of squares, and its gradient."""
     table, size = scaling.table(block), scaling.parameters
-    return each(partial(kernels.half_squares, table[:, :size]), table[:, size:], theta)
+    return each(partial(kernels.half_squares_and_gradient, table[:, :size]), table[:, size:], theta)
 
 
-@light
 def _uncentred_gradient(block: Block, scaling: Scaling, theta: Array) -> tuple[Array, Array]:
     """`_gradient` from X as it is. NumPy then copies nothing, and takes a third of the time."""
     leading, parameters = scaling.leading, scaling.unscaled(theta)
     targets = (block.targets - scaling.centre[scaling.features :]) / scaling.y_unit
-    residual = block.X @ parameters[leading:] + parameters[:leading].sum(axis=0) - targets
+    residual = product(block.X, parameters[leading:]) + parameters[:leading].sum(axis=0) - targets
     pulls = weighted(block.weights, residual) / scaling.weight_unit
     level, slopes = pulls.sum(axis=0), each(partial(kernels.half_gradient_at, block.X), pulls)
     slopes = slopes / scaling.x_unit[:, None] - scaling.scaled_centre[:, None] * level
     squares = weighted(block.weights, residual**2).sum(axis=0) / scaling.weight_unit
     return squares / 2, namespace(slopes).concatenate([level[None][:leading], slopes])
+
+
+def squares_and_gradient(
+    rows: Rows, scaling: Scaling, condition: Array, theta: Array
+) -> tuple[Array, Array]:
+    """Half the sum of squares at θ, and its gradient, for a design of this condition number."""
+    near = known_true(condition * (1 + peak(scaling.scaled_centre)) <= _HARMLESS_OFFSET)
+    return rows.fold(_uncentred_gradient if near else _gradient, scaling, theta)
 
 
 def _exact_gradient(
@@ -89,7 +97,7 @@ def _exact_gradient(
         error, error_low = two_sum(*table.times(*vectors, axis=1))
         pull, pull_low = (weights * error, 0) if is_even else two_product(weights, error)
         gradient, rest = table.times(pull, pull_low + weights * error_low, axis=0)
-        return Refined(gradient[: len(beta)], rest[: len(beta)], pull @ error)
+        return Refined(gradient[: len(beta)], rest[: len(beta)], product(pull, error))
 
     return each(for_target, high, low, xp.eye(y.shape[1], dtype=high.dtype))
 
@@ -137,8 +145,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
         if exactly:
             found = rows.fold(_exact_gradient, scaling, condition, high, low, merge=_merge_exactly)
             return found.high + found.low, found.residual
-        near = known_true(condition * (1 + peak(scaling.scaled_centre)) <= _HARMLESS_OFFSET)
-        half, gradient = rows.fold(_uncentred_gradient if near else _gradient, scaling, high)
+        half, gradient = squares_and_gradient(rows, scaling, condition, high)
         return gradient, 2 * half
 
     def refine_once(state: _State) -> _State:

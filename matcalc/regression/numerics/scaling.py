@@ -15,6 +15,7 @@ from matcalc.arrays import Array, epsilon, is_jax, namespace
 from matcalc.optimize.control import Flag, known_true
 from matcalc.optimize.dense import absolute
 from matcalc.optimize.steps import ROUNDINGS
+from matcalc.regression.drivers.products import product
 from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
 from matcalc.regression.numerics.huge_rows import Shear
 
@@ -22,8 +23,8 @@ from matcalc.regression.numerics.huge_rows import Shear
 # zero to all digits, and a heavier one might overflow.
 STIFFEST = 4
 # NumPy's inner loops are slow when short, so a table of fewer columns than these is laid out by
-# column. Transposing has its own cost, which only several passes over the table repay.
-_NARROW, NARROW_FOR_ONE_PASS = 48, 12
+# column. Transposing has its own cost, which only many passes over the table repay.
+_NARROW, NARROW_FOR_MANY_PASSES = 12, 48
 
 
 @jax.tree_util.register_dataclass
@@ -196,7 +197,6 @@ def centred(
     centre: Array,
     leading: int,
     dtype: np.dtype | None = None,
-    narrow: int = _NARROW,
 ) -> Array:
     """A new table of the `leading` columns, X and any y, less their centres."""
     xp, split, dtype = namespace(X, centre), X.shape[1], dtype or centre.dtype
@@ -207,7 +207,7 @@ def centred(
             [xp.full((len(X), leading), constants, dtype), *parts], 1, dtype=dtype
         )
     # NumPy fuses nothing, so each part is written straight to its place.
-    size, order = leading + split, layout(X, narrow)
+    size, order = leading + split, layout(X)
     table = np.empty((len(X), size + (0 if y is None else y.shape[1])), dtype, order)
     table[:, :leading] = constants
     np.subtract(X, centre[:split], out=table[:, leading:size], order=order)
@@ -270,8 +270,8 @@ class _Measure:
 
 def mean_of(shares: Array, columns: Array) -> Array:
     """The weighted mean of each column. Its second pass finds that of a constant exactly."""
-    mean = shares @ columns
-    return mean + shares @ (columns - mean)
+    mean = product(shares, columns)
+    return mean + product(shares, columns - mean)
 
 
 def merge_scalings(left: Scaling, right: Scaling) -> Scaling:

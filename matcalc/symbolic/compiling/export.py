@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from matcalc.errors import InputError
 from matcalc.symbolic.calculus.autodiff import expanded
-from matcalc.symbolic.compiling.libraries import LIBRARIES
+from matcalc.symbolic.compiling.libraries import Library
 from matcalc.symbolic.compiling.planning import TYPICAL_SIZE, plan
 from matcalc.symbolic.compiling.source import Writer
 from matcalc.symbolic.expression.nodes import (
@@ -29,17 +29,15 @@ _MOST_SIZES_VARIED = 6
 
 
 def exported(
-    program: Node, symbols: Sequence[Symbol], library: str, name: str, summary: str
+    program: Node, symbols: Sequence[Symbol], library: Library, name: str, summary: str
 ) -> str:
     """A stand-alone module with the function `name`, whose parameters are `symbols`."""
-    if library not in LIBRARIES:
-        raise InputError(f"Code is written for {', '.join(LIBRARIES)}; not for {library!r}.")
     if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
         raise InputError(f"name must be a Python identifier such as 'gradient', not {name!r}.")
     steps = _plan_for_any_sizes(program)
-    if library == "numpy":
+    if library.name == "numpy":
         steps, symbols = _with_derivatives_passed(steps, symbols)
-    writer = Writer(LIBRARIES[library], {found.name for found in symbols} | size_names_in(program))
+    writer = Writer(library, {found.name for found in symbols} | size_names_in(program))
     body = [line for limit in open_limits(program) for line in writer.guard(limit)]
     body += writer.body(steps)
     needed, free_sizes, setup = dict.fromkeys(symbols_in(steps)), [], []
@@ -52,7 +50,7 @@ def exported(
     arguments = [found.name for found in symbols if found in needed]
     arrays = [found for found in symbols if found in needed and not found.takes]
     body = [*writer.conversions(arrays), *setup, *body]
-    if library == "jax":  # A GPU would otherwise multiply float32 as TF32.
+    if library.name == "jax":  # A GPU would otherwise multiply float32 as TF32.
         body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]
     optional = [f"{found.name}=None" for found in symbols if found not in needed]
     docstring = '"""' + summary.replace('"', "'") + '"""'

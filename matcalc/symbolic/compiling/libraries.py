@@ -15,13 +15,18 @@
 
 from typing import NamedTuple
 
+from matcalc.errors import InputError
+
 
 class Library(NamedTuple):
     name: str
     module: str
     imports: str
     working_type: str
-    """A helper that gives the keywords for {like}, from the arguments."""
+    """A helper that gives the keywords for {like}, from the arguments.
+
+    Without one, the arguments must be floating-point arrays already, and {like} is float64.
+    """
     templates: dict[str, str]
 
 
@@ -114,3 +119,10 @@ def _working_type(*values):
 )
 
 LIBRARIES = {library.name: library for library in (_NUMPY, _JAX, _TORCH)}
+
+
+def library_named(name: str) -> Library:
+    """The library that a user asks for."""
+    if name not in LIBRARIES:
+        raise InputError(f"Code is written for {', '.join(LIBRARIES)}; not for {name!r}.")
+    return LIBRARIES[name]

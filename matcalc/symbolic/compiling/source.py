@@ -61,6 +61,8 @@ class Writer:
 
     def conversions(self, arguments: Sequence[Symbol]) -> list[str]:
         """Lines that bring all arguments to one floating-point precision."""
+        if not self._library.working_type:
+            return [f'{self.like} = {{"dtype": float}}']
         self.helpers[self._library.working_type.strip()] = None
         reals = (f'getattr({x.name}, "real", 0.0)' if x.is_complex else x.name for x in arguments)
         lines = [f"{self.like} = _working_type({', '.join(reals)})"]
@@ -141,7 +143,7 @@ class Writer:
             case "add" | "sub":
                 right = within(args[1], NEGATION)
                 return Printed(f"{args[0].text} {_BINARY[node.op]} {right}", SUM)
-            case "mul" | "div" | "matmul":
+            case "mul" | "div" | "matmul" if node.op not in self._library.templates:
                 # * and @ bind alike in Python, so a mixture gets brackets for the reader's sake.
                 mixed = (node.op == "matmul") != (node.args[0].op == "matmul")
                 left = within(args[0], POWER if mixed else PRODUCT)

@@ -36,15 +36,15 @@ SOLVERS = {
 }
 LOSSES = {name: family.loss for name, family in FAMILIES.items()}
 LOSSES |= {"logistic": LOG_LOSS, "typed": family_of(TYPED, ()).loss}
-RUNS = {name: [kernels.d_mse] for name in ("least squares", "by QR", "ridge", "running")}
-RUNS |= {name: [*loss.kernels.values(), kernels.d2_mse] for name, loss in LOSSES.items()}
+RUNS = {name: [kernels.d_half_squares] for name in ("least squares", "by QR", "ridge", "running")}
+RUNS |= {name: [*loss.kernels.values(), kernels.d2_half_squares] for name, loss in LOSSES.items()}
 RUNS |= {
-    "tall": [kernels.d_mse],
-    "descent": [kernels.d_squares, kernels.d_mse],
+    "tall": [kernels.d_half_squares],
+    "descent": [kernels.d_squares, kernels.d_half_squares],
     "ridge path": [kernels.d_squares],
     "lasso": [kernels.d_fitted],
-    "proximal": [kernels.d_mse, kernels.d_fitted],
-    "multinomial": [losses.cross_entropies, losses.probabilities, kernels.d2_mse],
+    "proximal": [kernels.d_half_squares, kernels.d_fitted],
+    "multinomial": [losses.cross_entropies, losses.probabilities, kernels.d2_half_squares],
     "typed": [*LOSSES["typed"].kernels.values(), kernels.d2_weighted_mse],
 }
 
@@ -81,7 +81,7 @@ def test_an_exported_kernel_that_gives_nan(name, monkeypatch):
 )
 def test_a_jitted_kernel_that_gives_nan(name, monkeypatch):
     """Each kernel asks for its factor as the program runs, so one compilation serves them all."""
-    run = [kernels.d2_weighted_mse if k is kernels.d2_mse else k for k in RUNS[name]]
+    run = [kernels.d2_weighted_mse if k is kernels.d2_half_squares else k for k in RUNS[name]]
     right, factors = SOLVERS[name](X), dict.fromkeys(run, 1.0)
     for kernel in run:
 
@@ -100,7 +100,7 @@ def test_a_jitted_kernel_that_gives_nan(name, monkeypatch):
 def test_a_wrong_gram_matrix(monkeypatch):
     """NaN would only send these solvers to QR, so this one is wrong but plausible."""
     right = mc.least_squares(X, Y).stderr, mc.lda(X, LABELS).coef
-    spoil(kernels.d2_mse, monkeypatch, lambda gram: gram + np.diag(gram.diagonal()) / 8)
+    spoil(kernels.d2_half_squares, monkeypatch, lambda gram: gram + np.diag(gram.diagonal()) / 8)
     assert not np.allclose(mc.least_squares(X, Y).stderr, right[0], rtol=0.01)
     assert not np.allclose(mc.lda(X, LABELS).coef, right[1], rtol=0.01)
 
