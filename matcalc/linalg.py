@@ -191,7 +191,7 @@ def _left_inverse(A: Array) -> Array:
     xp = namespace(A)
     order = xp.argsort(-xp.abs(A).max(axis=1))  # QR keeps small rows accurate if large ones lead.
     Q, R = xp.linalg.qr(A[order])
-    return xp.linalg.solve(R, Q.T)[:, xp.argsort(order)]
+    return xp.linalg.inv(R) @ Q[xp.argsort(order)].T
 
 
 def _nearby_inverse(L: Array, A: Array) -> Array:

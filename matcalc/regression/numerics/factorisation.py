@@ -20,7 +20,7 @@ from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle
 
 _MILD_PENALTY = 1e3  # Times a column's sum of squares. Subtracting it then costs three digits.
-_SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
+SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
 FACTOR_ROUNDINGS = 4  # The backward error of a factorisation of unit columns, in eps.
 # A power of eps. A residual below this share of the targets' squares is lost in a Gram matrix, as
 # it is when a huge row has a huge target.
@@ -108,7 +108,7 @@ def from_gram(
     if penalties is not None:
         residual = residual - penalties @ theta**2
         curvature = _curvature(normal, inverse, penalties)
-    condition = _condition(inverse, sizes)
+    condition = spectral_norm(sizes[:, None] * inverse)
     noise = (scaling.noise(sizes[leading:], resolution) / sizes[leading:]).max()
     return Reduction(
         scaling=scaling,
@@ -121,7 +121,7 @@ def from_gram(
         curvature=curvature,
         rank=xp.int32(size),
         dependent=xp.zeros(scaling.features, bool),
-        condition=condition / (noise * condition < _SAFE_NOISE),
+        condition=condition / (noise * condition < SAFE_NOISE),
         contraction=FACTOR_ROUNDINGS * eps * condition**2,
     )
 
@@ -133,9 +133,8 @@ def _curvature(normal: Array, inverse: Array, penalties: Array) -> Array:
     return inverse.T @ normal @ inverse
 
 
-def _condition(inverse: Array, sizes: Array) -> Array:
-    """The norm of diag(sizes) inverse, by a step of power iteration from its longest row."""
-    matrix = sizes[:, None] * inverse
+def spectral_norm(matrix: Array) -> Array:
+    """Roughly, by a step of power iteration from the longest row."""
     lengths = norms(matrix, axis=1)
     image = matrix @ matrix[lengths.argmax()] / lengths.max()
     return (image @ image) ** 0.5
@@ -221,7 +220,7 @@ def from_triangle(
             found = when(doubtful, lambda: problem.minimum_norm(sizes, noise), found)
             doubtful = np.False_
 
-    theta, condition = problem.parameters(found), _condition(found.inverse, sizes)
+    theta, condition = problem.parameters(found), spectral_norm(sizes[:, None] * found.inverse)
     unexplained = (factor[size:, size:] ** 2).sum(axis=0)
     return Reduction(
         scaling=scaling,

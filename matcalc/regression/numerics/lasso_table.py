@@ -15,12 +15,12 @@ from matcalc.optimize.dense import (
     plus_diagonal,
     triangularise,
 )
-from matcalc.regression.drivers.rows import Block, Rows
+from matcalc.regression.drivers.rows import Rows
 from matcalc.regression.numerics.factorisation import Reduction
 from matcalc.regression.numerics.huge_rows import Shear, huge_ratio, occur, shear_of
 from matcalc.regression.numerics.reduction import reduce_rows
 from matcalc.regression.numerics.refinement import squares_and_gradient
-from matcalc.regression.numerics.scaling import Scaling, power_of_two
+from matcalc.regression.numerics.scaling import Scaling, power_of_two, whole_table
 from matcalc.regression.numerics.triangles import finite_scaling
 
 # The largest condition number for a start from least squares, whose slopes cancel by as much.
@@ -46,7 +46,7 @@ class LassoTable(NamedTuple):
         if rows.count >= leading + rows.features:
             return LassoTable.from_reduction(reduce_rows(rows, leading))
         scaling = finite_scaling(rows, leading, shear_of(rows, leading) if rows.thorough else None)
-        table = rows.fold(_scaled, scaling, merge=_stack)[:, leading:]
+        table = whole_table(rows, scaling)[:, leading:]
         unsolved = np.False_ if rows.thorough else occur(rows)
         zeros = namespace(table).zeros((rows.features, len(scaling.y_unit)), table.dtype)
         return LassoTable(scaling, 0 * table[:leading], table, unsolved, zeros, 0.0)
@@ -156,11 +156,3 @@ def _residuals(table: Array, slopes: Array) -> Array:
     """By row of the table, penalty and target."""
     split = len(slopes)
     return table[:, None, split:] - namespace(table).tensordot(table[:, :split], slopes, 1)
-
-
-def _scaled(block: Block, scaling: Scaling) -> Array:
-    return scaling.table(block)
-
-
-def _stack(upper: Array, lower: Array) -> Array:
-    return namespace(upper).concatenate([upper, lower])

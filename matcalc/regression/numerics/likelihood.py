@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
-from matcalc.optimize.control import Flag, known_true, loop, select, varying_alike, when
+from matcalc.optimize.control import Flag, loop, select, varying_alike, when
 from matcalc.optimize.dense import absolute, cholesky, invert_triangle, norms, peak
 from matcalc.optimize.newton import Move, Point, Previous, Search, newton
 from matcalc.optimize.secant import approach
@@ -166,6 +166,13 @@ class _Problem:
             _SHORT_STEP if self.rows.small else _SHORT_STEP_LARGE
         )
 
+    @property
+    def is_benign(self) -> bool:
+        """Whether these are tall host rows, conditioned well enough to be used unrotated."""
+        inverse, condition = self.reduction.inverse_factor, self.reduction.condition
+        is_tall = len(inverse) == inverse.shape[1]
+        return is_tall and not is_jax(inverse) and bool(condition <= _WELL_CONDITIONED)
+
     def run(self, z: Array, inverse_hessian: Array | None = None) -> _Round:
         """Rounds of Newton's method from z, until one ends in a verdict.
 
@@ -173,10 +180,10 @@ class _Problem:
         """
         xp, (size, width), steps = namespace(z), z.shape, 0
         turn, basis = xp.eye(size, dtype=z.dtype), self.reduction.inverse_factor
-        objective = _Objective(self, turn, basis, first=not is_jax(z))
-        if objective.rotates_sums and not self.reduction.scaling.sheared:
+        if self.is_benign and not self.reduction.scaling.sheared:
+            gradient_at = _Objective(self, turn, basis, first=True).rough_gradient()
             limits = self.short / _MARGIN, self.model.max_iter - 1
-            x, steps = approach(objective.rough_gradient(), z.ravel(), inverse_hessian, *limits)
+            x, steps = approach(gradient_at, z.ravel(), inverse_hessian, *limits)
             z = x.reshape(z.shape)
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
         meat = 0 * turn if self.model.robust else None
@@ -263,8 +270,13 @@ class _Objective:
         penalty = roots.T @ roots
         self.penalty = penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=turn.dtype))
         # Rotating the sums is cheaper than rotating each row, but squares the condition number.
-        mild = first and known_true(reduction.condition <= _WELL_CONDITIONED)
-        self.rotates_sums = mild and len(basis) == len(turn)
+        self.rotates_sums = first and problem.is_benign
+        self._rows, self._scaling = problem.rows, reduction.scaling
+        self._rotation: Array | None = None if self.rotates_sums else basis
+        if len(basis) > len(turn) and not is_jax(basis):  # Wide rows shrink, so rotate them once.
+            rotated = self._scaling.scaled(np.asarray(self._rows.data.X, float)) @ basis
+            self._rows = self._rows.holding(self._rows.data._replace(X=rotated))
+            self._scaling, self._rotation = self._scaling.neutral(len(turn)), None
 
     def rough_gradient(self) -> Callable[[Array], Array]:
         """The gradient as a function of z, with the rounding of `RoughGradient`."""
@@ -282,11 +294,11 @@ class _Objective:
 
     def evaluate(self, x: Array) -> Point:
         problem, basis, z = self.problem, self.basis, x.reshape(self.shape)
-        where = (None, basis @ z) if self.rotates_sums else (basis, z)
-        gradient, hessian, totals = problem.rows.fold(
+        gradient, hessian, totals = self._rows.fold(
             Derivatives(problem.model.loss, problem.model.robust),
-            problem.reduction.scaling,
-            *where,
+            self._scaling,
+            self._rotation,
+            basis @ z if self.rotates_sums else z,
             problem.constants,
         )
         if self.rotates_sums:

@@ -18,6 +18,7 @@ from matcalc.regression.numerics.scaling import (
     times_root_weights,
 )
 from matcalc.regression.numerics.triangles import triangle_of
+from matcalc.regression.numerics.wide import from_row_gram
 
 # A Gram matrix G with a unit diagonal gives standard errors with a relative error of about
 # eps |inv(G)|. These are the largest |inv(G)| at which it is used.
@@ -28,6 +29,7 @@ _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
 _MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
 _TINY = 2**14  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
+_FEWEST_WIDE_ROWS = 12  # With fewer, QR is as fast, and it can say which columns are dependent.
 _ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
 _ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
 _PROBE_EXCESS = 4  # By which so few rows may overstate |inv(G)|.
@@ -56,6 +58,9 @@ def reduce_rows(
         return found
 
     tiny = is_jax(rows.data.X) and rows.fits == 1 and rows.count * rows.features <= _TINY
+    limit = _LIMIT_LARGE if refined and not rows.small else _LIMIT_SMALL
+    if refined and not is_jax(rows.data.X) and _FEWEST_WIDE_ROWS <= rows.count < rows.features:
+        return from_row_gram(rows, leading, alpha, limit) or by_qr()
     if tiny or rows.count < leading + rows.features:
         return by_qr()
     if refined and _is_costly(rows):
@@ -65,7 +70,6 @@ def reduce_rows(
         if (rough := _in_float32(rows, leading, alpha, condition)) is not None:
             return rough
     found = _by_gram(rows, leading, alpha, rows.dtype)
-    limit = _LIMIT_LARGE if refined and not rows.small else _LIMIT_SMALL
     trusted = found.condition**2 <= (limit if rows.dtype == FLOAT64 else _LIMIT_FLOAT32)
     if shears and found.theta.size:
         lost = trusted & found.loses_residual()

@@ -169,6 +169,11 @@ class Scaling:
         x_unit = power_of_two(xp.maximum(self.x_unit, least))
         return replace(self, unit=xp.concatenate([x_unit, self.y_unit]))
 
+    def neutral(self, features: int) -> "Scaling":
+        """A scaling of the same host rows that leaves a design of so many columns as it is."""
+        ones = np.ones(features)
+        return Scaling(self.count, self.weight, self.weight_unit, 0 * ones, ones, ones, features, 0)
+
     def noise(self, sizes: Array, resolution: Array | float) -> Array:
         """The error in each column of X, of these scaled norms, from the data's own rounding."""
         terms = absolute(self.scaled_centre) * self.mass**0.5
@@ -242,6 +247,19 @@ def power_of_two(size: Array) -> Array:
         ("int64", 0x7FF << 52, 2.0**-1022) if double else ("int32", 0xFF << 23, 2.0**-126)
     )
     return (xp.maximum(size + (size == 0), tiny).view(bits) & exponent).view(size.dtype)
+
+
+def whole_table(rows: Rows, scaling: Scaling) -> Array:
+    """`Scaling.table` of all the rows, for wide data, which no factor makes smaller."""
+    return rows.fold(_table, scaling, merge=_stack)
+
+
+def _table(block: Block, scaling: Scaling) -> Array:
+    return scaling.table(block)
+
+
+def _stack(upper: Array, lower: Array) -> Array:
+    return namespace(upper).concatenate([upper, lower])
 
 
 def scaling_of(rows: Rows, leading: int, shear: Shear | None = None) -> Scaling:

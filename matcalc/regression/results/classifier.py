@@ -83,6 +83,8 @@ class ClassifierFit(Fit):
 
     def _log_probabilities(self, X: Array) -> Array:
         xp, scores = namespace(X), self._scores(X)
+        if xp is np:  # It reduces a short last axis slowly.
+            scores = np.asfortranarray(scores)
         scores = scores - scores.max(axis=1, keepdims=True)
         return scores - xp.log(xp.exp(scores).sum(axis=1, keepdims=True))
 

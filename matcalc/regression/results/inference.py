@@ -67,7 +67,8 @@ class Geometry(NamedTuple):
 
 def variances(rows: Array, meat: Array | None) -> Array:
     """The diagonal of rows @ meat @ rows.T, where None stands for the identity."""
-    return abs(((rows if meat is None else rows @ meat) * rows).sum(axis=-1))
+    left = rows if meat is None else rows @ meat
+    return abs(namespace(left).einsum("...i,...i", left, rows))
 
 
 def spare_weight(weight: Array, parameters: Array) -> Array:

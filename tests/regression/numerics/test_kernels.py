@@ -36,12 +36,11 @@ SOLVERS = {
 }
 LOSSES = {name: family.loss for name, family in FAMILIES.items()}
 LOSSES |= {"logistic": LOG_LOSS, "typed": family_of(TYPED, ()).loss}
-RUNS = {name: [kernels.d_half_squares] for name in ("least squares", "by QR", "ridge", "running")}
+RUNS = {name: [kernels.d_squares] for name in ("least squares", "tall", "ridge", "ridge path")}
+RUNS |= {name: [kernels.d_half_squares] for name in ("by QR", "running")}
 RUNS |= {name: [*loss.kernels.values(), kernels.d2_half_squares] for name, loss in LOSSES.items()}
 RUNS |= {
-    "tall": [kernels.d_half_squares],
     "descent": [kernels.d_squares, kernels.d_half_squares],
-    "ridge path": [kernels.d_squares],
     "lasso": [kernels.d_fitted],
     "proximal": [kernels.d_half_squares, kernels.d_fitted],
     "multinomial": [losses.cross_entropies, losses.probabilities, kernels.d2_half_squares],

@@ -1,0 +1,77 @@
+"""Reduce a design with more columns than rows, through the Gram matrix of its rows.
+
+Minimum-norm and ridge solutions lie in the row space of the design A. If AA' = R'R, the columns of
+V = A' inv(R) are an orthonormal basis of it, and in that basis the design is the square R'.
+"""
+
+import numpy as np
+
+from matcalc.arrays import Array, epsilon
+from matcalc.optimize.dense import cholesky, invert_triangle, norms, plus_diagonal
+from matcalc.regression.drivers.rows import Rows
+from matcalc.regression.numerics import kernels
+from matcalc.regression.numerics.factorisation import (
+    FACTOR_ROUNDINGS,
+    SAFE_NOISE,
+    Reduction,
+    spectral_norm,
+)
+from matcalc.regression.numerics.scaling import power_of_two, whole_table
+from matcalc.regression.numerics.triangles import finite_scaling
+
+
+def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -> Reduction | None:
+    """The reduction of wide host rows, unless the condition number of AA' exceeds `limit`."""
+    scaling = finite_scaling(rows, leading, None).penalised(alpha)
+    size, table = scaling.parameters, whole_table(rows, scaling)
+    if leading:
+        _reflect_first_column(table)
+    # The norm to minimise is that of the data's own units, so the columns get one common unit.
+    unit = power_of_two(scaling.spread[: rows.features].max())
+    ratios = scaling.x_unit / unit
+    A, targets = table[leading:, leading:size] * ratios, table[leading:, size:]
+    triangle = cholesky(kernels.gram(A.T))
+    inverse, normal = invert_triangle(triangle), kernels.gram(triangle.T)
+    amplification = spectral_norm(inverse)
+    condition = amplification * normal.diagonal().max() ** 0.5
+    noise = scaling.noise(norms(table[:, leading:size]), rows.resolution) * ratios
+    if not (condition**2 <= limit and np.linalg.norm(noise) * amplification < SAFE_NOISE):
+        return None
+
+    if alpha is None:
+        root = inverse.T
+    else:
+        penalty = np.full(len(normal), alpha / scaling.weight_unit / unit / unit)
+        root = invert_triangle(cholesky(plus_diagonal(normal, penalty)))
+    fitted = triangle.T @ root  # The design times the columns of the inverse factor.
+    coordinates = np.concatenate([table[:leading, size:], fitted.T @ targets])
+    factor = np.zeros((size, len(table)))
+    np.multiply(A.T @ (inverse @ root), ratios[:, None], out=factor[leading:, leading:])
+    if leading:
+        factor[0] = (np.eye(1, len(table))[0] - table[0, :size] @ factor) / table[0, 0]
+    curvature = None
+    if alpha is not None:
+        curvature = np.eye(len(table))
+        curvature[leading:, leading:] = kernels.gram(fitted)
+    return Reduction(
+        scaling=scaling,
+        design=table[:, :size],
+        targets=table[:, size:],
+        inverse_factor=factor,
+        coordinates=coordinates,
+        theta=factor @ coordinates,
+        residual=((targets - fitted @ coordinates[leading:]) ** 2).sum(axis=0),
+        curvature=curvature,
+        rank=np.int32(len(table)),
+        dependent=np.ones(rows.features, bool),
+        condition=condition,
+        contraction=FACTOR_ROUNDINGS * epsilon(table) * condition**2,
+    )
+
+
+def _reflect_first_column(table: Array) -> None:
+    """Householder's reflection, in place, that leaves the intercept's column in the first row."""
+    normal = table[:, 0] / np.linalg.norm(table[:, 0])
+    normal[0] += 1
+    table -= np.outer(normal, normal @ table / normal[0])
+    table[1:, 0] = 0
