@@ -9,6 +9,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, lasso_path
 
 import matcalc as mc
 from matcalc.errors import ConvergenceWarning
+from matcalc.regression.numerics.lasso_table import LassoTable
 from tests.regression.exact import conditioned, correlated, exact_lasso
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
@@ -72,6 +73,17 @@ def test_a_vanishing_penalty_recovers_a_sparse_signal(seed, alpha):
     X = np.random.default_rng(seed).normal(size=(40, 80))
     beta = np.r_[np.geomspace(1, 1e-3, 8), np.zeros(72)]
     assert_allclose(mc.lasso(X, X @ beta, alpha).coef, beta, atol=20 * alpha + 1e-12)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_a_float32_gram_matrix_costs_no_digits(l1_ratio, monkeypatch):
+    monkeypatch.setattr(LassoTable, "of", None)  # The way that forms it in float64.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 130)) + rng.normal(size=130)
+    y = X[:, :40] @ rng.normal(size=40) + rng.normal(size=len(X))
+    fit = mc.lasso(X, y, 0.05, l1_ratio=l1_ratio)
+    assert_optimal(X, y, fit.coef, fit.intercept, 0.05, l1_ratio)
+    assert 30 < np.count_nonzero(fit.coef) < 60
 
 
 def test_tall_data_in_blocks():

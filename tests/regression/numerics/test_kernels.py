@@ -80,7 +80,8 @@ def test_an_exported_kernel_that_gives_nan(name, monkeypatch):
 )
 def test_a_jitted_kernel_that_gives_nan(name, monkeypatch):
     """Each kernel asks for its factor as the program runs, so one compilation serves them all."""
-    run = [kernels.d2_weighted_mse if k is kernels.d2_half_squares else k for k in RUNS[name]]
+    run = RUNS["by QR" if name == "least squares" else name]  # As a device solves so few rows.
+    run = [kernels.d2_weighted_mse if k is kernels.d2_half_squares else k for k in run]
     right, factors = SOLVERS[name](X), dict.fromkeys(run, 1.0)
     for kernel in run:
 

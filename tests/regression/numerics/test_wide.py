@@ -1,0 +1,73 @@
+"""Designs with more columns than rows, against exact arithmetic and the primal equations."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import matcalc as mc
+from matcalc.errors import RankWarning
+from matcalc.regression.numerics import reduction
+from tests.regression.exact import correlated, parameters, rational, solved, with_ones
+
+WEIGHTS = np.linspace(0.5, 2, 14)
+
+
+@pytest.fixture
+def without_qr(monkeypatch):
+    monkeypatch.setattr(reduction, "triangle_of", None)
+
+
+def exact_dual(X, y, weights, alpha, intercept):
+    """b = X'c, where (XX' + alpha/w) c = y, for centred X and y."""
+    X, y, weights = rational(X), rational(y), rational(weights)
+    x_mean, y_mean = (weights @ v / weights.sum() * intercept for v in (X, y))
+    gram = (X - x_mean) @ (X - x_mean).T + np.diag(Fraction(alpha) / weights)
+    coef = solved(gram + (intercept and not alpha), y - y_mean) @ (X - x_mean)
+    return np.r_[[y_mean - x_mean @ coef] * intercept, coef].astype(float)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("alpha", [1e-30, 0.5, 1e30])
+def test_ridge(alpha, intercept, without_qr):
+    X, y = correlated(14, 40)
+    X = np.c_[np.round(X * 64) * np.geomspace(1, 2**-5, 40).round(2), np.zeros(14), np.ones(14)]
+    fit = mc.ridge(X, y, alpha, intercept, WEIGHTS)
+    assert_allclose(parameters(fit), exact_dual(X, y, WEIGHTS, alpha, intercept), rtol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_least_squares_has_the_minimum_norm(unit, without_qr):
+    X, y = correlated(14, 40)
+    X = np.round(X * 64)
+    with pytest.warns(RankWarning, match="rank 14"):
+        fit = mc.least_squares(X * unit, y)
+    assert_allclose(fit.coef * unit, exact_dual(X, y, np.ones(14), 0, True)[1:], rtol=1e-10)
+
+
+def test_equal_rows_go_to_qr():
+    X, y = correlated(14, 40)
+    X[1] = X[0]
+    with pytest.warns(RankWarning, match="rank 13"):
+        fit = mc.least_squares(X, y)
+    assert_allclose(fit.coef, np.linalg.pinv(X - X.mean(0), 1e-10) @ y, atol=1e-12)
+
+
+def test_ridge_errors(without_qr):
+    X, y = correlated(14, 40)
+    A, fit = with_ones(X), mc.ridge(X, y, 3.0)
+    solver = np.linalg.solve(A.T @ A + 3 * np.diag([0] + [1] * 40), A.T)
+    dof = 14 - np.trace(A @ solver)
+    variance = np.sum((y - A @ solver @ y) ** 2) / dof
+    assert_allclose(fit.dof, dof)
+    assert_allclose(fit.covariance, variance * solver @ solver.T, atol=1e-10)
+
+
+def test_a_logistic_fit_has_no_gradient(without_qr):
+    X, y = correlated(14, 40)
+    labels = y > np.median(y)
+    fit = mc.logistic(X, labels, 0.1, weights=WEIGHTS)
+    pulls = WEIGHTS * (expit(X @ fit.coef + fit.intercept) - labels)
+    assert_allclose(pulls @ with_ones(X), -0.1 * np.r_[0, fit.coef], atol=1e-13)
