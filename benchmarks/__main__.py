@@ -8,7 +8,7 @@ import sys
 
 import jax
 
-SUITES = ("formulas", "notation", "functions", "spectral", "checking", "regression")
+SUITES = ("formulas", "notation", "functions", "spectral", "checking", "regression", "interfaces")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")

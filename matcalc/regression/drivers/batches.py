@@ -11,10 +11,14 @@ from matcalc.arrays import Array, on_cpu
 from matcalc.regression.drivers.rows import SMALL
 
 _CHUNK_ENTRIES = 2**17
+_FEWEST_CHUNKS = 4  # Fewer do not repay their loop.
 
 
 def in_chunks(solve: Callable[[tuple, int], Any], arguments: tuple, entries: int) -> Any:
-    """`solve(arguments, fits)` for a design of so many `entries`. `fits` is the batch's size."""
+    """`solve(arguments, batch_size)`, with a `vmap` rule that runs large batches in chunks.
+
+    `entries` is the size of one design.
+    """
     once = jax.jit(lambda arguments: solve(arguments, 1))  # Its trace is kept for the batch.
     batchable = jax.custom_batching.custom_vmap(once)
 
@@ -25,11 +29,11 @@ def in_chunks(solve: Callable[[tuple, int], Any], arguments: tuple, entries: int
 
         def one(*parts: Array) -> Any:
             member = jax.tree.unflatten(tree, parts)
-            # A batch of small fits may be a large problem, which is traced as one.
+            # Trace again with the batch's size if the problem then no longer counts as small.
             return solve(member, size) if entries <= SMALL < size * entries else once(member)
 
         chunks = min(size, size * entries // _CHUNK_ENTRIES) if on_cpu() else 1
-        if chunks < 4 or any(map(_is_split, leaves)):
+        if chunks < _FEWEST_CHUNKS or any(map(_is_split, leaves)):
             answers = jax.vmap(one, axes)(*leaves)
         else:
             answers = _by_chunks(jax.vmap(one, axes), leaves, axes, size, -(-size // chunks))

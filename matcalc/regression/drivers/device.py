@@ -75,14 +75,14 @@ class DeviceRows(Rows):
     def solve(
         self, solver: Callable[..., Summary], update: Callable[..., Summary], *parameters: Any
     ) -> Summary:
-        # JAX may trace these functions after this trace has ended, so they hold none of its arrays.
+        # JAX may trace these functions after this trace has ended, so they must capture no tracer.
         rows_of = partial(
             DeviceRows, resolution=self.resolution, axes=self.axes, thorough=self.thorough
         )
 
-        def in_batch(arguments: tuple, fits: int) -> Summary:
+        def in_batch(arguments: tuple, batch_size: int) -> Summary:
             rows = rows_of(arguments[0])
-            rows.fits = fits
+            rows.batch_size = batch_size
             with full_precision():
                 return solver(rows, *arguments[1:])
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from matcalc.arrays import FLOAT64, Array, full_precision, host_precision, on_cpu
 from matcalc.progress import Progress
-from matcalc.regression.drivers.products import NARROW, UNTHREADED
+from matcalc.regression.drivers.products import NARROW, SERIAL_MULTIPLICATIONS
 from matcalc.regression.drivers.rows import (
     FEW_ENTRIES,
     FEWEST_BLOCK_ROWS,
@@ -30,8 +30,8 @@ from matcalc.regression.drivers.rows import (
     unit_weights,
 )
 
-# Threads take turns at the interpreter between calls of NumPy, so blocks are as long as the cache
-# allows. Narrow ones go to threads of our own, and others are long enough for BLAS to use its.
+# Long blocks mean fewer NumPy calls, and so less contention for the GIL. Narrow blocks are shared
+# among our own threads. Wide ones run_length one at a time, and BLAS multithreads each product.
 _LONGEST_BLOCK = 50_000  # Rows.
 _WIDE_BLOCK_ENTRIES = 600_000
 _FEWEST_BLOCKS = 12  # So that a block's copies stay a small share of X.
@@ -39,9 +39,16 @@ _LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.
 
-# glibc returns freed memory to the system, so each block would fault its copies in again, which can
-# take longer than the arithmetic. It keeps up to twice the largest array that it has seen freed.
-np.empty(2**21)
+
+def _raise_malloc_threshold() -> None:
+    """Free a 16 MB array, after which glibc keeps smaller ones on its heap.
+
+    Otherwise each block's temporaries would page-fault anew, which can outlast the arithmetic.
+    """
+    np.empty(2**21)
+
+
+_raise_malloc_threshold()
 
 
 class HostRows(Rows):
@@ -78,25 +85,28 @@ class HostRows(Rows):
     def _numpy_summaries(
         self, summarise: Callable[..., Summary], parameters: tuple, merge: Callable[..., Summary]
     ) -> Generator[Summary, None, None]:
-        """Narrow blocks are mostly elementwise work, which NumPy spreads only if threads do."""
+        """A summary for each run of consecutive blocks."""
         length = self._block_length()
-        runs = self.count // length // _LONGEST_RUN
-        run = length * min(max(runs, 1), _LONGEST_RUN)
-        is_narrow = self.features > 0 and self._columns < NARROW
-        threaded = is_narrow and self.count >= _FEWEST_THREADED * length
-        threads = min(_thread_count(), max(runs, 2)) if threaded else 1
+        full_runs = self.count // length // _LONGEST_RUN
+        run_length = length * min(max(full_runs, 1), _LONGEST_RUN)
+        threaded = self._is_narrow and self.features and self.count >= _FEWEST_THREADED * length
+        threads = min(_thread_count(), max(full_runs, 2)) if threaded else 1
 
         def summarise_run(start: int) -> Summary:
-            starts = range(start, min(start + run, self.count), length)
+            starts = range(start, min(start + run_length, self.count), length)
             blocks = (self._slice(first, length) for first in starts)
             return reduce(merge, (summarise(block, *parameters) for block in blocks))
 
-        return _in_threads(summarise_run, self._starts(run), threads)
+        return _in_threads(summarise_run, self._starts(run_length), threads)
+
+    @property
+    def _is_narrow(self) -> bool:
+        return self._columns < NARROW
 
     def _block_length(self) -> int:
         width = self._columns + 1  # With the intercept's column.
-        if width <= NARROW:
-            wanted = min(UNTHREADED // width, _LONGEST_BLOCK)
+        if self._is_narrow:
+            wanted = min(SERIAL_MULTIPLICATIONS // width, _LONGEST_BLOCK)
         else:  # A block should also have more entries than its Gram matrix.
             wanted = max(_WIDE_BLOCK_ENTRIES // width, 2 * width)
         affordable = max(self.count // _FEWEST_BLOCKS, FEW_ENTRIES // width, FEWEST_BLOCK_ROWS)

@@ -21,6 +21,7 @@ Summary = TypeVar("Summary")
 SMALL = 1_200_000  # Designs with at most this many entries are solved to the last digit.
 FEWEST_BLOCK_ROWS = 1024
 FEW_ENTRIES = 2**18  # Up to here host rows are one block, and not worth sending to an accelerator.
+_MOST_ENTRIES_COPIED = 2**24  # So that memory stays flat for a memory-mapped file.
 _BLOCK_ENTRIES_CPU = 2**18  # A block and its scaled copy stay in the cache.
 _BLOCK_ENTRIES_ACCELERATOR = 2**25
 
@@ -29,7 +30,7 @@ class Block(NamedTuple):
     """Rows of data. In the blocks that a summary gets, `weights` is never None."""
 
     X: Array
-    targets: Array  # A column for each target of least squares, which is scaled as X is.
+    targets: Array  # The y of least squares, a column per target. It is centred and scaled like X.
     weights: Any  # Zero for a row that is absent.
     response: Any = None  # The y of any other loss. A class is its position among the classes.
     offset: Any = None
@@ -96,9 +97,9 @@ class Rows(ABC):
     data: Block
     dtype: np.dtype  # To compute in.
     resolution: Array | float  # The relative spacing of the numbers that X came in, by column.
-    origin: Array | None = None  # What the gate has subtracted from each row of [X targets].
+    origin: Array | None = None  # What `data/gate.py` has subtracted from each row of [X y].
     thorough = True  # Whether to solve for huge rows and dependent columns, or only notice them.
-    fits: int = 1  # In the `vmap` that this fit belongs to.
+    batch_size: int = 1  # Of the enclosing `vmap`.
 
     @property
     def count(self) -> int:
@@ -138,8 +139,10 @@ class Rows(ABC):
         stride = (len(self.data.X) // count - 1) | 1
         return self if stride < 3 else self.holding(self.data.picked(slice(None, None, stride)))
 
-    def packed(self) -> Self:
-        """Host rows copied side by side, for a sample that is read many times."""
+    def contiguous(self) -> Self:
+        """A contiguous copy of a sample of host rows that is read many times, if it is not huge."""
+        if self.count * self.features > _MOST_ENTRIES_COPIED:
+            return self
         return self.holding(map_arrays(np.ascontiguousarray, self.data))
 
     def require_finite(self) -> None:  # noqa: B027 - A traced program cannot raise.

@@ -46,11 +46,13 @@ class ElasticNet(NamedTuple):
         gradient = kernels.half_gradient_at(self.design, residual)
         return gradient if self.l2 is None else gradient + self.l2 * theta
 
-    def violations(self, theta: Array, gradient: Array, reach: Array) -> Array:
-        """How far each entry is from optimal, in units of the rounding of a residual this long."""
+    def violations(self, theta: Array, gradient: Array, residual_norm: Array) -> Array:
+        """Each entry's distance from optimality, as a multiple of its rounding error."""
         xp = namespace(theta)
         excess = xp.abs(gradient + xp.sign(theta) * self.l1) - (theta == 0) * self.l1
-        return excess / xp.where(excess > 0, _SLACK * epsilon(theta) * reach * self.sizes, 1)
+        return excess / xp.where(
+            excess > 0, _SLACK * epsilon(theta) * residual_norm * self.sizes, 1
+        )
 
     def newton_step(self, support: Array, slope: Array) -> Array:
         """−inv(H) slope, on the support.
@@ -68,7 +70,7 @@ class ElasticNet(NamedTuple):
         else:  # Shapes are fixed on a device. The lasso's support is kept within this length.
             chosen = xp.argsort(~support)[: self.capacity]
         present = support[chosen]
-        pull, diagonal = slope[chosen] * present, diagonal[chosen]
+        gradient, diagonal = slope[chosen] * present, diagonal[chosen]
         if self.gram is not None:
             hessian = self.gram.take(chosen, 0).take(chosen, 1)
         elif self.l2 is None or len(chosen) <= 2 * count:
@@ -77,12 +79,14 @@ class ElasticNet(NamedTuple):
             gain = xp.where(present, diagonal**-0.5, 0)
             scaled = self.design[:, chosen] * gain
             ones = xp.ones(count, slope.dtype)
-            dual = _solve(kernels.gram(scaled.T), lambda: scaled.T, ones, scaled @ (gain * pull))
-            return scatter(chosen, gain * (dual @ scaled - gain * pull), size)
+            dual = _solve(
+                kernels.gram(scaled.T), lambda: scaled.T, ones, scaled @ (gain * gradient)
+            )
+            return scatter(chosen, gain * (dual @ scaled - gain * gradient), size)
         if xp is not np:
             hessian = xp.where(present & present[:, None], hessian, 0)
             diagonal = xp.where(present, diagonal, 1)
-        step = -_solve(hessian, lambda: self.design[:, chosen] * present, diagonal, pull)
+        step = -_solve(hessian, lambda: self.design[:, chosen] * present, diagonal, gradient)
         return scatter(chosen, step, size)
 
     @property
@@ -93,7 +97,7 @@ class ElasticNet(NamedTuple):
 
 
 def _solve(gram: Array, columns: Callable[[], Array], diagonal: Array, vector: Array) -> Array:
-    """Solve (gram + diagonal) x = vector. QR of the `columns` sees what squaring rounds away."""
+    """Solve (gram + diagonal) x = vector. If a pivot is too small, use QR of the `columns`."""
     xp = namespace(gram)
     triangle = cholesky(plus_diagonal(gram, diagonal))
     trusted = (triangle.diagonal() ** 2 > epsilon(gram) ** _TRUSTED_PIVOT * gram.diagonal()).all()
@@ -115,8 +119,8 @@ class _State(NamedTuple):
 
 def _state(problem: ElasticNet, theta: Array, residual: Array, settled: Flag, steps: Any) -> _State:
     gradient, target = problem.gradient(theta, residual), problem.target
-    reach = (residual @ residual + epsilon(theta) ** 2 * (target @ target)) ** 0.5
-    violations = problem.violations(theta, gradient, reach)
+    residual_norm = (residual @ residual + epsilon(theta) ** 2 * (target @ target)) ** 0.5
+    violations = problem.violations(theta, gradient, residual_norm)
     return _State(theta, residual, gradient, violations, settled, steps)
 
 
@@ -196,21 +200,21 @@ def _admitted(problem: ElasticNet, state: _State) -> Array:
 def _direction(problem: ElasticNet, state: _State) -> tuple[Array, Array]:
     """The signs to work with, and Newton's step for them."""
     xp, theta = namespace(state.theta), state.theta
-    held, violated = theta != 0, state.violations > 1
-    solved = state.settled | (xp.count_nonzero(held & violated) == 0)
+    nonzero, violated = theta != 0, state.violations > 1
+    solved = state.settled | (xp.count_nonzero(nonzero & violated) == 0)
     signs = xp.sign(theta)
     signs = when(solved, lambda: signs - xp.sign(state.gradient) * _admitted(problem, state), signs)
 
     def step_for(signs: Array) -> tuple[Array, Array]:
         return signs, problem.newton_step(signs != 0, state.gradient + problem.l1 * signs)
 
-    def backwards(trial: tuple[Array, Array]) -> Array:
-        return ~held & (trial[0] * trial[1] < 0)
+    def wrong_sign(trial: tuple[Array, Array]) -> Array:
+        return ~nonzero & (trial[0] * trial[1] < 0)
 
-    def without_backwards(trial: tuple[Array, Array]) -> tuple[Array, Array]:
-        return step_for(xp.where(backwards(trial), 0, trial[0]))
+    def without_wrong_signs(trial: tuple[Array, Array]) -> tuple[Array, Array]:
+        return step_for(xp.where(wrong_sign(trial), 0, trial[0]))
 
-    return loop(lambda trial: backwards(trial).any(), without_backwards, step_for(signs))
+    return loop(lambda trial: wrong_sign(trial).any(), without_wrong_signs, step_for(signs))
 
 
 def _projected(problem: ElasticNet, state: _State, signs: Array, step: Array) -> tuple[Array, Flag]:
@@ -225,6 +229,7 @@ def _projected(problem: ElasticNet, state: _State, signs: Array, step: Array) ->
     def best_of_several() -> Array:
         fractions = xp.where(crossing, -theta / xp.where(crossing, step, 1), np.inf)
         slope = state.gradient + problem.l1 * signs
+        # Try the first crossing, and those 1/8, 1/4, 1/2 and all of the way through them.
         ordered = xp.sort(fractions)[(crossing.sum() - 1) // xp.array([len(theta), 8, 4, 2, 1])]
         lengths = xp.concatenate([ordered, xp.ones(1, step.dtype)])[:, None]
         moves = xp.where(fractions <= lengths, -theta, lengths * step)

@@ -13,7 +13,7 @@ import numpy as np
 from matcalc.arrays import Array, is_jax, namespace
 from matcalc.optimize.control import varying_alike
 from matcalc.optimize.dense import absolute
-from matcalc.regression.numerics.scaling import NARROW_FOR_MANY_PASSES, Scaling, layout
+from matcalc.regression.numerics.scaling import COLUMN_MAJOR_BELOW_IF_REREAD, Scaling, layout
 
 Pair = tuple[Array, Array]
 
@@ -88,7 +88,7 @@ class Slices:
     def __init__(self, X: Array, y: Array, scaling: Scaling, extra: int) -> None:
         leading, size = scaling.leading, scaling.parameters
         # The centre is cut as one more row, so that subtracting it rounds nothing.
-        order = layout(X, NARROW_FOR_MANY_PASSES)
+        order = layout(X, COLUMN_MAJOR_BELOW_IF_REREAD)
         table = np.empty((len(X) + 1, leading + len(scaling.unit)), order=order)
         table[:-1, :leading], table[:-1, leading:size], table[:-1, size:] = 1, X, y
         table[-1, :leading], table[-1, leading:] = 0, scaling.centre

@@ -19,8 +19,8 @@ from matcalc.regression.numerics.active_set import ElasticNet, Screened, Solved,
 from matcalc.regression.numerics.lasso_table import LassoTable
 from matcalc.regression.numerics.losses import table_gram
 from matcalc.regression.numerics.proximal import (
+    prox_of_norm,
     safe_steps,
-    shrink_length,
     soft_threshold,
     solve_by_descent,
 )
@@ -28,7 +28,8 @@ from matcalc.regression.numerics.reduction import reduce_roughly, reduce_rows
 from matcalc.regression.numerics.scaling import STIFFEST, Scaling
 
 _DEFAULT_PENALTIES = 100
-_RUNGS = 12
+_WARM_STARTS = 12
+_REFINEMENTS = 2  # Each gains the six digits that a float32 Gram matrix has.
 _SMALLEST_SHARE = 1e-3  # Of the penalty that zeroes every coefficient, in a default path.
 _LEAST_L1_RATIO = 1e-3  # For that penalty, which would be infinite for ridge alone.
 
@@ -60,29 +61,36 @@ class Lasso:
         return rows.solve(solver, self._newton_step, alphas)
 
     def _solve_l1(self, rows: Rows, alphas: Array | None) -> Path:
-        """With one penalty, a rough reduction and one more pass over the rows may be quicker."""
+        """For one penalty, solve on a float32 Gram matrix if possible, and refine the answer."""
         single = alphas is not None and len(alphas) == 1 and self.method == "auto"
         if not single or (rough := reduce_roughly(rows, self.leading)) is None:
             return self._solve_table(LassoTable.of(rows, self.leading), alphas)
-        near = self._solve_table(LassoTable.from_reduction(rough), alphas)
-        found = self._solve_table(LassoTable.exact_at(rows, rough, near.theta[:, 0]), alphas)
-        converged = near.converged & found.converged
-        return found._replace(converged=converged, iterations=near.iterations + found.iterations)
+        gram = kernels.gram(rough.design[self.leading :, self.leading :])
+        path = self._solve_table(LassoTable.from_reduction(rough), alphas, gram)
+        for _ in range(_REFINEMENTS if path.converged else 0):
+            table = LassoTable.corrected_at(rows, rough, path.theta[:, 0])
+            found = self._solve_table(table, alphas, gram)
+            path = found._replace(iterations=path.iterations + found.iterations)
+        return path
 
-    def _solve_table(self, reduced: LassoTable, alphas: Array | None) -> Path:
+    def _solve_table(
+        self, reduced: LassoTable, alphas: Array | None, gram: Array | None = None
+    ) -> Path:
         scaling, table = reduced.unsheared(None if alphas is None else alphas.max(), self.l1_ratio)
         xp, size, sheared = namespace(table), scaling.features, reduced.scaling.sheared
         design, targets = table[:, :size], table[:, size:]
         if xp is np:
             design = np.asfortranarray(design)  # Steps gather its columns.
-        sizes, gram = norms(design), kernels.gram(design) if len(design) >= size else None
-        # Huge rows would hold descent up, so with steps of zero it hands over at once.
-        steps = safe_steps(design) * ~sheared if self.method == "proximal" else sizes
+        if gram is None and len(design) >= size:
+            gram = kernels.gram(design)
+        sizes = norms(design)
+        # With huge rows descent would stall. Steps of zero pass straight to the active-set method.
+        steps = safe_steps(design) * ~sheared if self.method == "proximal" else None
         wanted, penalties = self._penalties(scaling, design, targets, alphas)
 
-        def for_target(target: Array, y_unit: Array, plain: Array) -> Solved:
+        def for_target(target: Array, y_unit: Array, slopes: Array) -> Solved:
             exactly: Callable = Screened() if xp is np and gram is None else solve_exactly
-            solve = exactly if self.method == "auto" else partial(solve_by_descent, steps=steps)
+            solve = exactly if steps is None else partial(solve_by_descent, steps=steps)
 
             def at(alpha: Array, start: Array) -> Solved:
                 weights = self._weights(scaling, alpha, y_unit)
@@ -92,18 +100,18 @@ class Lasso:
             # This start is the answer if the columns are orthogonal, and often has its signs if
             # not. Near the penalty that zeroes every coefficient, zero is nearer.
             l1 = self._weights(scaling, penalties.max(), y_unit)[0]
-            is_weak = xp.count_nonzero(xp.abs(target @ design) > 2 * l1) > 0
-            start = soft_threshold(plain, l1 * reduced.variances) * is_weak
+            penalty_is_weak = xp.count_nonzero(xp.abs(target @ design) > 2 * l1) > 0
+            start = soft_threshold(slopes, l1 * reduced.variances) * penalty_is_weak
             return _along(at, penalties, start, len(wanted))
 
-        found = each(for_target, targets, scaling.y_unit, reduced.plain)
+        found = each(for_target, targets, scaling.y_unit, reduced.start)
         theta = reduced.parameters(scaling, table, found.theta.transpose(1, 0, 2))
         return _path(scaling, wanted, theta, found, reduced.unsolved)._replace(sheared=sheared)
 
     def _penalties(
         self, scaling: Scaling, design: Array, targets: Array, alphas: Array | None
     ) -> tuple[Array, Array]:
-        """Those that are wanted, and those to solve for, which end with them."""
+        """The requested penalties, and the same preceded by any that give them a warm start."""
         if alphas is not None and len(design) >= scaling.features:
             return alphas, alphas
         xp = namespace(design)
@@ -113,12 +121,12 @@ class Lasso:
             return (alphas := _descending(largest)), alphas
         # With a small penalty, many supports fit wide data to rounding error. Warm starts from
         # larger penalties find the right one.
-        powers = xp.arange(1, _RUNGS + 1, dtype=alphas.dtype) / (_RUNGS + 1)
+        powers = xp.arange(1, _WARM_STARTS + 1, dtype=alphas.dtype) / (_WARM_STARTS + 1)
         ladder = alphas.max() ** powers * xp.maximum(largest, alphas.max()) ** (1 - powers)
         return alphas, xp.concatenate([ladder, alphas])
 
     def _weights(self, scaling: Scaling, alpha: Array, y_unit: Array) -> tuple[Array, Array | None]:
-        """The weights of |θ| and of θ²/2. Neither exceeds what already holds θ at zero."""
+        """The weights of |θ| and of θ²/2. They are capped at a size that already makes θ zero."""
         xp, ceiling = namespace(scaling.unit), epsilon(scaling.unit) ** -STIFFEST
         scaled = alpha * scaling.mass / scaling.x_unit
         l1 = xp.minimum(self.l1_ratio * scaled / y_unit, ceiling)
@@ -135,7 +143,7 @@ class Lasso:
 
         def for_target(target: Array, y_unit: Array) -> Solved:
             def at(alpha: Array, _: Array) -> Solved:
-                return shrink_length(target, alpha * scaling.mass * values / y_unit, self.max_iter)
+                return prox_of_norm(target, alpha * scaling.mass * values / y_unit, self.max_iter)
 
             return _along(at, wanted, target, len(wanted))
 

@@ -19,7 +19,7 @@ from matcalc.regression.numerics.row_space import cut_off, row_space
 from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle
 
-_MILD_PENALTY = 1e3  # Times a column's sum of squares. Subtracting it then costs three digits.
+_MILD_PENALTY = 1e3  # Times a column's sum of squares. Up to here I − S'ΛS loses three digits.
 SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
 FACTOR_ROUNDINGS = 4  # The backward error of a factorisation of unit columns, in eps.
 # A power of eps. A residual below this share of the targets' squares is lost in a Gram matrix, as
@@ -61,10 +61,10 @@ class Reduction(NamedTuple):
     contraction: Array  # The factor by which a step of refinement shrinks the error, roughly.
     unsolved: Flag = np.False_  # Whether huge rows or dependent columns are yet to be dealt with.
 
-    def loses_residual(self) -> Array:
-        """Whether the fit is perfect, or huge targets make it look so."""
+    def loses_residual(self, eps: float | None = None) -> Array:
+        """Whether the fit is perfect to a precision `eps`, or huge targets make it look so."""
         explained = (self.targets**2).sum(axis=0)
-        return (self.residual < epsilon(explained) ** _LOST_RESIDUAL * explained).any()
+        return (self.residual < (eps or epsilon(explained)) ** _LOST_RESIDUAL * explained).any()
 
     def spectrum(self) -> Spectrum:
         """Diagonalise the penalty, on the coefficients that have the minimum norm."""
@@ -83,7 +83,7 @@ class Reduction(NamedTuple):
 
 
 def gradient_of(design: Array, targets: Array, theta: Array) -> Array:
-    """Of half the sum of squares of the reduced rows, which is that of all the rows."""
+    """The gradient of half the sum of squares, from the reduced rows."""
     if not theta.size:  # Other losses reduce the design alone.
         return theta
     return each(lambda y, beta: kernels.half_gradient(design, y, beta), targets, theta)
@@ -94,7 +94,7 @@ def from_gram(
 ) -> Reduction:
     """Cholesky's factorisation of a Gram matrix that was formed at the precision `eps`.
 
-    Its `condition` is infinite or NaN if it cannot be trusted.
+    Its `condition` is NaN if that fails, and infinite if the data's rounding could lower the rank.
     """
     xp, size, leading = namespace(gram), scaling.parameters, scaling.leading
     normal, curvature = gram[:size, :size], None
@@ -103,12 +103,13 @@ def from_gram(
     design, sizes = cholesky(penalised), xp.sqrt(penalised.diagonal())
     inverse = invert_triangle(design)
     targets = inverse.T @ gram[:size, size:]
-    theta = -inverse @ (inverse.T @ kernels.half_gradients(design, targets, 0 * targets))
+    gradient = kernels.half_gradients(design, targets, 0 * targets)
+    theta = inverse @ -(inverse.T @ gradient)  # Newton's step from zero.
     residual = gram.diagonal()[size:] - (targets * targets).sum(axis=0)
     if penalties is not None:
         residual = residual - penalties @ theta**2
         curvature = _curvature(normal, inverse, penalties)
-    condition = spectral_norm(sizes[:, None] * inverse)
+    condition = estimated_norm(sizes[:, None] * inverse)
     noise = (scaling.noise(sizes[leading:], resolution) / sizes[leading:]).max()
     return Reduction(
         scaling=scaling,
@@ -133,14 +134,14 @@ def _curvature(normal: Array, inverse: Array, penalties: Array) -> Array:
     return inverse.T @ normal @ inverse
 
 
-def spectral_norm(matrix: Array) -> Array:
-    """Roughly, by a step of power iteration from the longest row."""
+def estimated_norm(matrix: Array) -> Array:
+    """A lower estimate of the 2-norm, by one step of power iteration from the longest row."""
     lengths = norms(matrix, axis=1)
     image = matrix @ matrix[lengths.argmax()] / lengths.max()
     return (image @ image) ** 0.5
 
 
-class _Solved(NamedTuple):
+class _Factored(NamedTuple):
     """The problem solved: the parameters are inverse @ coordinates."""
 
     inverse: Array
@@ -149,7 +150,7 @@ class _Solved(NamedTuple):
     dependent: Array
 
 
-class _Reduced(NamedTuple):
+class _TriangularProblem(NamedTuple):
     """The problem |targets − design θ|² + alpha |b|², for a triangular design."""
 
     design: Array
@@ -157,33 +158,33 @@ class _Reduced(NamedTuple):
     scaling: Scaling
     alpha: Array | None
 
-    def full_rank(self) -> _Solved:
+    def full_rank(self) -> _Factored:
         xp, size = namespace(self.design), self.scaling.parameters
         if self.alpha is None:
             found = invert_triangle(self.design), self.targets
         else:
             found = self._within(xp.eye(size, dtype=self.design.dtype), [])
-        return _Solved(*found, xp.int32(size), xp.zeros(self.scaling.features, bool))
+        return _Factored(*found, xp.int32(size), xp.zeros(self.scaling.features, bool))
 
-    def minimum_norm(self, sizes: Array, noise: Array) -> _Solved:
+    def minimum_norm(self, sizes: Array, noise: Array) -> _Factored:
         basis, kept, dependent = row_space(self.design, sizes, noise, self.scaling)
         # A unit row for each column beyond the rank keeps the factor invertible.
         unit_rows = namespace(basis).diag(~kept).astype(basis.dtype)
         inverse, coordinates = self._within(basis, [unit_rows])
-        return _Solved(basis @ inverse * kept, coordinates, kept.sum(dtype="int32"), dependent)
+        return _Factored(basis @ inverse * kept, coordinates, kept.sum(dtype="int32"), dependent)
 
     def _within(self, basis: Array, rows: list[Array]) -> tuple[Array, Array]:
         """The inverse factor and its coordinates in a basis, with more `rows` of zero target."""
         xp, (design, targets, scaling, alpha) = namespace(basis), self
         rows = [xp.pad(part, ((0, 0), (0, targets.shape[1]))) for part in rows]
-        if alpha is not None:  # These come first, so that a heavy one rounds no target away.
+        if alpha is not None:  # Householder's QR is accurate if heavy rows, like these, lead.
             penalty = [scaling.penalty_rows(alpha, basis), scaling.penalty_targets(alpha)]
             rows.insert(0, scaling.padded(xp.concatenate(penalty, axis=1)))
         table, width = xp.concatenate([design @ basis, targets], axis=1), basis.shape[1]
         table = triangularise(xp.concatenate([*rows, table]))
         return invert_triangle(table[:width, :width]), table[:width, width:]
 
-    def parameters(self, found: _Solved) -> Array:
+    def parameters(self, found: _Factored) -> Array:
         """A product with an explicit inverse leaves a residual, which one Newton step removes."""
         (design, targets, scaling, alpha), inverse = self, found.inverse
         theta = inverse @ found.coordinates
@@ -207,7 +208,7 @@ def from_triangle(
     if len(factor) <= leading:
         factor = xp.pad(factor, ((0, leading + 1 - len(factor)), (0, 0)))
     design, targets = factor[:size, :size], factor[:size, size:]
-    problem, sizes = _Reduced(design, targets, scaling, alpha), norms(design)
+    problem, sizes = _TriangularProblem(design, targets, scaling, alpha), norms(design)
     noise = scaling.noise(sizes[leading:], resolution)
 
     if len(design) < size:
@@ -220,7 +221,7 @@ def from_triangle(
             found = when(doubtful, lambda: problem.minimum_norm(sizes, noise), found)
             doubtful = np.False_
 
-    theta, condition = problem.parameters(found), spectral_norm(sizes[:, None] * found.inverse)
+    theta, condition = problem.parameters(found), estimated_norm(sizes[:, None] * found.inverse)
     unexplained = (factor[size:, size:] ** 2).sum(axis=0)
     return Reduction(
         scaling=scaling,
@@ -235,6 +236,6 @@ def from_triangle(
         dependent=found.dependent,
         condition=condition,
         contraction=FACTOR_ROUNDINGS * epsilon(factor) * condition,
-        # The minimum norm is found for the parameters, so it would miss a `base`.
+        # The minimum norm would ignore the offset `Scaling.base` that a huge target adds.
         unsolved=doubtful | ((found.rank < size) & xp.any(scaling.base != 0)),
     )

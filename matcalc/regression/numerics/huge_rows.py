@@ -79,7 +79,7 @@ class Shear(NamedTuple):
         features = len(sheared)
         return sheared - self.at_pivots(self.multipliers[:, :features] @ sheared, features)
 
-    def shortening(self, slopes: Array, row_space: Array, dependent: Array) -> Array:
+    def minimum_norm_correction(self, slopes: Array, row_space: Array, dependent: Array) -> Array:
         """What to add to `slopes` so that their norm is least in X's columns, not the new ones.
 
         It lies outside the orthonormal `row_space`, and comes from Woodbury's identity.
@@ -179,7 +179,7 @@ def _table(block: Block) -> Array:
 
 
 def _log_sizes(block: Block) -> tuple[Array, Array, Array]:
-    """Their count, sum and sum of squares, without those that are far above the mean of all."""
+    """The count, sum and sum of squares of log |entry| in each column, without the outliers."""
     xp, sizes = namespace(block.X), absolute(_table(block)) * block.weights[:, None] ** 0.5
     kept = sizes > 0
     logarithms = xp.log(xp.where(kept, sizes, 1))
@@ -218,7 +218,10 @@ class _Survey(NamedTuple):
     ordinary: _Row  # Of the heaviest rows, the one with the smallest entries.
 
     def finds_outliers(self) -> Array:
-        """One column that spans many magnitudes inflates only the first count."""
+        """Whether some rows swamp the others, but at most half of them.
+
+        Both counts are tried, since one column that spans many magnitudes makes the first large.
+        """
         few = (self.swamping <= _LARGEST_SHARE * self.present) | (self.swamping == 1)
         return namespace(few).any((self.swamping > 0) & few)
 

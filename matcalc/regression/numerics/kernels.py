@@ -15,7 +15,8 @@ from matcalc.symbolic.compiling.export import exported
 from matcalc.symbolic.compiling.libraries import LIBRARIES
 from matcalc.symbolic.formula import Formula
 
-# Faster spellings than users' exports get. A solver passes arrays and ignores overflow warnings.
+# The NumPy export, tuned for the solvers. It converts no argument and lets exp overflow, since they
+# pass floating-point arrays and silence NumPy's warnings.
 _HOST = LIBRARIES["numpy"]._replace(
     imports="import numpy as np\nfrom matcalc.regression.drivers.products import product",
     working_type="",
@@ -64,7 +65,7 @@ def gram(matrix: Array) -> Array:
 
 
 def weighted_gram(matrix: Array, weights: Array) -> Array:
-    """`gram` with a weight of either sign for each row. JAX can differentiate it at zero."""
+    """X' diag(w) X. Only the host takes roots of w, since a root has no derivative at zero."""
     if is_jax(matrix, weights) or not (weights >= 0).all():
         return d2_weighted_mse(X=matrix, w=weights) * (len(matrix) / 2)
     return gram(matrix * weights[:, None] ** 0.5)
@@ -87,4 +88,4 @@ def half_gradients(design: Array, targets: Array, theta: Array) -> Array:
 
 def half_gradient_at(design: Array, residual: Array) -> Array:
     """`half_gradient` where the residual Aβ − y is known, so that A is read once."""
-    return d_fitted(X=design, w=residual, beta=design[0])  # Any β will do, as Aβ is linear.
+    return d_fitted(X=design, w=residual, beta=design[0])  # The value does not depend on β.

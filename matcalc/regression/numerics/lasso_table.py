@@ -23,14 +23,14 @@ from matcalc.regression.numerics.refinement import squares_and_gradient
 from matcalc.regression.numerics.scaling import Scaling, power_of_two, whole_table
 from matcalc.regression.numerics.triangles import finite_scaling
 
-# The largest condition number for a start from least squares, whose slopes cancel by as much.
+# Beyond this condition number, least-squares slopes are too large to be a useful start.
 _SAFE_START = 16
 
 
 class LassoTable(NamedTuple):
     """A `table` with the Gram matrix of the centred and scaled [X y], and their `means`.
 
-    It is a triangular factor for tall data, and the rows themselves for wide data. `plain` holds
+    It is a triangular factor for tall data, and the rows themselves for wide data. `start` holds
     the least-squares slopes if they are a safe start, and otherwise zeros.
     """
 
@@ -38,7 +38,7 @@ class LassoTable(NamedTuple):
     means: Array
     table: Array
     unsolved: Flag
-    plain: Array
+    start: Array
     variances: Array | float  # Of those slopes, for a unit variance of y.
 
     @staticmethod
@@ -57,21 +57,21 @@ class LassoTable(NamedTuple):
         factor = xp.concatenate([found.design, found.targets], axis=1)
         means = factor[:leading, leading:] / factor[0, 0]
         safe = (found.condition <= _SAFE_START) & ~found.scaling.sheared
-        start = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
-        plain, variances = (xp.where(safe, part, 0) for part in start)
+        parts = found.theta[leading:], norms(found.inverse_factor[leading:], axis=1) ** 2
+        start, variances = (xp.where(safe, part, 0) for part in parts)
         table = factor[leading:, leading:]
-        return LassoTable(found.scaling, means, table, found.unsolved, plain, variances)
+        return LassoTable(found.scaling, means, table, found.unsolved, start, variances)
 
     @staticmethod
-    def exact_at(rows: Rows, rough: Reduction, theta: Array) -> "LassoTable":
-        """The table of a `rough` reduction, with targets that make its gradient exact at θ.
+    def corrected_at(rows: Rows, rough: Reduction, theta: Array) -> "LassoTable":
+        """A step of iterative refinement: shift the targets so that the gradient at θ is the rows'.
 
-        Its solution then errs only by the reduction's error times the distance from θ.
+        The table's solution then errs only by the error of `rough` times its distance from θ.
         """
         gradient = squares_and_gradient(rows, rough.scaling, rough.condition, theta)[1]
         targets = rough.design @ theta - rough.inverse_factor.T @ gradient
         table = LassoTable.from_reduction(rough._replace(targets=targets))
-        return table._replace(plain=theta[rough.scaling.leading :], variances=0.0)
+        return table._replace(start=theta[rough.scaling.leading :], variances=0.0)
 
     def unsheared(self, alpha: Array | None, l1_ratio: float) -> tuple[Scaling, Array]:
         """The scaling and the table in X's own columns, for penalties up to `alpha`.
@@ -80,18 +80,20 @@ class LassoTable(NamedTuple):
         """
         if (shear := self.scaling.shear) is None:
             return self.scaling, self.table
-        plain = replace(self.scaling, shear=None), self.table
-        return when(shear.active, lambda: self._scaled_down(shear, alpha, l1_ratio), plain)
+        unsheared = replace(self.scaling, shear=None), self.table
+        return when(shear.active, lambda: self._scaled_down(shear, alpha, l1_ratio), unsheared)
 
-    def parameters(self, plain: Scaling, solved: Array, slopes: Array) -> Array:
+    def parameters(self, unsheared: Scaling, solved: Array, slopes: Array) -> Array:
         """Any intercept and then the `slopes`, which are indexed by feature, penalty and target.
 
-        `plain` and `solved` are the scaling and the table that they were found on.
+        `unsheared` and `solved` are the scaling and the table that they were found on.
         """
         theta = self._with_intercept(slopes)
         if (shear := self.scaling.shear) is None:
             return theta
-        return when(shear.active, lambda: self._through_shear(shear, plain, solved, slopes), theta)
+        return when(
+            shear.active, lambda: self._through_shear(shear, unsheared, solved, slopes), theta
+        )
 
     def _with_intercept(self, slopes: Array) -> Array:
         means, split = self.means, len(slopes)
@@ -118,7 +120,7 @@ class LassoTable(NamedTuple):
         return replace(scaling, centre=0 * unit, unit=unit, shear=None), rows / unit
 
     def _ordinary_sizes(self, shear: Shear, alpha: Array | None, l1_ratio: float) -> Array:
-        """Each column's norm without huge rows, or if more that of a row as strong as the penalty.
+        """For each column, its norm without huge rows, or the penalty's root curvature if larger.
 
         The L1 penalty's strength depends on a slope's size: the least that a column calls for.
         """
@@ -129,27 +131,35 @@ class LassoTable(NamedTuple):
         penalty = np.inf if alpha is None else (alpha * stiffness) ** 0.5
         return xp.fmax(x_typical * (scaling.count / scaling.weight_unit) ** 0.5, penalty)
 
-    def _through_shear(self, shear: Shear, plain: Scaling, solved: Array, slopes: Array) -> Array:
-        """Solve for the intercept and the pivots' slopes where huge terms do not cancel."""
+    def _through_shear(
+        self, shear: Shear, unsheared: Scaling, solved: Array, slopes: Array
+    ) -> Array:
+        """Recompute the intercept and the pivots' slopes in the sheared columns, so none cancel."""
         scaling, table = self.scaling, self.table
         xp, split, used = namespace(table), scaling.features, shear.sizes > 0
         is_pivot = shear.at_pivots(shear.sizes, split)[:, None, None] > 0
-        gains = (scaling.x_unit / plain.x_unit)[:, None, None] * (plain.y_unit / scaling.y_unit)
+        gains = (scaling.x_unit / unsheared.x_unit)[:, None, None] * (
+            unsheared.y_unit / scaling.y_unit
+        )
         theta = xp.where(is_pivot, 0, slopes * gains)
         # At the solution, the penalty's gradient is minus that of the squares.
-        forces = xp.tensordot(solved[:, :split].T, _residuals(solved, slopes), 1)
-        forces = (forces * (plain.y_unit / scaling.y_unit)).reshape(split, -1)
+        penalty_gradient = xp.tensordot(solved[:, :split].T, _residuals(solved, slopes), 1)
+        penalty_gradient = (penalty_gradient * (unsheared.y_unit / scaling.y_unit)).reshape(
+            split, -1
+        )
         by_pivot = scaling.slopes(
             scaling.padded(shear.at_pivots(xp.diag(used.astype(table.dtype)), split))
         )
         columns, residuals = table[:, shear.pivots] * used, _residuals(table, theta)
-        pulls = columns.T @ residuals.reshape(len(table), -1)
-        pulls -= (by_pivot * plain.x_unit[:, None]).T @ forces
-        pivots = cholesky_solve(cholesky(plus_diagonal(columns.T @ columns, ~used)), pulls)
+        right_side = columns.T @ residuals.reshape(len(table), -1)
+        right_side -= (by_pivot * unsheared.x_unit[:, None]).T @ penalty_gradient
+        pivots = cholesky_solve(cholesky(plus_diagonal(columns.T @ columns, ~used)), right_side)
         theta += shear.at_pivots(pivots, split).reshape(theta.shape)
-        found = scaling.in_data_units(self._with_intercept(theta)) / plain.y_unit
-        found *= plain.padded(plain.x_unit, 1)[:, None, None]
-        return xp.where(plain.padded(is_pivot & (slopes != 0), True), found, plain.padded(slopes))
+        found = scaling.in_data_units(self._with_intercept(theta)) / unsheared.y_unit
+        found *= unsheared.padded(unsheared.x_unit, 1)[:, None, None]
+        return xp.where(
+            unsheared.padded(is_pivot & (slopes != 0), True), found, unsheared.padded(slopes)
+        )
 
 
 def _residuals(table: Array, slopes: Array) -> Array:

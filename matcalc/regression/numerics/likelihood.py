@@ -36,20 +36,20 @@ from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.smooth import Smooth, Solution, Status
 
 _MOST_ROUNDS = 200
-_STEADY = 0.5  # Of the curvature. Each step along an exponential tail leaves 1/e of it.
+_STEADY = 0.5  # A whitened curvature above this has not shrunk. On exp(−eta) a step leaves 1/e.
 _WELL_CONDITIONED = 300.0  # Up to here the Hessian is rotated, rather than every row.
 _ROW_ROUNDINGS = 4  # The error in a gradient of rotated rows, as a multiple of `ROUNDINGS`.
 _DATA_SHARE = 0.5  # Of a direction's curvature. With less, the penalty decides it.
-_SAMPLE_SHARE = 16
+_ROWS_PER_SAMPLED = 16  # For the start. A sample of over twice that share would not pay.
 _SAMPLED_PER_PARAMETER = 40
 _FEWEST_SAMPLED = 2**16  # Entries. A fit of fewer costs only its overheads.
-_MARGIN = 4  # By which a first approach aims below the step at which Newton's method stops.
+_MARGIN = 4  # BFGS stops at steps this many times shorter than Newton's tolerance.
 
 # Tolerances, as powers of eps. The search ends at a relative step below the first. Convergence is
 # quadratic, so the coefficients then err by step², and the standard errors, which come from the
 # Hessian before that step, by the step itself.
 _SHORT_STEP = 0.5  # So the coefficients have all their digits.
-_SHORT_STEP_LARGE = 0.42  # 3e-7, as large least squares allows its errors. It saves a pass.
+_SHORT_STEP_LARGE = 0.42  # 3e-7, the accuracy of a large fit's standard errors. It saves a pass.
 _NOISY_STEP = 0.2  # Three digits, along a direction so flat that rounding allows no more.
 # A round ends once the curvature along the step has fallen to this share of its value at the
 # round's start. Ending costs a pass over the rows, to test for a direction with no minimum. So the
@@ -61,7 +61,7 @@ _WHITENING_FLOOR = 0.75  # A curvature below this has too few digits to set a un
 class _Round(NamedTuple):
     """The state after a run of Newton's method. The parameters are basis @ z."""
 
-    turn: Array  # basis = S @ turn. It is kept, so that later rounds can correct its rounding.
+    transform: Array  # basis = S @ transform. Later rounds correct its rounding.
     basis: Array
     z: Array
     hessian: Array  # By z.
@@ -93,24 +93,24 @@ class Likelihood(Smooth):
         """Start tall host data from the fit and the Hessian of a sample, if that works."""
         parameters = (self.leading + rows.features) * self.loss.width
         fewest = max(_SAMPLED_PER_PARAMETER * parameters, _FEWEST_SAMPLED // rows.features)
-        wanted = max(rows.count // _SAMPLE_SHARE, fewest)
-        if is_jax(rows.data.X) or rows.count < _SAMPLE_SHARE // 2 * wanted:
+        wanted = max(rows.count // _ROWS_PER_SAMPLED, fewest)
+        if is_jax(rows.data.X) or rows.count < _ROWS_PER_SAMPLED // 2 * wanted:
             return None
-        sample = rows.sample(wanted).packed()
+        sample = rows.sample(wanted).contiguous()
         share = sample.count / rows.count
         weaker = None if alpha is None else alpha * share
         part = _Problem(self, sample, weaker, constants, self._reduce(sample, weaker))
         if not part.determines_all() or not (rough := part.run(part.start())).converged:
             return None
         whole = replace(part, rows=rows, alpha=alpha)
-        root = _turned(rough.turn, invert_triangle(cholesky(rough.hessian)))
-        found = whole.run(rough.turn @ rough.z, share * root @ root.T)
+        root = _in_basis(rough.transform, invert_triangle(cholesky(rough.hessian)))
+        found = whole.run(rough.transform @ rough.z, share * root @ root.T)
         return whole.solution(found) if found.converged else None
 
     def _reduce(self, rows: Rows, alpha: Array | None) -> Reduction:
-        """Leave uncentred a column whose mean is within its spread, as one huge entry makes it.
+        """The reduced design, with each column left uncentred if its mean is within its spread.
 
-        Subtracting that mean would round the other entries away, and they decide the fit.
+        One huge entry gives such a mean, and subtracting it would round the other entries away.
         """
         reduction = reduce_rows(rows, self.leading, alpha, refined=True)
         scaling, inverse = reduction.scaling, reduction.inverse_factor
@@ -167,8 +167,11 @@ class _Problem:
         )
 
     @property
-    def is_benign(self) -> bool:
-        """Whether these are tall host rows, conditioned well enough to be used unrotated."""
+    def can_rotate_sums(self) -> bool:
+        """Whether derivatives may be summed in X's columns, and rotated afterwards.
+
+        That is cheaper than rotating each row, but squares the condition number.
+        """
         inverse, condition = self.reduction.inverse_factor, self.reduction.condition
         is_tall = len(inverse) == inverse.shape[1]
         return is_tall and not is_jax(inverse) and bool(condition <= _WELL_CONDITIONED)
@@ -179,16 +182,16 @@ class _Problem:
         On the host, gradients alone usually get so near that one Hessian confirms the minimum.
         """
         xp, (size, width), steps = namespace(z), z.shape, 0
-        turn, basis = xp.eye(size, dtype=z.dtype), self.reduction.inverse_factor
-        if self.is_benign and not self.reduction.scaling.sheared:
-            gradient_at = _Objective(self, turn, basis, first=True).rough_gradient()
+        transform, basis = xp.eye(size, dtype=z.dtype), self.reduction.inverse_factor
+        if self.can_rotate_sums and not self.reduction.scaling.sheared:
+            gradient_at = _Objective(self, transform, basis, first=True).rough_gradient()
             limits = self.short / _MARGIN, self.model.max_iter - 1
             x, steps = approach(gradient_at, z.ravel(), inverse_hessian, *limits)
             z = x.reshape(z.shape)
         zero, nothing = xp.int32(0), xp.zeros((), z.dtype)
-        meat = 0 * turn if self.model.robust else None
+        meat = 0 * transform if self.model.robust else None
         first = _Round(
-            turn=turn,
+            transform=transform,
             basis=basis,
             z=z,
             hessian=xp.eye(size * width, dtype=z.dtype),
@@ -221,7 +224,7 @@ class _Problem:
         receding = when(suspect, partial(objective.recession, search), state.receding)
         can_whiten = xp.isfinite(point.hessian).all() & point.hessian.any()
         return _Round(
-            turn=objective.turn,
+            transform=objective.transform,
             basis=objective.basis,
             z=xp.where(move.certified, point.x + move.step, point.x).reshape(z.shape),
             hessian=point.hessian,
@@ -235,15 +238,13 @@ class _Problem:
 
     def _rebased(self, state: _Round) -> tuple["_Objective", Array, Array]:
         """The objective in a round's basis, the change from the last basis, and the new z."""
-        later, identity = (
-            state.rounds > 0,
-            namespace(state.z).eye(len(state.z), dtype=state.z.dtype),
-        )
+        later = state.rounds > 0
+        identity = namespace(state.z).eye(len(state.z), dtype=state.z.dtype)
         whitening, z = when(later, partial(_whitened, state), (identity, state.z))
         if not is_jax(z) and not later:
-            return _Objective(self, state.turn, state.basis, first=True), whitening, z
-        turned = state.turn @ whitening, state.basis @ whitening
-        return _Objective(self, *turned, first=False), whitening, z
+            return _Objective(self, state.transform, state.basis, first=True), whitening, z
+        transforms = state.transform @ whitening, state.basis @ whitening
+        return _Objective(self, *transforms, first=False), whitening, z
 
     def solution(self, found: _Round) -> Solution:
         reduction, theta = self.reduction, found.basis @ found.z
@@ -252,7 +253,7 @@ class _Problem:
         status = status._replace(iterations=found.iterations, receding=receding)
         scaling, root = reduction.scaling, invert_triangle(cholesky(found.hessian))
         meat = None if found.totals.meat is None else root.T @ found.totals.meat @ root
-        inverse = _turned(found.basis, root)
+        inverse = _in_basis(found.basis, root)
         parameters = scaling.in_data_units(theta)
         return Solution(scaling, theta, parameters, inverse, meat, found.totals, status)
 
@@ -260,23 +261,33 @@ class _Problem:
 class _Objective:
     """The penalised loss as a function of z, for the parameters basis @ z."""
 
-    def __init__(self, problem: _Problem, turn: Array, basis: Array, first: bool) -> None:
-        reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(turn)
-        self.problem, self.turn, self.basis, self.shape = problem, turn, basis, (len(turn), width)
+    def __init__(self, problem: _Problem, transform: Array, basis: Array, first: bool) -> None:
+        reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(transform)
+        self.problem, self.transform, self.basis, self.shape = (
+            problem,
+            transform,
+            basis,
+            (len(transform), width),
+        )
         # A unit penalty holds the coordinates beyond the rank at zero.
-        roots = turn * ~xp.any(reduction.inverse_factor, axis=0)[:, None]
+        roots = transform * ~xp.any(reduction.inverse_factor, axis=0)[:, None]
         if problem.alpha is not None:
             roots = xp.concatenate([roots, reduction.scaling.penalty_rows(problem.alpha, basis)])
         penalty = roots.T @ roots
-        self.penalty = penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=turn.dtype))
-        # Rotating the sums is cheaper than rotating each row, but squares the condition number.
-        self.rotates_sums = first and problem.is_benign
+        self.penalty = (
+            penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=transform.dtype))
+        )
+        self.rotates_sums = first and problem.can_rotate_sums
         self._rows, self._scaling = problem.rows, reduction.scaling
         self._rotation: Array | None = None if self.rotates_sums else basis
-        if len(basis) > len(turn) and not is_jax(basis):  # Wide rows shrink, so rotate them once.
-            rotated = self._scaling.scaled(np.asarray(self._rows.data.X, float)) @ basis
-            self._rows = self._rows.holding(self._rows.data._replace(X=rotated))
-            self._scaling, self._rotation = self._scaling.neutral(len(turn)), None
+        if len(basis) > len(transform) and not is_jax(basis):
+            self._rotate_rows()
+
+    def _rotate_rows(self) -> None:
+        """A wide design has few columns in the basis, so rotate it once and not at every step."""
+        rotated = self._scaling.scaled(np.asarray(self._rows.data.X, float)) @ self.basis
+        self._rows = self._rows.holding(self._rows.data._replace(X=rotated))
+        self._scaling, self._rotation = self._scaling.identity(len(self.transform)), None
 
     def rough_gradient(self) -> Callable[[Array], Array]:
         """The gradient as a function of z, with the rounding of `RoughGradient`."""
@@ -337,14 +348,16 @@ class _Objective:
         )
 
     def _is_short(self, point: Point, step: Array, stalled: Flag) -> Array:
-        """Whether the step barely changes eta. On exp(−eta) it never does, whatever it gains."""
+        """Whether the step barely changes eta. On an exponential tail, steps always stay long."""
         xp, totals, z = namespace(step), point.extra, point.x.reshape(self.shape)
         # A curvature that one step has halved means such a tail, and not the limit of rounding.
         curvatures = point.hessian.diagonal().reshape(self.shape).sum(axis=1)
         noisy = stalled & (curvatures.min() > _STEADY)
         tolerance = select(noisy, epsilon(z) ** _NOISY_STEP, self.problem.short)
         scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
-        is_short = peak(self.turn @ step) <= tolerance * xp.fmax(peak(self.turn @ z), scatter)
+        is_short = peak(self.transform @ step) <= tolerance * xp.fmax(
+            peak(self.transform @ z), scatter
+        )
         scaling = self.problem.reduction.scaling
         if (shear := scaling.shear) is None:
             return is_short
@@ -386,13 +399,13 @@ def _may_recede(search: Search, later: Flag, negligible: Array) -> Array:
     return (~search.move.certified | later | vanished) & namespace(point.x).isfinite(point.value)
 
 
-def _turned(basis: Array, root: Array) -> Array:
+def _in_basis(basis: Array, root: Array) -> Array:
     """A root of the inverse Hessian by z, in the coordinates basis @ z."""
     return (basis @ root.reshape(basis.shape[1], -1)).reshape(-1, len(root))
 
 
 def _whitened(state: _Round) -> tuple[Array, Array]:
-    """The further turn that makes the Hessian, summed over the scores, the identity; and z."""
+    """The further transform that makes the Hessian, summed over the scores, the identity; and z."""
     xp, (size, width) = namespace(state.z), state.z.shape
     summed = xp.einsum("akbk->ab", state.hessian.reshape(size, width, size, width))
     floor = epsilon(summed) ** _WHITENING_FLOOR * summed.diagonal().max()

@@ -66,7 +66,7 @@ class RowLoss:
     def hessian(
         self, design: Array, weights: Array, eta: Array, y: Array, constants: Constants
     ) -> tuple[Array, Array]:
-        """Of the weighted sum of the losses, by the parameters; and the rows' total curvature."""
+        """The Hessian of the weighted sum of the losses, and the rows' total curvature."""
         curvatures = weighted(weights, self.evaluate("curvature", eta, y, constants))[:, 0]
         return kernels.weighted_gram(design, curvatures), absolute(curvatures).sum()
 
@@ -128,8 +128,8 @@ class CrossEntropy:
         """The block of two classes is −X' diag(w p q) X, and the blocks in a row sum to zero."""
         xp, size, contrasts = namespace(design), design.shape[1], self.contrasts.astype(eta.dtype)
         shares = probabilities(M=self._scores(eta))
-        spread = (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-        pairs = kernels.weighted_gram(spread, weights).reshape(self.classes, size, -1, size)
+        by_class = (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+        pairs = kernels.weighted_gram(by_class, weights).reshape(self.classes, size, -1, size)
         pairs, same = pairs.transpose(1, 3, 0, 2), np.eye(self.classes, dtype=bool)
         blocks = xp.where(same, xp.where(same, 0, pairs).sum(axis=3, keepdims=True), -pairs)
         by_contrast = (contrasts @ blocks @ contrasts.T).transpose(0, 2, 1, 3)
@@ -203,11 +203,12 @@ class Derivatives:
         values = weighted(weights, self.loss.values(eta, y, constants))
         slopes = self.loss.slopes(eta, y, constants)
         hessian, curvature = self.loss.hessian(design, weights, eta, y, constants)
-        pulls, squares = weighted(weights, slopes), weighted(weights, slopes**2).sum()
-        meat = kernels.weighted_gram(design, pulls[:, 0] ** 2) if self.robust else None
+        weighted_slopes = weighted(weights, slopes)
+        squares = weighted(weights, slopes**2).sum()
+        meat = kernels.weighted_gram(design, weighted_slopes[:, 0] ** 2) if self.robust else None
         count, magnitude = (weights > 0).sum(dtype="int32"), absolute(values).sum()
         totals = Totals(count, weights.sum(), values.sum(0), magnitude, squares, curvature, meat)
-        return product(design.T, pulls), hessian, totals
+        return product(design.T, weighted_slopes), hessian, totals
 
 
 @dataclass(frozen=True)
@@ -220,10 +221,10 @@ class RoughGradient:
     loss: Loss
 
     def __call__(
-        self, block: Block, level: Array, coef: Array, constants: Constants
+        self, block: Block, intercept: Array, coef: Array, constants: Constants
     ) -> tuple[Array, Array]:
         eta = product(block.X, coef)
-        eta += level if block.offset is None else level + block.offset[:, None]
+        eta += intercept if block.offset is None else intercept + block.offset[:, None]
         y = block.response[:, None].astype(eta.dtype, copy=False)
         slopes = weighted(block.weights, self.loss.slopes(eta, y, constants))
         return slopes.sum(axis=0), product(block.X.T, slopes)

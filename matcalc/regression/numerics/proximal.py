@@ -13,7 +13,7 @@ from matcalc.regression.numerics import kernels
 from matcalc.regression.numerics.active_set import ElasticNet, Solved, solve_exactly
 
 # A power of eps: the relative error, six digits in float64, at which descent hands over to Newton's
-# method. Steps would take as long again to find the rest, and then round away.
+# method. Descent would need as many steps again for the other digits, and would stall on rounding.
 HANDOVER = 0.375
 _LONGEST_HISTORY = 1024  # On a device, where its length is fixed.
 
@@ -92,7 +92,7 @@ def solve_by_descent(problem: ElasticNet, start: Array, max_iter: int, steps: Ar
     return found._replace(iterations=run.iterations + found.iterations)
 
 
-def shrink_length(target: Array, weights: Array, max_iter: int) -> Solved:
+def prox_of_norm(target: Array, weights: Array, max_iter: int) -> Solved:
     """The z that minimises |z − target|²/2 + |weights z|.
 
     It is target s/(s + d²) for d = weights, where s = |d z| solves |u(s)| = 1 for

@@ -36,18 +36,19 @@ def receding_direction(
     xp, eps = namespace(basis), epsilon(basis)
     values, vectors = xp.linalg.eigh(xp.where(xp.isfinite(hessian), hessian, 0))
     flat = vectors * (values < eps**_FLAT * values[-1])
-    level = flat @ (x @ flat)
-    candidates = xp.stack([level, -level, step, x]).reshape(4, basis.shape[1], -1)
+    flat_part = flat @ (x @ flat)
+    candidates = xp.stack([flat_part, -flat_part, step, x]).reshape(4, basis.shape[1], -1)
     directions = free[:, None] * (basis @ candidates)
     # Also try each direction with its rounding-level entries set to zero. They would move rows
     # that the exact direction does not, and raise their loss.
-    chief = abs(directions) > eps**_NOISE * abs(directions).max(axis=(1, 2), keepdims=True)
-    directions = xp.moveaxis(xp.concatenate([directions * chief, directions]), 0, -1)
+    significant = abs(directions) > eps**_NOISE * abs(directions).max(axis=(1, 2), keepdims=True)
+    directions = xp.moveaxis(xp.concatenate([directions * significant, directions]), 0, -1)
     theta = basis @ x.reshape(basis.shape[1], -1)
     moved, risen = rows.fold(_Recedes(loss), scaling, theta, directions, constants)
     recedes = (moved > 0) & (risen == 0)
-    endless = xp.where(search.unbounded, directions[..., 2], 0)
-    return xp.where(recedes.any(), directions[..., recedes.argmax()], endless)
+    along_step = directions[..., 2]  # The third of the candidates.
+    fallback = xp.where(search.unbounded, along_step, 0)
+    return xp.where(recedes.any(), directions[..., recedes.argmax()], fallback)
 
 
 @dataclass(frozen=True)

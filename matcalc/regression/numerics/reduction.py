@@ -27,10 +27,10 @@ _LIMIT_LARGE = 1e8  # Seven digits.
 _LIMIT_PRECONDITIONER = 16.0  # Six digits, from a float32 Gram matrix of float64 data.
 _LIMIT_FLOAT32 = 64.0  # When all is float32, QR is little better up to here.
 
-_MANY_COLUMNS = 128  # From here on, a pass costs its products rather than its reading.
+_MANY_COLUMNS = 128  # From here on, a Gram matrix is bound by arithmetic, not by memory.
 _TINY = 2**14  # Entries. Up to here QR is as fast on a device, and has half as much to compile.
 _FEWEST_WIDE_ROWS = 12  # With fewer, QR is as fast, and it can say which columns are dependent.
-_ROWS_FOR_CENTRE = 128  # And as many as there are columns, so that its error adds no correlation.
+_ROWS_FOR_CENTRE = 128  # Plus one per column. A rougher centre would worsen the condition number.
 _ROWS_PROBED, _COLUMNS_PROBED = 1024, 64
 _PROBE_EXCESS = 4  # By which so few rows may overstate |inv(G)|.
 
@@ -45,8 +45,9 @@ def reduce_rows(
 ) -> Reduction:
     """Factorise the design with `leading` constant columns and the ridge penalty `alpha`.
 
-    A caller whose solution will be `refined` lets a float32 Gram matrix serve float64 data. One
-    that needs the columns as they are takes no `shears`, whatever huge rows then round away.
+    It tries the Gram matrix of the columns, or on wide host data that of the rows, and falls back
+    on QR. If the solution will be `refined`, a less accurate Gram matrix will do, even one in
+    float32. With `shears=False` huge rows are not eliminated, so the columns stay X's own.
     """
 
     def by_qr() -> Reduction:
@@ -57,13 +58,13 @@ def reduce_rows(
             return found._replace(unsolved=found.unsolved | huge_rows.occur(rows))
         return found
 
-    tiny = is_jax(rows.data.X) and rows.fits == 1 and rows.count * rows.features <= _TINY
+    tiny = is_jax(rows.data.X) and rows.batch_size == 1 and rows.count * rows.features <= _TINY
     limit = _LIMIT_LARGE if refined and not rows.small else _LIMIT_SMALL
     if refined and not is_jax(rows.data.X) and _FEWEST_WIDE_ROWS <= rows.count < rows.features:
         return from_row_gram(rows, leading, alpha, limit) or by_qr()
     if tiny or rows.count < leading + rows.features:
         return by_qr()
-    if refined and _is_costly(rows):
+    if refined and _gram_is_costly(rows):
         condition = _probe(rows, leading, alpha)
         if not condition**2 <= _LIMIT_LARGE:
             return by_qr()
@@ -80,27 +81,29 @@ def reduce_rows(
 
 
 def reduce_roughly(rows: Rows, leading: int) -> Reduction | None:
-    """A factorisation to six digits, if that saves time and a pass can restore the others."""
-    if not _is_costly(rows):
+    """The reduction from a float32 Gram matrix, unless that saves no time or cannot be refined."""
+    if not _gram_is_costly(rows):
         return None
     return _in_float32(rows, leading, None, _probe(rows, leading, None))
 
 
-def _is_costly(rows: Rows) -> bool:
+def _gram_is_costly(rows: Rows) -> bool:
     """Whether a Gram matrix takes as long as several passes over the rows."""
     is_tall = rows.count > rows.features >= _MANY_COLUMNS
     return is_tall and not rows.small and not is_jax(rows.data.X)
 
 
 def _in_float32(
-    rows: Rows, leading: int, alpha: Array | None, probed: Array | float
+    rows: Rows, leading: int, alpha: Array | None, probed_condition: Array | float
 ) -> Reduction | None:
-    """From a float32 Gram matrix, unless the `probed` or the true condition number forbids it."""
-    if not probed**2 <= _PROBE_EXCESS * _LIMIT_PRECONDITIONER:
+    """From a float32 Gram matrix, unless the probed or the true condition number forbids it."""
+    if not probed_condition**2 <= _PROBE_EXCESS * _LIMIT_PRECONDITIONER:
         return None
     found = _by_gram(rows, leading, alpha, FLOAT32)
-    usable = found.condition**2 <= _LIMIT_PRECONDITIONER and not found.loses_residual()
-    return found if usable else None
+    if not found.condition**2 <= _LIMIT_PRECONDITIONER:
+        return None
+    lost = found.loses_residual(float(np.finfo(FLOAT32).eps))
+    return None if lost and huge_rows.occur(rows) else found
 
 
 def _centre(rows: Rows, leading: int) -> Array:
@@ -127,7 +130,7 @@ def _probe(rows: Rows, leading: int, alpha: Array | None) -> Array | float:
     X = np.asarray(block.X)
     X = X[:, np.flatnonzero((X[0] != X).any(axis=0))[:_COLUMNS_PROBED]]
     few = rows.holding(block._replace(X=X, targets=X[:, :0]))
-    few.resolution = 0.0
+    few.resolution = 0.0  # It may have had an entry for each of the original columns.
     if not X.size:
         return 1.0
     return _by_gram(few, leading, alpha, FLOAT64).condition
@@ -158,6 +161,7 @@ def _by_gram(rows: Rows, leading: int, alpha: Array | None, dtype: np.dtype) -> 
     if alpha is not None:
         squares = squares + alpha * (np.arange(len(squares)) < split)
     in_range = (squares.min() > float(limits.tiny) ** 0.5) & (squares.sum() < np.inf)
+    # Out of range the gains are zero, so that Cholesky's factorisation fails.
     gains = in_range / scaling.padded(scaling.unit, 1) / scaling.weight_unit**0.5
     gram *= gains
     gram *= gains[:, None]

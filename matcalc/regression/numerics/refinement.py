@@ -83,8 +83,8 @@ def _exact_gradient(
     if xp is not np:  # XLA would reassociate the sums below if any operand were a constant.
         block, scaling = jax.lax.optimization_barrier((block, scaling))
     (X, y), weights, split = block[:2], block.weights / scaling.weight_unit, scaling.features
-    is_even = are_unit(block.weights)  # Then the weights are a power of two.
-    if not is_even:
+    unweighted = are_unit(block.weights)  # Then the weights are a power of two.
+    if not unweighted:
         present = weights[:, None] != 0
         X, y = (
             xp.where(present, X, scaling.centre[:split]),
@@ -95,7 +95,7 @@ def _exact_gradient(
     def for_target(beta: Array, beta_low: Array, own: Array) -> Refined:
         vectors = xp.concatenate([beta, -own]), xp.concatenate([beta_low, 0 * own])
         error, error_low = two_sum(*table.times(*vectors, axis=1))
-        pull, pull_low = (weights * error, 0) if is_even else two_product(weights, error)
+        pull, pull_low = (weights * error, 0) if unweighted else two_product(weights, error)
         gradient, rest = table.times(pull, pull_low + weights * error_low, axis=0)
         return Refined(gradient[: len(beta)], rest[: len(beta)], product(pull, error))
 
@@ -132,7 +132,7 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
     Least squares gets the last digit if the rows are few enough, counting all the fits of a batch.
     Otherwise the rows are read again only if the factorisation's error bound calls for it.
     """
-    exactly = rows.fits * rows.count * rows.features <= SMALL
+    exactly = rows.batch_size * rows.count * rows.features <= SMALL
     inverse, theta, condition = reduction.inverse_factor, reduction.theta, reduction.condition
     scaling = reduction.scaling
     scaling = scaling if scaling.shear is None else replace(scaling, shear=None)
@@ -154,19 +154,19 @@ def refine(rows: Rows, reduction: Reduction, alpha: Array | None) -> tuple[Array
         pulled = gradient if alpha is None else gradient + scaling.penalties(alpha)[:, None] * high
         rotated = inverse.T @ pulled
         step, decrement = -(inverse @ rotated), (rotated * rotated).sum(axis=0)
-        gain = decrement
+        decrease = decrement
         if alpha is not None:
-            bend = (rotated * (reduction.curvature @ rotated)).sum(axis=0)
-            gain = -2 * (gradient * step).sum(axis=0) - bend
+            curvature = (rotated * (reduction.curvature @ rotated)).sum(axis=0)
+            decrease = -2 * (gradient * step).sum(axis=0) - curvature
         change = (decrement / squares).max() ** 0.5
         remaining = change * xp.maximum(reduction.contraction, change / state.change)
         finished = ~(remaining > goal) | ((state.passes > 0) & (change > state.change / 2))
         refined = Refined(
-            *two_sum(high, low + step if exactly else step), xp.maximum(residual - gain, 0)
+            *two_sum(high, low + step if exactly else step), xp.maximum(residual - decrease, 0)
         )
         return _State(refined, change, state.passes + 1, finished | (state.passes == _MOST_PASSES))
 
-    # A huge row's residual is below the rounding of its own terms, so it has no gradient to give.
+    # Skip refinement after a shear: a huge row's computed residual is only rounding error.
     finished = reduction.scaling.sheared
     if theta.dtype == FLOAT64 and (alpha is not None or not exactly):
         finished |= _is_accurate(reduction, (reduction.residual / squares).min())

@@ -11,7 +11,7 @@ _MOST_COLUMNS_GROUPED = 2048
 # In eps, by the bytes in a number. float32 has too few digits to afford float64's margin.
 _CUT_OFF = {8: 128, 4: 16}
 _SVD_ROUNDINGS = 64  # The backward error of QR and the SVD together, in eps.
-_LOOSEST_LINK = 1e-3  # An entry of the null space's projector above this is never rounding error.
+_LARGEST_PROJECTOR_ERROR = 1e-3  # In an entry of the projector on the null space.
 
 
 class RowSpace(NamedTuple):
@@ -49,7 +49,7 @@ def row_space(design: Array, sizes: Array, noise: Array, scaling: Scaling) -> Ro
         smallest = xp.where(kept, values[order], values[0]).min()
         # Rounding turns the null space by about eps times the condition number (Wedin).
         turn = _SVD_ROUNDINGS * eps * values[0] / xp.where(smallest > 0, smallest, 1)
-        tolerance = xp.minimum(turn, _LOOSEST_LINK)
+        tolerance = xp.minimum(turn, _LARGEST_PROJECTOR_ERROR)
         linked = xp.abs(xp.eye(len(right), dtype=right.dtype) - right @ right.T) > tolerance
         dependent, largest = linked.any(axis=1), _largest_in_group(scale, linked)
     else:
@@ -61,7 +61,9 @@ def row_space(design: Array, sizes: Array, noise: Array, scaling: Scaling) -> Ro
     orthonormal = xp.linalg.qr((scale[:, None] * right)[rows])[0][xp.argsort(rows)] * kept
     basis = (scale * gain)[:, None] * orthonormal
     if (shear := scaling.shear) is not None:
-        basis += unit[:, None] * shear.shortening(basis / unit[:, None], orthonormal, dependent)
+        basis += unit[:, None] * shear.minimum_norm_correction(
+            basis / unit[:, None], orthonormal, dependent
+        )
     basis = scaling.padded(basis / xp.where(kept, norms(basis), 1))
     constants = xp.eye(len(basis), leading, dtype=basis.dtype)
     return RowSpace(xp.concatenate([constants, basis], 1), scaling.padded(kept, True), dependent)

@@ -31,7 +31,7 @@ def is_rounding(one_minus_leverage: Array) -> Array:
 
 
 class Scatter(NamedTuple):
-    """Σ uu' for each target, and the sums that tell whether these rows were the fitted ones."""
+    """Σ uu' for each target, and checksums to confirm that these are the rows that were fitted."""
 
     meat: Array
     clusters: Array  # How many rows each has; and after `Sandwich`, how many have any.

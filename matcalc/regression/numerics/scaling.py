@@ -24,7 +24,8 @@ from matcalc.regression.numerics.huge_rows import Shear
 STIFFEST = 4
 # NumPy's inner loops are slow when short, so a table of fewer columns than these is laid out by
 # column. Transposing has its own cost, which only many passes over the table repay.
-_NARROW, NARROW_FOR_MANY_PASSES = 12, 48
+_COLUMN_MAJOR_BELOW = 12
+COLUMN_MAJOR_BELOW_IF_REREAD = 48
 
 
 @jax.tree_util.register_dataclass
@@ -169,8 +170,8 @@ class Scaling:
         x_unit = power_of_two(xp.maximum(self.x_unit, least))
         return replace(self, unit=xp.concatenate([x_unit, self.y_unit]))
 
-    def neutral(self, features: int) -> "Scaling":
-        """A scaling of the same host rows that leaves a design of so many columns as it is."""
+    def identity(self, features: int) -> "Scaling":
+        """The scaling that changes only the weights, for host rows that are already scaled."""
         ones = np.ones(features)
         return Scaling(self.count, self.weight, self.weight_unit, 0 * ones, ones, ones, features, 0)
 
@@ -183,7 +184,7 @@ class Scaling:
             removed = xp.nan_to_num(shear.typical[shear.pivots], posinf=0) @ absolute(
                 shear.multipliers
             )
-            # The rounding of a heavy row moves the centre, and so is no noise in the others.
+            # A heavy row's rounding shifts every centred row alike, so it does not count as noise.
             ordinary = xp.minimum(terms, shear.typical[:split] * gain)
             terms = xp.where(shear.active, ordinary + ROUNDINGS * removed[:split] * gain, terms)
         return (resolution / 2 * (sizes + terms)).astype(sizes.dtype)
@@ -233,7 +234,7 @@ def times_root_weights(table: Array, weights: Array) -> Array:
     return namespace(table).where(roots != 0, table * roots.astype(table.dtype), 0)
 
 
-def layout(X: Any, narrow: int = _NARROW) -> Any:
+def layout(X: Any, narrow: int = _COLUMN_MAJOR_BELOW) -> Any:
     """The order, "C" or "F", for a table that is made from a NumPy matrix."""
     return "F" if X.shape[1] < narrow or X.strides[0] < X.strides[1] else "C"
 
@@ -250,7 +251,7 @@ def power_of_two(size: Array) -> Array:
 
 
 def whole_table(rows: Rows, scaling: Scaling) -> Array:
-    """`Scaling.table` of all the rows, for wide data, which no factor makes smaller."""
+    """All the scaled rows in one array. For wide data it is no larger than a triangular factor."""
     return rows.fold(_table, scaling, merge=_stack)
 
 

@@ -89,7 +89,7 @@ class Smooth(ABC):
         )
 
     def _drift(self, found: Solution, loss_hessian: Array, hessian: Array) -> Array:
-        """How the columns of S leave their span as the data turn the minimum-norm subspace.
+        """The change in S as the minimum-norm subspace moves with the data. At full rank, zero.
 
         With M the metric of the data's own units, that subspace is the range of inv(M) H₀. So
         S = inv(M) H₀ T for some T, and the drift is the part of that product outside the span.

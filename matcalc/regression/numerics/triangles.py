@@ -58,7 +58,7 @@ def triangle_of(rows: Rows, leading: int, shear: Shear | None = None) -> Triangl
 
 
 def _factor(block: Block, scaling: Scaling) -> Array:
-    """LAPACK takes a squat block into a triangle faster than it factorises and merges it."""
+    """A block's triangle. A short block stays as it is, since LAPACK merges it faster so."""
     table = scaling.table(block)
     squat = not is_jax(table) and len(table) <= 4 * table.shape[1]
     return table if squat else triangularise(table)

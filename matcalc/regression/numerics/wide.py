@@ -14,7 +14,7 @@ from matcalc.regression.numerics.factorisation import (
     FACTOR_ROUNDINGS,
     SAFE_NOISE,
     Reduction,
-    spectral_norm,
+    estimated_norm,
 )
 from matcalc.regression.numerics.scaling import power_of_two, whole_table
 from matcalc.regression.numerics.triangles import finite_scaling
@@ -31,23 +31,26 @@ def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -
     ratios = scaling.x_unit / unit
     A, targets = table[leading:, leading:size] * ratios, table[leading:, size:]
     triangle = cholesky(kernels.gram(A.T))
-    inverse, normal = invert_triangle(triangle), kernels.gram(triangle.T)
-    amplification = spectral_norm(inverse)
-    condition = amplification * normal.diagonal().max() ** 0.5
+    inverse = invert_triangle(triangle)
+    reduced_gram = kernels.gram(triangle.T)
+    inverse_norm = estimated_norm(inverse)
+    condition = (
+        inverse_norm * reduced_gram.diagonal().max() ** 0.5
+    )  # A's, and so the root of that of AA'.
     noise = scaling.noise(norms(table[:, leading:size]), rows.resolution) * ratios
-    if not (condition**2 <= limit and np.linalg.norm(noise) * amplification < SAFE_NOISE):
+    if not (condition**2 <= limit and np.linalg.norm(noise) * inverse_norm < SAFE_NOISE):
         return None
 
     if alpha is None:
-        root = inverse.T
+        reduced_inverse = inverse.T
     else:
-        penalty = np.full(len(normal), alpha / scaling.weight_unit / unit / unit)
-        root = invert_triangle(cholesky(plus_diagonal(normal, penalty)))
-    fitted = triangle.T @ root  # The design times the columns of the inverse factor.
+        penalty = np.full(len(reduced_gram), alpha / scaling.weight_unit / unit / unit)
+        reduced_inverse = invert_triangle(cholesky(plus_diagonal(reduced_gram, penalty)))
+    fitted = triangle.T @ reduced_inverse  # The design times the columns of the inverse factor.
     coordinates = np.concatenate([table[:leading, size:], fitted.T @ targets])
     factor = np.zeros((size, len(table)))
-    np.multiply(A.T @ (inverse @ root), ratios[:, None], out=factor[leading:, leading:])
-    if leading:
+    np.multiply(A.T @ (inverse @ reduced_inverse), ratios[:, None], out=factor[leading:, leading:])
+    if leading:  # The intercept's row, by back substitution.
         factor[0] = (np.eye(1, len(table))[0] - table[0, :size] @ factor) / table[0, 0]
     curvature = None
     if alpha is not None:
@@ -63,15 +66,15 @@ def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -
         residual=((targets - fitted @ coordinates[leading:]) ** 2).sum(axis=0),
         curvature=curvature,
         rank=np.int32(len(table)),
-        dependent=np.ones(rows.features, bool),
+        dependent=np.ones(rows.features, bool),  # Only a warning reads it, and nearly all are.
         condition=condition,
         contraction=FACTOR_ROUNDINGS * epsilon(table) * condition**2,
     )
 
 
 def _reflect_first_column(table: Array) -> None:
-    """Householder's reflection, in place, that leaves the intercept's column in the first row."""
-    normal = table[:, 0] / np.linalg.norm(table[:, 0])
-    normal[0] += 1
-    table -= np.outer(normal, normal @ table / normal[0])
+    """Zero the intercept's column below the first row, by a Householder reflection in place."""
+    reflector = table[:, 0] / np.linalg.norm(table[:, 0])
+    reflector[0] += 1
+    table -= np.outer(reflector, reflector @ table / reflector[0])
     table[1:, 0] = 0

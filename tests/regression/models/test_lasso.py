@@ -86,6 +86,18 @@ def test_a_float32_gram_matrix_costs_no_digits(l1_ratio, monkeypatch):
     assert 30 < np.count_nonzero(fit.coef) < 60
 
 
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_huge_row_and_target_among_many_columns(seed):
+    """Its column fits the row alone, so beyond 1e7 the row's size no longer matters."""
+    rng = np.random.default_rng(seed)
+    X, slopes, noise = (rng.normal(size=shape) for shape in ((10_000, 130), 130, 10_000))
+    fits = []
+    for size in (1e7, 1e16):
+        X[5, 0] = size
+        fits.append(mc.lasso(X, X @ slopes + noise, 0.05))
+    assert_allclose(fits[1].coef, fits[0].coef, atol=1e-4)
+
+
 def test_tall_data_in_blocks():
     X, y = correlated(100_000, 5)
     fit = mc.lasso(X, y, 0.3)
