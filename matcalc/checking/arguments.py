@@ -39,6 +39,8 @@ Point: TypeAlias = tuple[Any, ...]
 Selection: TypeAlias = int | str | Sequence[int | str]
 """Arguments by position or name, or leaves by a path such as "params['W']"."""
 
+_CLOSE = 1e-5  # Relative: about a hundred roundings in single precision.
+
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
@@ -102,6 +104,7 @@ class Arguments:
         return tuple(path for tree, name in pairs for path in held_attributes(tree, name))
 
     def select(self, selection: Selection, option: str) -> frozenset[int]:
+        """The leaves that a selection names. `option` is its keyword, for the error message."""
         groups = (_find(item, self.names, self.leaves, option) for item in items(selection))
         return frozenset(i for group in groups for i in group)
 
@@ -141,10 +144,11 @@ class Arguments:
 
     def with_vector(self, name: str, vector: Any) -> "Arguments":
         """Append the vector of a JVP, VJP or HVP, with the variable's library and precision."""
-        added, first = read_arguments([vector], [name], 0), len(self.leaves)
+        added = read_arguments([vector], [name], 0)
+        first = len(self.leaves)
         like = self.leaves[self.variable[0]]
-        given, is_single = like.given, like.dtype in (np.float32, np.complex64)
-        given = given.detach() if library_of(given) == "torch" else given
+        is_single = like.dtype in (np.float32, np.complex64)
+        given = like.given.detach() if library_of(like.given) == "torch" else like.given
         leaves = [
             Leaf(leaf.name, len(self.names), given, _single(value) if is_single else value.dtype)
             for leaf, value in zip(added.leaves, added.example, strict=True)
@@ -165,8 +169,8 @@ class Arguments:
             replace(leaf, dtype=np.dtype(float)) if i in values else leaf
             for i, leaf in enumerate(self.leaves)
         ]
-        example, pinned = with_leaves(self.example, values), self.pinned - set(values)
-        return replace(self, leaves=tuple(leaves), example=example, pinned=pinned)
+        example = with_leaves(self.example, values)
+        return replace(self, leaves=tuple(leaves), example=example, pinned=self.pinned - {*values})
 
     def rebuild(self, point: Point, library: Library | None = None, narrow: bool = False) -> tuple:
         """The arguments for a call at `point`. Arrays are copied, so the call may overwrite them.
@@ -225,8 +229,7 @@ def is_square(value: np.ndarray) -> bool:
 
 
 def is_close(value: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two arrays are equal up to a hundred roundings in single precision."""
-    return np.allclose(value, other, 0, 1e-5 * typical_size(value))
+    return np.allclose(value, other, rtol=0, atol=_CLOSE * typical_size(value))
 
 
 def is_symmetric(value: np.ndarray) -> bool:
@@ -257,7 +260,8 @@ def read_arguments(args: Sequence[Any], names: Sequence[str], wrt: Selection) ->
     if len(set(variable)) < len(variable):
         raise InputError(f"wrt={wrt!r} names an argument twice.")
     pairs = [_read_leaf(leaf, i in variable) for i, leaf in enumerate(leaves)]
-    leaves, example = [leaf for leaf, _ in pairs], tuple(value for _, value in pairs)
+    leaves = [leaf for leaf, _ in pairs]
+    example = tuple(value for _, value in pairs)
     if wrt != () and not sum(example[i].size for i in variable):
         raise InputError(f"The variable (wrt={wrt!r}) is empty. It needs at least one number.")
     pinned = frozenset(i for i, leaf in enumerate(leaves) if leaf.dtype is None)
@@ -314,6 +318,7 @@ def holds_floats(value: Any) -> bool:
 
 
 def _read_leaf(leaf: Leaf, is_variable: bool) -> tuple[Leaf, Any]:
+    """The leaf, with a dtype if it can move, and its value in the example."""
     value = leaf.given
     if is_traced(value):
         raise InputError(f"{leaf.name} is traced. Call check outside jit, vmap and grad.")

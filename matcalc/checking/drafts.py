@@ -58,7 +58,7 @@ class Draft:
     key: int = field(init=False)
 
     def __post_init__(self) -> None:
-        # Python gives −1 and −2 one hash, so the last item tells those axes apart.
+        # hash(-1) == hash(-2) in Python, so the last item tells axis=-1 from axis=-2.
         object.__setattr__(self, "key", hash((self.op, self.args, self.detail, self.detail == -1)))
 
     def __hash__(self) -> int:
@@ -108,7 +108,7 @@ def drafts_of_text(text: str, declared: Sequence[Symbol]) -> list[Draft]:
     def misfit(build: Callable, operands: Sequence[Node]) -> Node:
         """Record an operation that does not fit, and return a placeholder so parsing can go on."""
         largest = max(operands, key=lambda operand: operand.ndim)
-        node = _stand_in(f"misfit{len(misfits)}", largest.shape, largest.row)
+        node = _placeholder(f"misfit{len(misfits)}", largest.shape, largest.row)
         args = tuple(draft_of(operand, misfits) for operand in operands)
         misfits[node] = (
             Draft(names[build], args) if build in names else Draft("misfit", args, build)
@@ -142,7 +142,7 @@ def _with_equal_sizes(text: str, declared: Sequence[Symbol], misfit: Callable) -
             yield draft_of(parse_leniently(text, square, misfit), originals)
 
 
-def _stand_in(name: str, shape: Shape, row: bool, is_complex: bool = False) -> Node:
+def _placeholder(name: str, shape: Shape, row: bool, is_complex: bool = False) -> Node:
     return Node("symbol", (), shape, row, Symbol(name, "matrix", shape, is_complex=is_complex))
 
 
@@ -166,7 +166,7 @@ def _built_or_none(draft: Draft) -> Node | None:
 
 
 def text_of(draft: Draft) -> str | None:
-    """A draft as a formula would print, whether or not its operators' shapes fit."""
+    """A draft's text, even if its operators' shapes do not fit. None if a call's do not."""
 
     def loosely(part: Draft) -> Node:
         if part.op == "leaf":
@@ -193,7 +193,7 @@ def _steps(op: str, detail: Any, operands: tuple[Node, ...]) -> list[Node] | Non
     return None
 
 
-_cached_stand_in = lru_cache(maxsize=1_000)(_stand_in)
+_cached_placeholder = lru_cache(maxsize=1_000)(_placeholder)
 
 
 class Evaluation:
@@ -216,7 +216,8 @@ class Evaluation:
     def _compute(self, draft: Draft) -> tuple[Node, np.ndarray] | None:
         if draft.op == "leaf":
             return self._run(nodes.walk(draft.detail), {})
-        known, operands = {}, []
+        known = {}
+        operands = []
         for position, arg in enumerate(draft.args):
             if (found := self._node_and_value(arg)) is None:
                 return None
@@ -226,7 +227,7 @@ class Evaluation:
             operands.append(
                 node
                 if is_number
-                else _cached_stand_in(f"_{position}", node.shape, node.row, node.is_complex)
+                else _cached_placeholder(f"_{position}", node.shape, node.row, node.is_complex)
             )
             known[operands[-1]] = value
         steps = _steps(draft.op, draft.detail, tuple(operands))

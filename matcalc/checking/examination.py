@@ -24,7 +24,7 @@ from matcalc.checking.subjects.calls import OutOfCalls
 from matcalc.checking.verdict.comparison import Comparison, Trial
 from matcalc.checking.verdict.decision import Survey, reason_not_compared, reason_to_abstain, survey
 
-_COARSE = 1e-4  # If errors this large could have gone unnoticed, a "right" message says so.
+_COARSE = 1e-4  # A "right" message says so if a relative error this large could have passed.
 
 
 def examine(
@@ -45,8 +45,8 @@ def examine(
         found = survey(comparison, samples)
     except Misshapen as misshapen:
         return _with_repair(comparison, again, _shape_report(comparison, misshapen))
-    if found.other_value:
-        sample, stated, true = found.other_value
+    if found.wrong_value:
+        sample, stated, true = found.wrong_value
         message = (
             f"The claim comes with a wrong value of f: {stated:.9g}, where f gives {true:.9g}. "
             "A custom rule's forward pass must return what the function does."
@@ -109,7 +109,7 @@ def _coverage_notes(problem: Problem, found: Survey, planned: int) -> Iterator[s
     confirmed = {trial.sample.branch for trial in sought if trial.confirms}
     for branch in sorted({trial.sample.branch for trial in sought} - confirmed):
         yield f"Where {branch}, rounding left too little to compare."
-    if problem.is_wary and planned > 1:
+    if problem.stays_close and planned > 1:
         yield (
             "Only points close to the example were tried, since a while loop with no limit on its "
             "steps might not end elsewhere."
@@ -120,9 +120,8 @@ def _coverage_notes(problem: Problem, found: Survey, planned: int) -> Iterator[s
             "The entries were sampled together, along random directions. An error in one of them "
             f"would show from about {rough_text(resolution)} of the largest."
         )
-    if problem.kind.takes_vector and not problem.arguments.pinned.issuperset(
-        problem.arguments.vector
-    ):
+    arguments = problem.arguments
+    if problem.kind.takes_vector and not arguments.pinned.issuperset(arguments.vector):
         yield f"The product was sampled with a random {problem.kind.vector_noun} at each point."
 
 
@@ -151,10 +150,11 @@ def _with_summary(problem: Problem, trials: list[Trial], report: Report) -> Repo
 
 def _diagnosed(evidence: Evidence) -> Report:
     found = diagnose(evidence)
-    problem, witness = evidence.problem, evidence.witness
-    measured, mask, point = witness.measured, evidence.mask, witness.sample.point
     if found.verdict == "right":
         return Report("right", found.message)
+    problem, witness = evidence.problem, evidence.witness
+    measured, point = witness.measured, witness.sample.point
+    mask = evidence.mask
     notes = []
     if problem.has_example and witness.sample.origin != "example" and found.mistake:
         notes.append("The example hides this mistake. report.point holds values that show it.")
@@ -187,10 +187,11 @@ def _diagnosed(evidence: Evidence) -> Report:
 
 
 def _shape_report(comparison: Comparison, misshapen: Misshapen) -> Report:
-    problem, block, found = comparison.problem, misshapen.block, misshapen.found
+    problem = comparison.problem
+    block, found, point = misshapen.block, misshapen.found, misshapen.point
     subject = f"The claim for {block.name}" if len(problem.layout.blocks) > 1 else "The claim"
     message = f"{subject} {misshapen}. {_shape_hint(problem, block.shape, found)}".rstrip()
-    arguments, point, shape = problem.arguments, misshapen.point, problem.layout.shape
+    arguments, shape = problem.arguments, problem.layout.shape
     expected, method = np.full(shape, np.nan), ""
     entries = np.arange(arguments.size)
     groups = list(entries[:, None]) if shape[1] <= MOST_MEASURED and entries.size else [entries]

@@ -14,7 +14,7 @@ from matcalc.checking.kinds import EQUATION, KINDS
 from matcalc.checking.points.drawing import plain_values, size_choices
 from matcalc.checking.questions.claims import check_formula, compare_formulas, parameters_among
 from matcalc.checking.questions.functions import check_functions
-from matcalc.checking.questions.mathematics import claim_about
+from matcalc.checking.questions.jax_formulas import claim_about
 from matcalc.checking.questions.options import FormulaSide, Options
 from matcalc.checking.report import Report
 from matcalc.checking.subjects.inspection import parameter_names
@@ -82,9 +82,9 @@ def check(
                 f"{type(side).__name__}. The call is check(f, claimed, *args)."
             )
     limit = math.inf if budget is None else _whole_number("budget", budget, _LEAST_BUDGET)
-    shown = None if progress is None else bool(progress)
+    progress = None if progress is None else bool(progress)
     seed = _whole_number("seed", seed, 0)
-    options = Options(wrt, KINDS.get(kind or ""), pin, symmetric, seed, limit, shown)
+    options = Options(wrt, KINDS.get(kind or ""), pin, symmetric, seed, limit, progress)
     if isinstance(f, Formula | str):
         if claimed is None or claimed is True:
             raise InputError("A formula needs a claim to check. To derive one, use grad.")
@@ -108,8 +108,7 @@ def check(
         claimed, options = _as_function(FormulaSide(formula, tuple(names), is_claim=True), options)
     if isinstance(pin, Mapping):
         raise InputError("With an example, pin takes positions or names of arguments, not values.")
-    wrt = str(wrt) if isinstance(wrt, Formula) else wrt
-    report = check_functions(f, claimed, args, keywords, replace(options, wrt=wrt))
+    report = check_functions(f, claimed, args, keywords, replace(options, wrt=_as_selection(wrt)))
     if report.repair is None:
         return report
     rows = ("claim", str(formula)), ("mended", str(report.repair))
@@ -143,6 +142,15 @@ def _whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be an integer from {least} up, not {value!r}.")
     return int(value)
+
+
+def _as_selection(wrt: Any) -> Any:
+    """`wrt` with symbols as their names, and NumPy's integers as Python's."""
+    if type(wrt) in (list, tuple, set):
+        return type(wrt)(map(_as_selection, wrt))
+    if isinstance(wrt, np.integer):
+        return int(wrt)
+    return str(wrt) if isinstance(wrt, Formula) else wrt
 
 
 def _as_function(side: FormulaSide, options: Options) -> tuple[Callable, Options]:

@@ -103,6 +103,7 @@ def _symbol(f: Formula, name: str) -> Formula:
 
 
 def _pairing(f: Formula, cotangent: str) -> Formula:
+    """The inner product of f with the symbol of that name."""
     return builders.sum((f.T if f.node.row else f) * _symbol(f, cotangent))
 
 

@@ -11,6 +11,8 @@ from matcalc.checking.libraries import as_numbers, precision
 from matcalc.checking.trees import Part
 from matcalc.errors import InputError
 
+_IMAGINARY_ROUNDINGS = 1e3  # An imaginary part within this many roundings counts as zero.
+
 
 class Side(NamedTuple):
     """What the rows or the columns run over: a pytree's structure, and its arrays."""
@@ -42,7 +44,8 @@ class Block(NamedTuple):
 
     def _cells(self, matrix: np.ndarray) -> np.ndarray:
         """A view of this block, indexed by an entry's row and column and then within the entry."""
-        part, (down, across) = matrix[self.rows, self.columns], self.pairs
+        part = matrix[self.rows, self.columns]
+        down, across = self.pairs
         shape = (part.shape[0] // down, down, part.shape[1] // across, across)
         return part.reshape(shape).transpose(0, 2, 1, 3)
 
@@ -57,6 +60,7 @@ class Block(NamedTuple):
         return (cells[..., 0, 0] + 1j * imaginary).reshape(self.shape)
 
     def put(self, matrix: np.ndarray, values: np.ndarray) -> None:
+        """Write an array of the claim into this block: the inverse of `of`."""
         cells = self._cells(matrix)
         values = values.reshape(cells.shape[:2])
         cells[..., 0, 0] = cells[..., -1, -1] = values.real
@@ -67,7 +71,7 @@ class Block(NamedTuple):
 
 
 class Misshapen(Exception):
-    """A claim lacks the structure of the derivative."""
+    """A claim lacks the derivative's shape or structure in `block`, where it gave `found`."""
 
     point: tuple = ()
 
@@ -82,7 +86,7 @@ class NotReal(Misshapen):
 
 def is_real(values: Any) -> Any:
     """Whether complex entries are real but for rounding, as in a Hermitian form z^H A z."""
-    return abs(values.imag) <= 1e3 * precision(values) * abs(values).max()
+    return abs(values.imag) <= _IMAGINARY_ROUNDINGS * precision(values) * abs(values).max()
 
 
 @dataclass(frozen=True)
@@ -97,9 +101,8 @@ class Layout:
         blocks = []
         for output, down in _spans(rows.parts):
             for variable, across in _spans(columns.parts):
-                names = [output.name] * (len(rows.parts) > 1) + [variable.name] * bool(
-                    variable.name
-                )
+                names = [output.name] if len(rows.parts) > 1 else []
+                names += [variable.name] if variable.name else []
                 name = f"({', '.join(names)})" if names[1:] else "".join(names)
                 pairs = (1 + output.is_complex, 1 + variable.is_complex)
                 blocks.append(Block(name, output.shape + variable.shape, down, across, pairs))

@@ -48,7 +48,7 @@ class Problem:
         present: Turns a tuple of arguments into the report's fields for that point.
         sizes: The values of a formula's named sizes. None if the caller gave an example.
         reach: The code and data that the claim refers to.
-        is_frugal: Whether the budget of calls is small, so that each point gets one direction.
+        has_small_budget: Whether calls are so few that each point gets just one direction.
         written: The claim as it was written, if it is a formula.
         further_kinds: The kinds that the caller checks next. A "right" message names them too.
     """
@@ -60,7 +60,7 @@ class Problem:
     present: Callable[[tuple], dict[str, Any]]
     sizes: Mapping[str, int] | None = None
     reach: Reach = field(default_factory=Reach)
-    is_frugal: bool = False
+    has_small_budget: bool = False
     written: Written | None = None
     further_kinds: tuple[Kind, ...] = ()
 
@@ -77,7 +77,7 @@ class Problem:
         return self.sizes is None
 
     @property
-    def is_wary(self) -> bool:
+    def stays_close(self) -> bool:
         """Whether to stay close to the example: outside its domain an iteration may never end."""
         if not self.has_example:
             return False
@@ -108,6 +108,7 @@ class Problem:
         return Outcome(matrix, value)
 
     def as_matrix(self, derivative: Any, point: Point) -> np.ndarray:
+        """A claim's result as the matrix to compare. An entrywise one becomes its JVP."""
         matrix = self.layout.matrix(derivative)
         if self.kind.diagonal:
             (block,) = self.layout.blocks

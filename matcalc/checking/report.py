@@ -112,14 +112,7 @@ class Report:
             gaps = np.nan_to_num(np.abs(claimed - expected), nan=np.inf)
         for k in np.argsort(-gaps, kind="stable")[:_ENTRIES_SHOWN]:
             index = [int(i) for i in np.unravel_index(wrong[k], self.mask.shape)]
-            digits = next(
-                (
-                    d
-                    for d in range(6, 17)
-                    if f"{claimed[k]:.{d - 1}g}" != f"{expected[k]:.{d - 1}g}"
-                ),
-                17,
-            )
+            digits = _digits_to_tell_apart(claimed[k], expected[k])
             where = f"{index} " if index else ""
             yield f"{where}claimed {claimed[k]:.{digits}g}, expected {expected[k]:.{digits}g}"
 
@@ -128,7 +121,8 @@ class Report:
         return f"{self._headline}: {self.message}"
 
     def __str__(self) -> str:
-        rows, changes, lines = list(self._rows()), self._changes(), [repr(self)]
+        rows, changes = list(self._rows()), self._changes()
+        lines = [repr(self)]
         width = max((len(label) for label, _ in rows), default=0) + 1
         for label, text in rows:
             lines.append(f"  {label + ':':{width}} {text}")
@@ -161,3 +155,8 @@ class Report:
             f"{escape(self.message).replace('$', '<span>$</span>')}"
             f'<table style="margin:6px 0 0;border:none">{rows}</table></div>'
         )
+
+
+def _digits_to_tell_apart(a: complex, b: complex) -> int:
+    """One more significant digit than it takes to show a difference, and at least six."""
+    return next((d for d in range(6, 17) if f"{a:.{d - 1}g}" != f"{b:.{d - 1}g}"), 17)

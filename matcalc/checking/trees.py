@@ -17,7 +17,7 @@ from matcalc.checking.libraries import to_numpy
 
 @dataclasses.dataclass(frozen=True)
 class Prototype:
-    """The caller's dataclass instance, as a model for copies. Prototypes of one class are equal."""
+    """The caller's dataclass instance, which copies are made from. It compares by class alone."""
 
     kind: type
     instance: Any = dataclasses.field(compare=False)

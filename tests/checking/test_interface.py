@@ -29,6 +29,7 @@ def test_an_exception_at_the_example_reaches_the_caller():
         ((np.sum, np.ones(4), x), {}, "must be a function"),
         ((np.sum, np.ones_like), {}, "needs example arguments"),
         ((np.sum, np.ones_like, x), {"wrt": 3}, "wrt=3"),
+        ((np.sum, np.ones_like, x), {"wrt": ()}, "names no argument"),
         ((np.sum, np.ones_like, x), {"rtol": 1}, "no option 'rtol'"),
         ((np.sum, np.ones_like, x), {"kind": "grad"}, "'gradient'"),
         ((np.sum, np.ones_like, x), {"seed": -1}, "seed"),

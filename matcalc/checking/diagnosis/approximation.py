@@ -1,4 +1,4 @@
-"""Tell the sound gradient of approximate code from a mistake, and say what was seen.
+"""Decide whether a small mismatch comes from a solver, an epsilon or a clip in f.
 
 The derivative of an ODE's solution differs from that of the solver's output, and the derivative of
 log p from that of log(p + 1e-9). Values cannot tell such a gap from a small mistake, so one is
@@ -24,7 +24,7 @@ _FAR_ALLOWANCE = 10  # Far from the example, f may be that much harder to approx
 _ENTRY_ALLOWANCE = 10  # One entry may be that much less accurate than the whole.
 _NEGLIGIBLE_IN_ENTRY = 1e-3  # Of an entry's own size. It is gradcheck's relative tolerance.
 _LARGEST_GUARD = 1e-6  # Usual epsilons run from 1e-12 to this.
-_LARGEST_ADDED_GUARD = 1e-7  # One that acts everywhere. Its gap then stays below 0.1%.
+_LARGEST_ADDED_GUARD = 1e-7  # For one that is added, and not a clip. Its gap stays below 0.1%.
 _GUARD_AMPLIFICATION = 1e4  # log(p + guard) is off by guard/p, and p may be as small as 1e-4.
 _LOOSEST_TOLERANCE = 1e-2  # Ten times SciPy's loosest default. A larger constant is no tolerance.
 _CLOSE = 0.01  # The share of the way from the example to a mismatch that counts as close.
@@ -79,13 +79,17 @@ def _guard(evidence: Evidence) -> float:
     return max((value for value in own if value <= _LARGEST_GUARD), default=0.0)
 
 
+def _allowance(trial: Trial) -> float:
+    return _FAR_ALLOWANCE if trial.sample.origin == "far" else 1
+
+
 def _gap(trials: list[Trial], least_size: float = 0.0) -> float:
-    """The largest relative gap, where the derivative counts as at least of this size."""
+    """The largest gap, relative to the derivative's size or to `least_size` if that is more."""
     clear = [trial for trial in trials if trial.signal_to_noise > 1] or trials
     return max(
         trial.relative_gap()
         * (trial.size() / least_size if trial.size() < least_size else 1)
-        / (_FAR_ALLOWANCE if trial.sample.origin == "far" else 1)
+        / _allowance(trial)
         for trial in clear
     )
 
@@ -100,8 +104,8 @@ def _entry_gaps(trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
     gaps, sizes = [], []
     for trial in trials:
         claimed = trial.measured.project(np.maximum(usual, finite_sizes(trial.claim)), np.hypot)
-        wrong, allowance = trial.mismatches(), _FAR_ALLOWANCE if trial.sample.origin == "far" else 1
-        gaps.append(trial.gaps()[wrong] / allowance)
+        wrong = trial.mismatches()
+        gaps.append(trial.gaps()[wrong] / _allowance(trial))
         sizes.append(np.maximum(claimed, np.abs(trial.measured.value))[wrong])
     return np.concatenate(gaps), np.concatenate(gaps) / np.concatenate(sizes)
 
@@ -122,10 +126,11 @@ def within_tolerance(evidence: Evidence) -> Diagnosis | None:
         return None
     gaps, shares = _entry_gaps(trials)
     largest_share = max(_NEGLIGIBLE_IN_ENTRY, _ENTRY_ALLOWANCE * allowed.gap)
-    # An entry that should be zero has no size of its own, so a tiny absolute gap stays open.
+    # An entry that should be zero has no size of its own, so a tiny absolute gap is exempt.
     if ((shares > largest_share) & (gaps > allowed.gap)).any():
         return None
-    noun, share = evidence.problem.kind.noun, shares.max(initial=0.0)
+    noun = evidence.problem.kind.noun
+    share = shares.max(initial=0.0)
     message = f"The claim agrees with the {noun} to {rough_text(gap)}, {allowed.cause}."
     if _gap(evidence.trials) <= NEGLIGIBLE:
         if share <= _NEGLIGIBLE_IN_ENTRY:

@@ -15,7 +15,7 @@ from matcalc.checking.arguments import (
     with_leaves,
 )
 from matcalc.checking.diagnosis.evidence import Evidence
-from matcalc.checking.diagnosis.missing import familiar_gap
+from matcalc.checking.diagnosis.missing import missing_penalty
 from matcalc.checking.points.sampling import symmetric_point
 from matcalc.checking.reference.measurement import Directions
 
@@ -24,9 +24,11 @@ _SIMPLEX = "the simplex"
 
 
 class Assumption(NamedTuple):
-    """A set of arrays with `ndim` axes, as the words that follow an array's name.
+    """A set that an argument may be assumed to lie in, such as the simplex.
 
-    `project(x)` is a point of the set near x, and `tangent(x, d)` the part of d that stays in it.
+    `words` follow the argument's name ("sums to one"), `place` names the set, and `ndim` lists the
+    numbers of axes it applies to. `project(x)` is a point of the set near x, and `tangent(x, d)`
+    the part of d that is tangent to the set.
     """
 
     words: str
@@ -86,8 +88,8 @@ ASSUMPTIONS = (
 def assumed(evidence: Evidence, along: bool = True) -> str | None:
     """The sentence for the first assumption that makes the claim right.
 
-    With an example, it must be one that the example meets. A claim may be right only `along` a
-    set that the variable lies in.
+    With an example, it must be one that the example meets. With `along`, it is enough that the
+    claim is right in the directions tangent to the set, as a Riemannian gradient is.
     """
     problem, example = evidence.problem, evidence.example
     arguments = problem.arguments
@@ -120,7 +122,7 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[int, Assumption]]:
                 continue
             if evidence.problem.has_example and not is_close(assumption.project(example), example):
                 continue
-            # The other sets would fix a single entry, and a variable needs room to move in them.
+            # Except for positivity, a set would fix a scalar, and a variable needs tangents in it.
             has_room = example.size > 1 and (assumption.tangent or i not in arguments.variable)
             if assumption is _POSITIVE or has_room:
                 yield i, assumption
@@ -158,9 +160,10 @@ def _holds_along(evidence: Evidence, assumption: Assumption, i: int) -> bool:
         if trial.is_wrong:
             return False
         confirmed |= trial.confirms and trial.signal_to_noise > 1
-    # Any weight decay vanishes along a sphere, and a formula has no example that hints at one.
-    is_round = assumption.place != _SIMPLEX
-    return confirmed and not (is_round and not problem.has_example and familiar_gap(evidence))
+    # A claim that omits weight decay is right along any set of constant norm. Without an example
+    # in such a set, the missing term is the likelier explanation.
+    is_ambiguous = assumption.place != _SIMPLEX and not problem.has_example
+    return confirmed and not (is_ambiguous and missing_penalty(evidence))
 
 
 def assumed_symmetry(evidence: Evidence) -> str | None:

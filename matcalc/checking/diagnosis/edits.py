@@ -16,10 +16,11 @@ Rewrites: TypeAlias = Iterator[Draft]
 
 _PRODUCTS = ("matmul", "mul", "div")
 _MOST_FACTORS = 40
+_SMALL_INTEGER = 4  # The largest denominator and size of a fraction that a claim may be off by.
 
 
 class Edit(NamedTuple):
-    """A kind of slip: its label, its sentence, and what a part may have been meant as."""
+    """A kind of slip: its label, its message, and the rewrites of a subexpression that undo it."""
 
     label: str
     sentence: str
@@ -39,6 +40,7 @@ def _value(part: Draft) -> Fraction | None:
 
 
 def _toggled(op: str, part: Draft) -> Draft:
+    """Remove an outer `op`, or add it if there is none."""
     return part.args[0] if part.op == op else _of(op, part)
 
 
@@ -156,6 +158,7 @@ def _signs(part: Draft) -> Rewrites:
 
 
 def _chains(factors: Sequence[Draft], part: Draft) -> Rewrites:
+    """The part times one of these factors, in each place where the chain rule could put it."""
     if _value(part) not in (None, 1):
         return
     own = _factors(part)
@@ -186,31 +189,29 @@ def edits(factors: Callable[[], Sequence[Draft]]) -> Iterator[Edit]:
 
 
 def rescalings(root: Draft, factor: float, sizes: dict[str, int]) -> Rewrites:
-    """The claim over a factor that is a small fraction, times any one size or its inverse."""
+    """Forms of the claim divided by `factor`, using a small fraction and at most one size."""
     if factor == -1:
         yield _negated(root)
-    named = [(leaf(nodes.size_number(named_size(name))), value) for name, value in sizes.items()]
-    options = [(root, 1.0)] + [
-        option
-        for size, value in named
-        for option in (
-            (_of("div", root, size), 1 / value),
-            (_product([size, *_factors(root)]), value),
-        )
-    ]
+    options = [(root, 1.0)]
+    for name, length in sizes.items():
+        size = leaf(nodes.size_number(named_size(name)))
+        options.append((_of("div", root, size), 1 / length))
+        options.append((_product([size, *_factors(root)]), length))
     for draft, applied in options:
-        rest = Fraction(1 / (factor * applied)).limit_denominator(4)
-        if rest and abs(rest) <= 4:
-            first, *others = _factors(draft)
-            coefficient = _value(first)
-            rest, others = (
-                (rest, [first, *others]) if coefficient is None else (rest * coefficient, others)
-            )
-            yield _product(others if rest == 1 and others else [_number(rest), *others])
+        rest = Fraction(1 / (factor * applied)).limit_denominator(_SMALL_INTEGER)
+        if rest and abs(rest) <= _SMALL_INTEGER:
+            factors = _factors(draft)
+            if (coefficient := _value(factors[0])) is not None:
+                rest *= coefficient
+                del factors[0]
+            yield _product(factors if rest == 1 and factors else [_number(rest), *factors])
 
 
 def chain_factors(f: Formula, wrt: str, derive: Callable[[], Formula | None]) -> list[Draft]:
-    """What the chain rule multiplies by: slopes, inner coefficients, and the engine's factors."""
+    """The factors that a claim may have left out.
+
+    For sum(sin(A*x)) they are A, cos(A*x), sin(A*x) and the factors of the engine's derivative.
+    """
     found: list[Node] = []
     varying = {nodes.symbol(f.symbol(wrt))}
     for node in nodes.walk(f.node):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence
+from matcalc.checking.diagnosis.evidence import FIT_MARGIN, Diagnosis, Evidence
 from matcalc.checking.diagnosis.locating import Locator
 from matcalc.checking.diagnosis.wording import entries_sentence, factor_sentence
 from matcalc.checking.layout import Block
@@ -32,7 +32,7 @@ def few_entries(evidence: Evidence) -> Diagnosis | None:
 
 
 def describe_arrays(evidence: Evidence, always: bool) -> Iterator[str]:
-    """Where each faulty array is wrong, if something simple mends it or else `always`."""
+    """Sentences on where each array is wrong. Unless `always`, only if the fix is simple."""
     assert evidence.located is not None
     seen = [block for block in evidence.faulty if block.of(evidence.mask).any()]
     described = seen[:_MOST_ARRAYS_DESCRIBED]
@@ -59,4 +59,4 @@ def _local_hint(evidence: Evidence, block: Block) -> str | None:
     ):
         return None
     error = float((witness.tolerance / np.abs(witness.measured.value))[wrong].min())
-    return factor_sentence(factor, 4 * error, evidence.lengths(), "true value there")
+    return factor_sentence(factor, FIT_MARGIN * error, evidence.lengths(), "true value there")

@@ -18,6 +18,11 @@ from matcalc.symbolic.formula import Formula
 Correction: TypeAlias = Callable[[Trial], np.ndarray]
 """The claim of a trial, mended."""
 
+FIT_MARGIN = 4  # Error bars within which a fitted factor may equal a simple one, such as 1/n.
+
+_MOST_RETRIED = 4  # Failed points that are tried again under an assumption.
+_MANY_TRIALS = 4  # Among more trials than this, a single miss may be the reference's own error.
+
 
 class Diagnosis(NamedTuple):
     """A label and its sentences. With no label, the mismatch is explained and `verdict` holds.
@@ -43,7 +48,7 @@ class Evidence:
 
     def __init__(self, comparison: Comparison, trials: list[Trial], witness: Trial) -> None:
         self.comparison, self.problem = comparison, comparison.problem
-        # The first mistake is the one to name, and no correction of it would mend a NaN elsewhere.
+        # No correction of a finite mistake could mend a NaN at another point, so leave those out.
         is_finite = np.isfinite(witness.claim).all()
         self.trials = [t for t in trials if not is_finite or np.isfinite(t.claim).all()]
         self.faulty = list(self.problem.layout.blocks)
@@ -52,7 +57,9 @@ class Evidence:
         self._show(witness)
 
     def _show(self, trial: Trial) -> None:
-        self.witness, wrong = trial, trial.mismatches()
+        """Make this trial the witness, and narrow `faulty` by its wrong entries."""
+        self.witness = trial
+        wrong = trial.mismatches()
         self.mask = trial.measured.scatter(wrong, trial.claim.shape, False)
         if trial.measured.is_entrywise:
             self.located = self.located or Located(trial, wrong.mean(), True)
@@ -74,12 +81,11 @@ class Evidence:
         trial = self.locator.by_array()
         if trial.is_wrong:
             self.trials.append(trial)
+            wrong = trial.mismatches()
             self.faulty = [
                 block
                 for block in self.faulty
-                if trial.measured.project(self.within([block]), np.maximum)[
-                    trial.mismatches()
-                ].any()
+                if trial.measured.project(self.within([block]), np.maximum)[wrong].any()
             ]
 
     def locate_entries(self) -> None:
@@ -101,18 +107,18 @@ class Evidence:
         if self.witness.mismatches(correction(self.witness)).any():
             return False
         gaps = {trial: trial.relative_gap(correction(trial)) for trial in self.trials}
-        # Plain misses come first, since they cost no calls. A lone one may be the reference's.
+        # The largest misses come first, since rejecting them costs no calls.
         missed = sorted(filter(gaps.get, gaps), key=gaps.__getitem__, reverse=True)
-        is_lone = len(missed) == 1 and len(gaps) > 4
+        is_lone = len(missed) == 1 and len(gaps) > _MANY_TRIALS
         return all(self.comparison.passes(trial, correction(trial), is_lone) for trial in missed)
 
     def failed_samples(self, change: Callable[[Point], Point]) -> list[Sample]:
-        """A few points where the claim failed, changed. The example, being special, is last."""
+        """A few points where the claim failed, after `change`. Generic points come first."""
         if self.witness.sample.branch:  # Any change that left the branch would seem to help.
             return []
         distinct = dict.fromkeys(trial.sample for trial in self.trials if trial.is_wrong)
         chosen = sorted(distinct, key=lambda sample: sample.origin == "example")
-        return [Sample(change(sample.point), sample.origin) for sample in chosen[:4]]
+        return [Sample(change(sample.point), sample.origin) for sample in chosen[:_MOST_RETRIED]]
 
     def holds_at(self, change: Callable[[Point], Point], **constraints: object) -> bool:
         """Whether the claim is right once the points where it failed are changed."""

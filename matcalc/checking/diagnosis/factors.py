@@ -6,12 +6,19 @@ import numpy as np
 
 from matcalc.checking.arguments import with_leaves
 from matcalc.checking.diagnosis.approximation import NEGLIGIBLE, inexactness
-from matcalc.checking.diagnosis.evidence import Correction, Diagnosis, Evidence, in_blocks
+from matcalc.checking.diagnosis.evidence import (
+    FIT_MARGIN,
+    Correction,
+    Diagnosis,
+    Evidence,
+    in_blocks,
+)
 from matcalc.checking.diagnosis.wording import factor_sentence, rough_text
 from matcalc.checking.verdict.comparison import Trial
 
-_LOOSE = 1e-3  # The scatter through which a factor is named, unless a solver allows more.
+_LOOSE = 1e-3  # The relative scatter allowed in a factor, unless a solver explains more.
 _STANDS_OUT = 20  # The least ratio of a factor's distance from 1 to that scatter.
+_LARGEST_CLARITY = 1e16  # A signal-to-noise ratio beyond double precision means nothing.
 _CONVENTION = "∂f/∂Re z + i ∂f/∂Im z"
 
 
@@ -71,21 +78,22 @@ def constant_factor(evidence: Evidence) -> Diagnosis | None:
     if not fits:
         return None
     ratios, errors = np.array(fits).T
-    factor = float(np.average(ratios, weights=(errors.min() / errors) ** 2))
+    mean = float(np.average(ratios, weights=(errors.min() / errors) ** 2))
     allowed = inexactness(evidence)
-    if not factor or (allowed and abs(factor - 1) <= min(allowed.gap, NEGLIGIBLE)):
+    if not mean or (allowed and abs(mean - 1) <= min(allowed.gap, NEGLIGIBLE)):
         return None
-    # An error bar that is too narrow misleads the mean, and not the median.
-    for candidate in (factor, factor := float(np.median(ratios))):
+    # One error bar that is too narrow distorts the weighted mean, but not the median.
+    factor = float(np.median(ratios))
+    for candidate in (mean, factor):
         if candidate and evidence.corrected_by(divided(candidate)):
-            return _named(evidence, candidate, 4 * errors.min(), divided(candidate))
-    # A solver's error, or a clip that is active at one point, spoils an exact fit.
+            return _named(evidence, candidate, FIT_MARGIN * errors.min(), divided(candidate))
+    # A solver's error or an active clip spoils an exact fit, so try a loose one, less one outlier.
     close = [t for t in evidence.trials if t.sample.origin != "far" and t.signal_to_noise > 1]
     gaps = sorted(trial.relative_gap(divided(factor)(trial)) for trial in close)
     if not factor or len({trial.sample for trial in close}) < 3:
         return None
     scatter = gaps[-2] if len(gaps) > 3 else gaps[-1]
-    error = 4 * max(scatter, float(np.median(errors)))
+    error = FIT_MARGIN * max(scatter, float(np.median(errors)))
     stands_out = abs(factor - 1) >= max(_STANDS_OUT * max(scatter, _LOOSE), error)
     if not (stands_out and scatter <= max(_LOOSE, allowed.gap if allowed else 0)):
         return None
@@ -102,7 +110,7 @@ def _fit(trial: Trial, inside: np.ndarray) -> Iterator[tuple[float, float]]:
     ratio = trial.multiple(part, reference)
     clarity = np.nan_to_num(np.abs(reference) / trial.tolerance)[trial.known].max(initial=0.0)
     if clarity > 1 and np.isfinite(ratio):
-        yield ratio, 1 / min(clarity, 1e16)
+        yield ratio, 1 / min(clarity, _LARGEST_CLARITY)
 
 
 def _named(evidence: Evidence, factor: float, error: float, correction: Correction) -> Diagnosis:
@@ -116,7 +124,7 @@ def _named(evidence: Evidence, factor: float, error: float, correction: Correcti
 
 
 def varying_factor(evidence: Evidence) -> str | None:
-    """A factor that changes from point to point, as when the chain rule loses its outer part."""
+    """A hint for a factor that varies by point, as when a chain rule's outer factor is missing."""
     wrong = [trial for trial in evidence.trials if trial.is_wrong]
     ratios = np.array([trial.ratio() for trial in wrong])
     if not (evidence.located and np.isfinite(ratios).all() and ratios.all()) or any(
@@ -128,7 +136,7 @@ def varying_factor(evidence: Evidence) -> str | None:
     for i in arguments.continuous:
         values = np.array([trial.sample.point[i] for trial in wrong])
         for exponent in (-1, 1, -2, 2) if values.ndim == 1 and len(set(values)) > 1 else ():
-            if np.allclose(ratios, values**exponent, rtol=1e-3, atol=0):
+            if np.allclose(ratios, values**exponent, rtol=_LOOSE, atol=0):
                 power = "" if abs(exponent) == 1 else "^2"
                 verb = "Multiply" if exponent < 0 else "Divide"
                 return f"{verb} it by {arguments.leaves[i].name}{power}."

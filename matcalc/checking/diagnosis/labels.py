@@ -14,11 +14,13 @@ from matcalc.checking.diagnosis.assumptions import assumed, assumed_symmetry
 from matcalc.checking.diagnosis.entries import describe_arrays, few_entries
 from matcalc.checking.diagnosis.evidence import Diagnosis, Evidence, in_blocks
 from matcalc.checking.diagnosis.factors import constant_factor, convention, varying_factor
-from matcalc.checking.diagnosis.missing import familiar_gap, missing_term
+from matcalc.checking.diagnosis.missing import missing_penalty, missing_term
 from matcalc.checking.diagnosis.slips import rescaled, single_slip
 from matcalc.checking.subjects.calls import OutOfCalls
 
 _MOST_NAMED = 4
+_NONLINEAR = 1e-3  # A relative departure from linearity, far above rounding in single precision.
+_STEP = 1e-3  # A relative move of one entry, to see which outputs follow it.
 
 
 def diagnose(evidence: Evidence) -> Diagnosis:
@@ -33,6 +35,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
 
 
 def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
+    """Each test's diagnosis or None, cheapest first. The last is never None."""
     is_finite = np.isfinite(evidence.witness.claim).all()
     if is_finite and (found := convention(evidence) or constant_factor(evidence)):
         yield found._replace(repair=rescaled(evidence.problem, evidence.trials, found.factor))
@@ -50,7 +53,8 @@ def _attempts(evidence: Evidence) -> Iterator[Diagnosis | None]:
         yield _missing_term(evidence) or excuse
     if branch and branch.mistake is None:
         yield branch
-    if evidence.witness.sample.branch:  # Which entries are wrong there was the search's choice.
+    # The search for a branch chose which entries cross into it, so their pattern means nothing.
+    if evidence.witness.sample.branch:
         yield _missing_term(evidence, guess=False) or Diagnosis("other", _amount(evidence))
     condition = assumed(evidence)
     found = few_entries(evidence) or _missing_term(evidence, guess=not condition)
@@ -77,7 +81,7 @@ def _at_fault(evidence: Evidence, found: Diagnosis) -> str | None:
 
 
 def _slip(evidence: Evidence) -> Diagnosis | None:
-    # An edit could hide a threshold from these points, and only drawn values can be sought anew.
+    # An edit may just move a threshold past these points. Only a formula's check rules that out.
     if evidence.witness.sample.branch and evidence.problem.has_example:
         return None
     if (found := single_slip(evidence.problem, evidence.trials)) is None:
@@ -96,9 +100,11 @@ def _nonfinite(evidence: Evidence) -> Diagnosis | None:
     if evidence.locator.is_small:
         with suppress(OutOfCalls):
             evidence.locate_entries()
-    evidence.mask, blocks = bad, evidence.problem.layout.blocks
+    blocks = evidence.problem.layout.blocks
+    evidence.mask = bad
     evidence.faulty = [block for block in blocks if block.of(bad).any()]
-    wrong, count = (sum(block.of(mask).sum() for block in blocks) for mask in (bad, bad | True))
+    wrong = sum(block.of(bad).sum() for block in blocks)
+    count = sum(block.of(bad).size for block in blocks)
     return Diagnosis(
         "nonfinite",
         f"The claim has NaN or infinity in {wrong} of {count} entries, where the "
@@ -115,13 +121,14 @@ def _nonlinear(evidence: Evidence) -> Diagnosis | None:
         return None
     multiple = -3.0
     claim = problem.claimed(with_leaves(point, {i: multiple * point[i] for i in vector})).matrix
-    gaps = np.abs(claim - multiple * witness.claim) > 1e-3 * np.abs(witness.claim).max()
+    gaps = np.abs(claim - multiple * witness.claim) > _NONLINEAR * np.abs(witness.claim).max()
     blocks = [block for block in problem.layout.blocks if block.of(gaps).any()]
     if not blocks:
         return None
     if evidence.locator.is_small:
         evidence.locate_entries()
-    evidence.faulty, noun = blocks, problem.kind.vector_noun
+    evidence.faulty = blocks
+    noun = problem.kind.vector_noun
     if all(np.array_equal(block.of(claim), block.of(witness.claim)) for block in blocks):
         return Diagnosis("nonlinear", f"The claim ignores its {noun}. Multiply by it.")
     return Diagnosis(
@@ -141,7 +148,8 @@ def _on_square_arrays(evidence: Evidence, change: Callable) -> Callable | None:
 def _transpose(evidence: Evidence) -> Diagnosis | None:
     if not (correction := _on_square_arrays(evidence, np.matrix_transpose)):
         return None
-    kind, condition = evidence.problem.kind, assumed_symmetry(evidence)
+    kind = evidence.problem.kind
+    condition = assumed_symmetry(evidence)
     message = (
         f"The claim is the transpose of the {kind.noun}. {kind.if_transposed * (not condition)}"
     )
@@ -165,6 +173,7 @@ def _missing_term(evidence: Evidence, guess: bool = True) -> Diagnosis | None:
 
 
 def _amount(evidence: Evidence) -> str:
+    """The sentence that says how large the mismatch is."""
     witness, problem = evidence.witness, evidence.problem
     noun = problem.kind.noun
     if max(trial.signal_to_noise for trial in evidence.trials) <= 1:
@@ -180,7 +189,7 @@ def _other(evidence: Evidence, branch: Diagnosis | None, guess: bool) -> Diagnos
     hints = list(filter(None, [varying_factor(evidence)]))
     if not hints and evidence.located:
         hints = list(describe_arrays(evidence, always=False))
-    if guess and not hints and (gap := familiar_gap(evidence)):
+    if guess and not hints and (gap := missing_penalty(evidence)):
         hints = [f"It lacks a part {gap}: check that term's coefficient."]
     if guess and not hints and not branch:
         hints = list(filter(None, [approximation.small_gap(evidence) or _mixes_entries(evidence)]))
@@ -192,9 +201,10 @@ def _mixes_entries(evidence: Evidence) -> str | None:
     problem, point = evidence.problem, evidence.witness.sample.point
     if not problem.kind.diagonal:
         return None
-    (i,), subject = problem.arguments.variable, problem.subject
+    (i,) = problem.arguments.variable
+    subject = problem.subject
     moved = point[i].copy()
-    moved.flat[0] += 1e-3 * (abs(moved.flat[0]) or 1.0)
+    moved.flat[0] += _STEP * (abs(moved.flat[0]) or 1.0)
     before, after = subject.value(point), subject.value(with_leaves(point, {i: moved}))
     if np.array_equal(before[2:], after[2:]):  # The first entry may be a complex pair.
         return None

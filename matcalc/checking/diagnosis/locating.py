@@ -11,15 +11,15 @@ from matcalc.checking.verdict.comparison import Comparison, Trial
 
 MOST_MEASURED = 48  # Directions. Up to this many, every entry is measured.
 
-_SAMPLE = 16
+_SAMPLE = 16  # The entries that are measured first in a larger variable.
 _MOST_MAPPED = 1_000  # Entries of the variable, up to which bisection looks for every wrong one.
-_EXAMPLES = 3  # The wrong entries that it finds otherwise.
+_EXAMPLES = 3  # The wrong entries that bisection looks for in a larger variable.
 
 
 class Located(NamedTuple):
     """A trial of single entries, and the share of all entries that is wrong.
 
-    If it `is_complete`, the entries that it lacks were found right in groups.
+    `is_complete` says that every wrong entry is in the trial.
     """
 
     trial: Trial
@@ -28,13 +28,13 @@ class Located(NamedTuple):
 
 
 class Locator:
-    """Finite differences at the point of a failed trial."""
+    """Finds where a claim is wrong, by more finite differences at the point of a failed trial."""
 
     def __init__(self, comparison: Comparison, trial: Trial) -> None:
         self._comparison, self._trial, self._rng = comparison, trial, comparison.rng
         self._kind = comparison.problem.kind
         self._size = comparison.problem.arguments.size
-        self._two_sided = self._kind.rows == "inputs"
+        self._two_sided = self._kind.rows == "inputs"  # A Hessian's rows need directions too.
 
     @cached_property
     def _near(self) -> Neighbourhood:
@@ -72,7 +72,8 @@ class Locator:
             trial = self._entries(everything, everything)
             return Located(trial, trial.mismatches().mean(), True)
         count = int(_SAMPLE**0.5) if self._two_sided else _SAMPLE
-        columns, rows = (np.sort(self._rng.choice(self._size, count, replace=False)) for _ in "cr")
+        columns = np.sort(self._rng.choice(self._size, count, replace=False))
+        rows = np.sort(self._rng.choice(self._size, count, replace=False))
         sample = self._entries(columns, rows)
         wrong = sample.mismatches()
         if (wrong if self._two_sided else wrong.any(axis=0)).mean() > 0.5:
@@ -81,8 +82,8 @@ class Locator:
         found, is_complete = self._bisect(most)
         if not found:
             return Located(sample, wrong.mean(), False)
-        # A grid's cost is the product of its sides.
-        columns, rows = (side[: 1 if self._two_sided else None] for side in (columns, rows))
+        if self._two_sided:  # Every pair of a row and a column costs calls, so keep few.
+            columns, rows = columns[:1], rows[:1]
         trial = self._entries(*map(np.union1d, (columns, rows), zip(*found, strict=True)))
         counted = trial.mismatches().sum() / trial.claim.size
         return Located(trial, counted if is_complete else max(counted, wrong.mean()), is_complete)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from matcalc.checking.arguments import with_leaves
-from matcalc.checking.diagnosis.evidence import Evidence
+from matcalc.checking.diagnosis.evidence import FIT_MARGIN, Evidence
 from matcalc.checking.diagnosis.penalties import Penalty, penalties
 from matcalc.checking.points.sampling import samples_around
 from matcalc.checking.subjects.program import Program
@@ -16,7 +16,8 @@ from matcalc.checking.verdict.comparison import Comparison, Trial
 
 _MOST_ARGUMENTS = 6
 _VAGUE = 0.01  # The relative error in a multiple beyond which almost any term would fit.
-_TELLING = 10  # Error bars in a gap that can test a term to its first digit.
+_TELLING = 10  # A gap of this many error bars can test a term to its first digit.
+_SLACK = 3  # A safety factor on the error that a fitted weight carries to other points.
 
 
 def missing_term(evidence: Evidence, guess: bool) -> str | None:
@@ -29,11 +30,11 @@ def missing_term(evidence: Evidence, guess: bool) -> str | None:
         return None
     if (terms := problem.subject.terms()) is not None:
         for term in terms:
-            if _is_all_that_lacks(term, evidence):
-                hint = familiar_gap(evidence) if problem.has_example else None
+            if _is_the_missing_term(term, evidence):
+                hint = missing_penalty(evidence) if problem.has_example else None
                 return _sentence(term.description + (f", {hint}" if hint else ""))
         return None
-    ignored, hint = _ignored_argument(evidence), familiar_gap(evidence) if guess else None
+    ignored, hint = _ignored_argument(evidence), missing_penalty(evidence) if guess else None
     if ignored:
         return _sentence(f"the term in {ignored}" + (f", {hint}" if hint else ""))
     return hint and f"{_sentence(f'a term {hint}')} If it has one, check that term's coefficient."
@@ -43,8 +44,8 @@ def _sentence(term: str) -> str:
     return f"The claim leaves out {term}. Add its derivative."
 
 
-def _is_all_that_lacks(term: Term, evidence: Evidence) -> bool:
-    """Whether adding the term's derivative, which is f's less the rest's, mends the claim."""
+def _is_the_missing_term(term: Term, evidence: Evidence) -> bool:
+    """Whether adding the derivative of this term, f − rest, makes the claim right."""
     problem = evidence.problem
     assert problem.subject.program is not None
     whole, rest = problem.subject.program.function, term.rest.function
@@ -73,13 +74,13 @@ def _ignored_argument(evidence: Evidence) -> str | None:
     return None
 
 
-def familiar_gap(evidence: Evidence) -> str | None:
+def missing_penalty(evidence: Evidence) -> str | None:
     """Words for reference − claim, if that is a fixed multiple of a common penalty's derivative."""
     problem, witness = evidence.problem, evidence.witness
     if not evidence.located or not witness.claim.any():
         return None
     fits = list(_fits(penalties(problem, evidence.faulty), witness))
-    # The multiple must stay the same when the variable alone moves, as it may have already.
+    # The weight must not depend on the variable. If nothing else moved, the trials can test that.
     arguments = problem.arguments
     if set(arguments.movable) <= set(arguments.variable):
         fits = [fit for fit in fits if _narrows(evidence.trials, *fit)]
@@ -90,7 +91,7 @@ def familiar_gap(evidence: Evidence) -> str | None:
     around = samples_around(
         local.problem.arguments,
         problem.kind,
-        ["close"] * 2 if problem.is_wary else ["shift", "scale"],
+        ["close"] * 2 if problem.stays_close else ["shift", "scale"],
         problem.subject.is_finite,
         local.rng,
     )
@@ -98,7 +99,7 @@ def familiar_gap(evidence: Evidence) -> str | None:
     # Beside a large entry's error bar the gap may not show, and then any term would close it.
     if not any((trial.gaps() > _TELLING * trial.tolerance).any() for trial in trials):
         return None
-    error = 4 * float(np.nanmin(witness.tolerance / witness.gaps()))  # Relative, in a multiple.
+    error = FIT_MARGIN * float(np.nanmin(witness.tolerance / witness.gaps()))  # Of the weight.
     for penalty, weight in fits if error < _VAGUE else ():
         if all(
             _closes(local, trial, weight * penalty.at(trial.sample.point), error)
@@ -118,12 +119,13 @@ def _narrows(trials: list[Trial], penalty: Penalty, weight: float) -> bool:
 
 def _closes(comparison: Comparison, trial: Trial, term: np.ndarray, error: float) -> bool:
     """Whether a term that is known to a relative `error` closes the gap."""
-    slack = 3 * trial.measured.project(error * np.abs(term), np.hypot)
+    slack = _SLACK * trial.measured.project(error * np.abs(term), np.hypot)
     widened = replace(trial, tolerance=trial.tolerance + slack)
     return comparison.passes(widened, trial.claim + term)
 
 
 def _fits(candidates: Iterator[Penalty], trial: Trial) -> Iterator[tuple[Penalty, float]]:
+    """Each penalty that closes the gap in this trial, with its weight."""
     for penalty in candidates:
         term = penalty.at(trial.sample.point)
         weight = trial.multiple(

@@ -75,9 +75,11 @@ def penalties(problem: Problem, faulty: Sequence[Block]) -> Iterator[Penalty]:
     for i in [i for i, place in places.items() if starts & set(place[:1])][:_MOST_ARRAYS]:
         value, names = arguments.example[i], {"x": arguments.leaves[i].name}
         is_plain = np.isrealobj(value) and problem.kind.order == 1
-        yield from _on(problem, _terms(False) if is_plain else [_QUADRATIC], places[i], names)
+        yield from _on(
+            problem, _terms(is_matrix=False) if is_plain else [_QUADRATIC], places[i], names
+        )
         if is_plain and value.ndim == 2 and is_square(value):
-            yield from _on(problem, _terms(True), places[i], names, value.shape)
+            yield from _on(problem, _terms(is_matrix=True), places[i], names, value.shape)
         for j in arguments.continuous if is_plain else ():
             if j not in arguments.variable and arguments.example[j].shape == value.shape:
                 named = names | {"c": arguments.leaves[j].name}
@@ -99,7 +101,8 @@ def _on(
         x = arguments.flat(point)[place].reshape(shape)
         v = arguments.flat(point, arguments.vector)[place] if arguments.vector else None
         c = x if other is None else point[other].ravel()
-        result, rows = np.zeros(problem.layout.shape), place if kind.rows else np.zeros(1, int)
+        rows = place if kind.rows else np.zeros(1, int)
+        result = np.zeros(problem.layout.shape)
         try:
             result[np.ix_(rows, place)] = np.reshape(
                 derivative.evaluate(x=x, c=c, v=v), (len(rows), -1)

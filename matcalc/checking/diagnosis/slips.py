@@ -18,7 +18,7 @@ from matcalc.symbolic.expression.nodes import postorder
 from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.formula import Formula
 
-_MOST_CANDIDATES = 8_000  # Of each kind of slip. Counting them, and not time, makes runs repeat.
+_MOST_CANDIDATES = 8_000  # Of each kind of slip. A time limit would not be reproducible.
 _LARGEST = 400  # Operations in a claim that is searched, when it is written out in full.
 _LONGEST_QUOTE = 60
 
@@ -54,6 +54,7 @@ def rescaled(problem: Problem, trials: list[Trial], factor: float | None) -> For
 
 
 def _searchable(problem: Problem, trials: list[Trial]) -> Written | None:
+    """The claim, if it is a formula that is short enough to search and has a reference."""
     written = problem.written
     if written is None or len(problem.layout.blocks) > 1 or not any(t.known.any() for t in trials):
         return None
@@ -65,8 +66,9 @@ def _searchable(problem: Problem, trials: list[Trial]) -> Written | None:
 
 def _test(problem: Problem, written: Written, trials: list[Trial]) -> Callable[[Draft], bool]:
     """A test of whether a draft is right in every trial. Most fail in the first."""
-    shape, symbols = problem.layout.blocks[0].shape, {s.name: s for s in written.declared}
-    stacked = problem.layout.shape if len(shape) > 2 else shape  # As a form by vec is.
+    symbols = {s.name: s for s in written.declared}
+    shape = problem.layout.blocks[0].shape
+    stacked = problem.layout.shape if len(shape) > 2 else shape  # The shape of a kron form.
 
     @cache
     def evaluation(trial: Trial) -> Evaluation:
@@ -83,14 +85,14 @@ def _test(problem: Problem, written: Written, trials: list[Trial]) -> Callable[[
                 return not trial.mismatches(matrix).any()
         return False
 
-    by_doubt = sorted(trials, key=lambda trial: not trial.is_wrong)
-    return lambda draft: all(passes(draft, trial) for trial in by_doubt)
+    wrong_first = sorted(trials, key=lambda trial: not trial.is_wrong)
+    return lambda draft: all(passes(draft, trial) for trial in wrong_first)
 
 
 def _candidates(
     root: Draft, rewrites: Callable[[Draft], list[Draft]]
 ) -> Iterator[tuple[Draft, Draft, Draft]]:
-    """A part, its replacement, and the whole with that. It is made at one place, or at all.
+    """Each edit as (old part, new part, edited claim), at one occurrence and then at all of them.
 
     Large parts come first, since inv(X)' reads better than inv(X').
     """

@@ -7,6 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 _MOST_LISTED = 6
+_MOSTLY = 0.8  # The share of wrong entries from which whole rows or columns are named.
+# A likelier origin of a factor wins if its misfit is within this multiple of the best, plus a tie.
+_PREFERENCE, _TIE = 4, 1e-9
 
 
 def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun: str) -> str:
@@ -23,15 +26,15 @@ def factor_sentence(factor: float, error: float, sizes: Mapping[str, int], noun:
     ]
     closest = min(gap for gap, _, _ in matches)
     for gap, spelling, origin in matches:
-        if gap <= min(error, 4 * closest + 1e-9):
+        if gap <= min(error, _PREFERENCE * closest + _TIE):
             flipped = " The sign is wrong too." * (factor < 0)
-            shown = number_text(factor)
+            shown = _factor_text(factor)
             value = shown if shown == sign + spelling else f"{sign}{spelling} = {shown}"
             return f"The claim is {value} times the {noun}. {origin}{flipped}"
-    return f"The claim is {number_text(factor)} times the {noun}. Look for a stray constant."
+    return f"The claim is {_factor_text(factor)} times the {noun}. Look for a stray constant."
 
 
-def number_text(factor: float) -> str:
+def _factor_text(factor: float) -> str:
     """A factor to six digits, or to as many as tell it from 1 and from −1."""
     gap = abs(abs(factor) - 1)
     return f"{factor:.{max(6, 2 - math.floor(math.log10(gap))) if gap else 6}g}"
@@ -71,10 +74,9 @@ def _named_size(description: str, size: int) -> tuple[int, str, str]:
 
 def entries_sentence(mask: np.ndarray, name: str, is_sample: bool) -> str:
     """Which entries are wrong: by position, or as rows, columns, a diagonal or a boundary."""
-    positions, of = np.argwhere(mask), f" for {name}" if name else ""
-    listed = _listed(
-        [str(p[0]) if len(p) == 1 else str(p.tolist()) for p in positions[:99]], len(positions)
-    )
+    positions = np.argwhere(mask)
+    of = f" for {name}" if name else ""
+    listed = _listed(positions[:, 0] if mask.ndim == 1 else positions)
     if is_sample:
         return f"Some entries{of} are wrong, among them {listed}; most are right."
     if mask.all():
@@ -96,10 +98,8 @@ def _region(mask: np.ndarray) -> str:
         return ""
     for word, lines in (("row", mask), ("column", mask.T)):
         touched = np.flatnonzero(lines.any(axis=1))
-        if lines.shape[1] > 1 and len(touched) < len(lines) and lines[touched].mean() > 0.8:
-            return (
-                f"{word}{'s' * (len(touched) > 1)} {_listed(list(map(str, touched)), len(touched))}"
-            )
+        if lines.shape[1] > 1 and len(touched) < len(lines) and lines[touched].mean() > _MOSTLY:
+            return f"{word}{'s' * (len(touched) > 1)} {_listed(touched)}"
     if mask.shape[0] == mask.shape[1] and mask.trace() == mask.sum():
         return "those on the diagonal"
     if np.array_equal(mask, ~np.eye(len(mask), dtype=bool)):
@@ -109,6 +109,7 @@ def _region(mask: np.ndarray) -> str:
     return ""
 
 
-def _listed(items: list[str], total: int) -> str:
-    more = f" and {total - _MOST_LISTED} more" if total > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
+def _listed(positions: np.ndarray) -> str:
+    listed = ", ".join(map(str, positions[:_MOST_LISTED].tolist()))
+    more = len(positions) - _MOST_LISTED
+    return f"{listed} and {more} more" if more > 0 else listed

@@ -27,15 +27,15 @@ from matcalc.symbolic.functions import is_piecewise
 UNREACHED = "No point was found where"
 
 # How far past a threshold to land, as a share of the distance to it. A mistake shows best far
-# out, and the short ones fall between thresholds as close as 100 and 100.001.
+# past it, but only a small overshoot falls between thresholds as close as 100 and 100.001.
 _OVERSHOOTS = (0.6, 3e-2, 1e-3, 3e-5, 1e-6)
-_BRACKET = 1e-3  # Of that distance too. It leaves room for the steps of finite differences.
+_BRACKET = 1e-3  # The same share for points beside a threshold. Finite differences need room.
 _NEWTON_STEPS = 60  # From x = 1, log(x) > 100 takes about 30.
 _LONGEST_STEP = 100  # Times the size of what moves, since exp(x) > 1e30 asks for a step of 1e30.
 _HALVINGS = 20  # Of a step that leaves the domain or gets no closer.
 _MOST_POINTS = 32  # All patterns of five independent switches.
-_MOST_EVALUATIONS = 5_000  # Of the switches. Counting them, and not time, makes runs repeat.
-_MOST_ENTRIES = 1_000  # Of a switch, whose signs are followed.
+_MOST_EVALUATIONS = 5_000  # Of the switches. A time limit would not be reproducible.
+_MOST_ENTRIES = 1_000  # Of each switch. The signs of any further entries are ignored.
 _MOST_LISTED = 4
 
 
@@ -65,7 +65,7 @@ def switches_of(*roots: Node) -> list[Switch]:
 
 
 class Branches:
-    """The search for one problem, whose leaves are the symbols in `names`.
+    """The search for points in each branch. `names` has the symbol that each leaf stands for.
 
     The `definite` leaves stay positive definite. `origin_of(point)` says how to judge the claim at
     a point, and is None outside the domain. If the formula is compared `against_function`, whose
@@ -83,25 +83,21 @@ class Branches:
         *,
         against_function: bool,
     ) -> None:
-        self._arguments, self._sizes, self._origin_of = arguments, sizes, origin_of
-        self._definite = definite
+        self._arguments, self._sizes = arguments, sizes
+        self._definite, self._origin_of = definite, origin_of
         self._unbracketed = set(range(len(switches))) if against_function else set()
         used = [{s.name for side in x[:2] for s in nodes.symbols_in(side)} for x in switches]
-        self._names = {i: name for i, name in enumerate(names) if name in set().union(*used)}
-        self._functions = {
-            name: arguments.example[i]
-            for i, name in self._names.items()
-            if callable(arguments.example[i])
-        }
-        self._names = {i: name for i, name in self._names.items() if name not in self._functions}
-        self._free = [
-            i for i in self._names if i in arguments.movable and np.isrealobj(arguments.example[i])
-        ]
+        needed = {i: name for i, name in enumerate(names) if name in set().union(*used)}
+        example = arguments.example
+        self._functions = {name: example[i] for i, name in needed.items() if callable(example[i])}
+        self._names = {i: name for i, name in needed.items() if name not in self._functions}
+        self._free = [i for i in self._names if i in arguments.movable and np.isrealobj(example[i])]
         free = {self._names[i] for i in self._free}
         self._switches = [x for x, symbols in zip(switches, used, strict=True) if symbols & free]
-        # Drawn entries are all alike, but given ones, such as a vector of thresholds, are not.
+        # Random entries are interchangeable, so crossing in one entry stands for all. With a pinned
+        # array, such as a vector of thresholds, each entry must cross on its own.
         given = (i for i in self._names if i not in self._free)
-        self._entries_differ = any(np.size(arguments.example[i]) > 1 for i in given)
+        self._entries_differ = any(np.size(example[i]) > 1 for i in given)
         self._patterns: set[tuple[int, ...]] = set()
         self._seen: np.ndarray | None = None  # Whether each sign has shown, by switch and entry.
         self._evaluations = 0
@@ -205,7 +201,7 @@ class Branches:
     def _across(self, start: Point, switch: int, entry: int) -> Iterator[Sample]:
         """New samples at which this entry of a switch has the other sign.
 
-        The variable moves first, and then each other symbol alone, since some have no room.
+        It tries moving the variable alone, then each other symbol alone, and then all together.
         """
         groups = [[i] for i in sorted(self._free, key=lambda i: i not in self._arguments.variable)]
         before = self._signs(start)[:, entry]
@@ -246,7 +242,7 @@ class Branches:
                 yield point
 
     def _solve(self, point: Point, switch: int, entry: int, group: list[int], goal: float) -> Point:
-        """Damped Newton steps, until the switch is nearer to `goal` than half its size."""
+        """Move `group` by damped Newton steps until the switch is within |goal|/2 of `goal`."""
         values, gradient = self._at(point, switch, entry)
         for _ in range(_NEWTON_STEPS):
             value, miss = values[switch, entry], goal - values[switch, entry]
@@ -271,7 +267,7 @@ class Branches:
         return all(is_definite(point[i]) for i in self._definite)
 
     def _direction(self, i: int, value: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The way uphill. For a definite S it is S G S, which keeps S well-conditioned."""
+        """An ascent direction from the gradient G. For a definite S, S G S keeps it well scaled."""
         if i not in self._arguments.symmetric:
             return gradient
         return symmetric_part(value @ gradient @ value if i in self._definite else gradient)

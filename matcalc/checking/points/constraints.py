@@ -23,8 +23,8 @@ _CHOLESKY = frozenset({"cholesky", "cho_factor", "cholesky_ex", "multivariate_no
 _EIGEN = frozenset({"eigh", "eigvalsh", "ldl", "pinvh"})
 _STEP = 1e-3  # A relative change that stays within most domains.
 _SYMMETRY_STEPS = (_STEP, 1e-7, 1e-11)  # A nearly singular matrix has little room to move.
-_SHORT_STEP, _LONG_STEP = 1e-4, 0.1  # Neither takes an integer to another one.
-_SMOOTH = 10 * _SHORT_STEP / _LONG_STEP  # Ten times the ratio of a linear f's changes over them.
+_SHORT_STEP, _LONG_STEP = 1e-4, 0.1  # Both are too short to reach the next integer.
+_SMOOTH = 10 * _SHORT_STEP / _LONG_STEP  # A linear f's ratio of changes, with a margin of ten.
 _TINY = 1e-6  # A relative change that is far above rounding and far below the effect of _STEP.
 _SWAMPING = 1e3  # A multiple of a matrix that outweighs any jitter which f adds to it.
 _SKEW = 100  # Enlarges a skew change, so that a dependence of second order shows too.
@@ -39,10 +39,11 @@ def with_symmetric(arguments: Arguments, leaves: frozenset[int]) -> Arguments:
 def real_valued_integers(
     subject: Subject, held: Container[int], accepts: Callable[[Point], bool]
 ) -> list[int]:
-    """The integers, such as lam=1, on which f depends smoothly and which the claim `accepts` moved.
+    """The integer arguments that stand for real numbers, such as lam=1.
 
-    An axis, a count or a flag fails that test. One that equals the length of an array is left
-    alone too, since the claim may take it from that array, and so is a setting of the variable.
+    f must depend on one smoothly, and the claim must run (`accepts`) with a fraction in its place.
+    An axis, a count or a flag fails that test. An integer is also left alone if it is part of the
+    variable, or equals an array's length, which the claim may read from the array instead.
     """
     arguments = subject.arguments
     shapes = [getattr(value, "shape", ()) for value in (*arguments.example, *subject.reach.arrays)]
@@ -101,6 +102,8 @@ def holds_labels(value: np.ndarray) -> bool:
 
 
 class _Probe:
+    """Tests of how f responds when leaves of the example change. `_centre` is f at the example."""
+
     def __init__(self, subject: Subject, example: Point, rng: np.random.Generator) -> None:
         self._subject, self._example, self._rng = subject, example, rng
         self._centre = subject.value(example)
@@ -114,7 +117,7 @@ class _Probe:
         return size * entry_sizes(value) * np.abs(random_weights(value.shape, self._rng))
 
     def _mild_change(self, i: int) -> np.ndarray:
-        """One that keeps zeros and symmetry."""
+        """A small change of a leaf that keeps its zeros and any symmetry."""
         change = self._change(i, _STEP) * (self._example[i] != 0)
         return symmetric_part(change) if is_symmetric(self._example[i]) else change
 
@@ -122,6 +125,7 @@ class _Probe:
         return np.array_equal(value, self._centre)
 
     def can_move(self, leaves: Sequence[int]) -> bool:
+        """Whether f stays finite when these leaves move a little, one way or the other."""
         changes = {i: self._mild_change(i) for i in leaves}
         values = (self._value({i: s * change for i, change in changes.items()}) for s in (1, -1))
         return any(np.isfinite(value).all() for value in values)
@@ -137,6 +141,7 @@ class _Probe:
         return bool(max(jumps) > drift + _TINY * np.abs(self._centre).max())
 
     def ignores_empty_triangle(self, i: int) -> bool:
+        """Whether a leaf is triangular, and f does not read the triangle of zeros."""
         value = self._example[i]
         if not is_square(value) or is_symmetric(value):
             return False

@@ -16,18 +16,20 @@ from matcalc.symbolic.expression.sizes import size_value
 _LENGTHS = (5, 7, 6, 9, 8)  # No small ones, so that a factor of n cannot pass for a 2, 3 or 4.
 _SMALL_LENGTHS = (3, 2, 4)
 _ATTEMPTS = 600
-_PLAIN_ATTEMPTS = 12
-_WAVES, _MEAN = 8, 0.7  # Of a drawn function, whose values vary by about as much as that mean.
+_PLAIN_ATTEMPTS = 12  # Failed standard normal draws, after which other styles are tried.
+_WAVES = 8  # The sines that make up a drawn function.
+_MEAN = 0.7  # Of a drawn function. It is about equal to the function's standard deviation.
 
 
 def size_choices(names: Sequence[str], rng: np.random.Generator) -> Iterator[dict[str, int]]:
-    """Unequal sizes in rising order, in falling order and shuffled, and at last all equal."""
+    """Values for named sizes: unequal ones rising, falling and shuffled, and lastly all equal."""
 
     def lengths(start: tuple[int, ...]) -> list[int]:
         return sorted(islice((*start, *islice(count(max(start) + 1), len(names))), len(names)))
 
     rising, falling = lengths(_LENGTHS), [1]
-    for length in reversed(rising):  # Each size is odd in one and even in the other, for det(−A).
+    # Each size is odd in one order and even in the other, since det(−A) = (−1)ⁿ det(A).
+    for length in reversed(rising):
         falling.insert(0, falling[0] + 1 + (falling[0] + length) % 2)
     orders = [rising, falling[:-1]]
     if len(names) > 2:
@@ -49,7 +51,7 @@ def drawn_points(
     usable: Callable[[Point], bool],
     rng: np.random.Generator,
 ) -> Iterator[Point]:
-    """Usable points. If normal draws fail, each symbol tries signs and scales until some fit."""
+    """Random `usable` points. If normal draws keep failing, other signs and scales are tried."""
     styles, failures = [0] * len(symbols), 0
     for _ in range(_ATTEMPTS):
         point = tuple(
@@ -65,6 +67,8 @@ def drawn_points(
             styles = [shared] * len(symbols) if shared < len(_STYLES) else mixed
 
 
+# Maps of a standard normal draw into common domains: positive, (0, 1), small, large, negative, and
+# near a multiple of the identity.
 _STYLES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     lambda z: z,
     lambda z: np.exp(z / 2),
@@ -96,9 +100,9 @@ def _value(symbol: Symbol, sizes: Mapping[str, int], style: int, rng: np.random.
 def _smooth_function(
     name: str, shape: tuple[int, ...], takes: tuple[tuple[int, ...], ...]
 ) -> Callable:
-    """A sum of waves: no derivative of it vanishes, and it is positive more often than not.
+    """A generic value for a function symbol: a mostly positive sum of sines.
 
-    It is the same at all points, as a function that is held fixed must be.
+    No derivative of it vanishes. It is seeded by its name, so that every point gets the same one.
     """
     rng = np.random.default_rng(list(name.encode()))
     inputs = sum(map(math.prod, takes))

@@ -16,21 +16,24 @@ from matcalc.checking.arguments import (
     with_leaves,
 )
 from matcalc.checking.kinds import Kind
+from matcalc.checking.libraries import EPS
 from matcalc.checking.trees import Part, unflatten
 
 Origin = Literal["example", "near", "far", "drawn"]
 
+LAST_PLACE = 8 * EPS  # A relative move that changes only the last digit, and so only the rounding.
+
 _MOVE = 1 / 3  # Of an argument's size, for a point near the example.
 _CLOSE_MOVE = 0.03  # The same where an iteration may diverge. Such points stay within about 10%.
-_BACK_OFF = (1.0, 0.3, 0.1, 0.01, 1e-4)
-_MANY_ENTRIES = 2_000
-# For the vector of a product, in turn. A rule that ignores, clips or squares it cannot pass these.
+_BACK_OFF = (1.0, 0.3, 0.1, 0.01, 1e-4)  # Shares of a move to try, until f is finite.
+_MANY_ENTRIES = 2_000  # A variable with more entries gets fewer points.
+# Scales for a product's vector, used in turn, to catch a rule that ignores, clips or squares it.
 _VECTOR_SIZES = (2.6, -0.7, 0.3, -5.3)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A point, and how it came about. One that was sought in a `branch` names it, as "x > 4"."""
+    """A point and its origin. `branch` is the branch it was sought in, if any, such as "x > 4"."""
 
     point: Point
     origin: Origin
@@ -43,7 +46,7 @@ def random_weights(shape: int | tuple[int, ...], rng: np.random.Generator) -> np
     return draws + np.copysign(0.5, draws)
 
 
-def weights_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _weights_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Random weights of an array's shape, which are complex if it is."""
     real = random_weights(value.shape, rng)
     return real + 1j * random_weights(value.shape, rng) if np.iscomplexobj(value) else real
@@ -70,11 +73,16 @@ def drawn_vector(
     return unflatten(weights, parts)
 
 
-def planned_moves(arguments: Arguments, wary: bool) -> list[str]:
-    """The style of each generic point. A `wary` plan stays near the example and keeps its signs."""
+def planned_moves(arguments: Arguments, stay_close: bool) -> list[str]:
+    """The style of each point to try besides the example.
+
+    "scale" multiplies each entry by a random factor, and "close" by one very near 1. "shift" adds
+    noise, and "signs" does too but lets weights turn negative. "spread" draws the variable afresh
+    at twice its size, and "unit" at size 1, or at 0.1 if the example is already about 1.
+    """
     if set(arguments.movable + arguments.vector) <= arguments.pinned:
         return []
-    if wary:
+    if stay_close:
         return ["close"] * 4
     if arguments.size > _MANY_ENTRIES:
         return ["scale", "shift", "spread"]
@@ -105,13 +113,14 @@ def samples_around(
             yield Sample(point, "near" if style in ("close", "scale", "shift") else "far")
 
 
-def keeps_weights(arguments: Arguments, point: Point) -> bool:
-    """Whether a point that was found by other means has no negative weight, width or penalty."""
+def has_no_negative_weight(arguments: Arguments, point: Point) -> bool:
+    """Whether the arguments that are nonnegative in the example, bar the variable, still are."""
     others = (i for i in arguments.movable if i not in arguments.variable)
     return not any(_is_weight(arguments.example[i]) and (point[i] < 0).any() for i in others)
 
 
 def _is_weight(value: np.ndarray) -> bool:
+    """Whether an example value looks like weights, a width or a penalty: it is nonnegative."""
     identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
     return bool(np.isrealobj(value) and value.any() and (value >= 0).all() and not identity)
 
@@ -122,7 +131,7 @@ def with_example_signs(arguments: Arguments, i: int, value: np.ndarray) -> np.nd
 
 
 def _approaches(arguments: Arguments, targets: dict[int, np.ndarray]) -> Iterator[Point]:
-    """The target, then the target with the example's signs, then points ever closer to home."""
+    """The target, then that with the example's signs, then points ever closer to the example."""
     example = arguments.example
     yield with_leaves(example, targets)
     signed = {i: with_example_signs(arguments, i, target) for i, target in targets.items()}
@@ -138,7 +147,8 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
     move = _CLOSE_MOVE if style == "close" else _MOVE
     if i in arguments.symmetric:
         return _symmetric_target(value, move, rng)
-    size, draw = typical_size(value), normal_like(value, rng)
+    size = typical_size(value)
+    draw = _normal_like(value, rng)
     if style in ("shift", "signs"):
         target = value + move * size * draw
     elif style in ("close", "scale") or not is_variable:
@@ -148,7 +158,7 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
         target = 2 * size * draw
     else:
         target = draw * (0.1 if 0.3 < size < 3 else 1.0)
-    # Weights, widths and penalties mean little with the other sign, so just one point tries it.
+    # Negative weights are rarely meant, so only "signs" tries them, and never for a scalar.
     is_parameter = not is_variable or (not value.ndim and len(arguments.continuous) > 1)
     is_parameter &= style != "signs" or not value.ndim
     if is_parameter and _is_weight(value):
@@ -158,7 +168,7 @@ def _target(arguments: Arguments, i: int, style: str, rng: np.random.Generator) 
     return np.where(np.isfinite(value), target, value)
 
 
-def normal_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _normal_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     real = rng.standard_normal(value.shape)
     return real + 1j * rng.standard_normal(value.shape) if np.iscomplexobj(value) else real
 
@@ -166,7 +176,7 @@ def normal_like(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _symmetric_target(value: np.ndarray, move: float, rng: np.random.Generator) -> np.ndarray:
     """M S M' for M near the identity, which keeps the signs of the eigenvalues."""
     order = value.shape[-1]
-    draw = normal_like(value, rng)
+    draw = _normal_like(value, rng)
     mixing = np.eye(order) + move * draw / np.sqrt(order)
     return symmetric_part(mixing @ value @ adjoint(mixing) if value.any() else move * draw)
 
@@ -178,7 +188,7 @@ def nudges(
     changes = {
         i: size
         * (entry_sizes(point[i]) if i in arguments.variable else np.nan_to_num(point[i], posinf=0))
-        * weights_like(point[i], rng)
+        * _weights_like(point[i], rng)
         for i in sorted({*arguments.movable, *arguments.variable})
     }
     ahead, behind = (

@@ -44,7 +44,7 @@ def check_formula(
     wrt = read(f, declarations).variable(None).name if options.wrt is None else options.wrt
     formula, variable, meaning, _ = asked = question_about(f, wrt, dict(declarations))
     claimed = asked.restated(claimed) if isinstance(claimed, Formula | str) else claimed
-    f = formula if meaning or formula.notes else f  # The claim is then read in its terms.
+    f = formula if meaning or formula.notes else f  # Then f's text must not be parsed again.
     kind = options.kind or KINDS["jacobian" if formula.shape else "gradient"]
     if options.kind is None and _is_entrywise_claim(formula, variable, claimed):
         kind = KINDS["entrywise"]
@@ -116,7 +116,7 @@ def compare_formulas(
     for symbol in sorted(used[0] ^ used[1]):
         is_text = isinstance((left, right)[symbol in used[1]], str)
         if is_text and symbol.name in _COUNTS and symbol.name not in declarations:
-            _refuse_stranger(symbol.name, sides[0], "on one side only")
+            _refuse_unknown(symbol.name, sides[0], "on one side only")
     if not sides[0].shape and sides[1].shape:
         sides[0] = _broadcast(sides[0], sides[1].shape, sides[1].node.row)
     sides[1] = _broadcast(sides[1], sides[0].shape, sides[0].node.row)
@@ -175,7 +175,7 @@ def _pinned(formula: Formula, options: Options) -> dict[str, np.ndarray]:
 
 
 def _vector_name(formula: Formula, claimed: Text | Callable) -> str:
-    """The one name that the claim has and the formula lacks."""
+    """The name of a product's vector: the one that only the claim has, or else an unused one."""
     names = ["v"]
     with suppress(FormulaError):
         if isinstance(claimed, Formula | str):
@@ -218,13 +218,17 @@ def _check_text(
 
     try:
         question = _read_together(general, f, claimed, declarations)
-    except UnknownSizeError:  # The fault is in the spelling.
+    except UnknownSizeError:  # An error in the input, and not a wrong claim.
         raise
     except ShapeError as error:
         return unfit(f"The claim does not fit together. {str(error).splitlines()[0]}")
     question, notes = _with_layout(question)
     symbols = question.formula.symbols
-    ties = _ties([(s.shape, symbols[s.name].shape) for s in general.formula.declared])
+    ties = {  # What each size of f became when the claim was read with it.
+        before: after
+        for symbol in general.formula.declared
+        for before, after in zip(symbol.shape, symbols[symbol.name].shape, strict=False)
+    }
     if narrowed := [name for name in ties if list(ties.values()).count(ties[name]) > 1]:
         # The claim's products made sizes equal that f leaves free.
         _, report = unfit(f"The claim's products fit only if {' = '.join(map(str, narrowed))}.")
@@ -255,14 +259,14 @@ def _read_together(
             question, claim=parse_together([claimed], {}, question.formula.declared)[0]
         )
     allowed = {*general.formula.symbols, *map(canonical_name, declarations)}
-    strangers = {symbol.name for symbol in nodes.symbols_in(claim.node)} - allowed
+    unknown = {symbol.name for symbol in nodes.symbols_in(claim.node)} - allowed
     shapes = [symbol.shape for symbol in question.formula.declared]
     loose = nodes.size_names_in(claim.node) - nodes.size_names_in(formula.node)
     loose -= nodes.names_in(
         *shapes, *([formula.symbols[direction.name].shape] if direction else [])
     )
-    for name in sorted(strangers | loose):
-        _refuse_stranger(name, formula, "in the claim but not in f")
+    for name in sorted(unknown | loose):
+        _refuse_unknown(name, formula, "in the claim but not in f")
     return question
 
 
@@ -286,7 +290,8 @@ def _parse_pair(
         return [formula, Formula(bare.node, formula.declared)]
 
 
-def _refuse_stranger(name: str, formula: Formula, where: str) -> NoReturn:
+def _refuse_unknown(name: str, formula: Formula, where: str) -> NoReturn:
+    """Refuse a name that only one side has, and suggest declarations if it may be a size."""
     symbol = formula.symbols.get(name)
     arrays = sorted((s for s in formula.declared if s.shape), key=lambda s: len(s.shape))
     if not arrays or (symbol and symbol.shape):
@@ -336,14 +341,11 @@ def _with_layout(question: Question) -> tuple[Question, list[str]]:
     return replace(question, claim=claim, by_vec=by_vec), notes
 
 
-def _ties(pairs: list[tuple[Shape, Shape]]) -> dict[Size, Size]:
-    return {a: b for left, right in pairs for a, b in zip(left, right, strict=False)}
-
-
 def _answer_or_tie(question: Question, seed: int) -> Report:
-    """The answer. If the shapes agree only for equal sizes, it also says what happens then."""
+    """The report. If the shapes fit only when two sizes are equal, that case is checked too."""
     assert isinstance(question.claim, Formula)
-    report, wanted = answer(question, seed), sum(_derivative_shape(question), ())
+    report = answer(question, seed)
+    wanted = sum(_derivative_shape(question), ())
     if report.mistake != "shape" or len(wanted) != len(question.claim.shape):
         return report
     pairs = {

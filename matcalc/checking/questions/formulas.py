@@ -14,10 +14,10 @@ from matcalc.checking.drafts import Draft, Evaluation, Written, draft_of, numpy_
 from matcalc.checking.examination import examine
 from matcalc.checking.kinds import Kind
 from matcalc.checking.layout import Misshapen
-from matcalc.checking.libraries import EPS, SINGLE_EPS, precision
+from matcalc.checking.libraries import SINGLE_EPS, precision
 from matcalc.checking.points.branches import UNREACHED, Branches, switches_of
 from matcalc.checking.points.drawing import drawn_points, plain_values, size_choices
-from matcalc.checking.points.sampling import Origin, Sample, nudges
+from matcalc.checking.points.sampling import LAST_PLACE, Origin, Sample, nudges
 from matcalc.checking.problem import Problem, layout_of
 from matcalc.checking.reference.reference import Reference
 from matcalc.checking.report import Report
@@ -25,7 +25,7 @@ from matcalc.checking.subjects.formula import FormulaSubject
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.program import compiled
 from matcalc.checking.subjects.python_code import Function, output_leaves
-from matcalc.checking.subjects.scope import checking_scope, sparing_modules
+from matcalc.checking.subjects.scope import checking_scope, preserving_buffers
 from matcalc.checking.subjects.subject import Stated
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import infer_sizes
@@ -37,9 +37,9 @@ from matcalc.symbolic.formula import Formula
 
 _POINTS = 4  # For each choice of sizes.
 _SIZE_CHOICES = 2
-_MORE_ROOM = (0, 4, 16, 64, 256)
+_MORE_ROOM = (0, 4, 16, 64, 256)  # Added to every size, until all indices are in range.
 _SATURATING = ("exp", "expm1", "log_softmax", "logsumexp", "sigmoid", "softmax", "softplus", "tanh")
-_TAME = 30  # Of an exponent. From 37 on, 1 + exp(-x) rounds to 1.
+_LARGEST_EXPONENT = 30  # From 37 on, 1 + exp(-x) rounds to 1.
 _SAME = 1e-9  # A relative gap between equal formulas, up to a condition number of 1e7.
 _SINGULAR = 1e-7  # A relative change, from moves in the last place, that marks a singular point.
 
@@ -50,6 +50,7 @@ class Question:
 
     `formula` is declared with the symbols of both, and last with the `vector` of a product.
     `ties` gives some sizes the value of others.
+    `modes` names the modes of autodiff to compare with; by default the cheaper one.
     `by_vec` says that the claim stacks the columns of each matrix, as a `kron` form does.
     `written` is a formula claim in the form in which a slip is looked for.
     `known_sizes` are those at which the claim is known to hold, so that they need no second try.
@@ -93,7 +94,7 @@ def answer(question: Question, seed: int) -> Report:
     rng = np.random.default_rng(seed)
     reach = reach_of(None if isinstance(question.claim, Formula) else question.claim)
     reports: list[Report] = []
-    with sparing_modules(question.claim), checking_scope(reach) as rounds:
+    with preserving_buffers(question.claim), checking_scope(reach) as rounds:
         eps = max(precision(reach.arrays), SINGLE_EPS * rounds)
         for problem, samples in _instances(question, eps, rng):
             problem = _after_first_call(problem, samples[0].point)
@@ -122,9 +123,9 @@ def answer(question: Question, seed: int) -> Report:
 
 
 def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed: int) -> bool:
-    """Whether a repair fits only the sizes that it was found at, as 32 for 2^n does.
+    """Whether a repair fits only the sizes or the points at which it was found.
 
-    Or only the points: an edit may move a threshold to where none of them lies.
+    For example, 32 passes for 2^n at n = 5, and an edit may move a threshold past every point.
     """
     moves_threshold = not set(switches_of(repair.node)) <= set(switches_of(*question.roots))
     rng = np.random.default_rng(seed)
@@ -137,7 +138,7 @@ def _fails_elsewhere(repair: Formula, question: Question, problem: Problem, seed
     report = answer(mended, seed)
     if moves_threshold and any(note.startswith(UNREACHED) for note in report.notes):
         return True
-    # The search reads a repair in any layout that fits, which this claim's need not be.
+    # A wrong shape does not count: the search for slips accepts layouts that this check does not.
     return report.verdict == "wrong" and report.mistake != "shape"
 
 
@@ -188,7 +189,9 @@ def _sizes(question: Question, rng: np.random.Generator) -> Iterator[tuple[dict,
 def _instances(
     question: Question, eps: float, rng: np.random.Generator
 ) -> Iterator[tuple[Problem, list[Sample]]]:
-    singular, found_regular = [], False
+    """A problem and its points for each choice of sizes at which the formula is not singular."""
+    singular = []
+    found_regular = False
     for number, (choice, sizes) in enumerate(_sizes(question, rng)):
         if found_regular and number >= _SIZE_CHOICES and len(set(choice.values())) == 1:
             continue
@@ -196,7 +199,7 @@ def _instances(
             found_regular = True
             continue
         problem = _problem(question, sizes, eps, rng)
-        samples = _samples(question, problem, partial(_is_tame, question, problem), rng)
+        samples = _samples(question, problem, partial(_is_unsaturated, question, problem), rng)
         regular = [sample for sample in samples if _is_regular(problem, sample.point, rng)]
         if 2 * len(regular) > len(samples):
             found_regular = True
@@ -207,37 +210,40 @@ def _instances(
     yield from [] if found_regular else singular[:_SIZE_CHOICES]
 
 
-def _is_tame(question: Question, problem: Problem, point: Point) -> bool:
+def _is_unsaturated(question: Question, problem: Problem, point: Point) -> bool:
     """Whether no exponential saturates, since a true claim can then come out as 0/0."""
     values = dict(zip(question.formula.symbols, point, strict=False))
     evaluation = Evaluation(values, problem.sizes or {})
     found = (evaluation(operand) for operand in question.exponents)
-    return not any(value is not None and (np.abs(value) > _TAME).any() for value in found)
+    return not any(
+        value is not None and (np.abs(value) > _LARGEST_EXPONENT).any() for value in found
+    )
 
 
 def _branches(question: Question, problem: Problem, rng: np.random.Generator) -> Branches:
     def origin_of(point: Point) -> Origin | None:
         if not (np.isfinite(_sides(problem, point)).all() and _is_regular(problem, point, rng)):
             return None
-        return "drawn" if _is_tame(question, problem, point) else "far"
+        return "drawn" if _is_unsaturated(question, problem, point) else "far"
 
     switches, names = switches_of(*question.roots), list(question.formula.symbols)
     definite = [i for i, symbol in enumerate(question.formula.declared) if symbol.kind == "spd"]
-    arguments, sizes, is_function = problem.arguments, problem.sizes or {}, len(question.roots) == 1
+    arguments, sizes = problem.arguments, problem.sizes or {}
+    is_function = not isinstance(question.claim, Formula)
     return Branches(
         switches, arguments, names, sizes, definite, origin_of, against_function=is_function
     )
 
 
 def _samples(
-    question: Question, problem: Problem, tame: Callable[[Point], bool], rng: np.random.Generator
+    question: Question, problem: Problem, accepts: Callable[[Point], bool], rng: np.random.Generator
 ) -> list[Sample]:
     arguments = problem.arguments
     pinned = {i: arguments.example[i] for i in arguments.pinned}
 
     def usable(drawn: Point) -> bool:
         point = with_leaves(drawn, pinned)
-        return tame(point) and bool(np.isfinite(_sides(problem, point)).all())
+        return accepts(point) and bool(np.isfinite(_sides(problem, point)).all())
 
     points = drawn_points(question.formula.declared, problem.sizes or {}, usable, rng)
     samples = [Sample(with_leaves(point, pinned), "drawn") for point in islice(points, _POINTS)]
@@ -259,19 +265,21 @@ def _sides(problem: Problem, point: Point) -> np.ndarray:
 
 
 def _is_regular(problem: Problem, point: Point, rng: np.random.Generator) -> bool:
-    """Whether the value is more than rounding, as it is not for inv(X'X) with X wide."""
-    ahead, behind = (_sides(problem, p) for p in nudges(problem.arguments, point, 8 * EPS, rng))
+    """Whether the value is stable under rounding, unlike that of inv(X'X) for a wide X."""
+    points = nudges(problem.arguments, point, LAST_PLACE, rng)
+    ahead, behind = (_sides(problem, p) for p in points)
     return bool(np.abs(ahead - behind).max() <= _SINGULAR * np.abs(ahead).max() < np.inf)
 
 
 class _Claim:
-    """The claim as a function of a point. Its first call finds the arrays that it takes."""
+    """The claim as a function of a point. Its first call finds which library's arrays it takes."""
 
     def __init__(self, function: Function) -> None:
         self._function, self._call = function, function.first_call
 
     def __call__(self, point: Point) -> Stated:
-        result, self._call = self._call(point), self._function
+        result = self._call(point)
+        self._call = self._function
         return Stated(result)
 
 

@@ -18,12 +18,12 @@ from matcalc.checking.points.constraints import infer_constraints, with_symmetri
 from matcalc.checking.points.sampling import (
     Origin,
     Sample,
-    keeps_weights,
+    has_no_negative_weight,
     planned_moves,
     samples_around,
 )
 from matcalc.checking.problem import Problem
-from matcalc.checking.questions.mathematics import with_right_formula
+from matcalc.checking.questions.jax_formulas import with_right_formula
 from matcalc.checking.questions.options import Options
 from matcalc.checking.questions.preparation import Preparation
 from matcalc.checking.questions.signatures import Call, Claimed, read_call
@@ -31,7 +31,7 @@ from matcalc.checking.report import Report
 from matcalc.checking.subjects.calls import Calls, OutOfCalls
 from matcalc.checking.subjects.inspection import reach_of
 from matcalc.checking.subjects.python_code import varies
-from matcalc.checking.subjects.scope import checking_scope, sparing_modules
+from matcalc.checking.subjects.scope import checking_scope, preserving_buffers
 from matcalc.checking.trees import unflatten
 from matcalc.checking.verdict.decision import F_IS_RANDOM, RANDOM_ADVICE
 from matcalc.errors import InputError
@@ -50,13 +50,15 @@ def check_functions(
 ) -> Report:
     if not args:
         raise InputError("check needs example arguments, as in check(f, claimed, x).")
+    if options.wrt == ():
+        raise InputError("wrt=() names no argument. Give a position or a name, or leave it out.")
     call = read_call(f, claimed, args, keywords, options)
-    spared = sparing_modules(call.values, claimed, f)
-    with spared, Calls(options.budget - _LAST_CALLS, options.progress) as calls:
+    buffers = preserving_buffers(call.values, claimed, f)
+    with buffers, Calls(options.budget - _LAST_CALLS, options.progress) as calls:
         preparation = Preparation(call, options, calls)
         try:
             report, problem = _at_best_precision(call, preparation, calls)
-            # Reading f calls it, an unknown number of times.
+            # Converting f to a formula makes calls that a budget cannot count.
             if report.verdict == "wrong" and math.isinf(options.budget):
                 report = with_right_formula(report, problem, call)
         except OutOfCalls:
@@ -71,7 +73,9 @@ def check_functions(
 def _at_best_precision(
     call: Call, preparation: Preparation, calls: Calls
 ) -> tuple[Report, Problem]:
-    reach, options = reach_of(call.f, call.claim), preparation.options
+    """Run the check in float64, or at the caller's precision if the functions fail in that."""
+    options = preparation.options
+    reach = reach_of(call.f, call.claim)
     with checking_scope(reach) as rounds_constants:
         try:
             problems, skipped = preparation.problems(
@@ -95,7 +99,8 @@ def _run(
 ) -> tuple[Report, Problem]:
     """The first report that is not right, with its problem; or else one for all the problems."""
     first = replace(problems[0], further_kinds=tuple(other.kind for other in problems[1:]))
-    reports, rng = [], np.random.default_rng(options.seed)
+    rng = np.random.default_rng(options.seed)
+    reports = []
     try:
         if reason := _obstacle(first):
             return Report("undecided", reason), first
@@ -105,7 +110,7 @@ def _run(
             if not report:
                 return report, problem
     finally:
-        if call.claim_has_state:
+        if call.claim_has_state:  # Leave whatever it stores at the example.
             calls.budget = calls.count + 1
             with suppress(Exception):
                 first.claimed(first.arguments.example)
@@ -115,7 +120,7 @@ def _run(
 
 
 def _unchecked(problem: Problem) -> Iterator[str]:
-    """With no claim, a reader may take it that every derivative was checked."""
+    """Notes on the derivatives that a claim of None did not cover."""
     arguments, arrays = problem.arguments, problem.subject.reach.arrays
     if others := arguments.named(set(arguments.continuous) - set(arguments.variable)):
         yield f"The derivatives by {', '.join(others)} were not checked."
@@ -146,13 +151,14 @@ def _obstacle(problem: Problem) -> str | None:
 def _under_constraints(
     problem: Problem, inferred: Arguments, options: Options, rng: np.random.Generator
 ) -> Report:
+    """Check under the inferred constraints, and again without a guessed symmetry if that fails."""
     declared = problem.arguments
     arguments = replace(declared, pinned=inferred.pinned, triangular=inferred.triangular)
     report = _around_example(problem, with_symmetric(arguments, inferred.symmetric), options, rng)
     guessed = (inferred.symmetric - declared.symmetric) & set(arguments.variable)
-    is_lopsided = report.claimed is not None and not is_symmetric(report.claimed)
-    if report.verdict == "wrong" and guessed and is_lopsided:
-        # A function that reads one triangle has a gradient in that triangle, as code.
+    is_asymmetric = report.claimed is not None and not is_symmetric(report.claimed)
+    if report.verdict == "wrong" and guessed and is_asymmetric:
+        # Code that reads one triangle has a triangular gradient, which the claim may be.
         general = with_symmetric(arguments, inferred.symmetric - guessed)
         return _around_example(problem, general, options, rng) or report
     return report
@@ -166,7 +172,7 @@ def _around_example(
         tangent = arguments.symmetrised(arguments.flat(arguments.example, arguments.vector))
         arrays = dict(zip(arguments.vector, unflatten(tangent, arguments.parts), strict=True))
         arguments = replace(arguments, example=with_leaves(arguments.example, arrays))
-    moves = planned_moves(arguments, problem.is_wary)
+    moves = planned_moves(arguments, problem.stays_close)
     others = samples_around(arguments, problem.kind, moves, problem.subject.is_finite, rng)
     samples = chain([Sample(arguments.example, "example")], others)
     problem = replace(problem, arguments=arguments)
@@ -176,7 +182,7 @@ def _around_example(
 def _branches(problem: Problem, options: Options) -> Branches | None:
     """The search for the branches of whichever side is a formula."""
     arguments = problem.arguments
-    if options.formula is None or problem.is_wary:
+    if options.formula is None or problem.stays_close:
         return None
     formula, names, _ = options.formula
     if not (switches := switches_of(formula.node)) or len(arguments.leaves) > len(arguments.names):
@@ -185,7 +191,7 @@ def _branches(problem: Problem, options: Options) -> Branches | None:
     shapes = {name: np.shape(value) for name, value in pairs if name in formula.symbols}
 
     def origin_of(point: Point) -> Origin | None:
-        is_usable = keeps_weights(arguments, point) and problem.subject.is_finite(point)
+        is_usable = has_no_negative_weight(arguments, point) and problem.subject.is_finite(point)
         return "far" if is_usable else None
 
     definite = [i for i in arguments.symmetric if is_definite(arguments.example[i])]

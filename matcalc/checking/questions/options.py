@@ -26,10 +26,9 @@ class FormulaSide(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    """`wrt` and `kind` are None where the caller left them open.
+    """The options of one check. `wrt` and `kind` are None where the caller left them open.
 
-    `modes` names the modes of autodiff, where one will not do. `formula` is the side of a check
-    with an example that is a formula, if one is.
+    `formula` is set when a formula is compared with a Python function at an example.
     """
 
     wrt: Any = None
@@ -39,5 +38,4 @@ class Options:
     seed: int = 0
     budget: float = math.inf
     progress: bool | None = False
-    modes: tuple[str, ...] | None = None
     formula: FormulaSide | None = None

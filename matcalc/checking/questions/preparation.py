@@ -31,13 +31,14 @@ _AMPLE_BUDGET = 150  # Calls. With fewer, each point gets a single direction.
 
 
 class Preparation:
-    """One call of `check` with functions, up to its problems. Exceptions reach the caller."""
+    """Turns one call of `check` into problems. Exceptions at the example reach the caller."""
 
     def __init__(self, call: Call, options: Options, calls: Calls) -> None:
         self._call, self.options, self._calls = call, options, calls
         self._example = self._read(call.default_wrt if options.wrt is None else options.wrt)
-        self._library: Library | None = None  # That of the arrays that f needs, if not those given.
-        self._narrow = self._loops = False
+        self._library: Library | None = None  # Whose arrays f needs, if it refuses the caller's.
+        self._narrow = False  # Whether arrays keep the caller's precision.
+        self._has_while_loop = False
         self._first: Any = None  # The value of f at the example.
         self._left_out: tuple[str, ...] = ()  # The leaves for which the claim gives None.
 
@@ -48,7 +49,7 @@ class Preparation:
         self._narrow, self._library = narrow, None
         self._call_first()
         subject, found = self._own_readings() if self._call.claim is None else self._readings()
-        self._loops = subject.uses("while")
+        self._has_while_loop = subject.uses("while")
         arrays = [subject.reach.arrays, self._call.claim_reach.arrays]
         coarsest = subject.program.coarsest if subject.program else 0.0
         eps = max(subject.eps, precision(arrays), coarsest, SINGLE_EPS * rounds_constants)
@@ -71,8 +72,8 @@ class Preparation:
     def return_to_example(self) -> None:
         """Call f with the caller's values and settings, so that a model is left as it was."""
         # A compiled loop that meets its tolerance in float64 may never do so in float32.
-        is_risky = self._loops or "while_loop" in self._call.reach.names
-        is_wide = is_risky and not self._narrow
+        may_not_end = self._has_while_loop or "while_loop" in self._call.reach.names
+        is_wide = may_not_end and not self._narrow
         scope = checking_scope(self._call.reach) if is_wide else jax.core.eval_context()
         self._narrow = not is_wide
         with suppress(Exception), scope, np.errstate(all="ignore"):
@@ -108,17 +109,18 @@ class Preparation:
         return PythonSubject(self._function(arguments), self._first, self._call.reach)
 
     def _subject(self, wrt: Selection, accepts: Callable[[Point], bool]) -> PythonSubject:
-        """f as a function of these variables, and of the integers that can be real."""
+        """f as a function of `wrt`. Integer arguments such as lam=1 become free to move."""
         arguments = self._read(wrt)
         held = arguments.select(self.options.pin, "pin")
         if self._call.claim_is_fixed:
             held = frozenset(range(len(arguments.leaves)))
         freed = real_valued_integers(self._plain_subject(arguments), held, accepts)
         arguments = replace(arguments, pinned=arguments.pinned | held).with_continuous(freed)
-        sort = _subject_type(_library_in(self._first))
-        return sort(self._function(arguments), self._first, self._call.reach)
+        subject_type = _subject_type(_library_in(self._first))
+        return subject_type(self._function(arguments), self._first, self._call.reach)
 
     def _own_readings(self) -> tuple[PythonSubject, list[Reading]]:
+        """What to check when the claim is None: the framework's own derivatives."""
         wrt, kind = self.options.wrt, self.options.kind
         subject = self._subject(self._own_variables() if wrt is None else wrt, lambda _: True)
         if kind:
@@ -133,7 +135,7 @@ class Preparation:
         # A loss may have a gradient by its labels, which lie on the edge of its domain.
         labels = [x for x in doubtful if holds_labels(example.example[example.leaves.index(x)])]
         leaves, doubtful = ([x for x in found if x not in labels] for found in (leaves, doubtful))
-        with suppress(Exception):  # A static argument cannot be differentiated by.
+        with suppress(Exception):  # The framework refuses to differentiate by a static argument.
             if doubtful:
                 subject = self._subject(variables.selection_of(leaves, example), lambda _: False)
                 arguments = self._with_vector(subject, KINDS["vjp"])
@@ -145,6 +147,7 @@ class Preparation:
         return variables.selection_of([leaf for leaf in leaves if leaf not in doubtful], example)
 
     def _readings(self) -> tuple[PythonSubject, list[Reading]]:
+        """What to check for a given claim. Its first result settles an open `wrt` or `kind`."""
         wrt, kind = self.options.wrt, self.options.kind
         product = kind if kind and kind.takes_vector else None
         plain = self._plain_subject(self._example)
@@ -153,10 +156,10 @@ class Preparation:
         result = claim.first_call(arguments.example)  # f has just run there.
         has_gradients = plain.outputs.width == 1 if kind is None else kind.rows is None
         if wrt is None:
-            may_show = has_gradients and not (kind and kind.vector == "inputs")
-            shown = may_show and variables.shown_by(result, self._example)
-            self._left_out = variables.left_out(result, self._example) if shown else ()
-            wrt = shown or self._call.default_wrt
+            may_imply = has_gradients and not (kind and kind.vector == "inputs")
+            implied = may_imply and variables.implied_by(result, self._example)
+            self._left_out = variables.left_out(result, self._example) if implied else ()
+            wrt = implied or self._call.default_wrt
 
         def accepts(point: Point) -> bool:
             with suppress(Exception):
@@ -207,7 +210,7 @@ class Preparation:
         with suppress(Misshapen):  # The comparison reports it.
             eps = max(eps, precision(output_leaves(reading.claim(arguments.example).derivative)))
         # A framework's own derivative cannot vouch for itself.
-        modes = () if self._call.claim is None else options.modes
+        modes = () if self._call.claim is None else None
         return Problem(
             Reference(subject, reading.kind, modes),
             arguments,
@@ -215,7 +218,7 @@ class Preparation:
             eps,
             self._call.presented,
             reach=self._call.claim_reach,
-            is_frugal=options.budget < _AMPLE_BUDGET,
+            has_small_budget=options.budget < _AMPLE_BUDGET,
             written=options.formula.written if options.formula else None,
         )
 

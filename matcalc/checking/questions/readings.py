@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
 
 def is_operator(value: Any) -> bool:
-    """Whether a value is SciPy's `LinearOperator`. That module is not imported for the question."""
+    """Whether a value is SciPy's `LinearOperator`. This never imports SciPy."""
     module = sys.modules.get("scipy.sparse.linalg")
     return module is not None and isinstance(value, module.LinearOperator)
 
@@ -76,12 +76,10 @@ def require_suited(kind: Kind, subject: Subject) -> None:
             'real part or its modulus, or pass kind="jacobian" or "vjp".'
         )
     if kind.needs_scalar and outputs.width != 1:
-        pair = " If f returns its value and its gradient, pass True as the claim." * (
-            len(outputs.parts) == 2
-        )
+        pair = " If f returns its value and its gradient, pass True as the claim."
         raise InputError(
             f"f returns shape {shapes}, but a {kind.noun} needs one number. Sum the output, or "
-            f'pass kind="jacobian" or "vjp".{pair}'
+            f'pass kind="jacobian" or "vjp".{pair if len(outputs.parts) == 2 else ""}'
         )
     if kind.diagonal and not _is_entrywise(subject):
         raise InputError(
@@ -94,30 +92,27 @@ def require_suited(kind: Kind, subject: Subject) -> None:
         )
 
 
-def _as_tree(arrays: Any, side: Side) -> Any:
-    return jax.tree.unflatten(side.tree, arrays)
-
-
 def _result_side(kind: Kind, subject: Subject) -> Side:
     return side_of(kind.rows or kind.columns, subject)
 
 
 def own_readings(subject: PythonSubject, kind: Kind | None) -> Iterator[Reading]:
     """The products that f's framework computes: by default its backward pass and forward rule."""
-    outputs, count = subject.outputs, len(subject.arguments.leaves)
-    shapes = [part.shape for part in outputs.parts]
+    count = len(subject.arguments.leaves)
+    shapes = [part.shape for part in subject.outputs.parts]
     first = [part.shape for part in subject.arguments.parts[:1]]
-    if kind is None and len(shapes) > 1 and () in shapes and first[0] in shapes[shapes[0] == () :]:
+    after_value = shapes[1:] if shapes[0] == () else shapes
+    if kind is None and len(shapes) > 1 and () in shapes and first[0] in after_value:
         raise InputError(
             "f seems to return its value and its gradient. To check that gradient, pass True as "
             'the claim. To check what its framework computes for every output, pass kind="vjp".'
         )
-    products = (kind or KINDS["jacobian"]).products
-    for product in map(KINDS.__getitem__, products):
+    products = [KINDS[name] for name in (kind or KINDS["jacobian"]).products]
+    for product in products:
 
         def claim(point: Point, product: Kind = product) -> Stated:
             arrays, values = subject.own_product(product, point, list(point[count:]))
-            return Stated(_as_tree(arrays, _result_side(product, subject)), values)
+            return Stated(jax.tree.unflatten(_result_side(product, subject).tree, arrays), values)
 
         yield Reading(product, claim, optional=len(products) > 1)
 
@@ -131,9 +126,8 @@ def operator_readings(
     shape = tuple(sum(int(np.prod(part.shape)) for part in side.parts) for side in sides)
     if kind.vector:
         raise InputError(f"claimed returned a LinearOperator, where a {kind.noun} is an array.")
-    for product in sorted(
-        map(KINDS.__getitem__, kind.products), key=lambda k: k.vector != "inputs"
-    ):
+    products = [KINDS[name] for name in kind.products]
+    for product in sorted(products, key=lambda k: k.vector != "inputs"):  # matvec comes first.
 
         def claim(point: Point, product: Kind = product) -> Stated:
             operator, side = operator_at(point), _result_side(product, subject)
@@ -143,6 +137,6 @@ def operator_readings(
             apply = operator.matvec if product.vector == "inputs" else operator.rmatvec
             result = np.ravel(apply(np.concatenate([array.ravel() for array in point[count:]])))
             parts = [part._replace(is_complex=False) for part in side.parts]
-            return Stated(_as_tree(unflatten(result, parts), side))
+            return Stated(jax.tree.unflatten(side.tree, unflatten(result, parts)))
 
         yield Reading(product, claim, optional=product.vector == "outputs")

@@ -23,7 +23,7 @@ Claimed: TypeAlias = Callable | Literal[True] | None
 
 
 class Signature:
-    """What a function takes, once it has those of the `keywords` that it accepts."""
+    """Which of the `keywords` a function accepts, and the positional parameters that remain."""
 
     def __init__(self, function: Callable, keywords: Sequence[str]) -> None:
         self.parameters = found = parameters(function)
@@ -33,11 +33,11 @@ class Signature:
         positional = [p for p in found if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
         self.names = [p.name for p in positional]
         self.required = sum(p.default is p.empty for p in positional)
-        self._is_open = any(p.kind is p.VAR_POSITIONAL for p in found)
+        self._takes_any_number = any(p.kind is p.VAR_POSITIONAL for p in found)
 
     def accepts(self, count: int) -> bool:
         """Whether it takes this many arguments by position."""
-        return self.required <= count and (self._is_open or count <= len(self.names))
+        return self.required <= count and (self._takes_any_number or count <= len(self.names))
 
 
 @dataclass(frozen=True)
@@ -128,27 +128,29 @@ def read_call(
 
         f, keywords = with_parameters(f, keywords)
     f, claim = _as_functions(f, claimed)
-    ours, theirs = (Signature(function, list(keywords)) for function in (f, claim or f))
-    for name in (name for name in keywords if name not in ours.keywords):
+    of_f, of_claim = (Signature(function, list(keywords)) for function in (f, claim or f))
+    for name in (name for name in keywords if name not in of_f.keywords):
         raise InputError(
             f"check has no option {name!r}, and f has no such parameter. There is no tolerance "
             "to set, since errors are measured."
         )
-    kind, passed = options.kind, list(args)
+    kind = options.kind
     is_product = bool(kind and kind.takes_vector)
-    fits_claim = theirs.accepts(len(args)) and not theirs.accepts(len(args) + 1)
-    has_vector = is_product and len(args) > 1 and (fits_claim or not ours.accepts(len(args)))
+    fits_claim = of_claim.accepts(len(args)) and not of_claim.accepts(len(args) + 1)
+    has_vector = is_product and len(args) > 1 and (fits_claim or not of_f.accepts(len(args)))
     count = len(args) - (has_vector and claim is not None)
-    own, other = ours.names[:count], theirs.names[: count + is_product]
+    f_names = of_f.names[:count]
+    claim_names = of_claim.names[: count + is_product]
     # SciPy's hessp(x, p, *args) takes the vector second, which the parameters' names reveal.
-    places = (k for k in range(count) if other[:k] + other[k + 1 :] == own and other != own)
-    place = next(places, count)
+    places = (k for k in range(count) if claim_names[:k] + claim_names[k + 1 :] == f_names)
+    place = count if claim_names == f_names else next(places, count)
+    passed = list(args)
     vector = (passed.pop(place),) if count < len(args) else ()
-    vector_name = other.pop(place) if len(other) > count else "v"
-    known = max(own, other, key=len)
+    vector_name = claim_names.pop(place) if len(claim_names) > count else "v"
+    known = max(f_names, claim_names, key=len)
     names = (*(known[k] if k < len(known) else f"args[{k}]" for k in range(count)), *keywords)
     # A forward rule may take a tangent for each argument.
-    takes_all = kind and kind.vector == "inputs" and theirs.required == 2 * count > 2
+    takes_all = kind and kind.vector == "inputs" and of_claim.required == 2 * count > 2
     values = (*passed, *keywords.values())
     default_wrt: Selection = tuple(range(count)) if takes_all else 0
     if claim is None and not takes_all:  # The first argument may hold indices.
@@ -158,7 +160,7 @@ def read_call(
         claim,
         claimed,
         reach,
-        (ours, theirs),
+        (of_f, of_claim),
         values,
         names,
         count,

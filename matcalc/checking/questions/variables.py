@@ -1,4 +1,4 @@
-"""Which arguments are the variables, where `wrt` leaves that open, and gradients given by name."""
+"""Choose the variables where `wrt` leaves that open, and match a claim's gradients to them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ def differentiable(arguments: Arguments, pinned: frozenset[int]) -> tuple[list[L
 
 
 def selection_of(chosen: Sequence[Leaf], arguments: Arguments) -> Selection:
-    """These leaves as a value for `wrt`, with whole arguments where that can be."""
+    """These leaves as a value for `wrt`, naming whole arguments where possible."""
     found: list[int | str] = []
     for k in sorted({leaf.argument for leaf in chosen}):
         within = [leaf for leaf in arguments.leaves if leaf.argument == k]
@@ -43,8 +43,8 @@ def selection_of(chosen: Sequence[Leaf], arguments: Arguments) -> Selection:
     return tuple(found) if found[1:] else found[0] if found else 0
 
 
-def gradients_by_name(result: Any, arguments: Arguments) -> dict[str, Any] | None:
-    """A dict of gradients by argument, if that is what this is. A key may be W, dW or grad_W."""
+def _gradients_by_name(result: Any, arguments: Arguments) -> dict[str, Any] | None:
+    """A dict of gradients by argument name, or None for another result. W may be dW or grad_W."""
     if not isinstance(result, Mapping):
         return None
     first = arguments.structure[arguments.leaves[arguments.variable[0]].argument]
@@ -59,16 +59,18 @@ def gradients_by_name(result: Any, arguments: Arguments) -> dict[str, Any] | Non
     return named if named and set(named) <= set(arguments.names) else None
 
 
-def shown_by(result: Any, arguments: Arguments) -> Selection | None:
+def implied_by(result: Any, arguments: Arguments) -> Selection | None:
     """The variables of a claim that returns several gradients, in a dict or in a tuple."""
-    if named := gradients_by_name(result, arguments):
+    if named := _gradients_by_name(result, arguments):
         return tuple(name for name in named if named[name] is not None)
     return tuple(_gradients_by_position(result, arguments)) or None
 
 
 def left_out(result: Any, arguments: Arguments) -> tuple[str, ...]:
     """The floating-point leaves of the arguments for which a claim gives None as the gradient."""
-    named = gradients_by_name(result, arguments) or dict(zip(arguments.names, result, strict=False))
+    named = _gradients_by_name(result, arguments) or dict(
+        zip(arguments.names, result, strict=False)
+    )
     names = {name for name, part in named.items() if part is None}
     leaves = arguments.leaves
     return arguments.named(
@@ -77,7 +79,7 @@ def left_out(result: Any, arguments: Arguments) -> tuple[str, ...]:
 
 
 def _gradients_by_position(result: Any, arguments: Arguments) -> dict[int, Any]:
-    """A tuple with a gradient or None for each of the first arguments, if that is what this is."""
+    """The gradients by position, if the result has a gradient or None for each leading argument."""
     if not isinstance(result, tuple | list) or len(result) > len(arguments.structure):
         return {}
     is_nested = not isinstance(arguments.template, int)
@@ -95,7 +97,7 @@ def _gradients_by_position(result: Any, arguments: Arguments) -> dict[int, Any]:
 def selected(result: Any, arguments: Arguments, wrt: Selection) -> Any:
     """A claim's gradients in the order of `wrt`, if it gave them by name or for other arguments."""
     is_single = isinstance(wrt, int | str)
-    named = gradients_by_name(result, arguments)
+    named = _gradients_by_name(result, arguments)
     if isinstance(result, tuple) and (is_single or len(result) != len(items(wrt))):
         by_position = _gradients_by_position(result, arguments)
         named = {arguments.names[k]: part for k, part in by_position.items()}

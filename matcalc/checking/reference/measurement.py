@@ -19,7 +19,7 @@ def autodiff_text(*modes: str) -> str:
 
 
 class Directions(NamedTuple):
-    """Sparse directions. Direction k has `weights` at `indices` from `starts[k]`."""
+    """Sparse vectors in compressed form: direction k is the span from `starts[k]` to the next."""
 
     indices: np.ndarray
     weights: np.ndarray
@@ -58,7 +58,7 @@ class Directions(NamedTuple):
 
 
 def bands(terms: np.ndarray) -> list[np.ndarray]:
-    """Group entries by their share in a slope, so that the large ones cannot hide the small."""
+    """Group entries by order of magnitude, so that large ones cannot hide errors in small ones."""
     terms = np.nan_to_num(terms, posinf=0.0)
     limits = terms.max() / _BAND ** np.arange(1, _MOST_BANDS)
     numbers = (terms[:, None] < limits).sum(axis=1)
@@ -87,10 +87,10 @@ class Measurement:
         return all(side is None or side.are_coordinates for side in (self.rows, self.columns))
 
     def project(self, matrix: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
-        """The same sums of another matrix.
+        """Another matrix, such as the claim's, along the directions that were measured.
 
-        With `np.hypot` it is their usual size, whatever the signs, and with `np.maximum` their
-        largest term.
+        `combine` joins the terms of each sum: `np.hypot` gives their 2-norm, and `np.maximum` the
+        largest absolute value.
         """
         if self.columns is not None:
             matrix = self.columns.project(matrix, combine)

@@ -13,13 +13,11 @@ from matcalc.checking.subjects.subject import Subject
 
 _MOST_REMEMBERED = 5  # Directions: one for each band of entries, and one for the noise.
 _LONGEST_STEP = 0.3  # Of the largest entry of the variable, or of 1 if that is larger.
+_LONGEST_RELATIVE_STEP = 1e12  # Of the entries that move, however tiny they are.
 
 
 class NoiseRecord:
-    """The noise in f at the points where it was measured, so that no point pays for it twice.
-
-    It also has the steps that served, so that no point searches for them anew.
-    """
+    """The noise levels and step lengths found so far, which save calls of f at later points."""
 
     def __init__(self) -> None:
         self._rungs: dict[int, list[int]] = {1: [0, 0], 2: [0, 0]}
@@ -31,11 +29,11 @@ class NoiseRecord:
     def add(self, point: Point, value: np.ndarray, level: np.ndarray) -> None:
         self._levels[id(point)] = point, value, level
 
-    def served(self, order: int, rung: int) -> None:
+    def add_rung(self, order: int, rung: int) -> None:
         self._rungs[order].append(rung)
 
     def first_rung(self, order: int) -> int:
-        """The latest. Short steps must have served twice, since one point may lie near a kink."""
+        """The last rung used. A short step counts only once repeated: a kink may have caused it."""
         before, latest = self._rungs[order][-2:]
         return min(latest, max(before, 0))
 
@@ -47,7 +45,7 @@ class NoiseRecord:
         return np.fmax.reduce([level for *_, level in self._levels.values()]) if self else 0.0
 
     def guess(self, value: np.ndarray) -> np.ndarray | float:
-        """The least level seen elsewhere, and less if f is smaller here."""
+        """The least noise seen at any point, scaled down if f's `value` is smaller here."""
         levels = [
             level * np.fmin(1, np.abs(value / there)) for _, there, level in self._levels.values()
         ]
@@ -55,9 +53,10 @@ class NoiseRecord:
 
 
 class Neighbourhood:
-    """The noise in f starts as a guess, and is measured only if the differences call for that.
+    """Directional derivatives of f at one point.
 
-    If it `is_local`, no step is longer than a share of the entries that it moves.
+    The noise in f starts as a guess, and is measured only if the differences are inconclusive.
+    With `is_local`, steps stay shorter than the entries that they move.
     """
 
     def __init__(
@@ -69,18 +68,22 @@ class Neighbourhood:
         rng: np.random.Generator,
         is_local: bool,
     ) -> None:
-        self._point, self._record = point, record
-        self._line, self._symmetrised = subject.line(point), arguments.symmetrised
-        self._x, self._rng = arguments.flat(point), rng
+        self._point, self._record, self._rng, self._is_local = point, record, rng, is_local
+        self._f = subject.flat_function(point)
+        self._symmetrised = arguments.symmetrised
+        self._x = arguments.flat(point)
         self._values: dict[int, dict[float, np.ndarray]] = {}  # By direction and step.
         self._vector = arguments.flat(point, arguments.vector)
-        self._stride = rng.uniform(0.7, 1.0)  # A second look at a point takes other steps.
+        self._stride = rng.uniform(0.7, 1.0)  # Random, so that a repeat uses other steps.
         self.scales = arguments.scales(point)
-        self._widest, self._is_local = max(1.0, float(self.scales.max())), is_local
-        self.centre, self._is_fresh = subject.value(point), True
-        self.rounding, known = subject.eps * np.abs(self.centre), record.at(point)
+        self._widest = max(1.0, float(self.scales.max()))
+        self.centre = subject.value(point)
+        self.rounding = subject.eps * np.abs(self.centre)
+        known = record.at(point)
         self.noise = np.fmax(self.rounding, record.guess(self.centre)) if known is None else known
-        self._is_measured, self._is_rough = known is not None, False
+        self._is_measured = known is not None
+        self._is_rough = False
+        self._is_first_direction = True
 
     def random_direction(self) -> np.ndarray:
         return self.scales * random_weights(len(self._x), self._rng)
@@ -93,7 +96,7 @@ class Neighbourhood:
             self._record.add(self._point, self.centre, self.noise)
 
     def _curve(self, direction: np.ndarray) -> Curve:
-        """f along a direction. Measuring it again, with better known noise, reuses its values."""
+        """f along a direction. Values are cached, for a repeat once the noise is measured."""
         direction = self._symmetrised(direction)
         known = self._values.setdefault(hash(direction.tobytes()), {})
         if len(self._values) > _MOST_REMEMBERED:
@@ -101,7 +104,7 @@ class Neighbourhood:
 
         def curve(t: float) -> np.ndarray:
             if t not in known:
-                known[t] = self._line(self._x + t * direction)
+                known[t] = self._f(self._x + t * direction)
             return known[t]
 
         return curve
@@ -113,19 +116,19 @@ class Neighbourhood:
     def along(self, direction: np.ndarray, order: int = 1) -> Slope:
         unit = self._unit(direction)
         step = unit * direction
-        reach = min(_LONGEST_STEP * self._widest / (np.abs(step).max() or self._widest), 1e12)
-        reach = _LONGEST_STEP if self._is_local else reach
+        longest = _LONGEST_STEP * self._widest / (np.abs(step).max() or self._widest)
+        longest = _LONGEST_STEP if self._is_local else min(longest, _LONGEST_RELATIVE_STEP)
         curve = self._curve(step)
         first = self._record.first_rung(order)
-        descent = slope(curve, self.centre, self.noise, order, reach, not self._is_measured, first)
-        if not (descent.settled or self._is_measured):
+        search = slope(curve, self.centre, self.noise, order, longest, not self._is_measured, first)
+        if not (search.settled or self._is_measured):
             self.measure_noise()
-            descent = slope(curve, self.centre, self.noise, order, reach, False, first)
-        if self._is_fresh:  # Later directions are for small entries, which call for long steps.
-            self._record.served(order, descent.rung)
-            self._is_fresh = False
-        self.noise, found = descent.noise, descent.slope
-        self._is_rough |= descent.rough and not self._is_measured
+            search = slope(curve, self.centre, self.noise, order, longest, False, first)
+        if self._is_first_direction:  # Later ones are for small entries, and need long steps.
+            self._record.add_rung(order, search.rung)
+            self._is_first_direction = False
+        self.noise, found = search.noise, search.slope
+        self._is_rough |= search.rough and not self._is_measured
         return Slope(found.value / unit**order, found.error / unit**order, found.kinked)
 
     def across(self, left: np.ndarray, right: np.ndarray) -> Slope:

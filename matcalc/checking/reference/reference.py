@@ -1,4 +1,4 @@
-"""The true derivative: autodiff where finite differences bear it out, and else those alone."""
+"""The true derivative: by autodiff if a finite difference confirms it, else by differences."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +17,7 @@ from matcalc.checking.subjects.subject import Subject
 SAFETY = 8.0  # An error estimate is multiplied by this before it is relied on.
 
 _LARGEST_FORWARD = 2_000  # Entries of a variable that forward mode may take one at a time.
+# Operations after which autodiff need not give the derivative of the values.
 _MISLEADING = ("stop_gradient", "while", "round", "floor", "ceil", "custom_jvp_call")
 _INVISIBLE = 1e-13  # The largest residue that autodiff of a constant may leave.
 _MOST_ROUNDINGS = 1e4  # In a long computation. More noise than this may be a fast ripple.
@@ -32,7 +33,9 @@ class Reference:
         self.subject, self.kind = subject, kind
         is_wide = kind.rows != "outputs" or subject.outputs.width <= subject.arguments.size
         cheaper = "jacrev" if is_wide else "jacfwd"
-        self._modes = tuple([cheaper] if modes is None else modes) if subject.is_trusted else ()
+        self._modes = (
+            tuple([cheaper] if modes is None else modes) if subject.trusts_autodiff else ()
+        )
         self._compiled: Callable | None = None
         self._noise = NoiseRecord()
 
@@ -63,7 +66,7 @@ class Reference:
         return evaluate
 
     def exact(self, arguments: Arguments, point: Point) -> list[np.ndarray]:
-        """The matrix by each mode, unchecked. On failure it tries forward mode, then none."""
+        """The matrix by each mode of autodiff, unconfirmed. It is empty if autodiff fails."""
         if not self.kind.order:
             return [self.subject.value(point)[:, None]]
         while self._modes and (program := self.subject.program):
@@ -100,7 +103,7 @@ class Reference:
         near = self.near(arguments, point, rng)
         if matrices and all(np.isfinite(matrix).all() for matrix in matrices):
             agrees, kinked = self._audit(matrices[0], near, rng)
-            if agrees or kinked or self._is_plain(matrices[0], near, arguments, point):
+            if agrees or kinked or self._cannot_mislead(matrices[0], near, arguments, point):
                 error = np.minimum(_residue(near, matrices[0].shape), _INVISIBLE)
                 return [
                     Measurement(matrix, error, autodiff_text(mode), kinked=kinked, mode=mode)
@@ -117,7 +120,7 @@ class Reference:
     def _audit(
         self, matrix: np.ndarray, near: Neighbourhood, rng: np.random.Generator
     ) -> tuple[bool, bool]:
-        """Whether a difference along a random direction agrees with autodiff, or finds a kink.
+        """Whether a difference in a random direction agrees with autodiff, and if it finds a kink.
 
         Autodiff is not the derivative after `stop_gradient`, at a special case such as
         `where(x == 0, ...)`, or through a loop that happens to start at its solution.
@@ -133,10 +136,10 @@ class Reference:
             near.measure_noise()
         return agrees, bool(found.kinked)
 
-    def _is_plain(
+    def _cannot_mislead(
         self, matrix: np.ndarray, near: Neighbourhood, arguments: Arguments, point: Point
     ) -> bool:
-        """Whether autodiff has no way to be wrong here, so that the differences were misled."""
+        """Whether autodiff beats a difference that disagrees: it is safe and continuous here."""
         if self.subject.uses(*_MISLEADING):
             return False
         step = arguments.symmetrised(near.random_direction()) * _NUDGE
@@ -145,7 +148,7 @@ class Reference:
 
 
 def _residue(near: Neighbourhood, shape: tuple[int, ...]) -> np.ndarray:
-    """A slope that changes f by no more than its rounding, for each entry if that can be told."""
+    """The largest slope that f's rounding would hide: by entry for a Jacobian, else overall."""
     noise = np.maximum(near.noise, _LEAST_ROUNDINGS * near.rounding)
     if shape == (len(noise), len(near.scales)):
         return noise[:, None] / near.scales

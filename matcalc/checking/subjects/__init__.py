@@ -1,1 +1,1 @@
-"""The functions under test. `Subject` is their one interface, with a file for each sort."""
+"""The functions under test. Python, JAX, PyTorch and formulas all appear as a `Subject`."""

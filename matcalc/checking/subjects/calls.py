@@ -5,11 +5,11 @@ from typing import Self
 
 from matcalc.progress import Progress
 
-_PATIENCE = 5.0  # Seconds. Compiling alone can take two.
+_PATIENCE = 5.0  # Seconds before a progress bar appears. Compiling alone can take two.
 
 
 class OutOfCalls(BaseException):
-    """The budget is spent. It is no `Exception`, so that it is not taken for a failure of f."""
+    """The budget is spent. It is not an `Exception`, which would be taken for a failure of f."""
 
 
 class Calls:

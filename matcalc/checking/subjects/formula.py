@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from matcalc.checking.arguments import Arguments, Point
 from matcalc.checking.layout import Side
 from matcalc.checking.subjects.program import Program, operands, point_of
-from matcalc.checking.subjects.subject import Line, Subject, Term
+from matcalc.checking.subjects.subject import FlatFunction, Subject, Term
 from matcalc.checking.subjects.terms import MOST_TERMS
 from matcalc.checking.trees import Part, flatten
 from matcalc.symbolic import literal
@@ -24,7 +24,7 @@ class FormulaSubject(Subject):
     """An expression at fixed sizes. `arguments` has a leaf for each symbol."""
 
     program: Program
-    is_trusted = True
+    trusts_autodiff = True
 
     def __init__(self, root: Node, arguments: Arguments, sizes: Mapping[str, int]) -> None:
         self._root, self.arguments, self._sizes = root, arguments, sizes
@@ -43,8 +43,8 @@ class FormulaSubject(Subject):
     def _program_of(self, root: Node) -> Program:
         return Program(lambda *x: flatten([self._value(root, *x)], jnp), self.arguments)
 
-    def line(self, point: Point) -> Line:
-        return self.program.line(point)
+    def flat_function(self, point: Point) -> FlatFunction:
+        return self.program.flat_function(point)
 
     def terms(self) -> Iterator[Term]:
         (variable,) = self.arguments.named(self.arguments.variable)
@@ -53,7 +53,7 @@ class FormulaSubject(Subject):
 
 
 def _split(node: Node, variable: str) -> Iterator[tuple[Node, Node]]:
-    """Each added term that holds the variable, and the expression without it."""
+    """Each added term that depends on the variable, and the expression without it."""
     moving = [
         k
         for k, arg in enumerate(node.args)

@@ -32,12 +32,16 @@ _JITTED = type(jax.jit(abs))
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """What lies within reach of functions through closures, globals and attributes.
+    """The code and data that functions refer to, through closures, globals and attributes.
 
-    `code` is that of the functions outside the array libraries and the standard one, and
-    `routines` names those within. `floats` holds the numbers found beside the arrays. `has_jit`
-    says that JAX has jitted some of the code. `objects` is everything that was found, starting
-    from `roots`.
+    Attributes:
+        arrays: The arrays of NumPy, JAX or PyTorch.
+        code: The code of the user's functions: those that are not from one of `_LIBRARIES`.
+        floats: The Python floats that are stored in variables and attributes.
+        routines: The names of the libraries' functions.
+        has_jit: Whether any of the user's functions is jitted by JAX.
+        objects: Everything that was found.
+        roots: The objects that the search started from.
     """
 
     arrays: tuple[Any, ...] = ()
@@ -50,7 +54,7 @@ class Reach:
 
     @cached_property
     def used(self) -> "Reach":
-        """The same, less the methods and float attributes that no code in use reads."""
+        """This reach without the methods and float attributes that its code never reads."""
         read = frozenset({"forward"})  # PyTorch's own code calls it.
         while not (reach := reach_of(*self.roots, read=read))._attributes_read <= read:
             read |= reach._attributes_read
@@ -93,7 +97,7 @@ class Reach:
 
     @cached_property
     def constants(self) -> frozenset[float]:
-        """The sizes of the floating-point numbers in the code and beside it."""
+        """The absolute values of the floats that are written in the code or stored."""
         written = (value for code in self.code for value in code.co_consts if type(value) is float)
         return frozenset(map(abs, (*written, *self.floats)))
 
@@ -147,8 +151,10 @@ def _counts_steps(code: types.CodeType) -> bool:
 
 
 def reach_of(*roots: Any, read: frozenset[str] | None = None) -> Reach:
-    """With `read`, only the methods and float attributes of those names are followed."""
-    arrays, floats, has_jit, pending = [], [], False, list(roots)
+    """All that `roots` refer to. `read` limits methods and float attributes to those names."""
+    pending = list(roots)
+    arrays, floats = [], []
+    has_jit = False
     code: list[types.CodeType] = []
     seen: dict[int, Any] = {}  # Holding each object keeps its id from being reused.
     while pending and len(seen) < _MOST_OBJECTS:
@@ -162,12 +168,14 @@ def reach_of(*roots: Any, read: frozenset[str] | None = None) -> Reach:
             arrays.append(value)
         else:
             pending += _referents(value, read)
-            if _is_users(value):
+            if _is_user_function(value):
                 code += _code_in(value.__code__)
             elif type(value) is _JITTED:
                 has_jit |= not str(_attributes(value).get("__module__")).startswith("jax")
     routines = (
-        v.__name__ for v in seen.values() if type(v) is types.FunctionType and not _is_users(v)
+        v.__name__
+        for v in seen.values()
+        if type(v) is types.FunctionType and not _is_user_function(v)
     )
     objects = tuple(seen.values())
     return Reach(
@@ -188,7 +196,7 @@ def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
-def _is_users(value: Any) -> bool:
+def _is_user_function(value: Any) -> bool:
     is_function = isinstance(value, types.FunctionType)
     return is_function and not _is_library(value.__globals__.get("__name__"))
 
@@ -199,15 +207,15 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _followed(attributes: dict[str, Any], read: frozenset[str] | None) -> dict[str, Any]:
-    """The attributes of a user's class or object that may be in use."""
+    """The attributes of a user's class or object, less the methods and floats not in `read`."""
 
-    def is_idle(name: str, value: Any) -> bool:
+    def is_unused(name: str, value: Any) -> bool:
         if read is None or name in read:
             return False
         is_implicit = name.startswith("__") and name not in ("__init__", "__post_init__")
         return not is_implicit and isinstance(value, float | types.FunctionType | property)
 
-    return {name: value for name, value in attributes.items() if not is_idle(str(name), value)}
+    return {name: value for name, value in attributes.items() if not is_unused(str(name), value)}
 
 
 def _referents(value: Any, read: frozenset[str] | None) -> list[Any]:
@@ -226,7 +234,7 @@ def _referents(value: Any, read: frozenset[str] | None) -> list[Any]:
             return [value.fget]
         case types.FunctionType():
             return _function_referents(value)
-        case types.ModuleType() | Formula() | str() | int() | None:  # A kernel holds no data.
+        case types.ModuleType() | Formula() | str() | int() | None:
             return []
         case type():
             if _is_library(value.__module__):
@@ -244,7 +252,7 @@ def _function_referents(function: types.FunctionType) -> list[Any]:
             found.append(cell.cell_contents)
         except ValueError:  # The variable is not assigned yet.
             continue
-    if not _is_users(function):
+    if not _is_user_function(function):
         return found
     names = {name for code in _code_in(function.__code__) for name in code.co_names}
     found += [function.__globals__.get(name) for name in names]

@@ -19,17 +19,20 @@ from matcalc.checking.subjects.python_code import (
     flat_output,
     output_leaves,
 )
-from matcalc.checking.subjects.subject import Line, Stated, Term
+from matcalc.checking.subjects.subject import FlatFunction, Stated, Term
 from matcalc.checking.subjects.terms import program_terms
+
+# How closely the trace must reproduce f's value: loose enough for float32 and reordered sums.
+_TRACE_RTOL, _TRACE_ATOL = 1e-3, 1e-9
 
 
 class JaxSubject(PythonSubject):
-    """It is traced once, and the trace is compiled and differentiated in its place."""
+    """A JAX function. It is traced once, and the trace is compiled and differentiated."""
 
     def __init__(self, function: Function, first: Any, reach: Reach) -> None:
         super().__init__(function, first, reach)
         self.program = self._traced()
-        self.is_trusted = self.program is not None and not self.program.has_custom_rule
+        self.trusts_autodiff = self.program is not None and not self.program.has_custom_rule
 
     def _on_tracers(self, point: Point) -> Any:
         if self.function.narrow:
@@ -40,6 +43,7 @@ class JaxSubject(PythonSubject):
         return self.function(point)
 
     def _traced(self) -> Program | None:
+        """f as a program, or None if it cannot be traced or its trace gives another value."""
         arguments = self.arguments
 
         def flat(x: Any, others: dict[int, Any]) -> Any:
@@ -48,17 +52,17 @@ class JaxSubject(PythonSubject):
         try:
             trace = jaxpr_as_fun(traced(flat, *operands(arguments, arguments.example)))
             program = Program(lambda *given: trace(*jax.tree.leaves(given))[0], arguments)
-            value = program.line(arguments.example)(arguments.flat(arguments.example))
+            value = program.flat_function(arguments.example)(arguments.flat(arguments.example))
         except Exception:  # Such as a Python branch on the variable's value.
             return None
         # An update in place can mean one thing to NumPy and another to JAX.
-        is_faithful = np.allclose(value, self._first, rtol=1e-3, atol=1e-9, equal_nan=True)
+        is_faithful = np.allclose(value, self._first, _TRACE_RTOL, _TRACE_ATOL, equal_nan=True)
         return program if is_faithful else None
 
-    def line(self, point: Point) -> Line:
+    def flat_function(self, point: Point) -> FlatFunction:
         if self.program is None:
-            return super().line(point)
-        compiled = self.program.line(point)
+            return super().flat_function(point)
+        compiled = self.program.flat_function(point)
 
         def evaluate(x: np.ndarray) -> np.ndarray:
             self.function.count_call()
@@ -72,13 +76,13 @@ class JaxSubject(PythonSubject):
     def _evaluate(self, point: Point) -> np.ndarray:
         if self.program is None:
             return self._run(point)
-        return self.line(point)(self.arguments.flat(point))
+        return self.flat_function(point)(self.arguments.flat(point))
 
     def terms(self) -> Iterable[Term] | None:
         return None if self.program is None else program_terms(self.program)
 
     def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
-        """It runs eagerly, since a rule may be written in NumPy."""
+        """JAX's own product. It is not jitted, since a custom rule may be written in NumPy."""
         variable = self.arguments.variable
 
         def f(*arrays: Any) -> list[Any]:

@@ -22,7 +22,7 @@ class Program:
         self.function, self.arguments = function, arguments
         self.compiled = compiled(function, arguments)
 
-    def line(self, point: Point) -> Callable[[np.ndarray], np.ndarray]:
+    def flat_function(self, point: Point) -> Callable[[np.ndarray], np.ndarray]:
         others = jax.device_put(operands(self.arguments, point)[1])
         return lambda x: np.asarray(self.compiled(x, others), float)
 
@@ -39,7 +39,7 @@ class Program:
 
     @property
     def coarsest(self) -> float:
-        """The precision of any value in half precision, whose rounding cannot be measured."""
+        """The machine epsilon of its half-precision values, or float64's if it has none."""
         values = [value.aval for equation in self._equations for value in equation.outvars]
         halves = (jnp.float16, jnp.bfloat16)
         return precision([value for value in values if getattr(value, "dtype", None) in halves])
@@ -58,7 +58,7 @@ class Program:
 
 
 def compiled(function: Callable, arguments: Arguments) -> Callable:
-    """The function jitted, even where `jit` is off, and with little effort for small arguments."""
+    """The function jitted, even under `disable_jit`. For small arguments XLA does not optimise."""
     entries = sum(arguments.example[i].size for i in arguments.continuous)
     quick = entries < _SMALL and jax.default_backend() == "cpu"
     options = {"xla_backend_optimization_level": 0} if quick else None
@@ -72,13 +72,13 @@ def compiled(function: Callable, arguments: Arguments) -> Callable:
 
 
 def traced(function: Callable, *args: Any) -> Any:
-    """A closed jaxpr, in which loops are loops even where `jit` is off."""
+    """The function's closed jaxpr. Loops are not unrolled, even under `disable_jit`."""
     with jax.disable_jit(False):
         return jax.make_jaxpr(function)(*args)
 
 
 def operands(arguments: Arguments, point: Point) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """What a program takes at a point."""
+    """The flat variable and the other floating-point leaves, which a program takes."""
     others = {i: point[i] for i in arguments.continuous if i not in arguments.variable}
     return arguments.flat(point), others
 

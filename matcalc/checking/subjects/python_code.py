@@ -14,12 +14,13 @@ from matcalc.checking.layout import Side, is_real
 from matcalc.checking.libraries import Library, as_numbers, precision, to_numpy
 from matcalc.checking.subjects.calls import Calls
 from matcalc.checking.subjects.inspection import Reach
-from matcalc.checking.subjects.subject import Line, Stated, Subject
+from matcalc.checking.subjects.subject import FlatFunction, Stated, Subject
 from matcalc.checking.trees import Part, flatten, is_number_list, with_records
 from matcalc.errors import InputError
 
-_MOST_REMEMBERED = 16  # Values of f: enough for the points of a check, which each ask twice.
+_MOST_REMEMBERED = 16  # Cached values of f: enough for the points of one check.
 _REORDERING = 64  # Roundings by which a sum that is taken in another order may differ.
+_NEARBY = 1e-3  # A relative move that leaves a special case, and stays within most domains.
 
 
 class Function:
@@ -51,15 +52,16 @@ class Function:
         return Promotion()
 
     def first_call(self, point: Point) -> Any:
-        """The first call, which lets exceptions through and finds the arrays that f needs.
+        """Call f, and if it refuses the caller's arrays, find the library whose arrays it takes.
 
-        Code such as `x.at[0]` or `torch.sin(x)` refuses those of another library.
+        For example, `x.at[0]` needs JAX's and `torch.sin(x)` needs PyTorch's.
         """
         try:
             return self(point)
         except (AttributeError, TypeError, RuntimeError):
             others: list[Library] = ["numpy", "jax", "torch"]
-            for self.library in (name for name in others if name in sys.modules):
+            for library in (name for name in others if name in sys.modules):
+                self.library = library
                 with suppress(Exception):
                     return self(point)
             self.library = None
@@ -73,7 +75,7 @@ def output_leaves(output: Any) -> list[Any]:
 
 
 def describe_output(output: Any) -> Side:
-    """The structure of what f returned. One complex number that is real counts as real."""
+    """The structure of what f returned. A complex scalar with no imaginary part counts as real."""
     paths, tree = jax.tree.flatten_with_path(with_records(output), is_leaf=is_number_list)
     if not paths:
         raise InputError(f"f returned {output!r}. It must return a number or an array.")
@@ -86,7 +88,7 @@ def describe_output(output: Any) -> Side:
 
 
 def flat_output(output: Any, outputs: Side, xp: Any = np) -> Any:
-    """An output as one real vector. It is NaN where a real part has turned complex."""
+    """An output as one real vector, with NaN where an entry that should be real is complex."""
     arrays = []
     for leaf, part in zip(output_leaves(output), outputs.parts, strict=True):
         value = xp.asarray(to_numpy(leaf) if xp is np else leaf)
@@ -118,9 +120,9 @@ class PythonSubject(Subject):
         self._values: dict[int, tuple[Point, np.ndarray]] = {}
 
     def _outputs_nearby(self) -> Side:
-        """A value such as exp(it) may be real at the example alone."""
+        """The output's structure beside the example: exp(1j*t) is real at t = 0 only."""
         arguments, example = self.arguments, self.arguments.example
-        moved = arguments.flat(example) + 1e-3 * arguments.scales(example)
+        moved = arguments.flat(example) + _NEARBY * arguments.scales(example)
         with suppress(Exception):
             nearby = describe_output(self.function(arguments.with_flat(example, moved)))
             return max(self.outputs, nearby, key=lambda side: side.width)
@@ -130,7 +132,8 @@ class PythonSubject(Subject):
         if id(point) not in self._values:
             if len(self._values) == _MOST_REMEMBERED:
                 del self._values[next(iter(self._values))]
-            self._values[id(point)] = point, self._evaluate(point)  # The point keeps its id so.
+            # Storing the point keeps its id from being reused.
+            self._values[id(point)] = point, self._evaluate(point)
         return self._values[id(point)][1]
 
     def _evaluate(self, point: Point) -> np.ndarray:
@@ -146,16 +149,16 @@ class PythonSubject(Subject):
     def forward(self, point: Point) -> None:
         if point is not self._latest:
             self._run(point)
-        self._latest = None  # The claim may use up what was stored.
+        self._latest = None  # The claim may overwrite what f stored, so f must run again.
 
-    def line(self, point: Point) -> Line:
+    def flat_function(self, point: Point) -> FlatFunction:
         return lambda x: self._run(self.arguments.with_flat(point, x))
 
     def is_random(self, repeats: int) -> bool:
         return varies(self._first, lambda: self._run(self.arguments.example), self.eps, repeats)
 
     def own_product(self, kind: Kind, point: Point, vector: list[np.ndarray]) -> Stated:
-        """The product with a vector that f's framework computes, with f's value on the way."""
+        """The VJP, JVP or HVP that f's framework computes, and the value of f that it gives."""
         raise InputError(
             "claimed=None checks the derivative that JAX or PyTorch computes for f, but f does "
             "not return their arrays. Write f with one of them, or pass the derivative as claimed."

@@ -11,11 +11,11 @@ import numpy as np
 from matcalc.arrays import full_precision
 from matcalc.checking.subjects.inspection import Reach, reach_of
 
-# These keep the trace of a function for as long as the function lives.
+# JAX transformations that cache a function's trace for as long as the function lives.
 _CACHING = frozenset({"jit", "scan", "while_loop", "fori_loop", "cond", "switch", "checkpoint"})
 
 
-def sparing_modules(*roots: object) -> AbstractContextManager:
+def preserving_buffers(*roots: object) -> AbstractContextManager:
     """A context that leaves the buffers of any PyTorch module within reach as they were."""
     if "torch" not in sys.modules:
         return nullcontext()

@@ -13,7 +13,7 @@ from matcalc.checking.subjects.inspection import Reach
 if TYPE_CHECKING:
     from matcalc.checking.subjects.program import Program
 
-Line: TypeAlias = Callable[[np.ndarray], np.ndarray]
+FlatFunction: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """The flat output as a function of the flat variable, with the other arguments held."""
 
 
@@ -34,8 +34,8 @@ class Term(NamedTuple):
 class Subject:
     """A function of `arguments`, with its output as one flat vector.
 
-    `eps` is the precision of its output, and `reach` is what its code refers to. It has a
-    `program` only if it is JAX code, and `is_trusted` if autodiff of that can be the reference.
+    `eps` is the precision of its output, and `reach` is what its code refers to. Only JAX code
+    and formulas have a `program`. `trusts_autodiff` says that its autodiff can be the reference.
     """
 
     arguments: Arguments
@@ -43,17 +43,17 @@ class Subject:
     eps: float = EPS
     reach: Reach = Reach()
     program: "Program | None" = None
-    is_trusted: bool = False
+    trusts_autodiff: bool = False
 
-    def line(self, point: Point) -> Line:
-        """The output as the variable moves. It is NaN wherever the function raises."""
+    def flat_function(self, point: Point) -> FlatFunction:
+        """f as a function of the variable alone, through `point`. It is NaN where f raises."""
         raise NotImplementedError
 
     def value(self, point: Point) -> np.ndarray:
-        return self.line(point)(self.arguments.flat(point))
+        return self.flat_function(point)(self.arguments.flat(point))
 
     def forward(self, point: Point) -> None:
-        """Make f's latest call one at this point, since a claim may read what that stored."""
+        """Call f at this point unless it just ran there, since a claim may read what f stored."""
 
     def is_finite(self, point: Point) -> bool:
         return bool(np.isfinite(self.value(point)).all())

@@ -20,7 +20,7 @@ _LINEAR = frozenset(
 
 
 class _Place(NamedTuple):
-    """An operand of an addition, and the equations that make the terms within it."""
+    """An operand of an addition. `makers` are the equations that compute the terms in it."""
 
     equation: int
     position: int
@@ -73,7 +73,8 @@ def _inlined(closed: Any, *args: Any) -> list[Any]:
 
 def _added_operands(jaxpr: Any) -> list[_Place]:
     """The terms that depend on the variable and reach the output through linear operations."""
-    makers, varying = {}, {jaxpr.invars[0]}
+    makers = {}  # For each value that depends on the variable, the equation that computes it.
+    varying = {jaxpr.invars[0]}
 
     def moving(equation: Any) -> list[int]:
         operands = enumerate(equation.invars)

@@ -16,7 +16,7 @@ from matcalc.checking.subjects.subject import Stated
 
 
 class TorchSubject(PythonSubject):
-    """Autograd is never the reference, since any `Function` within may be the one at fault."""
+    """A PyTorch function. Autograd is never the reference: a custom `Function` may be wrong."""
 
     def _tensor(self, i: int, array: np.ndarray) -> torch.Tensor:
         leaf = self.arguments.leaves[i]
@@ -24,7 +24,7 @@ class TorchSubject(PythonSubject):
         return from_numpy(array.astype(dtype), "torch", leaf.given).detach()
 
     def _outputs(self, point: Point, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        # A copy is no leaf of the graph, so f may overwrite it.
+        # A clone is not a leaf of autograd's graph, so f may overwrite it.
         moved = {i: t.clone() for i, t in zip(self.arguments.variable, tensors, strict=True)}
         output = self.function(tuple(moved.get(i, v) for i, v in enumerate(point)))
         return [torch.as_tensor(leaf) for leaf in output_leaves(output)]
@@ -53,7 +53,7 @@ def _backward(
     inputs: list[torch.Tensor],
     again: bool = False,
 ) -> list[torch.Tensor]:
-    """The backward pass, which leaves every `.grad` alone. It can be differentiated `again`."""
+    """The VJP, without touching any `.grad`. With `again` it can be differentiated in turn."""
     pairs = [(y, g) for y, g in zip(outputs, cotangents, strict=True) if y.requires_grad]
     if not pairs:
         return [torch.zeros_like(tensor) for tensor in inputs]

@@ -7,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 _DOUBLE = (torch.float64, torch.complex128)
-# These write to their first operand, or ask for a precision, or differentiate by their operands.
+# Operations that need the original tensors: they write to them, cast them or differentiate by them.
 _AS_GIVEN = frozenset({"__setitem__", "__set__", "to", "type_as", "grad", "backward"})
 
 

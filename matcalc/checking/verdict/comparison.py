@@ -8,7 +8,7 @@ import numpy as np
 
 from matcalc.checking.arguments import Point
 from matcalc.checking.libraries import EPS, SINGLE_EPS
-from matcalc.checking.points.sampling import Sample, nudges
+from matcalc.checking.points.sampling import LAST_PLACE, Sample, nudges
 from matcalc.checking.problem import Problem
 from matcalc.checking.reference.measurement import DIFFERENCES, Measurement, bands
 from matcalc.checking.reference.neighbourhood import Neighbourhood
@@ -21,9 +21,12 @@ _GROSS = 1e-3  # Of the derivative's size: more than rounding to single precisio
 _NEAR_MISS = 1e-2  # Of the derivative's size: a gap that noise may yet explain.
 _CLAIM_ROUNDINGS = 64  # In a claim, before its noise is measured.
 _ZERO = 1e-6  # The widest error bar that can confirm a derivative of zero.
-_LARGEST_CANCELLED = 1e4
+_LARGEST_CANCELLED = 1e4  # The largest size that an entry is assumed to have cancelled from.
+_COARSEST_RESOLUTION = 0.5  # Of the largest entry. If such an error could pass, nothing is shown.
+_NOISE_QUANTILE = 0.9  # Of the noise in all entries. It is a floor for each, whose sample is small.
+_FINE_NUDGE = 1e-11  # A relative move midway between double and single precision, in digits.
 _CLEAR = 1e3  # A mismatch of this many error bars needs no second measurement of the noise.
-_LARGE = 20_000  # Entries of a claim, beyond which every pass over it counts.
+_LARGE = 20_000  # Entries of a claim, beyond which its noise is sampled fewer times.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Trial:
         return bool(self.mismatches().any())
 
     def size(self, claim: np.ndarray | None = None) -> float:
-        """The derivative's size. Along a direction its terms may cancel, so the claim's count."""
+        """The derivative's size. A directional one may cancel, so the claim's terms count too."""
         size = np.abs(self.measured.value[self.known]).max(initial=0.0)
         if self.measured.is_entrywise:
             return size
@@ -73,7 +76,7 @@ class Trial:
         return float(gaps.max() and gaps.max() / np.float64(self.size(claim)))
 
     def multiple(self, target: np.ndarray, basis: np.ndarray) -> float:
-        """The c for which c·basis is nearest to `target`, trusting each entry by its error bar."""
+        """The least-squares c in c·basis ≈ `target`, with entries weighted by their error bars."""
         used = self.known & np.isfinite(target) & np.isfinite(basis) & (self.tolerance > 0)
         a, b = (basis / self.tolerance)[used], (target / self.tolerance)[used]
         return float(a @ b / (a @ a))
@@ -96,13 +99,13 @@ class Trial:
 
     @cached_property
     def confirms(self) -> bool:
-        """Whether agreement here is close enough to mean much."""
+        """Whether the error bars are narrow enough for agreement here to be evidence."""
         if not self.known.all():
             return False
         if self.signal_to_noise <= 1 and (self.tolerance <= _ZERO).all():
             return True
         is_sharp = (self.gaps() + self.tolerance / SAFETY <= SHARP * self.size()).all()
-        return bool(is_sharp and self.resolution < 0.5)
+        return bool(is_sharp and self.resolution < _COARSEST_RESOLUTION)
 
 
 def finite_sizes(matrix: np.ndarray) -> np.ndarray:
@@ -127,14 +130,17 @@ class Comparison:
         return other
 
     def remember(self, claim: np.ndarray) -> None:
-        """1 − sigmoid(40) is 0: a saturated entry carries the rounding of its size elsewhere."""
+        """Record the largest size of each entry, as the scale of its rounding at every point.
+
+        For example, 1 − sigmoid(40) is computed as 0, with a rounding error of eps times 1.
+        """
         self._largest = np.maximum(self._largest, finite_sizes(claim).clip(0, _LARGEST_CANCELLED))
 
     def neighbourhood(self, sample: Sample) -> Neighbourhood:
-        """Steps far longer than the variable give f's trend, more sharply than f's noise.
+        """Finite differences at a sample, with short steps if the claim is unsteady there.
 
-        A claim that cancels as f does, such as (1 − cos x)/x³ near 0, scatters about that trend.
-        So where the claim is unsteady, steps stay shorter than the variable.
+        Long steps average out f's rounding and give narrow error bars. A right claim that cancels
+        as f does, such as one with (1 − cos x)/x³ near 0, would fall outside those.
         """
         is_local = sample in self._unsteady
         return self.problem.reference.near(self.problem.arguments, sample.point, self.rng, is_local)
@@ -167,7 +173,7 @@ class Comparison:
         return confirmed
 
     def judge(self, sample: Sample, claim: np.ndarray, measured: Measurement) -> Trial:
-        """Set the tolerance."""
+        """The trial whose tolerance covers the reference's error and the claim's rounding."""
         value = finite_sizes(measured.value)
         if not measured.is_entrywise:
             value = np.maximum(value, measured.project(finite_sizes(claim), np.hypot))
@@ -181,14 +187,14 @@ class Comparison:
         rounding = max(_CLAIM_ROUNDINGS * EPS, SAFETY * self.problem.eps)
         tolerance = SAFETY * measured.error + _RELATIVE * value + rounding * rounded
         if sample.origin == "far":
-            # A guard such as log(p + 1e-12) tells far away. These points look for other branches.
+            # Far points look only for gross errors, since the guard in log(p + 1e-12) shows there.
             tolerance += _GROSS * value.max()
         if sample in self._noise:
             tolerance += SAFETY * measured.project(self._noise[sample], np.hypot)
         return Trial(sample, claim, measured, tolerance)
 
     def confirmed(self, trial: Trial) -> Trial:
-        """The trial after a closer look: at the claim's rounding, and at the noise in f."""
+        """The trial judged again, after measuring the claim's rounding and the noise in f."""
         if trial.measured not in self._confirmed:
             self._confirmed[trial.measured] = self._closer_look(trial)
         return self._confirmed[trial.measured]
@@ -217,7 +223,7 @@ class Comparison:
         return (doubtful or gap < _NEAR_MISS) and not self.confirmed(trial).mismatches(claim).any()
 
     def _scales(self, sample: Sample) -> np.ndarray | None:
-        """The size of the entry of the variable that belongs to each column, if one does."""
+        """The scale of the variable's entry for each column, or None if columns are not inputs."""
         return self.problem.arguments.scales(sample.point) if self.problem.kind.columns else None
 
     def _measure_rounding(self, trial: Trial) -> None:
@@ -239,7 +245,8 @@ class Comparison:
         noise = self._noise.get(sample, np.zeros(centre.shape))
         scale = max(np.abs(trial.claim).max(), self._largest.max())
         coarse = 4 * max(SINGLE_EPS, problem.eps)
-        for size in (8 * EPS, coarse) if centre.size > _LARGE else (8 * EPS, 1e-11, coarse, coarse):
+        wider = (coarse,) if centre.size > _LARGE else (_FINE_NUDGE, coarse, coarse)
+        for size in (LAST_PLACE, *wider):
             ahead, behind = nudges(problem.arguments, sample.point, size, self.rng)
             changes = gap(ahead) - centre, gap(behind) - centre
             if (np.abs(changes) > _GROSS * np.abs(trial.claim).max()).any():
@@ -249,7 +256,9 @@ class Comparison:
             if size == coarse and problem.eps < SINGLE_EPS:
                 believable &= bend <= _GROSS * scale
             noise = np.where(believable, np.maximum(noise, bend), noise)
-        self._noise[sample] = np.maximum(noise, _pooled(noise, self._scales(sample), 0.9))
+        self._noise[sample] = np.maximum(
+            noise, _pooled(noise, self._scales(sample), _NOISE_QUANTILE)
+        )
 
 
 def _pooled(values: np.ndarray, scales: np.ndarray | None, quantile: float) -> np.ndarray:

@@ -15,9 +15,9 @@ from matcalc.checking.verdict.comparison import Comparison, Trial
 RANDOM_ADVICE = "Fix the seed within it, or pass the random draw as an argument."
 F_IS_RANDOM = f"f is random: repeated calls at the example give different values. {RANDOM_ADVICE}"
 
-_BANDED_POINTS = 2
-_CONSISTENT_POINTS = 3  # Those at which one wrong factor must show to rule out noise.
-_CLEAR = 10  # The error bars in a slope, or scatters in a factor, that give its first digit.
+_BANDED_POINTS = 2  # The points at which small entries get directions of their own.
+_CONSISTENT_POINTS = 3  # A wrong factor that shows at this many points is not noise.
+_CLEAR = 10  # The ratio of a slope or factor to its error at which its first digit is known.
 _LEAST_SCATTER = 1e-4  # In a factor. One nearer to 1 than 1e-3 may be the claim's rounding.
 _NUDGE = 64 * EPS  # A relative move that crosses a kink only if that is within rounding.
 _JUMP = 1e-9  # Of the claim's size. A smooth claim moves less, up to a condition number of 7e4.
@@ -29,7 +29,7 @@ class Survey:
     """What was seen at the points.
 
     `witness` is a mismatch that was confirmed, and `suspects` are those that still await that.
-    `other_value` is a point where the claim gives a wrong value of f, with both values. `raised`
+    `wrong_value` is a point where the claim gives a wrong value of f, with both values. `raised`
     and `excused` are the points where the claim failed within f's domain, and those where its
     failure says nothing. `sought` counts the points that were found in other branches.
     """
@@ -37,7 +37,7 @@ class Survey:
     trials: list[Trial] = field(default_factory=list)
     witness: Trial | None = None
     suspects: list[Trial] = field(default_factory=list)
-    other_value: tuple[Sample, float, float] | None = None
+    wrong_value: tuple[Sample, float, float] | None = None
     raised: list[tuple[Sample, Exception]] = field(default_factory=list)
     excused: int = 0
     sought: int = 0
@@ -56,7 +56,9 @@ def survey(comparison: Comparison, samples: Iterable[Sample]) -> Survey:
     found = Survey()
     try:
         for number, (sample, outcome) in enumerate(_outcomes(comparison, samples, found)):
-            is_thorough = not (found.witness or found.suspects or comparison.problem.is_frugal)
+            is_thorough = not (
+                found.witness or found.suspects or comparison.problem.has_small_budget
+            )
             banded = number < _BANDED_POINTS and is_thorough
             for trial in comparison.trials(sample, outcome.matrix, banded):
                 found.trials.append(trial)
@@ -88,7 +90,7 @@ def _is_one_multiple(trials: list[Trial]) -> bool:
 
 
 def _look_closer(comparison: Comparison, found: Survey) -> None:
-    """Clear the suspects in turn, until one proves to be a witness."""
+    """Measure each suspected mismatch more carefully, until one is confirmed."""
     while found.suspects:
         place = found.trials.index(found.suspects[0])
         found.trials[place] = trial = comparison.confirmed(found.suspects[0])
@@ -111,7 +113,7 @@ def _outcomes(
         else:
             comparison.remember(outcome.matrix)
             outcomes.append((sample, outcome))
-    found.other_value = _other_value(problem, outcomes)
+    found.wrong_value = _wrong_value(problem, outcomes)
     return outcomes
 
 
@@ -121,14 +123,16 @@ def _may_fail_at(problem: Problem, sample: Sample) -> bool:
     An equation holds where both sides are defined. Far away an overflow says little, but a claim
     that is finite again with the example's signs has lost part of f's domain.
     """
-    if not problem.kind.order or sample.origin != "far" or not problem.has_example:
-        return not problem.kind.order or sample.origin == "far"
+    if not problem.kind.order:
+        return True
+    if sample.origin != "far" or not problem.has_example:
+        return sample.origin == "far"
     arguments, point = problem.arguments, sample.point
     signed = {i: with_example_signs(arguments, i, point[i]) for i in arguments.variable}
     return not np.isfinite(problem.claimed(with_leaves(point, signed)).matrix).all()
 
 
-def _other_value(
+def _wrong_value(
     problem: Problem, outcomes: list[tuple[Sample, Outcome]]
 ) -> tuple[Sample, float, float] | None:
     """Where the claim's value of f and the true one differ in the first half of their digits."""
@@ -160,9 +164,9 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
         return reason
     if not found.trials:
         return "No point was found at which both sides are finite."
-    # Where the derivative vanishes, agreement cannot make up for noise where it does not.
-    telling = [trial for trial in found.trials if trial.claim.any()] or found.trials
-    if any(trial.confirms for trial in telling):
+    # Agreement where the claim is zero is not enough, if noise hid it at every other point.
+    nonzero = [trial for trial in found.trials if trial.claim.any()] or found.trials
+    if any(trial.confirms for trial in nonzero):
         return None
     if problem.subject.is_random(_REPEATS):
         return F_IS_RANDOM
@@ -173,7 +177,7 @@ def reason_to_abstain(comparison: Comparison, found: Survey) -> str | None:
 
 
 def reason_not_compared(comparison: Comparison, found: Survey) -> str | None:
-    """Why a point that matters went without a comparison, whatever the other points showed."""
+    """Why no verdict of right is possible: the claim raised, or the example is unusable."""
     noun = comparison.problem.kind.noun
     if found.raised:
         error, count = found.raised[0][1], len(found.raised)

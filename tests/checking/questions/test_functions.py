@@ -21,6 +21,12 @@ def test_several_variables():
     assert mc.check(quadratic, lambda x, A: (both(x, A)[0], A), x, A, wrt=(0, 1)).leaf == "A"
 
 
+@pytest.mark.parametrize("wrt", [np.int64(1), (np.int64(1),)])
+def test_a_position_may_be_a_numpy_integer(wrt):
+    assert mc.check(lambda x, v: x @ v, lambda x, v: (v, x), x, v, wrt=wrt)
+    assert mc.check(lambda x, v: x @ v, lambda x, v: (v, -x), x, v, wrt=wrt).mistake == "sign"
+
+
 def loss(W, b, X):
     return np.sum(np.tanh(X @ W + b))
 

@@ -49,25 +49,25 @@ def _in_terms_of(formula: Formula, claimed: str) -> Formula:
 def with_right_formula(report: Report, problem: Problem, call: Call) -> Report:
     """A wrong report with f and its derivative as formulas, where f can be read."""
     subject = problem.subject
-    if not isinstance(subject, JaxSubject) or subject.program is None or problem.is_wary:
+    if not isinstance(subject, JaxSubject) or subject.program is None or problem.stays_close:
         return report
     if len(subject.program.trace.eqns) > _MOST_OPERATIONS:
         return report
     with suppress(Exception), jax.core.eval_context():  # No verdict depends on this.
         keywords = dict(zip(call.names[call.count :], call.values[call.count :], strict=True))
         formula = from_function(call.f, *call.values[: call.count], **keywords)
-        if _is_mathematics(formula, subject.is_trusted):
+        if _has_true_derivative(formula, subject.trusts_autodiff):
             derivative = _derivative(formula, report, problem)
             rows = ("f", str(formula)), (problem.kind.noun, str(derivative))
             return replace(report, derivative=derivative, details=(*rows, *report.details))
     return report
 
 
-def _is_mathematics(formula: Formula, is_trusted: bool) -> bool:
-    """Whether the formula's derivative is the true one, which a custom rule's need not be."""
-    has_parts = any(symbol.takes for symbol in symbols_in(formula.node))
+def _has_true_derivative(formula: Formula, trusts_autodiff: bool) -> bool:
+    """Whether differentiating the formula is safe: it has no stop_gradient or custom rule."""
+    has_unknown_function = any(symbol.takes for symbol in symbols_in(formula.node))
     is_stopped = any(node.op == "stop_gradient" for node in walk(formula.node))
-    return not is_stopped and (is_trusted or not has_parts)
+    return not is_stopped and (trusts_autodiff or not has_unknown_function)
 
 
 def _derivative(formula: Formula, report: Report, problem: Problem) -> Formula:
@@ -76,9 +76,9 @@ def _derivative(formula: Formula, report: Report, problem: Problem) -> Formula:
     leaves = [arguments.leaves[i] for i in arguments.variable]
     (leaf,) = leaves if len(leaves) == 1 else (x for x in leaves if x.name == report.leaf)
     assert formula.complete
-    fellows = [x for x in arguments.leaves if x.argument == leaf.argument]
+    siblings = [x for x in arguments.leaves if x.argument == leaf.argument]
     names = formula.complete.parameters[arguments.names[leaf.argument]]
-    variable = formula.symbol(dict(zip(fellows, names, strict=True))[leaf])
+    variable = formula.symbol(dict(zip(siblings, names, strict=True))[leaf])
     if not kind.takes_vector:
         return kind.derive(formula, variable.name, "")
     if kind.vector == "inputs" and len(leaves) > 1:
