@@ -102,6 +102,13 @@ def test_hvp_is_the_hessian_times_the_direction(text, wrt):
     assert_close(product(**values), np.tensordot(hessian, direction, direction.ndim))
 
 
+def test_the_hvp_of_a_slice_prints_as_a_formula():
+    product = mc.hvp("sum(sin(x(2:n)))", "x", x="vector(n)")
+    x, v = np.array([0.1, 0.2, 0.3]), np.array([1.0, 2.0, 3.0])
+    again = mc.parse(str(product), x="vector(n)", v="vector(n)")
+    assert_close(again(x=x, v=v), [0, 1, 1] * -np.sin(x) * v)
+
+
 def test_a_direction_of_another_shape_is_refused():
     with pytest.raises(ShapeError, match="same shape"):
         mc.hvp("x'*A*x", "x", "A")

@@ -5,8 +5,9 @@ from functools import cache
 from typing import TypeAlias
 
 from matcalc.symbolic.expression.nodes import Node, rewritten
-from matcalc.symbolic.expression.operators import mul
+from matcalc.symbolic.expression.operators import flipped, mul
 from matcalc.symbolic.functions import FUNCTIONS
+from matcalc.symbolic.functions.arrays.contractions import product
 from matcalc.symbolic.functions.linear_algebra.factors import by_squaring
 from matcalc.symbolic.functions.matrix_functions.complex_matrices import with_real_forms
 from matcalc.symbolic.functions.table import Rewrite
@@ -60,12 +61,16 @@ def _with_rules(root: Node, rules: Rules) -> Node:
 
 
 def printable(root: Node) -> Node:
-    """The expression without the guards and internal functions that only a kernel needs."""
+    """The expression without the guards, primitives and internal functions of a kernel."""
 
     def definition(node: Node) -> Node | None:
         function = FUNCTIONS.get(node.op)
         if function and function.is_internal and function.definition:
             return function.definition(node)
+        if node.op == "contract":
+            inputs, output = node.detail
+            written = product(output, node.shape, *zip(node.args, inputs, strict=True))
+            return flipped(written) if node.row else written
         return mul(*node.args) if node.op == "gate" else None
 
     return rewritten(root, definition)

@@ -31,6 +31,7 @@ def left_side(step, wrt, values, change):
         ("softmax(A*x)", "x", {}),
         ("A*X*B", "X", {}),
         ("norm(x + t*v)", "t", {}),
+        ("norm([x; y])^3", "x", {}),
         ("tr(A)", "x", {"x": "vector(n)"}),
     ],
 )
@@ -71,3 +72,9 @@ def test_a_forward_pass_is_explained_layer_by_layer():
 
 def test_a_step_shows_how_the_change_is_brought_to_one_side():
     assert "df = tr(B*A*dX)" in str(mc.explain("tr(A*X*B)", "X"))
+
+
+@pytest.mark.parametrize("text", ["norm([x; y])^3", "z = [x; y]; h = sin(z); sum(h)"])
+def test_the_differential_of_a_block_is_in_matrix_notation(text):
+    explanation = mc.explain(text, "x")
+    assert "contract" not in str(explanation) + explanation.latex()
