@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -223,3 +224,16 @@ def test_the_default_direction_is_a_new_symbol():
 
 def test_a_high_power_of_a_quotient_keeps_its_bracket():
     assert str(mc.grad("(t/1e-3)^200", "t")) == "200000*(t/0.001)^199"
+
+
+@pytest.mark.parametrize("root", ["sqrt(2/pi)", "0.7978845608", "0.7978845608028654"])
+@pytest.mark.parametrize("operation", ["grad", "hessian"])
+def test_products_of_long_decimals_print_as_decimals(operation, root):
+    gelu = mc.parse(f"sum(0.5*x.*(1 + tanh({root}*(x + 0.044715*x.^3))))")
+    text, values = str(getattr(mc, operation)(gelu, "x")), draw(gelu)
+    assert not re.search(r"/\d[\de]", text)
+    assert_close(mc.parse(text)(**values), autodiff(operation, gelu, "x", values), 1e-14)
+
+
+def test_a_short_quotient_stays_exact():
+    assert str(mc.grad("x'*x/7/11/13", "x")) == "2*x/1001"

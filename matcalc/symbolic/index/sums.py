@@ -1,5 +1,6 @@
 """Write out a sum of terms as a textbook would: signs, order, coefficients and fractions."""
 
+import sys
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -74,9 +75,21 @@ def _filled(summand: Summand, shape: Shape) -> Summand:
     return summand
 
 
+def _readable(size: Fraction) -> Fraction:
+    """A coefficient, rounded to float64 if that is shorter to write than the exact quotient.
+
+    The product of two long decimals, such as 0.7978845608028654*0.044715, is the usual case.
+    """
+    if size.denominator == 1 or not sys.float_info.min < size < sys.float_info.max:
+        return size
+    quotient = "/".join(number_text(Fraction(part)) for part in size.as_integer_ratio())
+    decimal = repr(float(size))
+    return Fraction(decimal) if len(quotient) > len(decimal) else size
+
+
 def _unsigned_node(summand: Summand, scale: int) -> Node:
     """Write `scale` times a summand, without its sign."""
-    size = abs(summand.coefficient) * scale
+    size = _readable(abs(summand.coefficient) * scale)
     above, below = above_and_below(summand.scalars)
     decimal = size.denominator > _LARGEST_DENOMINATOR or size.numerator > _LARGEST_DENOMINATOR
     if (decimal or not (above or below or summand.body)) and "/" not in number_text(size):
