@@ -25,7 +25,7 @@ from matcalc.symbolic.formula import Display, Formula, combine, merge_symbols
 from matcalc.symbolic.functions import inner
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
 from matcalc.symbolic.gradients import Gradients
-from matcalc.symbolic.identifiers import checked_name
+from matcalc.symbolic.identifiers import canonical_name, checked_name
 from matcalc.symbolic.index import derivation
 from matcalc.symbolic.reading import read
 from matcalc.symbolic.realness import is_real
@@ -81,6 +81,11 @@ def vjp(
     """
     formula = _read_for(f, wrt, declarations)
     weights = _companion(formula, cotangent, "G", formula.program, "The cotangent")
+    if weights.name in (canonical_name(str(x)) for x in _listed(wrt)):
+        raise FormulaError(
+            f"The cotangent is held constant, so it cannot be the variable {weights.name}. "
+            "Give it a name of its own."
+        )
     total = combine(
         lambda g, y: real(inner(conj(g), y)), Formula(nodes.symbol(weights), (weights,)), formula
     )
@@ -88,26 +93,29 @@ def vjp(
     return grad(replace(total, declared=declared, notes=formula.notes), wrt)
 
 
+def _listed(wrt: Text | Several) -> list[Text]:
+    return [*wrt] if isinstance(wrt, list | tuple) else [wrt]
+
+
 def _read_for(f: Text, wrt: Text | Several, declarations: dict[str, Text]) -> Formula:
-    variables = wrt if isinstance(wrt, list | tuple) else [wrt]
+    variables = _listed(wrt)
     if isinstance(f, str):
         declarations = {str(x): x for x in variables if isinstance(x, Formula)} | declarations
     return read(f, declarations, [x for x in variables if isinstance(x, str)])
 
 
 def _gradients(formula: Formula, wrt: Text | Several, with_value: bool) -> Gradients:
-    is_list = isinstance(wrt, list | tuple)
     formula = require_scalar("grad", formula)
-    asked = [question(formula, x, {}) for x in (wrt if isinstance(wrt, list | tuple) else [wrt])]
+    asked = [question(formula, x, {}) for x in _listed(wrt)]
     if not asked or len({each.variable for each in asked}) < len(asked):
         raise InputError("Name one or more variables, and each of them once.")
-    found = {each.variable.name: each.answer(derivative(*each[:2])) for each in asked}
+    found = {q.variable.name: q.answer(derivative(q.formula, q.variable)) for q in asked}
+    # The gradients by the formula's own symbols share one backward pass.
     symbols = [each.variable for each in asked if each.meaning is None]
-    for variable, program in zip(
-        symbols, autodiff.gradients(formula.program, symbols), strict=True
-    ):
+    programs = autodiff.gradients(formula.program, symbols)
+    for variable, program in zip(symbols, programs, strict=True):
         found[variable.name] = replace(found[variable.name], program=program)
-    return Gradients(formula, found, with_value, is_list)
+    return Gradients(formula, found, with_value, as_dict=isinstance(wrt, list | tuple))
 
 
 def jacobian(f: Text | Function, wrt: Any, /, *examples: Any, **declarations: Any) -> Formula:

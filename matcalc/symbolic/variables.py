@@ -10,7 +10,7 @@ from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, placeholder, substitute
-from matcalc.symbolic.expression.operators import column, flipped, mul
+from matcalc.symbolic.expression.operators import column, div, flipped, mul
 from matcalc.symbolic.formula import Display, Formula, merge_symbols
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.identifiers import canonical_name
@@ -110,7 +110,12 @@ def _by_function_of_symbol(formula: Formula, meaning: Node) -> Question:
     name = next(name for k in count() if (name := stem + "_" * k) not in formula.taken)
     variable = formula.symbol(original.detail.name)._replace(name=name)
     new = nodes.symbol(variable)
-    back = mul(apply("sign", original), apply("sqrt", new)) if is_square else apply("inv", new)
+    if not is_square:
+        back = apply("inv", new)
+    elif original.is_complex:  # The root of 1 is far from the branch cut, whatever the phase.
+        back = mul(original, apply("sqrt", div(new, meaning)))
+    else:
+        back = mul(apply("sign", original), apply("sqrt", new))
     return _changed(formula, variable, meaning, {meaning: new, original: back})
 
 

@@ -97,6 +97,13 @@ def test_a_derivative_by_a_named_part_a_square_or_an_inverse():
     assert_close(by_precision(S=S, r=r), np.outer(r, r) - S)
 
 
+@pytest.mark.parametrize("z", [1 + 1j, -1 + 2j, 3j])
+def test_a_derivative_by_the_square_of_a_complex_number(z):
+    by_square = mc.jacobian("z^3", "z^2", z="complex")
+    assert by_square(z=z) == pytest.approx(1.5 * z)
+    assert mc.parse(str(by_square), z="complex")(z=z) == pytest.approx(1.5 * z)
+
+
 @pytest.mark.parametrize(
     ("text", "answer"),
     [
@@ -119,6 +126,8 @@ def test_gradients_pickle():
 def test_bad_input():
     with pytest.raises(InputError, match="each of them once"):
         mc.grad(NETWORK, ["W1", "W_1"])
+    with pytest.raises(FormulaError, match="held constant"):
+        mc.vjp("x.^2", "x", "x")
     with pytest.raises(FormulaError, match="never used"):
         mc.parse("z = W*x; h = tanh(x); sum(z)")
     with pytest.raises(FormulaError, match="also written out elsewhere"):
