@@ -16,6 +16,7 @@ import matcalc as mc
 from matcalc import identities as ids
 from matcalc.checking.points.drawing import drawn_points
 from matcalc.errors import InputError
+from matcalc.identities.catalogue import TOPICS
 from matcalc.identities.identity import gradient
 from matcalc.identities.rules import Rule
 
@@ -45,10 +46,8 @@ def test_the_engine_rederives(identity):
     derive = mc.hessian if identity.kind == "hessian" else mc.jacobian
     derived, symbols = derive(identity.formula, identity.wrt), identity.formula.symbols
     assert derived.shape == identity.result.shape
-    if derived == identity.result:
-        return
     sizes = dict(zip("nmpqk", (3, 5, 2, 4, 2), strict=True))
-    is_positive = "positive" in " ".join(identity.conditions[-1:]).split()[-1:]
+    is_positive = any(condition.endswith("positive") for condition in identity.conditions)
 
     def usable(point):
         return not is_positive or all((value > 0).all() for value in point)
@@ -61,8 +60,9 @@ def test_the_engine_rederives(identity):
     np.testing.assert_allclose(derived(**values), stated, rtol=1e-7, atol=1e-10)
 
 
-def test_the_catalogue_is_large_enough():
-    assert len(DERIVATIVES) >= 60
+def test_no_identity_hides_another_of_the_same_name():
+    stated = (value for topic in TOPICS for value in vars(getattr(ids, topic)).values())
+    assert {value for value in stated if isinstance(value, ids.Identity)} == set(ALL)
 
 
 @pytest.mark.parametrize(
