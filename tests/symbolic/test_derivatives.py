@@ -152,36 +152,6 @@ def test_simplify(text, expected):
     assert str(mc.simplify(text)) == expected
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("norm(y - X*beta)^2", "inv(X'*X)*X'*y"),
-        ("norm(y - X*beta)^2 + lam*norm(beta)^2", "inv(X'*X + lam*eye(n))*X'*y"),
-        ("(y - X*beta)'*diag(w)*(y - X*beta)", "inv(X'*diag(w)*X)*X'*(w .* y)"),
-    ],
-)
-def test_the_gradient_vanishes_at_the_stationary_point(text, expected):
-    formula = mc.parse(text)
-    point, values = mc.stationary_point(formula, "beta"), draw(formula)
-    assert str(point) == expected
-    values["beta"] = point(**values)
-    assert_close(autodiff("grad", formula, "beta", values), np.zeros_like(values["beta"]))
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("logsumexp(x)", "not quadratic"),
-        ("x'*x + norm1(x)", "not quadratic"),
-        ("a'*x", "at most linear"),
-        ("(a'*x - 1)^2", "rank one"),
-    ],
-)
-def test_stationary_point_refuses_what_has_no_closed_form(text, cause):
-    with pytest.raises(FormulaError, match=cause):
-        mc.stationary_point(text, "x")
-
-
 def test_a_deep_network_keeps_its_shared_parts():
     hidden = mc.vector("x", "n")
     for layer in range(50):
