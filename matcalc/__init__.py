@@ -8,8 +8,8 @@ import lazy_loader as _lazy
 
 __getattr__, _, _names = _lazy.attach_stub(__name__, __file__)
 
-# Two need their extras, so nothing that walks over all names should import them. And
-# `from matcalc import *` must not hide JAX itself.
+# `plot` and `sklearn` need optional packages, so `from matcalc import *` must not import them.
+# Nor may it bind the name `jax`, which would hide JAX itself.
 __all__ = [name for name in _names if name not in ("plot", "sklearn", "jax")]
 
 

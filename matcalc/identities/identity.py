@@ -68,9 +68,8 @@ class Identity:
 
     def _bind(self, args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
         values = dict(zip(self._names, args, strict=False), **kwargs)
-        if len(args) + len(kwargs) == len(values) == len(self._names) and (
-            not kwargs or values.keys() == set(self._names)
-        ):
+        is_one_each = len(args) + len(kwargs) == len(values) == len(self._names)
+        if is_one_each and (not kwargs or values.keys() == set(self._names)):
             return values
         found = ", ".join([f"{len(args)} by position", *(f"{name}=" for name in kwargs)])
         raise InputError(f"{self.name} takes ({', '.join(self._names)}), but was given {found}.")

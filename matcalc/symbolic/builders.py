@@ -16,11 +16,14 @@ from matcalc.symbolic.functions.arrays import blocks
 from matcalc.symbolic.identifiers import checked_name, checked_size
 
 
+def _formula_of(declared: Symbol) -> Formula:
+    return Formula(nodes.symbol(declared), merge_symbols([declared]))
+
+
 def declare(name: str, kind: Kind, *shape: Size | str) -> Formula:
     """The symbol `name`, of any kind."""
     sizes = tuple(map(checked_size, shape))
-    declared = Symbol(checked_name(name), kind, sizes, is_complex=kind == "hermitian")
-    return Formula(nodes.symbol(declared), merge_symbols([declared]))
+    return _formula_of(Symbol(checked_name(name), kind, sizes, is_complex=kind == "hermitian"))
 
 
 def scalar(name: str, /) -> Formula:
@@ -81,14 +84,13 @@ def function(name: str, declaration: str = "scalar -> scalar", /) -> FunctionSym
     declared = declared_symbol(checked_name(name), declaration, missing_size)
     if not declared.takes:
         raise FormulaError(f"A function is declared with an arrow, and not as {declaration!r}.")
-    return FunctionSymbol(Formula(nodes.symbol(declared), merge_symbols([declared])))
+    return FunctionSymbol(_formula_of(declared))
 
 
 def complex_symbol(name: str, /, *sizes: Size | str) -> Formula:
     """A complex number, or with sizes a complex vector, matrix or tensor."""
     shape = tuple(map(checked_size, sizes))
-    declared = Symbol(checked_name(name), nodes.kind_of(shape), shape, is_complex=True)
-    return Formula(nodes.symbol(declared), merge_symbols([declared]))
+    return _formula_of(Symbol(checked_name(name), nodes.kind_of(shape), shape, is_complex=True))
 
 
 def block(rows: Sequence[Sequence[Operand]], /) -> Formula:

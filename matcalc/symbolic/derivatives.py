@@ -86,9 +86,8 @@ def vjp(
             f"The cotangent is held constant, so it cannot be the variable {weights.name}. "
             "Give it a name of its own."
         )
-    total = combine(
-        lambda g, y: real(inner(conj(g), y)), Formula(nodes.symbol(weights), (weights,)), formula
-    )
+    symbol = Formula(nodes.symbol(weights), (weights,))
+    total = combine(lambda g, y: real(inner(conj(g), y)), symbol, formula)
     declared = merge_symbols(formula.declared, [weights])
     return grad(replace(total, declared=declared, notes=formula.notes), wrt)
 
@@ -198,7 +197,7 @@ def require_scalar(what: str, formula: Formula) -> Formula:
                 "declare a matrix hermitian, or use jacobian for a complex derivative."
             )
         return replace(combine(real, formula), notes=formula.notes)
-    # In x'*A*x + c, the vector c is tied to nothing, and was most likely meant as a number.
+    # A vector whose size no other symbol shares, as c in x'*A*x + exp(c), is likely a number.
     shapes = [found.shape for found in formula.declared]
     lone = [s.name for s in formula.declared if s.shape == formula.shape and len(s.shape) == 1]
     hint = ""
@@ -220,10 +219,11 @@ def increment(formula: Formula, variable: Symbol) -> Symbol:
 def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
     """The derivative of any formula. `label` introduces its form by `vec`, where it needs one."""
     # The display holds no formula, so that it keeps no kernel alive.
-    root, inner, dx = formula.program, formula.display, increment(formula, variable)
+    root, earlier = formula.program, formula.display
+    dx = increment(formula, variable)
 
     def shortest() -> Node:
-        return derivation.derive(inner.node if inner else root, variable, dx).result
+        return derivation.derive(earlier.node if earlier else root, variable, dx).result
 
     display = Display(shortest, label, root.ndim)
     program = autodiff.derivative(root, variable)
@@ -231,6 +231,6 @@ def derivative(formula: Formula, variable: Symbol, label: str = "") -> Formula:
 
 
 def _in_stable_form(names: Names) -> Names:
-    """The names for their parts as a derivative has them, with softmax and the like recognised."""
+    """The same names, for the parts as they appear once softmax and the like are recognised."""
     stable = recognised(Node("results", tuple(names))).args if names else ()
     return dict(zip(stable, names.values(), strict=True))

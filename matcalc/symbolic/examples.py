@@ -46,7 +46,7 @@ def request(
 
 
 def _symbols_in(wrt: Any, formula: Formula) -> Sequence[str]:
-    """The symbols that a symbol's name stands for, or a parameter's name or position."""
+    """The symbols meant by `wrt`, which is a symbol's name, or a parameter's name or position."""
     assert formula.complete
     parameters = formula.complete.parameters
     if type(wrt) is int and 0 <= wrt < len(parameters):

@@ -50,7 +50,7 @@ class Caption(NamedTuple):
 
 
 class Completion(Protocol):
-    """Adds to a call's values those that a formula read from a function brings with it."""
+    """For a formula read from a JAX function: turns a call's arguments into symbols' values."""
 
     @property
     def bound(self) -> Mapping[str, Any]:
@@ -68,7 +68,10 @@ class Completion(Protocol):
 
 
 class Display:
-    """How a derivative is shown. The search for its shortest form waits until that is asked for."""
+    """How a derivative is shown. The search for its shortest form waits until that is asked for.
+
+    `rows` is the number of axes that come from f, and `label` introduces the `caption`.
+    """
 
     def __init__(self, shortest: Callable[[], Node], label: str = "", rows: int = 0) -> None:
         self._shortest, self._label, self._rows = shortest, label, rows
@@ -79,7 +82,7 @@ class Display:
 
     @cached_property
     def caption(self) -> Caption | None:
-        """The form by `vec`, of the first `rows` axes and of the others, if `kron` gives one."""
+        """The result as a matrix, with `vec` applied to f and to the variable, where possible."""
         sides = (self._rows, self.node.ndim - self._rows)
         if not self._label or self.node.ndim <= 2 or max(sides) > 2:
             return None
@@ -194,11 +197,9 @@ class Formula:
 
     def require_domain(self, results: Sequence[Any], values: Mapping[str, Any]) -> None:
         """If results hold NaN since a function was called outside its domain, say so."""
-        if (
-            not self._restricted
-            or is_traced(*results)
-            or not any(np.isnan(x).any() for x in results)
-        ):
+        if not self._restricted or is_traced(*results):
+            return
+        if not any(np.isnan(result).any() for result in results):
             return
         for call in self._restricted:
             operands = [Formula(arg, self.declared)(**values) for arg in call.args]
@@ -271,9 +272,8 @@ class Formula:
         )
 
     def __reduce__(self) -> tuple:
-        shown: dict[str, Any] = {"display": self.display, "names": self.names, "notes": self.notes}
-        shown["complete"] = self.complete
-        return Formula, (self.program, self.declared), shown
+        state = {name: getattr(self, name) for name in ("display", "names", "notes", "complete")}
+        return Formula, (self.program, self.declared), state
 
     def __eq__(self, other: object) -> bool:
         """Whether both were built alike, and so compute alike. `equivalent` compares values."""
@@ -365,9 +365,8 @@ def combine(build: Callable[..., Node], *operands: object) -> Formula:
     completions = {id(f.complete): f.complete for f in formulas if f.complete}
     if len(completions) > 1:
         raise FormulaError("These formulas come from two functions. Read one that does both.")
-    result = Formula(
-        printed, declared, names=names, complete=next(iter(completions.values()), None)
-    )
+    complete = next(iter(completions.values()), None)
+    result = Formula(printed, declared, names=names, complete=complete)
     if not any(formula.display for formula in formulas):
         return result
     program = build(*(formula.program for formula in formulas))
@@ -383,11 +382,10 @@ def merge_symbols(*groups: Iterable[Symbol]) -> tuple[Symbol, ...]:
                 raise FormulaError(
                     f"{found.name} is declared both {earlier.declaration} and {found.declaration}."
                 )
-    for name in sorted(
-        nodes.names_in(*{s for found in merged.values() for s in found.shapes}) & set(merged)
-    ):
+    sizes = nodes.names_in(*{shape for found in merged.values() for shape in found.shapes})
+    if both := sizes & set(merged):
         raise FormulaError(
-            f"{name} names both a symbol and a size. A size is already a number in a formula, "
+            f"{min(both)} names both a symbol and a size. A size is already a number in a formula, "
             "so drop the symbol's declaration or rename one of them."
         )
     return tuple(merged.values())

@@ -43,7 +43,7 @@ class Gradients(Mapping[str, Formula]):
 
     @property
     def _program(self) -> Node:
-        """All results. The detail is how exported code returns them."""
+        """All results. The detail is a format string for the `return` of exported code."""
         entries = ", ".join(f'"{name}": {{}}' for name in self)
         layout = "{}, " * self._with_value + (f"{{{{{entries}}}}}" if self._as_dict else "{}")
         return Node("results", tuple(f.program for f in self._formulas), detail=layout)

@@ -17,7 +17,7 @@ def is_also_symbol(name: str) -> bool:
 
 CALL_OPTIONS = ("wrt", "method", "kind")
 MODULES = ("np", "jnp", "jax", "torch")  # Exported code refers to these.
-_WORDS = ("eye", "ones", "einsum", "axis")
+_WORDS = ("eye", "ones", "einsum", "axis")  # Part of the syntax, but not in the function table.
 RESERVED = frozenset(
     {
         *(name for name, f in FUNCTIONS.items() if f.is_named and not is_also_symbol(name)),
@@ -67,7 +67,8 @@ def checked_size(size: object) -> Size:
     products = [[part.strip() for part in term.split("*")] for term in pieces[1::2]]
     parts = [part for product in products for part in product]
     total: Size = 0
-    if not isinstance(size, bool | float) and not any(re.fullmatch("0*", part) for part in parts):
+    has_zero_or_blank = any(re.fullmatch("0*", part) for part in parts)
+    if not isinstance(size, bool | float) and not has_zero_or_blank:
         for sign, product in zip(pieces[::2], products, strict=True):
             total += size_product(int(f"{sign}1"), *map(_size_factor, product))
     if is_at_most(total, 0):

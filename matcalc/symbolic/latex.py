@@ -23,7 +23,8 @@ from matcalc.symbolic.expression.text import (
 )
 from matcalc.symbolic.functions import FUNCTIONS
 
-_LONGEST_UNNAMED = 24
+_LONGEST_UNNAMED = 24  # In nodes. A longer formula names its repeated parts.
+_LARGEST_ROOT = 12  # An exponent with a larger denominator is printed as it was typed.
 _WIDEST_BESIDE_DEFINITIONS = 120  # Characters of LaTeX.
 _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\backslash ",
@@ -134,7 +135,8 @@ def _typeset(node: Node, done: dict[Node, Printed]) -> Printed:
             return _raised(done[node.args[0].args[0]], f"-{args[1].text}")
         case "pow" | "matpow":
             value = node.args[1].value
-            exponent = args[1].text if value is None or value.denominator > 12 else str(value)
+            is_simple = value is not None and value.denominator <= _LARGEST_ROOT
+            exponent = str(value) if is_simple else args[1].text
             if node.op == "pow" and node.ndim:
                 exponent = rf"\odot {exponent if args[1].level > SUM else _bracket(exponent)}"
             return _raised(args[0], exponent)
@@ -213,7 +215,8 @@ def _fraction(above: Node, below: Printed, done: dict[Node, Printed]) -> Printed
     above = above.args[0] if sign else above
     if above.length <= 3 or (not above.ndim and not below.text.isalnum()):
         return Printed(rf"{sign}\frac{{{done[above].text}}}{{{below.text}}}", level)
-    scale, body, first = "1", _factor(above, done, PRODUCT), above
+    scale, body = "1", _factor(above, done, PRODUCT)
+    first = above  # The leftmost factor. If it is scaled, its scalar moves into the fraction.
     while first.op == "matmul":
         first = first.args[0]
     is_scaled = first.op == "mul" and not first.args[0].ndim and first.args[0].op != "neg"
@@ -229,7 +232,8 @@ def _entry(node: Node, array: Printed) -> Printed:
     is_bare = node.args[0].op == "symbol" and "_" not in array.text
     base = r"\delta" if node.args[0].op == "eye" else array.text if is_bare else f"[{array.text}]"
     subscripts = [str(subscript or ":") for subscript in node.detail]
-    return Printed(f"{base}_{{{('' if max(map(len, subscripts)) == 1 else ',').join(subscripts)}}}")
+    separator = "" if max(map(len, subscripts)) == 1 else ","
+    return Printed(f"{base}_{{{separator.join(subscripts)}}}")
 
 
 def _over_indices(node: Node, body: Printed) -> Printed:

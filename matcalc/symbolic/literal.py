@@ -56,8 +56,9 @@ def value_of(node: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
             return jnp.linalg.matrix_power(args[0], int(node.args[1].detail))
         case "pow":
             exponent = node.args[1].value
-            whole = exponent is not None and exponent.denominator == 1 and abs(exponent) < 2**31
-            return args[0] ** (int(exponent) if exponent is not None and whole else args[1])
+            if exponent is not None and exponent.denominator == 1 and abs(exponent) < 2**31:
+                return args[0] ** int(exponent)  # An int32 power is smooth at 0 and below.
+            return args[0] ** args[1]
         case "einsum":
             return jnp.einsum(node.detail, *args)
     if node.op in _OPERATORS:

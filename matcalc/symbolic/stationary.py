@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from matcalc.errors import FormulaError
-from matcalc.symbolic.derivatives import derivative, increment, require_scalar
+from matcalc.symbolic.derivatives import derivative, require_scalar
 from matcalc.symbolic.expression import nodes, operators
 from matcalc.symbolic.expression.nodes import Node, Symbol, substitute, symbols_in, walk
 from matcalc.symbolic.expression.operators import chain, matmul, mul, neg, power, transpose
@@ -43,25 +43,9 @@ def stationary_point(
     """
     formula, variable, meaning, _ = question(f, wrt, declarations)
     formula = require_scalar("stationary_point", formula)
-    gradient, name = derivative(formula, variable).node, variable.name
-    general = variable._replace(kind=nodes.kind_of(variable.shape))
-    x = nodes.symbol(general)
-    for equation in _equations(gradient, nodes.symbol(variable)):
-        equation = substitute(equation, {nodes.symbol(variable): x})
-        # The gradient of |x| jumps, though its own derivative is zero wherever there is one.
-        jumps = [node for node in walk(equation) if is_piecewise(node) or node.op == "conj"]
-        if any(general in symbols_in(node) for node in jumps):
-            continue
-        curvature = derivation.derive(equation, general, increment(formula, general)).result
-        if general not in symbols_in(curvature):
-            break
-    else:
-        raise FormulaError(
-            f"The objective is not quadratic in {name}: its gradient {brief(gradient)} is "
-            "not affine, so there is no general closed form. Use minimize to solve it numerically."
-            + f' If it is a covariance, declare {name}="spd".'
-            * (variable.kind == "matrix")
-        )
+    gradient = derivative(formula, variable).node
+    x = nodes.symbol(variable._replace(kind=nodes.kind_of(variable.shape)))  # With no symmetry.
+    equation, curvature = _affine_equation(gradient, variable, x)
     lowering, shorten = Lowering(), Shortener()
     lowering(formula.node)
     spellings = dict(lowering.spellings)  # The user's own, without those of the derivatives.
@@ -70,8 +54,8 @@ def stationary_point(
     is_multiplied = equation != substitute(gradient, {nodes.symbol(variable): x})
     if not hessian.terms or (is_multiplied and not right.terms):
         raise FormulaError(
-            f"The objective is at most linear in {name} or in its logarithm, not quadratic: its "
-            f"gradient is {brief(gradient)}, so it has no single stationary point."
+            f"The objective is at most linear in {variable.name} or in its logarithm, not "
+            f"quadratic: its gradient is {brief(gradient)}, so it has no single stationary point."
         )
     point = _solved(hessian, right, variable)
     node = raised(shorten(point), spellings) if point else _by_vec(equation, x, variable)
@@ -82,16 +66,32 @@ def stationary_point(
     return replace(formula, program=node, declared=declared, display=None)
 
 
+def _affine_equation(gradient: Node, variable: Symbol, x: Node) -> tuple[Node, Node]:
+    """An expression that is affine in x and vanishes with the gradient, and its derivative."""
+    for equation in _equations(gradient, nodes.symbol(variable)):
+        equation = substitute(equation, {nodes.symbol(variable): x})
+        # The gradient of |x| jumps, though its own derivative is zero wherever there is one.
+        jumps = [node for node in walk(equation) if is_piecewise(node) or node.op == "conj"]
+        if any(x.detail in symbols_in(node) for node in jumps):
+            continue
+        curvature = derivation.shortest_derivative(equation, x.detail)
+        if x.detail not in symbols_in(curvature):
+            return equation, curvature
+    name = variable.name
+    hint = f' If it is a covariance, declare {name}="spd".' if variable.kind == "matrix" else ""
+    raise FormulaError(
+        f"The objective is not quadratic in {name}: its gradient {brief(gradient)} is not affine, "
+        f"so there is no general closed form. Use minimize to solve it numerically.{hint}"
+    )
+
+
 def _equations(gradient: Node, x: Node) -> Iterator[Node]:
     """Expressions that vanish where the gradient does, if the variable is invertible."""
     yield gradient
+    is_square = x.ndim == 2 and x.shape[0] == x.shape[1]
     if not x.ndim:
         multiples = [mul(gradient, power(x, nodes.number(k))) for k in range(1, _HIGHEST_POWER + 1)]
-    elif (
-        x.ndim == 2
-        and x.shape[0] == x.shape[1]
-        and any(node.op == "inv" for node in walk(gradient))
-    ):
+    elif is_square and any(node.op == "inv" for node in walk(gradient)):
         multiples = [chain(matmul, x, gradient, x), matmul(x, gradient), matmul(gradient, x)]
     else:
         return
@@ -112,24 +112,16 @@ def _solved(hessian: Tensor, right: Tensor, variable: Symbol) -> Tensor | None:
         return contract("ij", (left, "ik"), (right, "kl"), (other, "jl"))
     ties = [{f.indices for f in term.factors if f.atom.op == "delta"} for term in hessian.terms]
     if all(tie == {(0, 2), (1, 3)} for tie in ties):  # Each entry has an equation of its own.
-        return algebra.multiply(
-            algebra.power(
-                add(
-                    *(
-                        contract("ij", (Tensor(hessian.shape, (term,)), "ijij"))
-                        for term in hessian.terms
-                    )
-                ),
-                -1,
-            ),
-            right,
-        )
+        terms = (Tensor(hessian.shape, (term,)) for term in hessian.terms)
+        diagonal = add(*(contract("ij", (term, "ijij")) for term in terms))
+        return algebra.multiply(algebra.power(diagonal, -1), right)
     return None
 
 
 def _sides(hessian: Tensor) -> tuple[Tensor, Tensor] | None:
     """L and R for which entry (i, j, k, l) is L[i, k]*R[j, l]."""
-    shape, triples = hessian.shape, []
+    shape = hessian.shape
+    triples = []  # Each term as a scalar, a left matrix and a right matrix.
 
     def side(factors: list[Factor], axis: int) -> Tensor:
         return moved(product_of(factors, shape), (0, 0, 1, 1), (shape[axis],) * 2)
@@ -142,11 +134,15 @@ def _sides(hessian: Tensor) -> tuple[Tensor, Tensor] | None:
             return None
         scale = moved(product_of(groups[frozenset()], shape, term.coefficient), (0,) * 4, ())
         triples.append((scale, side(groups[frozenset({0})], 0), side(groups[frozenset({1})], 1)))
-    for shared, summed in ((2, 1), (1, 2)):
-        if len({triple[shared] for triple in triples}) == 1:
-            total = add(*(contract("ij", (t[0], ""), (t[summed], "ij")) for t in triples))
-            return (total, triples[0][2]) if shared == 2 else (triples[0][1], total)
-    return None
+    scales, lefts, rights = zip(*triples, strict=True)
+
+    def total(matrices: tuple[Tensor, ...]) -> Tensor:
+        pairs = zip(scales, matrices, strict=True)
+        return add(*(contract("ij", (scale, ""), (matrix, "ij")) for scale, matrix in pairs))
+
+    if len(set(rights)) == 1:
+        return total(lefts), rights[0]
+    return (lefts[0], total(rights)) if len(set(lefts)) == 1 else None
 
 
 def _inverse(matrix: Tensor, variable: Symbol) -> Tensor:
@@ -165,7 +161,7 @@ def _by_vec(equation: Node, x: Node, variable: Symbol) -> Node:
     if variable.symmetric:  # The equation fixes the symmetric part. This makes the rest zero.
         part = operators.div(operators.add(x, transpose(x)), nodes.TWO)
         equation = operators.add(substitute(equation, {x: part}), operators.sub(x, part))
-    curvature = derivation.derive(equation, x.detail, x.detail._replace(name="<change>")).result
+    curvature = derivation.shortest_derivative(equation, x.detail)
     matrix = derivation.flattened(curvature, 2) if curvature.ndim == 4 else None
     if matrix is None:
         raise FormulaError(f"The equation for {variable.name} has no matrix form. Use minimize.")

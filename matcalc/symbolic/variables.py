@@ -19,12 +19,16 @@ from matcalc.symbolic.reading import parse_together, read
 
 
 class Question(NamedTuple):
-    """A formula in terms of `variable`. If that is no symbol of the user's, it has a `meaning`."""
+    """A formula, and the variable to differentiate it by.
+
+    For a derivative by a named part, σ² or Σ⁻¹, the formula is rewritten in terms of a new symbol,
+    and `meaning` is what that stands for.
+    """
 
     formula: Formula
     variable: Symbol
     meaning: Node | None = None
-    replaced: Mapping[Node, Node] = {}  # What was put in place of the user's own terms.
+    replaced: Mapping[Node, Node] = {}  # The substitutions that rewrote the formula.
 
     def restated(self, text: Formula | str) -> Formula | str:
         """A claim in terms of the variable. Its text may use the names of the formula's parts."""
@@ -93,12 +97,12 @@ def question(
             f"The function was read with integers or booleans for {variable.name}, which have no "
             "derivative. Give an example of floats."
         )
-    return Question(
-        replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
-    )
+    declared = merge_symbols(formula.declared, [variable])
+    return Question(replace(formula, declared=declared), variable)
 
 
 def _by_function_of_symbol(formula: Formula, meaning: Node) -> Question:
+    """The question of a derivative by s² or inv(S), with s or S written in terms of that."""
     is_square = meaning.op == "pow" and meaning.args[1] == TWO
     if not (is_square or meaning.op == "inv") or meaning.args[0].op != "symbol":
         raise FormulaError(

@@ -32,7 +32,7 @@ from matcalc.symbolic.functions.table import linear_definition
 DERIVED = "derived"
 """The `detail` of a sum made by differentiation. A plan may regroup it, unlike the user's sums."""
 
-MAX_OPERATIONS = 100_000
+MAX_OPERATIONS = 100_000  # In one differential.
 _DERIVATIVES = ("derivative", "gradients")
 _FIRST_BATCH_LABEL = 1000  # Beyond those of any contraction.
 
@@ -135,6 +135,7 @@ def _derivative(node: Node, sizes: Mapping[str, int]) -> Node:
         result = linear_map.forward(dx, _identity(dx.shape))
     else:
         result = _gradient(linear_map.backward(_identity(root.shape))[dx], dx)
+        # Reverse mode gives the variable's axes first, and a Jacobian has them last.
         order = (*range(root.ndim, node.ndim), *range(root.ndim))
         result = _relabelled(result, order, tuple(range(node.ndim)), node.shape)
     return transpose(result) if node.row else result
@@ -161,6 +162,7 @@ def _identity(shape: Shape) -> Node:
 
 
 def _relabelled(x: Node, labels: Labels, output: Labels, shape: Shape) -> Node:
+    """`x` with its axes permuted, summed or broadcast, from `labels` to `output`."""
     return x if labels == output and not x.row else contract(output, shape, (x, labels))
 
 
@@ -258,10 +260,10 @@ class _LinearMap:
 
 
 def _total(parts: list[tuple[_Edge, Node]]) -> Node:
+    """Add up what the edges carry, each with its sign."""
     (edge, total), *rest = parts
     total = Node("neg", (total,), total.shape) if edge.is_subtracted else total
     for edge, part in rest:
-        total = Node(
-            "sub" if edge.is_subtracted else "add", (total, part), total.shape, False, DERIVED
-        )
+        op = "sub" if edge.is_subtracted else "add"
+        total = Node(op, (total, part), total.shape, detail=DERIVED)
     return total

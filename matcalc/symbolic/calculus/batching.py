@@ -41,11 +41,9 @@ class Batch:
         if subscripts_of(root) and any(arg in self.stacks for arg in root.args):
             return self._product(root, keeps_batch=False)
         stack = self.stack(root)
-        return (
-            apply("sum", stack.args[0])
-            if (stack.op, stack.ndim) == ("sum", 1)
-            else apply("sum", stack, axis=0)
-        )
+        if stack.op == "sum" and stack.ndim == 1:  # The sum of row sums is the sum of all entries.
+            return apply("sum", stack.args[0])
+        return apply("sum", stack, axis=0)
 
     def _visit(self, root: Node) -> None:
         for node in walk(root, self._seen):

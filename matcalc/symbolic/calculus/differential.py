@@ -89,6 +89,7 @@ def _of_stack(node: Node, dx: Node) -> Node | None:
 
 
 def _sandwich(base: Node, before: int, dx: Node, after: int) -> Node:
+    """base^before * dx * base^after."""
     left, right = ([matrix_power(base, count)] if count else [] for count in (before, after))
     return chain(matmul, *left, dx, *right)
 

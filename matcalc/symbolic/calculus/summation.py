@@ -20,16 +20,15 @@ def without_indices(root: Node) -> Node:
 
 def _vectorised(node: Node) -> Node:
     (body, *masks), binder = node.args, node.detail
-    batch, body = _IndexBatch(binder), _with_scalars_outside(body)
-    if binder.operation == "sum" and (total := _triangular_sum(batch, body, masks)):
+    is_sum = binder.operation == "sum"
+    batch = _IndexBatch(binder)
+    body = _with_scalars_outside(body)
+    if is_sum and (total := _triangular_sum(batch, body, masks)):
         return total
     for mask in masks:
-        body = apply(
-            "where", mask, _guarded(body, mask), ZERO if binder.operation == "sum" else ONE
-        )
+        body = apply("where", mask, _guarded(body, mask), ZERO if is_sum else ONE)
     if binder.operation == "array":
         return batch.stack(body)
-    is_sum = binder.operation == "sum"
     total = batch.total(body) if is_sum else apply(binder.operation, batch.stack(body), axis=0)
     return flipped(total) if node.row else total
 
@@ -44,9 +43,8 @@ def _with_scalars_outside(body: Node) -> Node:
         for side, factor in enumerate(node.args) if is_contraction else ():
             if factor.op == "mul" and factor.args[0] in scales:
                 scale, rest = factor.args
-                return mul(
-                    scale, matmul(*(rest, node.args[1]) if not side else (node.args[0], rest))
-                )
+                operands = (node.args[0], rest) if side else (rest, node.args[1])
+                return mul(scale, matmul(*operands))
         if node.args and not node.ndim and any(arg in scales for arg in node.args):
             scales.add(node)
         return None
@@ -59,7 +57,8 @@ class _IndexBatch(Batch):
 
     def __init__(self, binder: Binder) -> None:
         super().__init__(binder.length, {})
-        (self.name,), self._first = binder.names, binder.first
+        (self.name,) = binder.names
+        self._first = binder.first
 
     def stack_of(self, node: Node) -> Node | None:
         if node.op == "index" and node.detail == self.name:
@@ -73,10 +72,8 @@ class _IndexBatch(Batch):
         own = [axis for axis, at in enumerate(node.detail) if at and at.name == self.name]
         if not own and source not in self.stacks:
             return None
-        array, kept = (
-            self.stacks.get(source, source),
-            [k for k in range(source.ndim) if k not in own],
-        )
+        array = self.stacks.get(source, source)
+        kept = [axis for axis in range(source.ndim) if axis not in own]
         labels = [BATCH] * (source in self.stacks)
         for axis in own:
             array = self._along(array, len(labels) + axis, node.detail[axis])
@@ -115,15 +112,12 @@ def _guarded(body: Node, mask: Node) -> Node:
     body = recognised(body)
     free, indices = free_indices(body), free_indices(mask)[mask]
     done: dict[Node, Node] = {}
-    unit_when_masked: set[Node] = (
-        set()
-    )  # Guarded roots and powers, which are 1 where a term is left out.
+    unit_when_masked: set[Node] = set()  # Guarded roots and powers: 1 where the mask is 0.
 
     def guard(operand: Node, point: int = 1) -> Node:
-        is_safe = not free[operand] & indices or (point == 1 and operand in unit_when_masked)
-        return (
-            done[operand] if is_safe else apply("where", mask, done[operand], nodes.number(point))
-        )
+        if not free[operand] & indices or (point == 1 and operand in unit_when_masked):
+            return done[operand]
+        return apply("where", mask, done[operand], nodes.number(point))
 
     for node in walk(body):
         args = [done[arg] for arg in node.args]

@@ -1,7 +1,6 @@
 """The derivation of a derivative, by the method of differentials, one named rule per step."""
 
 from collections.abc import Callable
-from string import ascii_lowercase
 from typing import Any, Literal
 
 from matcalc.errors import FormulaError, InputError
@@ -14,12 +13,7 @@ from matcalc.symbolic.explaining.steps import Explanation, Label, Step
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.letters import name_latex
 from matcalc.symbolic.expression.nodes import Node, Symbol, walk
-from matcalc.symbolic.expression.operators import (
-    column,
-    einsum,
-    matmul,
-    mul,
-)
+from matcalc.symbolic.expression.operators import INDEX_LETTERS, column, einsum, matmul, mul
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import inner
 from matcalc.symbolic.functions.complex_numbers import conj, real
@@ -58,10 +52,9 @@ def explain(
         )
     dx = increment(formula, variable)
     x, x_latex = variable.name, name_latex(variable.name)
-    name = formula.own_name
-    f_name = name, name_latex(name)
-    gradient = f"grad({name}, {x})", rf"\nabla_{{{x_latex}}} {f_name[1]}"
-    jacobian = f"jacobian({name}, {x})", rf"\frac{{\partial {f_name[1]}}}{{\partial {x_latex}}}"
+    name, f_latex = f_name = formula.own_name, name_latex(formula.own_name)
+    gradient = f"grad({name}, {x})", rf"\nabla_{{{x_latex}}} {f_latex}"
+    jacobian = f"jacobian({name}, {x})", rf"\frac{{\partial {f_latex}}}{{\partial {x_latex}}}"
     if kind == "grad" and (layers := Layers(formula, variable, dx)):
         steps = list(layers.steps(f_name, gradient))
     else:
@@ -69,7 +62,7 @@ def explain(
         steps = [Step("value", formula, formula, "given", *f_name)]
         steps += _steps(formula, variable, dx, f_name, result)
     if kind == "hessian":
-        hessian = f"hessian({name}, {x})", rf"\nabla^2_{{{x_latex}}} {f_name[1]}"
+        hessian = f"hessian({name}, {x})", rf"\nabla^2_{{{x_latex}}} {f_latex}"
         steps += _steps(steps[-1].right, variable, dx, gradient, hessian)
     steps[-1] = steps[-1]._replace(right=asked.answer(steps[-1].right))
     return Explanation(tuple(steps), dx)
@@ -82,9 +75,8 @@ def _steps(
     stable, changes, shortest = derivation.derive(formula.node, variable, dx)
 
     def wrapped(node: Node) -> Formula:
-        return Formula(
-            polished(printable(polished(node))), (*formula.declared, dx), complete=formula.complete
-        )
+        shown = polished(printable(polished(node)))
+        return Formula(shown, (*formula.declared, dx), complete=formula.complete)
 
     steps = []
     if polished(stable) != formula.node:
@@ -98,29 +90,19 @@ def _steps(
                 part = wrapped(node)
                 left = f"d({part})", rf"\mathrm{{d}}\!\left({part.latex()}\right)"
                 right = wrapped(derivation.tidied(change.node))
-                rule = change.rule
-                steps.append(
-                    Step("differential", part, right, rule, *(whole if node == stable else left))
-                )
-    if (
-        stable in changes
-        and not formula.shape
-        and (turned := with_dx_last(changes[stable].node, dx))
-    ):
-        steps.append(Step("differential", formula, wrapped(turned), reordering_rule(dx), *whole))
+                label = whole if node == stable else left
+                steps.append(Step("differential", part, right, change.rule, *label))
+        if not formula.shape and (turned := with_dx_last(changes[stable].node, dx)):
+            rule = reordering_rule(dx)
+            steps.append(Step("differential", formula, wrapped(turned), rule, *whole))
     collected = wrapped(_applied(shortest, nodes.symbol(dx), formula.node))
-    if steps[-1:] and str(collected) != str(steps[-1].right):
+    if steps and str(collected) != str(steps[-1].right):
         rule = f"collect {dx.name}" + f", with {dx.name} symmetric" * variable.symmetric
         steps.append(Step("differential", formula, collected, rule, *whole))
-    rule = (
-        f"read off the coefficient of {dx.name}"
-        if stable in changes
-        else "a constant does not change"
-    )
-    return [
-        *steps,
-        Step("derivative", formula, derivative(formula, variable), rule, *result),
-    ]
+    rule = f"read off the coefficient of {dx.name}"
+    if stable not in changes:
+        rule = "a constant does not change"
+    return [*steps, Step("derivative", formula, derivative(formula, variable), rule, *result)]
 
 
 def _applied(slope: Node, dx: Node, function: Node) -> Node:
@@ -133,6 +115,6 @@ def _applied(slope: Node, dx: Node, function: Node) -> Node:
         return inner(slope, dx)
     if function.ndim == dx.ndim == 1:
         return matmul(slope, dx)
-    letters = ascii_lowercase[8 : 8 + slope.ndim]
+    letters = INDEX_LETTERS[: slope.ndim]
     outer, own = letters[: function.ndim], letters[function.ndim :]
     return einsum(f"{letters},{own}->{outer}", column(slope), dx)

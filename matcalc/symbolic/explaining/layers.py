@@ -10,9 +10,7 @@ from matcalc.symbolic.explaining.steps import Label, Relation, Step
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.letters import name_latex
 from matcalc.symbolic.expression.nodes import Node, Symbol, placeholder, substitute, walk
-from matcalc.symbolic.expression.operators import (
-    add,
-)
+from matcalc.symbolic.expression.operators import add
 from matcalc.symbolic.formula import Formula
 from matcalc.symbolic.functions import inner
 from matcalc.symbolic.index import derivation
@@ -35,7 +33,9 @@ class Layers:
             short[node] = node.with_args(tuple(short[arg] for arg in node.args))
             if node in names and node != root and not node.row:
                 part = placeholder(names[node], node)
-                self._meanings[part], self._definitions[part], short[node] = node, short[node], part
+                self._meanings[part] = node
+                self._definitions[part] = short[node]
+                short[node] = part
         self._root = short[root]
         # The symbol for each differential: dx for the variable, and dh for a part h that varies.
         self._changes = {nodes.symbol(variable): nodes.symbol(dx)}
@@ -64,13 +64,13 @@ class Layers:
 
     def _step(self, relation: Relation, subject: Node, shown: Node, rule: str, left: Label) -> Step:
         def formula(node: Node) -> Formula:
-            return Formula(
-                polished(substitute(node, self._meanings)), (*self._formula.declared, self._dx)
-            )
+            written_out = polished(substitute(node, self._meanings))
+            return Formula(written_out, (*self._formula.declared, self._dx))
 
         return Step(relation, formula(subject), formula(shown), rule, *left, polished(shown))
 
     def steps(self, name: Label, gradient: Label) -> Iterator[Step]:
+        """The forward pass, then each part's adjoint from last to first, then the gradient."""
         root = self._root
         yield Step("value", self._formula, self._formula, "given", *name, polished(root))
         for part, definition in self._definitions.items():
@@ -93,23 +93,15 @@ class Layers:
             yield self._step("differential", root, change, f"substitute {step.detail.name}", whole)
             moving = [x for x in self._changes.values() if x in set(walk(change))]
             if len(moving) == 1 and (turned := with_dx_last(change, moving[0].detail)):
-                yield self._step(
-                    "differential", root, turned, reordering_rule(moving[0].detail), whole
-                )
-        result, slope = (
-            derivative(self._formula, self._variable),
-            self._slope(change, nodes.symbol(self._dx)),
-        )
-        yield Step(
-            "derivative",
-            self._formula,
-            result,
-            f"read off the coefficient of {self._dx.name}",
-            *gradient,
-            slope,
-        )
+                rule = reordering_rule(moving[0].detail)
+                yield self._step("differential", root, turned, rule, whole)
+        result = derivative(self._formula, self._variable)
+        slope = self._slope(change, nodes.symbol(self._dx))
+        rule = f"read off the coefficient of {self._dx.name}"
+        yield Step("derivative", self._formula, result, rule, *gradient, slope)
 
     def _slope(self, change: Node, step: Node) -> Node:
+        """The coefficient of one differential, `step`, in `change`."""
         others = {x: nodes.zeros(*x.shape) for x in self._changes.values() if x != step}
         term = substitute(change, others)
         return derivation.slope(printable(term), term, step.detail)

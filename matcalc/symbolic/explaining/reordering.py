@@ -3,14 +3,7 @@
 from matcalc.symbolic.calculus.rewriting import printable
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node, Symbol, substitute, walk
-from matcalc.symbolic.expression.operators import (
-    add,
-    filled,
-    flipped,
-    matmul,
-    neg,
-    sub,
-)
+from matcalc.symbolic.expression.operators import add, filled, flipped, matmul, neg, sub
 from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.index import derivation
@@ -36,11 +29,8 @@ def with_dx_last(change: Node, dx: Symbol) -> Node | None:
     """A scalar's differential with dx last in each term; None if that step is not worth showing."""
     step = nodes.symbol(dx)
     terms = _terms(change, step)
-    if (
-        step.ndim not in (1, 2)
-        or len(terms) > _MOST_TERMS_SHOWN
-        or any(x.is_complex for x in walk(change))
-    ):
+    is_complex = any(node.is_complex for node in walk(change))
+    if step.ndim not in (1, 2) or len(terms) > _MOST_TERMS_SHOWN or is_complex:
         return None
     general = dx._replace(kind=nodes.kind_of(dx.shape))
     total = None

@@ -10,7 +10,7 @@ from matcalc.symbolic.latex import sentence_latex, to_latex
 
 Relation = Literal["value", "differential", "derivative", "adjoint"]
 Label = tuple[str, str]  # Text, and LaTeX.
-_WIDEST_ALIGNED = 72
+_WIDEST_ALIGNED = 72  # In characters. A wider equation does not push the other rules aside.
 
 
 class Step(NamedTuple):

@@ -15,7 +15,7 @@ NO_NAMES: Names = MappingProxyType({})
 
 _LETTERS = ("csqa", "uvzh", "MGHZ")  # For scalars, vectors and matrices.
 _ACTIVATIONS = {"softmax": "p", "sigmoid": "p", "tanh": "h"}
-_SHORTEST_PART = 5
+_SHORTEST_PART = 5  # In nodes.
 _LEAST_SAVING = 4  # In nodes. softmax(x) is named at its third use, and tanh(W*x) at its second.
 
 
@@ -30,7 +30,8 @@ def name_parts(
     """
     top = Node("results", tuple(roots))
     nodes = list(walk(top))[:-1]
-    longest = longest // 3 if any(node.op == "einsum" for node in nodes) else longest
+    if any(node.op == "einsum" for node in nodes):
+        longest //= 3  # Index notation takes more room for each node.
     if top.length <= longest and not any(x in names or _short_name(x) for x in nodes):
         return top.args, []
     uses = Counter(arg for node in (*nodes, top) for arg in node.args)
@@ -43,19 +44,16 @@ def name_parts(
         part = node.with_args(tuple(short[arg] for arg in node.args))
         name = names.get(node) if node.args and top.args != (node,) else None
         saving = (uses[node] - 1) * (part.length + 2 * (node.op == "slice"))
-        if (
-            not name
-            and saving
-            and (
-                (is_long and part.length >= _SHORTEST_PART)
-                or (_short_name(node) and saving >= _LEAST_SAVING)
-            )
-        ):
+        shortens = is_long and saving and part.length >= _SHORTEST_PART
+        is_customary = _short_name(node) and saving >= _LEAST_SAVING
+        if not name and (shortens or is_customary):
             rank = min(node.ndim, 2)
             candidates = chain(_usual_names(node), _LETTERS[rank], numbered[rank])
-            used_names.add(name := next(name for name in candidates if name not in used_names))
+            name = next(name for name in candidates if name not in used_names)
+            used_names.add(name)
         short[node] = placeholder(name, node) if name else part
-        definitions += [(short[node], part)] if name else []
+        if name:
+            definitions.append((short[node], part))
     return tuple(short[root] for root in roots), definitions
 
 

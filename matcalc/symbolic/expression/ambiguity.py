@@ -39,18 +39,17 @@ def doubtful_total(
     mean(X). Both readings agree on sum(sum(X)). Only totals in `among` count, if that is given.
     With `at_root`, a total is also ambiguous if MATLAB would make the whole result a row.
     """
-    carriers: dict[Node, Node] = {}  # Maps scalars that are rows in MATLAB to their totals.
+    rows: dict[Node, Node] = {}  # Each scalar that MATLAB makes a row, and the total that does so.
     for node in walk(root):
-        carried = [carriers[arg] for arg in node.args if arg in carriers]
-        if carried and node.op == carried[0].op and node.args[0] == carried[0]:
-            continue
-        if carried and (node.ndim or node.op in REDUCTIONS):
-            return carried[0]
-        if carried:
-            carriers[node] = carried[0]
-        elif _is_total(node) and (among is None or node in among):
-            carriers[node] = node
-    return carriers.get(root) if at_root else None
+        total = next((rows[arg] for arg in node.args if arg in rows), None)
+        if total is None:
+            if _is_total(node) and (among is None or node in among):
+                rows[node] = node
+        elif (node.op, node.args[0]) != (total.op, total):
+            if node.ndim or node.op in REDUCTIONS:
+                return total
+            rows[node] = total
+    return rows.get(root) if at_root else None
 
 
 def _is_total(node: Node) -> bool:

@@ -12,6 +12,7 @@ from matcalc.symbolic.expression.indices import (
     pick,
 )
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, ones, size_names_in, symbols_in, walk
+from matcalc.symbolic.expression.sizes import Size
 
 _LETTERS = "ijklpqrsabcuvw"
 _LONGEST_OPENED = 200  # In nodes. A larger operand prints as (...)[i], and not entry by entry.
@@ -38,11 +39,11 @@ class _Writer:
 
     def visit(self, node: Node) -> None:
         is_wide = max(part.ndim for part in (node, *node.args)) > 2
-        goes_on = node.op in (*ENTRYWISE_OPERATIONS, "sum") and self._opened & {*node.args}
-        if node.op == "einsum" or (is_wide and goes_on):
+        follows_einsum = node.op in (*ENTRYWISE_OPERATIONS, "sum") and self._opened & {*node.args}
+        if node.op == "einsum" or (is_wide and follows_einsum):
             self._opened.add(node)
             names = self._fresh(node.ndim, ())
-            body = self._with_ranges(self._entry(node, names, names), names, node)
+            body = _with_ranges(self._entry(node, names, names), names, node.shape)
             binder = Binder("array", names)
             self.written[node] = Node("over", (body,), node.shape, False, binder) if names else body
         else:
@@ -54,6 +55,7 @@ class _Writer:
         return tuple(next(free) for _ in range(wanted))
 
     def _operand(self, node: Node, at: Sequence[str], in_use: tuple[str, ...]) -> Node:
+        """An operand's entry at the indices `at`: written out, or else as a subscript."""
         if node.op == "transpose":
             return self._operand(node.args[0], at[::-1], in_use)
         if node.op == "ones":
@@ -72,9 +74,9 @@ class _Writer:
             return Node(node.op, tuple(entries), detail=node.detail)
         inputs, output = _labels(node)
         sizes = {
-            i: n
-            for x, own in zip(node.args, inputs, strict=True)
-            for i, n in zip(own, x.shape, strict=True)
+            label: size
+            for operand, own in zip(node.args, inputs, strict=True)
+            for label, size in zip(own, operand.shape, strict=True)
         }
         summed = [label for label in sizes if label not in output]
         fresh = self._fresh(len(summed), in_use)
@@ -82,22 +84,26 @@ class _Writer:
         body = ONE
         for operand, own in zip(node.args, inputs, strict=True):
             factor = self._operand(operand, [names[label] for label in own], in_use + fresh)
-            body = factor if body == ONE else body if factor == ONE else Node("mul", (body, factor))
+            body = _times(body, factor)
         if not fresh:
             return body
-        body = self._with_ranges(body, fresh, Node("ones", shape=tuple(sizes[i] for i in summed)))
+        body = _with_ranges(body, fresh, [sizes[label] for label in summed])
         return Node("over", (body,), detail=Binder("sum", fresh))
 
-    def _with_ranges(self, body: Node, names: Sequence[str], like: Node) -> Node:
-        """The body, times ones(n)[i] for each index i that it lacks, to show the range of i."""
-        picks = (node for node in walk(body) if node.op == "pick")
-        used = {subscript.name for node in picks for subscript in node.detail if subscript}
-        used &= free_indices(body)[body]
-        for name, size in zip(names, like.shape, strict=True):
-            if name not in used:
-                one = pick(ones(size), [Subscript(name)])
-                body = one if body == ONE else Node("mul", (body, one))
-        return body
+
+def _times(left: Node, right: Node) -> Node:
+    return right if left == ONE else left if right == ONE else Node("mul", (left, right))
+
+
+def _with_ranges(body: Node, names: Sequence[str], sizes: Sequence[Size]) -> Node:
+    """The body, times ones(n)[i] for each index i that it lacks, to show the range of i."""
+    picks = (node for node in walk(body) if node.op == "pick")
+    used = {subscript.name for node in picks for subscript in node.detail if subscript}
+    used &= free_indices(body)[body]
+    for name, size in zip(names, sizes, strict=True):
+        if name not in used:
+            body = _times(body, pick(ones(size), [Subscript(name)]))
+    return body
 
 
 def _as_condition(pattern: Node, at: Sequence[str]) -> Node | None:

@@ -87,9 +87,8 @@ def power(base: Node, exponent: Node) -> Node:
         if base.value < 0 and exponent.value.denominator != 1:
             raise FormulaError(f"{shown} is a fractional power of a negative number: not real.")
         if base.value:
-            _require_range(
-                decimal_exponent(base.value) * float(exponent.value), base, exponent, "pow"
-            )
+            magnitude = decimal_exponent(base.value) * float(exponent.value)
+            _require_range(magnitude, base, exponent, "pow")
     return _elementwise("pow", "take the elementwise power of", base, exponent)
 
 
@@ -99,6 +98,7 @@ def decimal_exponent(value: Fraction) -> float:
 
 
 def _require_range(magnitude: float, left: Node, right: Node, op: str) -> None:
+    """Refuse a constant of about 10^magnitude if float64 cannot hold it."""
     if not _DECIMAL_RANGE[0] <= magnitude <= _DECIMAL_RANGE[1]:
         shown = brief(Node(op, (left, right)))
         raise FormulaError(f"{shown} is outside the range of float64, about 1e-323 to 1e308.")

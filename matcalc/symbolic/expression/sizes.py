@@ -20,12 +20,11 @@ class SymbolicSize:
     spelling: str = field(init=False)
 
     def __post_init__(self) -> None:
-        products = (
-            "+-"[count < 0]
-            + "*".join([str(abs(count))] * (abs(count) != 1 or not names) + [*names])
-            for names, count in self.monomials
-        )
-        object.__setattr__(self, "spelling", "".join(products).removeprefix("+"))
+        spelling = ""
+        for names, count in self.monomials:
+            factors = names if names and abs(count) == 1 else (str(abs(count)), *names)
+            spelling += ("-" if count < 0 else "+") + "*".join(factors)
+        object.__setattr__(self, "spelling", spelling.removeprefix("+"))
 
     def __str__(self) -> str:
         return self.spelling
@@ -63,6 +62,7 @@ Shape: TypeAlias = tuple[Size, ...]
 
 
 def _collected(products: Iterable[Monomial]) -> Size:
+    """The sum of the products, with like ones merged and in canonical order."""
     counts: Counter[tuple[str, ...]] = Counter()
     for names, count in products:
         counts[names] += count

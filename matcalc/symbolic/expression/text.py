@@ -16,7 +16,7 @@ from matcalc.symbolic.expression.ambiguity import (
 from matcalc.symbolic.expression.index_notation import in_index_notation
 from matcalc.symbolic.expression.nodes import Node, walk
 
-SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
+SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)  # Precedence, from loose to tight.
 COMPARISONS = {
     "less": "<",
     "less_equal": "<=",
@@ -25,7 +25,7 @@ COMPARISONS = {
     "equal": "==",
     "not_equal": "!=",
 }
-_LONGEST_UNNAMED = 70
+_LONGEST_UNNAMED = 70  # In nodes. A longer formula names its repeated parts.
 
 
 class Printed(NamedTuple):
@@ -108,6 +108,7 @@ def within(part: Printed, level: int) -> str:
 
 
 def _print(explicit: set[str], node: Node, done: dict[Node, Printed]) -> Printed:
+    """Write one node. The operations in `explicit` get their unambiguous spelling."""
     args = [done[arg] for arg in node.args]
     match node.op:
         case "symbol":
@@ -172,10 +173,8 @@ def is_elementwise_product(node: Node) -> bool:
 
 def _is_scaled_product(node: Node) -> bool:
     """Whether `node` is like 2*x'*y, which needs no brackets unless more factors follow."""
-    return node.op == "mul" and [(x.op, x.ndim) for x in node.args] == [
-        ("number", 0),
-        ("matmul", 0),
-    ]
+    operands = [(arg.op, arg.ndim) for arg in node.args]
+    return node.op == "mul" and operands == [("number", 0), ("matmul", 0)]
 
 
 def _product(node: Node, done: dict[Node, Printed]) -> Printed:

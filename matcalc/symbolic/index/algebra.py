@@ -17,7 +17,7 @@ from matcalc.symbolic.index.atoms import (
     verbatim,
 )
 from matcalc.symbolic.index.product import Product
-from matcalc.symbolic.index.rules import RULES, exact_power
+from matcalc.symbolic.index.rules import MOST_DECADES, RULES, exact_power
 from matcalc.symbolic.index.tensors import (
     LONGEST_OPENED,
     Atom,
@@ -36,8 +36,6 @@ from matcalc.symbolic.index.tensors import (
 
 Labels = Sequence[Hashable]
 
-_MOST_DECADES = 30  # If 1000^p has more digits than this, (t/1000)^p keeps its bracket.
-
 
 def finish(product: Product) -> Tensor:
     """Apply the rules until none is left, and give the product its standard form."""
@@ -48,11 +46,8 @@ def finish(product: Product) -> Tensor:
         product.merge()
     match product.factors:
         case [Factor(atom, indices, 1)] if atom.op == "group" and not product.summed:
-            if (
-                len(set(indices)) == len(indices)
-                and atom.length <= LONGEST_OPENED
-                and not atom.detail
-            ):
+            is_diagonal = len(set(indices)) < len(indices)
+            if not is_diagonal and atom.length <= LONGEST_OPENED and not atom.detail:
                 return scaled(moved(atom.args[0], indices, product.shape), product.coefficient)
     return of_factors(product.factors, product.shape, product.coefficient)
 
@@ -134,7 +129,8 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
     scale, factors = entrywise(base)
     if exponent.denominator != 1:
         scale, factors = _under_root(scale, factors, base.shape)
-    if scale and abs(decimal_exponent(Fraction(scale)) * exponent) > _MOST_DECADES:
+    if scale and abs(decimal_exponent(Fraction(scale)) * exponent) > MOST_DECADES:
+        # (t/1000)^200 keeps its bracket, since 1000^200 is too long to print.
         return product_of([at(verbatim(base), base.axes, exponent)], base.shape)
     if (coefficient := exact_power(scale, exponent)) is None:
         coefficient, factors = 1, [*factors, verbatim(constant(scale))]
@@ -144,7 +140,10 @@ def power(base: Tensor, exponent: Rational) -> Tensor:
 def _under_root(
     scale: Rational, factors: list[Factor], shape: Shape
 ) -> tuple[Rational, list[Factor]]:
-    """Regroup a product so that a fractional power distributes over it."""
+    """Regroup a product so that a fractional power distributes over it.
+
+    An even power x² becomes |x|², and factors that may be negative stay together in one bracket.
+    """
     signed = [factor for factor in factors if not is_nonnegative_factor(factor)]
     safe = []
     for factor in factors:
@@ -154,10 +153,8 @@ def _under_root(
         elif factor not in signed:
             safe.append(factor)
     if len(signed) > 1 or scale < 0:
-        return magnitude(scale), [
-            *safe,
-            verbatim(product_of(signed, shape, 1 if scale > 0 else -1)),
-        ]
+        together = verbatim(product_of(signed, shape, 1 if scale > 0 else -1))
+        return magnitude(scale), [*safe, together]
     return scale, safe + signed
 
 

@@ -28,8 +28,8 @@ from matcalc.symbolic.index.tensors import (
     whole,
 )
 
-LONGEST_PRODUCT = 24
-_LARGEST_RATIO = 12
+LONGEST_PRODUCT = 24  # In factors.
+_LARGEST_RATIO = 12  # 2a + 24b is 2(a + 12b), but a larger ratio keeps its coefficients.
 _NONNEGATIVE = {"delta", "size", "pi", "exp", "abs", "sigmoid", "softplus", "softmax", "relu"}
 
 PI = Atom("pi")
@@ -119,6 +119,7 @@ def bracketed(tensor: Tensor) -> Term:
     if not tensor.terms:
         return Term((), 0)
     (compact,), axes = _compact([tensor])
+    # A sum, its negative and its transpose share one atom: the form that sorts first.
     options = [(compact, axes)] + ([(transposed(compact), axes[::-1])] if len(axes) == 2 else [])
     content = _content(compact)
     scales = [content if option.terms[0].coefficient > 0 else -content for option, _ in options]
@@ -167,6 +168,11 @@ def with_complement(tensor: Tensor) -> Tensor:
 def mirrored(op: str, factor: Factor, sign: int = -1) -> Factor:
     """Given a factor f(z), the factor op(sign * z) at the same indices."""
     return at(elementwise(op, scaled(factor.atom.args[0], sign)), factor.indices)
+
+
+def mirror_of(sigmoid: Atom) -> Factor:
+    """The factor sigmoid(−z), on the axes of the atom sigmoid(z)."""
+    return mirrored("sigmoid", Factor(sigmoid, sigmoid.args[0].axes))
 
 
 def at(factor: Factor, indices: Sequence[int], power: Rational = 1) -> Factor:

@@ -51,13 +51,16 @@ def derive(root: Node, variable: Symbol, dx: Symbol) -> Derivation:
     return Derivation(stable, changes, slope(stable, change, dx))
 
 
+def shortest_derivative(root: Node, variable: Symbol) -> Node:
+    """The result of `derive` alone. Its dx has a name that no symbol can have."""
+    return derive(root, variable, variable._replace(name="<change>")).result
+
+
 def with_derivatives_taken(root: Node) -> Node:
     """The expression with each "derivative" node replaced by that derivative's shortest form."""
 
     def shortest(node: Node) -> Node | None:
-        if node.op != "derivative":
-            return None
-        return derive(node.args[0], node.detail, node.detail._replace(name="<change>")).result
+        return shortest_derivative(node.args[0], node.detail) if node.op == "derivative" else None
 
     return rewritten(root, shortest)
 
@@ -151,11 +154,8 @@ def simplified(root: Node) -> Node:
     shorten = Shortener()
     lowering = Lowering(tidy=shorten)
     stable = recognised(root)
-    return min(
-        polished(stable),
-        raised(shorten(lowering(stable)), {}, root.row),
-        key=lambda node: node.length,
-    )
+    shortened = raised(shorten(lowering(stable)), {}, root.row)
+    return min(polished(stable), shortened, key=lambda node: node.length)
 
 
 def multiplied_out(root: Node, variable: Symbol) -> Node:

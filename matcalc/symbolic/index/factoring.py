@@ -51,9 +51,8 @@ def common_factors(tensor: Tensor) -> list[tuple[Handle, Holders]]:
     loose: dict[Handle, Holders] = defaultdict(dict)
     for position, term in enumerate(tensor.terms):
         # If an atom occurs twice, prefer the one nearest a free index: it ends the matrix product.
-        near = {
-            i for f in term.factors if min(f.indices, default=0) < tensor.rank for i in f.indices
-        }
+        outer = [f for f in term.factors if min(f.indices, default=0) < tensor.rank]
+        near = {index for factor in outer for index in factor.indices}
         for factor in sorted(term.factors, key=lambda f: -len(near.intersection(f.indices))):
             for handle, oriented, is_exact in _handles(factor, tensor.rank):
                 (exact if is_exact else loose)[handle].setdefault(position, oriented)
@@ -62,13 +61,13 @@ def common_factors(tensor: Tensor) -> list[tuple[Handle, Holders]]:
         if handle in exact and not holders.keys() <= exact[handle].keys():
             found.append((handle, holders | exact[handle]))
 
-    def promise(candidate: tuple[Handle, Holders]) -> tuple:
+    def priority(candidate: tuple[Handle, Holders]) -> tuple:
         handle, holders = candidate
         everywhere = len(holders) == len(tensor.terms)
         outermost = len(handle.indices) - handle.indices.count(SUMMED) > 0 or not handle.indices
         return not everywhere, not outermost, -(len(holders) - 1) * handle.atom.length
 
-    return sorted(found, key=promise)
+    return sorted(found, key=priority)
 
 
 def _handles(factor: Factor, rank: int) -> Iterator[tuple[Handle, Factor, bool]]:
@@ -110,9 +109,8 @@ def pull(tensor: Tensor, handle: Handle, holders: Holders) -> Split:
     axes = iter(range(tensor.rank, len(shape)))
     indices = tuple(next(axes) if index == SUMMED else index for index in handle.indices)
     rest = tuple(term for position, term in enumerate(tensor.terms) if position not in holders)
-    return Split(
-        Factor(handle.atom, indices, lowest), collect(shape, terms), Tensor(tensor.shape, rest)
-    )
+    common = Factor(handle.atom, indices, lowest)
+    return Split(common, collect(shape, terms), Tensor(tensor.shape, rest))
 
 
 def put_back(factor: Factor, inner: Tensor, shape: Shape) -> Tensor:

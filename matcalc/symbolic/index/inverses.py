@@ -1,18 +1,8 @@
 """Inverses, determinants and matrix products in index form."""
 
 from matcalc.symbolic.expression.operators import MAX_MATRIX_POWER
-from matcalc.symbolic.index.algebra import (
-    contract,
-    function_of,
-    power,
-    product_of,
-)
-from matcalc.symbolic.index.atoms import (
-    bracketed,
-    of_factors,
-    of_matrix,
-    sealed,
-)
+from matcalc.symbolic.index.algebra import contract, function_of, power, product_of
+from matcalc.symbolic.index.atoms import bracketed, of_factors, of_matrix, sealed
 from matcalc.symbolic.index.tensors import (
     Factor,
     Tensor,
@@ -81,7 +71,9 @@ def square_factors(matrix: Tensor) -> list[Tensor] | None:
     """Two or more square matrices whose product, in order, is `matrix`."""
     if matrix.rank != 2 or len(matrix.terms) != 1 or matrix.terms[0].coefficient != 1:
         return None
-    remaining, links, index = list(matrix.terms[0].factors), [], 0
+    remaining = list(matrix.terms[0].factors)
+    links = []
+    index = 0  # Follow the summed indices from the row index, 0, to the column index, 1.
     while remaining:
         touching = [factor for factor in remaining if index in factor.indices]
         if len(touching) != 1 or index == 1:
@@ -90,9 +82,8 @@ def square_factors(matrix: Tensor) -> list[Tensor] | None:
         if factor.atom.shape != matrix.shape or len(set(factor.indices)) < 2:
             return None
         forward = factor.indices[0] == index
-        links.append(
-            product_of([factor._replace(indices=(0, 1)[:: 2 * forward - 1])], matrix.shape)
-        )
+        upright = factor._replace(indices=(0, 1) if forward else (1, 0))
+        links.append(product_of([upright], matrix.shape))
         remaining.remove(factor)
         index = factor.indices[forward]
     return links if index == 1 and len(links) > 1 else None

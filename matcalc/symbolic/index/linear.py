@@ -9,14 +9,7 @@ from collections import defaultdict
 from matcalc.symbolic.index.algebra import finish
 from matcalc.symbolic.index.atoms import bracketed, sealed
 from matcalc.symbolic.index.product import Product
-from matcalc.symbolic.index.tensors import (
-    Atom,
-    Tensor,
-    Term,
-    atoms_in,
-    children,
-    collect,
-)
+from matcalc.symbolic.index.tensors import Atom, Tensor, Term, atoms_in, children, collect
 
 
 def coefficient(differential: Tensor, dx: Atom) -> Tensor:
@@ -46,7 +39,7 @@ def coefficient(differential: Tensor, dx: Atom) -> Tensor:
             adjoints[holder] += finish(product).terms
 
     pull_back(differential, None)
-    for group in list(holders)[:0:-1]:
+    for group in reversed(list(holders)[1:]):
         assert group.op == "group", f"{group.op} is applied to dx, so it needs a definition"
         adjoint = sealed(collect(shape + group.shape, adjoints[group]))
         pull_back(group.args[0], bracketed(adjoint))

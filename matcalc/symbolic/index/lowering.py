@@ -52,9 +52,8 @@ class Lowering:
     def __call__(self, root: Node) -> Tensor:
         for node in walk(root, self._tensors):
             tensor = self._lower(node, [self._tensors[arg] for arg in node.args])
-            tensor = self._tensors[node] = (
-                sealed(tensor) if node.length > LONGEST_PRODUCT else tensor
-            )
+            tensor = sealed(tensor) if node.length > LONGEST_PRODUCT else tensor
+            self._tensors[node] = tensor
             if not node.row:
                 known = self.spellings.setdefault(tensor, node)
                 self.spellings[tensor] = min(known, node, key=lambda option: option.length)

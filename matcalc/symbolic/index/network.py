@@ -2,6 +2,7 @@
 
 Indices are the vertices of a graph, with vectors on vertices and matrices on edges. A summed
 vertex with at most two neighbours is a matrix product; parallel edges are an elementwise one.
+A stacking is the 0/1 tensor by which `vec` maps a matrix's entries to a vector's.
 """
 
 from collections import defaultdict
@@ -184,9 +185,8 @@ class Network:
                 self._vectors[place].append(((piece_of(stacked),), 1))
                 gone = (row, column)
             elif self._is_inner((place,), stacking, ()):
-                matrix = apply(
-                    "unvec", chain_node(self._take_vector(place)), *self._counts(stacking)
-                )
+                vector = chain_node(self._take_vector(place))
+                matrix = apply("unvec", vector, *self._counts(stacking))
                 self._connect(row, column, (piece_of(matrix),))
                 gone = (place,)
             elif not (gone := self._kron(stacking) or self._kron_with_vector(stacking)):
@@ -220,6 +220,7 @@ class Network:
         return ()
 
     def _kron_with_vector(self, stacking: Indices) -> Indices:
+        """Turn a stacking into the kron of a vector and a matrix. Return the indices summed out."""
         place, row, column = stacking
         for linked, lone in ((row, column), (column, row)):
             ends = tuple(self._edges[linked])
@@ -288,9 +289,8 @@ def _kron(left: Chain, right: Chain) -> Piece:
 def _total(bundle: Bundle) -> Node:
     """The sum of all entries of an elementwise product of vectors, or of matrices."""
     node = bundle_node(bundle)
-    (first, exponent), *others = sorted(
-        bundle, key=lambda part: (part[1] != 1, chain_length(part[0]))
-    )
+    ordered = sorted(bundle, key=lambda part: (part[1] != 1, chain_length(part[0])))
+    (first, exponent), *others = ordered
     if not others and exponent == 2 and not node.is_complex:
         return power(apply("norm", chain_node(first)), number(2))
     if node.op == "abs":

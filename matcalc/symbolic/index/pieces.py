@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from matcalc.symbolic.expression.nodes import ONE, Node, number
 from matcalc.symbolic.expression.operators import (
+    MAX_MATRIX_POWER,
     chain,
     div,
     flipped,
@@ -19,7 +20,7 @@ from matcalc.symbolic.expression.text import to_text
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.index.tensors import Rational
 
-_LONGEST_SORTED_BY_TEXT = 24
+_LONGEST_SORTED_BY_TEXT = 24  # In nodes. Printing longer factors just to sort them would be slow.
 
 
 class Piece(NamedTuple):
@@ -70,7 +71,9 @@ def _repeated(node: Node, count: int) -> Node:
         return node
     if node.op == "transpose":
         return flipped(_repeated(node.args[0], count))
-    return matmul(_repeated(node, count - 1), node) if count > 100 else matrix_power(node, count)
+    if count > MAX_MATRIX_POWER:
+        return matmul(_repeated(node, count - 1), node)
+    return matrix_power(node, count)
 
 
 def chain_length(links: Chain) -> int:

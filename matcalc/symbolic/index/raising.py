@@ -11,13 +11,12 @@ from matcalc.symbolic.expression.nodes import ONE, Node
 from matcalc.symbolic.expression.operators import flipped, power, sub
 from matcalc.symbolic.functions import FUNCTIONS, apply
 from matcalc.symbolic.functions.unspecified import called
-from matcalc.symbolic.index.atoms import bracketed, mirrored
+from matcalc.symbolic.index.atoms import bracketed, mirror_of
 from matcalc.symbolic.index.network import Network
 from matcalc.symbolic.index.pieces import Piece, piece_of, shorter_piece
 from matcalc.symbolic.index.sums import Summand, sum_node
 from matcalc.symbolic.index.tensors import (
     Atom,
-    Factor,
     Tensor,
     Term,
     atoms_in,
@@ -60,6 +59,7 @@ class _Writer:
                 self._piece(atom, scale)
 
     def best(self, tensor: Tensor) -> Node:
+        """The shortest of: the sum, the transpose of its transpose, and the user's spelling."""
         node = self._sum(tensor)
         if tensor.rank == 2 and len(tensor.terms) > 1:
             turned = flipped(self._sum(transposed(tensor)))
@@ -80,12 +80,12 @@ class _Writer:
         terms = atom.args[0].terms if atom.op == "group" else ()
         if len(terms) == 1:
             if atom not in self._signs:
-                self._signs[atom] = (
-                    -1 if self._summand(terms[0], atom.args[0]).coefficient < 0 else 1
-                )
+                is_negative = self._summand(terms[0], atom.args[0]).coefficient < 0
+                self._signs[atom] = -1 if is_negative else 1
             return [Fraction(self._signs[atom])]
         if len({term.coefficient > 0 for term in terms}) < 2:
             return [scale]
+        # Keep the user's sign for 1 − p, and for a bracket that occurs several times.
         one_minus = not terms[0].factors and terms[0].coefficient * scale > 0
         settled = atom in self._scales and (one_minus or self._uses[atom] > 1)
         return [scale] if settled else [scale, -scale]
@@ -95,7 +95,7 @@ class _Writer:
         coefficient = Fraction(term.coefficient)
         for factor, scale in scales.items():
             coefficient /= scale ** int(factor.power)
-        if coefficient < 0:
+        if coefficient < 0:  # Write −(a − b) as b − a, if some bracket can take the sign.
             for factor in scales:
                 if factor.power > 0 and factor.power % 2 and len(self._choices(factor.atom)) > 1:
                     scales[factor], coefficient = -scales[factor], -coefficient
@@ -182,7 +182,7 @@ class _Writer:
 
     def _complement(self, atom: Atom) -> Piece | None:
         """1 − sigmoid(z) for sigmoid(−z), if sigmoid(z) occurs too and is the plainer one."""
-        mirror = mirrored("sigmoid", Factor(atom, atom.args[0].axes))
+        mirror = mirror_of(atom)
         if not self._uses[mirror.atom] or self._sort_key(atom) <= self._sort_key(mirror.atom):
             return None
         piece = self._piece(mirror.atom)

@@ -29,8 +29,9 @@ from matcalc.symbolic.index.tensors import (
     tidy,
 )
 
+MOST_DECADES = 30  # A number's power is worked out only if it is within 1e-30 to 1e30.
 _LARGEST_EXACT_POWER = 64
-_LONGEST_PATTERN = 40
+_LONGEST_PATTERN = 40  # In factors. It bounds the search for one product within another.
 
 
 def exact_power(base: Rational, power: Rational) -> Rational | None:
@@ -39,7 +40,8 @@ def exact_power(base: Rational, power: Rational) -> Rational | None:
         return 1
     if base and power.denominator == 1 and (magnitude(power) <= _LARGEST_EXACT_POWER or base == -1):
         result = Fraction(base) ** int(power)
-        return tidy(result) if 1e-30 <= abs(result) <= 1e30 or magnitude(power) == 1 else None
+        is_modest = 10.0**-MOST_DECADES <= abs(result) <= 10.0**MOST_DECADES
+        return tidy(result) if is_modest or magnitude(power) == 1 else None
     return None
 
 
@@ -183,11 +185,8 @@ def cancel_power(product: Product, factor: Factor) -> bool:
     """x^(p − 1)/x^p = 1/x."""
     base, exponent = factor.atom.args
     for other in product.factors:
-        if (other.atom.op, other.indices, other.power) == (
-            "pow",
-            factor.indices,
-            -1,
-        ) and factor.power == 1:
+        divides = other.atom.op == "pow" and other.indices == factor.indices and other.power == -1
+        if divides and factor.power == 1:
             same_base = other.atom.args[0] == base
             if same_base and constant_value(add(exponent, scaled(other.atom.args[1], -1))) == -1:
                 product.replace([factor, other], at(verbatim(base), factor.indices, -1))

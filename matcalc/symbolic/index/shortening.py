@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from matcalc.symbolic.index import inverses
 from matcalc.symbolic.index.algebra import distribute, product_of, substitute
-from matcalc.symbolic.index.atoms import mirrored, sole_term, with_complement
+from matcalc.symbolic.index.atoms import mirror_of, sole_term, with_complement
 from matcalc.symbolic.index.factoring import as_square, common_factors, pull, put_back
 from matcalc.symbolic.index.tensors import (
     LONGEST_OPENED,
@@ -23,12 +23,13 @@ from matcalc.symbolic.index.tensors import (
 
 # The search's budget, in factors handled. A limit in seconds would make results vary by run.
 _EFFORT = 20_000
-_MOST_TERMS = 40
+_MOST_TERMS = 40  # Multiplying out stops beyond this.
 _MOST_TERMS_FOR_MATRIX_FORM = 300
 _MOST_PASSES = 3
-_BRANCHES = 3
-_DEEPEST_FACTORING = 60
-_LEAST_SAVING = 0.3
+_BRANCHES = 3  # The common factors that are tried for each sum.
+_DEEPEST_FACTORING = 60  # Well within Python's limit on recursion.
+_LEAST_SAVING = 0.3  # In the units of `length`, where a symbol counts 1.
+_LENGTH_ROUNDING = 1e-9  # Lengths are sums of floats, so a smaller relative saving may be rounding.
 _PRICE_OF_A_RESIDUAL = 0.2  # Multiply out X*w − y only to save this share of the length.
 
 
@@ -54,6 +55,7 @@ class Shortener:
         return best
 
     def _with_short_brackets(self, tensor: Tensor) -> Tensor:
+        """The tensor with the contents of each bracket shortened, innermost first."""
         for atom in list(atoms_in(tensor, _AllButNewBrackets(self._visited))):
             self._visited.add(atom)
             shorter = self._search(substitute(atom.args[0], self._shorter))
@@ -71,15 +73,15 @@ class Shortener:
         return current
 
     def _search(self, tensor: Tensor) -> Tensor:
+        """Factor the tensor as it is and multiplied out, then improve it one atom at a time."""
         best = self._factor(tensor)
         for start in dict.fromkeys((tensor, best)):
             for candidate in self._multiplied_out(start):
                 best = _better(best, self._factor(candidate), opened=True)
         while self._effort > 0:
             candidates = (self._factor(expanded) for expanded in self._single_steps(best))
-            improved = next(
-                (c for c in candidates if _better(best, c, opened=True) is not best), None
-            )
+            shorter = (c for c in candidates if _better(best, c, opened=True) is not best)
+            improved = next(shorter, None)
             if improved is None:
                 break
             best = improved
@@ -96,7 +98,7 @@ class Shortener:
         while self._effort > 0:
             atoms = _top_atoms(tensor)
             brackets = [a for a in atoms if _is_bracket(a) or _summed_bracket(a) is not None]
-            mirrors = [a for a in atoms if a.op == "sigmoid" and _mirror(a).atom in atoms]
+            mirrors = [a for a in atoms if a.op == "sigmoid" and mirror_of(a).atom in atoms]
             if not brackets and not mirrors:
                 return
             atom = max(brackets or mirrors, key=lambda atom: atom.length)
@@ -135,9 +137,8 @@ class Shortener:
                     break
                 self._effort -= sum(len(tensor.terms[k].factors) for k in holders)
                 factor, inner, rest = pull(tensor, handle, holders)
-                if (needs_padding(inner) and not needs_padding(tensor)) or _bares_a_slice(
-                    tensor, inner
-                ):
+                adds_padding = needs_padding(inner) and not needs_padding(tensor)
+                if adds_padding or _splits_a_slice(tensor, inner):
                     continue
                 pulled = put_back(factor, self._factor(inner, depth + 1), tensor.shape)
                 best = _better(best, add(pulled, self._factor(rest, depth + 1)))
@@ -168,7 +169,7 @@ class _AllButNewBrackets:
         return isinstance(atom, Atom) and (atom.op not in ("group", "top") or atom in self._visited)
 
 
-def _bares_a_slice(tensor: Tensor, inner: Tensor) -> bool:
+def _splits_a_slice(tensor: Tensor, inner: Tensor) -> bool:
     """Whether pulling a factor out of a vector would turn x(2:n) into a matrix times x."""
     slices = [f for term in inner.terms for f in term.factors if f.atom.op == "slice"]
     return tensor.rank < min(inner.rank, 2) and any(min(f.indices) < inner.rank for f in slices)
@@ -182,7 +183,7 @@ def _better(best: Tensor, candidate: Tensor, opened: bool = False) -> Tensor:
     """
     current = length(best)
     saving = current - length(candidate)
-    if saving <= max(_LEAST_SAVING, 1e-9 * current):
+    if saving <= max(_LEAST_SAVING, _LENGTH_ROUNDING * current):
         return best
     meagre = opened and saving < _PRICE_OF_A_RESIDUAL * current
     return best if meagre and _residuals(best) - _residuals(candidate) else candidate
@@ -211,6 +212,7 @@ def _top_atoms(tensor: Tensor) -> list[Atom]:
 
 
 def _is_bracket(atom: Atom, least_rank: int = 0) -> bool:
+    """Whether the atom is a bracketed sum that may be multiplied out."""
     is_sum = atom.op == "group" and len(atom.args[0].terms) > 1
     rank = len(atom.shape)
     return is_sum and rank >= least_rank and (rank > 2 or atom.length <= LONGEST_OPENED)
@@ -224,10 +226,6 @@ def _summed_bracket(atom: Atom) -> Tensor | None:
     return None
 
 
-def _mirror(atom: Atom) -> Factor:
-    return mirrored("sigmoid", Factor(atom, atom.args[0].axes))
-
-
 def _other_form(atom: Atom) -> Tensor | None:
     """An atom's expansion, such as a bracket's sum or inv(B)*inv(A) for inv(A*B); or None."""
     if _is_bracket(atom):
@@ -235,7 +233,7 @@ def _other_form(atom: Atom) -> Tensor | None:
     if (summed := _summed_bracket(atom)) is not None:
         return summed
     if atom.op == "sigmoid":
-        return add(constant(1, atom.shape), product_of([_mirror(atom)], atom.shape, -1))
+        return add(constant(1, atom.shape), product_of([mirror_of(atom)], atom.shape, -1))
     if atom.op == "inv" and (links := inverses.square_factors(atom.args[0])):
         return inverses.matrix_product(*map(inverses.inverse, reversed(links)))
     return None

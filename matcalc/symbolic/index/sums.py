@@ -6,21 +6,13 @@ from typing import NamedTuple
 
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
-from matcalc.symbolic.expression.operators import (
-    add,
-    chain,
-    div,
-    matmul,
-    mul,
-    neg,
-    sub,
-)
+from matcalc.symbolic.expression.operators import add, chain, div, matmul, mul, neg, sub
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import number_text
 from matcalc.symbolic.index.pieces import above_and_below, reading_order
 from matcalc.symbolic.index.tensors import Rational
 
-_LARGEST_DENOMINATOR = 64
+_LARGEST_DENOMINATOR = 64  # A coefficient with larger parts is a decimal, if it has a finite one.
 
 
 class Summand(NamedTuple):
@@ -45,6 +37,7 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
         # Write out the ones: a row added to a matrix looks like a mistake, and I − 1 like I − I.
         has_identity = any(body and body.op == "eye" for body in bodies)
         summands = [_filled(s, shape) if s.body or has_identity else s for s in summands]
+    # Terms with one coefficient share its denominator: (A + A')/2.
     sizes = {abs(summand.coefficient) for summand in summands}
     shared = sizes.pop().denominator if len(sizes) == 1 < len(summands) else 1
     shared = shared if shared <= _LARGEST_DENOMINATOR else 1

@@ -111,6 +111,7 @@ def whole(atom: Atom) -> Tensor:
 
 @lru_cache(maxsize=1024)
 def delta(size: Size) -> Atom:
+    """The Kronecker delta: an identity matrix."""
     return Atom("delta", shape=(size, size), symmetric=True)
 
 
@@ -142,9 +143,8 @@ def moved(tensor: Tensor, axes: Sequence[int], shape: Shape) -> Tensor:
             Factor(atom, tuple(axes[i] if i < rank else i + shift for i in indices), power)
             for atom, indices, power in factors
         ]
-        terms.append(
-            Term(labelled(without_deltas(renamed, len(shape))[0], len(shape)), coefficient)
-        )
+        renamed, _ = without_deltas(renamed, len(shape))
+        terms.append(Term(labelled(renamed, len(shape)), coefficient))
     return Tensor(shape, tuple(sorted(terms)))
 
 
@@ -267,6 +267,7 @@ def length(tensor: Tensor) -> float:
 
 
 def term_length(term: Term, rank: int) -> float:
+    """The length of a term. A matrix pays for each axis that must be filled with ones."""
     total = 0.1 + sum(atom.length + 0.05 * (power != 1) for atom, _, power in term.factors)
     return total + (0.6 * (rank - len(free_indices(term.factors, rank))) if rank > 1 else 0)
 
