@@ -10,7 +10,7 @@ from matcalc.errors import FormulaError
 from matcalc.symbolic.calculus import autodiff
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import TWO, Node, Symbol, placeholder, substitute
-from matcalc.symbolic.expression.operators import column, flipped, mul
+from matcalc.symbolic.expression.operators import column, div, flipped, mul
 from matcalc.symbolic.formula import Display, Formula, merge_symbols
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.identifiers import canonical_name
@@ -19,12 +19,16 @@ from matcalc.symbolic.reading import parse_together, read
 
 
 class Question(NamedTuple):
-    """A formula in terms of `variable`. If that is no symbol of the user's, it has a `meaning`."""
+    """A formula, and the variable to differentiate it by.
+
+    For a derivative by a named part, σ² or Σ⁻¹, the formula is rewritten in terms of a new symbol,
+    and `meaning` is what that stands for.
+    """
 
     formula: Formula
     variable: Symbol
     meaning: Node | None = None
-    replaced: Mapping[Node, Node] = {}  # What was put in place of the user's own terms.
+    replaced: Mapping[Node, Node] = {}  # The substitutions that rewrote the formula.
 
     def restated(self, text: Formula | str) -> Formula | str:
         """A claim in terms of the variable. Its text may use the names of the formula's parts."""
@@ -93,12 +97,12 @@ def question(
             f"The function was read with integers or booleans for {variable.name}, which have no "
             "derivative. Give an example of floats."
         )
-    return Question(
-        replace(formula, declared=merge_symbols(formula.declared, [variable])), variable
-    )
+    declared = merge_symbols(formula.declared, [variable])
+    return Question(replace(formula, declared=declared), variable)
 
 
 def _by_function_of_symbol(formula: Formula, meaning: Node) -> Question:
+    """The question of a derivative by s² or inv(S), with s or S written in terms of that."""
     is_square = meaning.op == "pow" and meaning.args[1] == TWO
     if not (is_square or meaning.op == "inv") or meaning.args[0].op != "symbol":
         raise FormulaError(
@@ -110,7 +114,12 @@ def _by_function_of_symbol(formula: Formula, meaning: Node) -> Question:
     name = next(name for k in count() if (name := stem + "_" * k) not in formula.taken)
     variable = formula.symbol(original.detail.name)._replace(name=name)
     new = nodes.symbol(variable)
-    back = mul(apply("sign", original), apply("sqrt", new)) if is_square else apply("inv", new)
+    if not is_square:
+        back = apply("inv", new)
+    elif original.is_complex:  # The root of 1 is far from the branch cut, whatever the phase.
+        back = mul(original, apply("sqrt", div(new, meaning)))
+    else:
+        back = mul(apply("sign", original), apply("sqrt", new))
     return _changed(formula, variable, meaning, {meaning: new, original: back})
 
 

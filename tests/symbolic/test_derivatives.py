@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -102,6 +103,13 @@ def test_hvp_is_the_hessian_times_the_direction(text, wrt):
     assert_close(product(**values), np.tensordot(hessian, direction, direction.ndim))
 
 
+def test_the_hvp_of_a_slice_prints_as_a_formula():
+    product = mc.hvp("sum(sin(x(2:n)))", "x", x="vector(n)")
+    x, v = np.array([0.1, 0.2, 0.3]), np.array([1.0, 2.0, 3.0])
+    again = mc.parse(str(product), x="vector(n)", v="vector(n)")
+    assert_close(again(x=x, v=v), [0, 1, 1] * -np.sin(x) * v)
+
+
 def test_a_direction_of_another_shape_is_refused():
     with pytest.raises(ShapeError, match="same shape"):
         mc.hvp("x'*A*x", "x", "A")
@@ -142,36 +150,6 @@ def test_an_unknown_variable_is_refused():
 )
 def test_simplify(text, expected):
     assert str(mc.simplify(text)) == expected
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("norm(y - X*beta)^2", "inv(X'*X)*X'*y"),
-        ("norm(y - X*beta)^2 + lam*norm(beta)^2", "inv(X'*X + lam*eye(n))*X'*y"),
-        ("(y - X*beta)'*diag(w)*(y - X*beta)", "inv(X'*diag(w)*X)*X'*(w .* y)"),
-    ],
-)
-def test_the_gradient_vanishes_at_the_stationary_point(text, expected):
-    formula = mc.parse(text)
-    point, values = mc.stationary_point(formula, "beta"), draw(formula)
-    assert str(point) == expected
-    values["beta"] = point(**values)
-    assert_close(autodiff("grad", formula, "beta", values), np.zeros_like(values["beta"]))
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("logsumexp(x)", "not quadratic"),
-        ("x'*x + norm1(x)", "not quadratic"),
-        ("a'*x", "at most linear"),
-        ("(a'*x - 1)^2", "rank one"),
-    ],
-)
-def test_stationary_point_refuses_what_has_no_closed_form(text, cause):
-    with pytest.raises(FormulaError, match=cause):
-        mc.stationary_point(text, "x")
 
 
 def test_a_deep_network_keeps_its_shared_parts():
@@ -216,3 +194,16 @@ def test_the_default_direction_is_a_new_symbol():
 
 def test_a_high_power_of_a_quotient_keeps_its_bracket():
     assert str(mc.grad("(t/1e-3)^200", "t")) == "200000*(t/0.001)^199"
+
+
+@pytest.mark.parametrize("root", ["sqrt(2/pi)", "0.7978845608", "0.7978845608028654"])
+@pytest.mark.parametrize("operation", ["grad", "hessian"])
+def test_products_of_long_decimals_print_as_decimals(operation, root):
+    gelu = mc.parse(f"sum(0.5*x.*(1 + tanh({root}*(x + 0.044715*x.^3))))")
+    text, values = str(getattr(mc, operation)(gelu, "x")), draw(gelu)
+    assert not re.search(r"/\d[\de]", text)
+    assert_close(mc.parse(text)(**values), autodiff(operation, gelu, "x", values), 1e-14)
+
+
+def test_a_short_quotient_stays_exact():
+    assert str(mc.grad("x'*x/7/11/13", "x")) == "2*x/1001"

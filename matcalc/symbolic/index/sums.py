@@ -1,25 +1,18 @@
 """Write out a sum of terms as a textbook would: signs, order, coefficients and fractions."""
 
+import sys
 from fractions import Fraction
 from typing import NamedTuple
 
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number
-from matcalc.symbolic.expression.operators import (
-    add,
-    chain,
-    div,
-    matmul,
-    mul,
-    neg,
-    sub,
-)
+from matcalc.symbolic.expression.operators import add, chain, div, matmul, mul, neg, sub
 from matcalc.symbolic.expression.sizes import Shape
 from matcalc.symbolic.expression.text import number_text
 from matcalc.symbolic.index.pieces import above_and_below, reading_order
 from matcalc.symbolic.index.tensors import Rational
 
-_LARGEST_DENOMINATOR = 64
+_LARGEST_DENOMINATOR = 64  # A coefficient with larger parts is a decimal, if it has a finite one.
 
 
 class Summand(NamedTuple):
@@ -44,6 +37,7 @@ def sum_node(summands: list[Summand], shape: Shape, broadcast: bool = False) -> 
         # Write out the ones: a row added to a matrix looks like a mistake, and I − 1 like I − I.
         has_identity = any(body and body.op == "eye" for body in bodies)
         summands = [_filled(s, shape) if s.body or has_identity else s for s in summands]
+    # Terms with one coefficient share its denominator: (A + A')/2.
     sizes = {abs(summand.coefficient) for summand in summands}
     shared = sizes.pop().denominator if len(sizes) == 1 < len(summands) else 1
     shared = shared if shared <= _LARGEST_DENOMINATOR else 1
@@ -74,9 +68,21 @@ def _filled(summand: Summand, shape: Shape) -> Summand:
     return summand
 
 
+def _readable(size: Fraction) -> Fraction:
+    """A coefficient, rounded to float64 if that is shorter to write than the exact quotient.
+
+    The product of two long decimals, such as 0.7978845608028654*0.044715, is the usual case.
+    """
+    if size.denominator == 1 or not sys.float_info.min < size < sys.float_info.max:
+        return size
+    quotient = "/".join(number_text(Fraction(part)) for part in size.as_integer_ratio())
+    decimal = repr(float(size))
+    return Fraction(decimal) if len(quotient) > len(decimal) else size
+
+
 def _unsigned_node(summand: Summand, scale: int) -> Node:
     """Write `scale` times a summand, without its sign."""
-    size = abs(summand.coefficient) * scale
+    size = _readable(abs(summand.coefficient) * scale)
     above, below = above_and_below(summand.scalars)
     decimal = size.denominator > _LARGEST_DENOMINATOR or size.numerator > _LARGEST_DENOMINATOR
     if (decimal or not (above or below or summand.body)) and "/" not in number_text(size):
