@@ -150,6 +150,3 @@ def d_weighted_softmax_regression() -> Sides:
 def d_margin_cross_entropy() -> Sides:
     """The gradient of the summed cross-entropy by each class's margin over the true class."""
     return sum(cross_entropies), softmax(M, axis=1)
-
-
-d_cross_entropy = d_margin_cross_entropy  # The name under which the solvers import it.

@@ -145,7 +145,7 @@ Loss: TypeAlias = RowLoss | CrossEntropy
 """A loss of the scores eta, which have a row per observation and `width` columns."""
 
 cross_entropies = Kernel(losses.cross_entropies)
-probabilities = Kernel(losses.d_cross_entropy.result)
+probabilities = Kernel(losses.d_margin_cross_entropy.result)
 
 
 def weighted(weights: Array, terms: Array) -> Array:
