@@ -111,10 +111,28 @@ def test_closures_and_parts_travel_with_the_formula():
     assert_same(mc.grad(formula, "x")(x=2 * x), jax.grad(f)(2 * x))
 
 
+@jax.enable_x64(False)
+def test_float64_host_data_keep_their_digits_without_x64():
+    x, scale = np.array([0.7, 0.1, 0.3]), 0.123456789012345
+    gradient = mc.grad(lambda x: scale * jnp.sort(x)[1] ** 2 + jnp.arange(3.0) @ x, x)
+    truth = np.array([0, 1, 2 + 2 * scale * 0.3])
+    assert_same(gradient(x=x), truth, 1e-14)
+    assert_same(jax.jit(lambda x: gradient(x=x))(x), np.float32(truth), 1e-6)
+
+
+@jax.enable_x64(False)
+def test_closures_and_random_numbers_stay_in_float32_without_x64():
+    x, a = np.ones(3), np.array([0.1, 0.2, 0.3])
+    for f in (lambda x: jnp.dot(a, x), lambda x: x @ jax.random.normal(jax.random.key(0), (3,))):
+        gradient = mc.grad(f, x)
+        assert_same(gradient(x=x), jax.grad(f)(x), 1e-6)
+
+
 def test_a_formula_is_exported_and_pickled():
     gradient, x = mc.grad(variance, np.ones(3)), np.arange(5.0)
     exported = {}
     exec(gradient.code("numpy"), exported)
+    gradient(x=x)  # A call fills the formula's cache of readings.
     for function in (exported["f"], pickle.loads(pickle.dumps(gradient))):
         np.testing.assert_allclose(function(x=x), (x - 2) / 2)
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matcalc.arrays import is_traced
+from matcalc.arrays import is_jax, is_traced
 from matcalc.errors import InputError
 from matcalc.symbolic import literal
 from matcalc.symbolic.compiling.binding import bound_sizes
@@ -29,10 +29,14 @@ class CapturedValues:
 
     Python code may do anything at sizes that it was not read at. So at each new size it is read
     again, and must give the same formula or an equal one.
+
+    `is_widened` means that it was read in float64 although JAX had that disabled. Calls on host
+    data then get float64 values, and for calls on JAX's float32 arrays it is read again.
     """
 
-    def __init__(self, source: FlatFunction, root_and_inputs: Node) -> None:
-        self._source, self.root = source, root_and_inputs.args[0]
+    def __init__(self, source: FlatFunction, root_and_inputs: Node, is_widened: bool) -> None:
+        self._source, self._is_widened = source, is_widened
+        self.root = root_and_inputs.args[0]
         self._inputs: list[Symbol] = [x.detail for x in root_and_inputs.args[1:]]
         self._captured = [found for found in symbols_in(self.root) if found not in self._inputs]
         self.declared = (*self._inputs, *self._captured)
@@ -40,12 +44,15 @@ class CapturedValues:
         self.parameters = {p: list(islice(names, len(own))) for p, own in source.places.items()}
         pairs = zip(self._inputs, source.types, strict=True)
         self.discrete = {x.name for x, own in pairs if not jnp.issubdtype(own.dtype, jnp.floating)}
-        self._confirmed: dict[Shapes, tuple[Instance, dict[str, Any]]] = {}
+        self._confirmed: dict[tuple[Shapes, bool], tuple[Instance, dict[str, Any]]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_confirmed": {}}  # Jaxprs cannot be pickled.
 
     @property
     def bound(self) -> dict[str, Any]:
         """The values of the symbols that are no parameters, at the example's sizes."""
-        return self._at(self._source.shapes)[1]
+        return self._at(self._source.shapes, self._is_widened)[1]
 
     def __call__(self, values: Mapping[str, Any]) -> dict[str, Any]:
         given: dict[str, Any] = {}
@@ -55,7 +62,8 @@ class CapturedValues:
                 given |= dict(zip(self.parameters[name], inputs, strict=True))
             else:
                 given[name] = value
-        instance, bound = self._at(self._shapes(given))
+        widen = self._is_widened and (jax.enable_x64.value or not is_jax(*given.values()))
+        instance, bound = self._at(self._shapes(given), widen)
         # A kernel gets each symbol as floats, which would round a random key or a large id.
         taken = {x for part in bound.values() if isinstance(part, Part) for x in part.arguments}
         integers = {
@@ -82,21 +90,28 @@ class CapturedValues:
         pairs = zip(chain(*(x.shape for x in self._inputs)), chain(*shapes), strict=True)
         return {str(size): length for size, length in pairs if not isinstance(size, int)}
 
-    def _at(self, shapes: Shapes) -> tuple[Instance, dict[str, Any]]:
+    def _at(self, shapes: Shapes, widen: bool) -> tuple[Instance, dict[str, Any]]:
         """The function as read at these shapes, and the values that it captures there."""
-        if shapes not in self._confirmed:
+        if (shapes, widen) not in self._confirmed:
             if len(self._confirmed) >= _SIZES_KEPT:
                 self._confirmed.popitem()  # The first, at the example's shapes, stays.
-            instance = self._source.read(shapes)
-            with jax.ensure_compile_time_eval():
-                bound = instance.reader.bound(instance.captured)
-                if not self._is_this_formula(instance, shapes, bound):
-                    raise InputError(
-                        f"The function computes another formula at the shapes {shapes}. Call "
-                        "from_function with arguments of these shapes."
-                    )
-            self._confirmed[shapes] = instance, {x.name: bound[x.name] for x in self._captured}
-        return self._confirmed[shapes]
+            with jax.enable_x64(jax.enable_x64.value or widen):
+                instance, bound = self._read(shapes)
+            if widen:
+                bound = {name: _for_host_data(value) for name, value in bound.items()}
+            self._confirmed[shapes, widen] = instance, bound
+        return self._confirmed[shapes, widen]
+
+    def _read(self, shapes: Shapes) -> tuple[Instance, dict[str, Any]]:
+        instance = self._source.read(shapes)
+        with jax.ensure_compile_time_eval():
+            bound = instance.reader.bound(instance.captured)
+            if not self._is_this_formula(instance, shapes, bound):
+                raise InputError(
+                    f"The function computes another formula at the shapes {shapes}. Call "
+                    "from_function with arguments of these shapes."
+                )
+        return instance, {x.name: bound[x.name] for x in self._captured}
 
     def _is_this_formula(self, instance: Instance, shapes: Shapes, bound: dict[str, Any]) -> bool:
         sizes, found = self.sizes_at(shapes), {x.name: x.shapes for x in instance.captured}
@@ -118,6 +133,11 @@ class CapturedValues:
 
         got, truth = (jax.jit(f)(*point) for f in (formula, lambda *x: self._source(*x)))
         return _are_close(got, truth)
+
+
+def _for_host_data(value: Any) -> Any:
+    """One JAX array among a call's values would make the whole call float32."""
+    return value._replace(needs_x64=True) if isinstance(value, Part) else np.asarray(value)
 
 
 def _in_dtype(name: str, array: Any, dtype: Any) -> Any:

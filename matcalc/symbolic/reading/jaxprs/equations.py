@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxprs_in_params
 
 
 def bind(eqn: JaxprEqn, *operands: Any) -> list[Any]:
@@ -19,6 +19,11 @@ def called_name(eqn: JaxprEqn) -> str:
     if "call_jaxpr" in eqn.params:
         return eqn.params["call_jaxpr"].jaxpr.debug_info.func_name
     return eqn.params["name"] if eqn.primitive.name == "jit" else eqn.primitive.name
+
+
+def draws_random_numbers(eqn: JaxprEqn) -> bool:
+    inner = (own for jaxpr in jaxprs_in_params(eqn.params) for own in jaxpr.eqns)
+    return eqn.primitive.name.startswith("random_") or any(map(draws_random_numbers, inner))
 
 
 def types_of(atoms: Sequence[Any]) -> list[Any]:

@@ -74,8 +74,13 @@ class FlatFunction:
         self._tree: Any = jax.tree.structure((*args, *kwargs.values()))
         self._fixed = {k: pair for k, pair in enumerate(leaves) if not _is_input(pair[1])}
         self.names = [name for name, leaf in leaves if _is_input(leaf)]
-        self.types = [jax.typeof(leaf) for _, leaf in leaves if _is_input(leaf)]
+        self.types = [jax.typeof(leaf) for leaf in self.examples]
         self.shapes: Shapes = tuple(x.shape for x in self.types)
+
+    @property
+    def examples(self) -> list[Any]:
+        """The example of each input."""
+        return [leaf for _, leaf in chain(*self._leaves.values()) if _is_input(leaf)]
 
     def __call__(self, *inputs: Any) -> Any:
         rest, places = iter(inputs), range(self._tree.num_leaves)

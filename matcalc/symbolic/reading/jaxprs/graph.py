@@ -83,6 +83,7 @@ class Graph:
         if jaxpr.effects:
             raise Unreadable("The function has side effects, which must happen exactly once.")
         self.steps, self._budget = 0, budget
+        self.has_closure = False  # Whether the function closes over an array.
         self._constants: dict[int, Value] = {}
         self.inputs = [
             _value(aval, is_active=True, is_differentiable=True) for aval in jaxpr.in_avals
@@ -93,6 +94,7 @@ class Graph:
         self, closed: ClosedJaxpr, inputs: Sequence[Value], within: str = ""
     ) -> list[Value]:
         jaxpr = closed.jaxpr
+        self.has_closure |= bool(closed.consts)
         values = dict(zip(jaxpr.invars, inputs, strict=True))
         for var, constant in zip(jaxpr.constvars, closed.consts, strict=True):
             values[var] = self._constant(var.aval, constant)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from matcalc.symbolic.reading.jaxprs.equations import called_name
@@ -26,12 +27,14 @@ class Part(NamedTuple):
     arguments: Sequence[Value]
     results: Sequence[Value]
     constants: Mapping[Value, Any]
+    needs_x64: bool = False
 
     def __call__(self, *arrays: Any) -> Any:
         pairs = zip(self.arguments, arrays, strict=True)
-        given = {x: jnp.asarray(array).astype(x.dtype).reshape(x.shape) for x, array in pairs}
         dtype = jnp.result_type(*arrays, 1.0)
-        results = [x.astype(dtype) for x in run(self.results, {**given, **self.constants})]
+        with jax.enable_x64(jax.enable_x64.value or self.needs_x64):
+            given = {x: jnp.asarray(array).astype(x.dtype).reshape(x.shape) for x, array in pairs}
+            results = [x.astype(dtype) for x in run(self.results, {**given, **self.constants})]
         if len(results) == 1:
             return results[0].squeeze()
         return jnp.concatenate([x.ravel() for x in results])
