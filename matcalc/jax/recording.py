@@ -22,6 +22,7 @@ class Request(NamedTuple):
 
     @property
     def positions(self) -> list[int]:
+        """`argnums` as a list, with no negative positions."""
         numbers = self.argnums if isinstance(self.argnums, Sequence) else [self.argnums]
         count = len(self.args)
         if not all(type(k) is int and -count <= k < count for k in numbers):
@@ -32,9 +33,9 @@ class Request(NamedTuple):
 
 
 class Recording:
-    """One call as a `jaxpr`, from the `leaves` of the arguments that are differentiated by.
+    """One call as a `jaxpr`, whose inputs are the `leaves` of the arguments in `argnums`.
 
-    Its outputs are the leaves of the value, and then those of the auxiliary data that it computes.
+    Its outputs are the leaves of the value, and then the traced leaves of the auxiliary data.
     """
 
     def __init__(self, request: Request) -> None:
@@ -61,21 +62,22 @@ class Recording:
             raise TypeError("With has_aux, the function must return a pair.")
         leaves, tree = jax.tree.flatten(result[1] if has_aux else None)
         self._aux_tree: Any = tree
-        # As in JAX, what is not computed comes back as the same object.
+        # As in JAX, a leaf that is not traced comes back as the same object.
         self._aux_leaves = [None if is_traced(leaf) else leaf for leaf in leaves]
         return result[0] if has_aux else result, [*filter(is_traced, leaves)]
 
-    def aux(self, computed: Sequence[Any]) -> Any:
-        """The auxiliary data, given the jaxpr's outputs for it."""
-        rest = iter(computed)
-        return self._aux_tree.unflatten(next(rest) if x is None else x for x in self._aux_leaves)
+    def with_aux(self, result: Any, aux_outputs: Sequence[Any]) -> Any:
+        """The result, paired with the auxiliary data if the function has any."""
+        rest = iter(aux_outputs)
+        aux = self._aux_tree.unflatten(next(rest) if x is None else x for x in self._aux_leaves)
+        return (result, aux) if self.request.has_aux else result
 
     def replay(self, *args: Any) -> Any:
-        """What the function returns, with new values for the arguments that are differentiated."""
+        """What the function returns, with new values for the arguments in `argnums`."""
         leaves = jax.tree.leaves([args[k] for k in self.request.positions])
         outputs = jaxpr_as_fun(self.jaxpr)(*leaves)
         value = self.value_tree.unflatten(outputs[: self.value_count])
-        return (value, self.aux(outputs[self.value_count :])) if self.request.has_aux else value
+        return self.with_aux(value, outputs[self.value_count :])
 
 
 def _shared_dtype(leaves: Sequence[Any]) -> np.dtype:

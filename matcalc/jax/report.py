@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from matcalc.jax.call_formula import CallFormula
 from matcalc.jax.recording import Recording, Request
-from matcalc.jax.tracing import Traced
 from matcalc.jax.transformations import LEFT_TO_JAX
 from matcalc.symbolic.expression.text import to_text
 
@@ -19,7 +19,7 @@ class Reading:
     left_to_jax: tuple[str, ...] = ()
     """The names under which the formulas call the parts that JAX computes."""
     needing_jacobian: tuple[str, ...] = ()
-    """Those of them because of which `jacobian` and `hessian` leave the whole function to JAX."""
+    """The parts that make `jacobian` and `hessian` leave the whole function to JAX."""
     reason: str | None = None
     """Why the whole function is left to JAX, if it is."""
 
@@ -40,14 +40,16 @@ def reading(
 
     def report(*args: Any, **kwargs: Any) -> Reading:
         try:
-            traced = Traced(Recording(Request(fun, argnums, has_aux, args, kwargs)), named=True)
+            formula = CallFormula(
+                Recording(Request(fun, argnums, has_aux, args, kwargs)), named=True
+            )
         except LEFT_TO_JAX as error:
             return Reading(reason=str(error))
-        taken = {found.name for found in traced.symbols}
+        taken = {found.name for found in formula.symbols}
         return Reading(
-            tuple(to_text(root, taken, {}) for root in traced.roots),
-            tuple(found.name for found in traced.symbols if found.takes),
-            tuple(found.name for found in traced.parts_needing_jacobian),
+            tuple(to_text(root, taken, {}) for root in formula.roots),
+            tuple(found.name for found in formula.symbols if found.takes),
+            tuple(found.name for found in formula.parts_needing_jacobian),
         )
 
     return report

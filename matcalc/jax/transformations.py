@@ -1,19 +1,20 @@
-"""The four transformations. Each tries a formula, and else calls JAX's own.
+"""The four transformations. Each differentiates a formula if it can, and otherwise calls JAX's own.
 
-So does a call with `options` that only later versions of JAX have, such as `with_logs`.
+`options` are the keywords of later versions of JAX, such as `with_logs`. A call that sets one is
+passed on to JAX.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeAlias
 
 import jax
 
 from matcalc.errors import FormulaError
 from matcalc.jax import derivatives
+from matcalc.jax.call_formula import CallFormula
 from matcalc.jax.recording import Recording, Request
-from matcalc.jax.tracing import Traced
 from matcalc.symbolic.reading.jaxprs.graph import Unreadable
 
 Function: TypeAlias = Callable[..., Any]
@@ -34,16 +35,12 @@ def grad(
 ) -> Function:
     """As `jax.grad`: the function that gives the gradient of a scalar `fun`."""
 
-    def by_formula(traced: Traced) -> Any:
-        _, gradients, aux = derivatives.gradient(traced, with_value=False)
-        return (gradients, aux) if has_aux else gradients
-
     def by_jax(function: Function) -> Function:
         return jax.grad(function, argnums, has_aux, holomorphic, allow_int, reduce_axes, **options)
 
     if holomorphic or any(options.values()):
         return by_jax(fun)
-    return _either(by_formula, by_jax, fun, argnums, has_aux)
+    return _with_fallback(derivatives.grad, by_jax, fun, argnums, has_aux)
 
 
 def value_and_grad(
@@ -57,10 +54,6 @@ def value_and_grad(
 ) -> Function:
     """As `jax.value_and_grad`: the function that gives a scalar `fun` and its gradient."""
 
-    def by_formula(traced: Traced) -> Any:
-        value, gradients, aux = derivatives.gradient(traced, with_value=True)
-        return ((value, aux) if has_aux else value), gradients
-
     def by_jax(function: Function) -> Function:
         return jax.value_and_grad(
             function, argnums, has_aux, holomorphic, allow_int, reduce_axes, **options
@@ -68,7 +61,7 @@ def value_and_grad(
 
     if holomorphic or any(options.values()):
         return by_jax(fun)
-    return _either(by_formula, by_jax, fun, argnums, has_aux)
+    return _with_fallback(derivatives.value_and_grad, by_jax, fun, argnums, has_aux)
 
 
 def jacobian(
@@ -80,14 +73,12 @@ def jacobian(
 ) -> Function:
     """As `jax.jacobian`: the function that gives the derivative of each output by each input."""
 
-    def by_formula(traced: Traced) -> Any:
-        blocks, aux = derivatives.derivative(traced, order=1)
-        return (blocks, aux) if has_aux else blocks
-
     def by_jax(function: Function) -> Function:
         return jax.jacobian(function, argnums, has_aux, holomorphic, allow_int)
 
-    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
+    if holomorphic:
+        return by_jax(fun)
+    return _with_fallback(partial(derivatives.derivative, order=1), by_jax, fun, argnums, has_aux)
 
 
 def hessian(
@@ -95,33 +86,32 @@ def hessian(
 ) -> Function:
     """As `jax.hessian`: the function that gives the second derivatives of `fun`."""
 
-    def by_formula(traced: Traced) -> Any:
-        blocks, aux = derivatives.derivative(traced, order=2)
-        return (blocks, aux) if has_aux else blocks
-
     def by_jax(function: Function) -> Function:
         return jax.hessian(function, argnums, has_aux, holomorphic)
 
-    return by_jax(fun) if holomorphic else _either(by_formula, by_jax, fun, argnums, has_aux)
+    if holomorphic:
+        return by_jax(fun)
+    return _with_fallback(partial(derivatives.derivative, order=2), by_jax, fun, argnums, has_aux)
 
 
-def _either(
-    by_formula: Callable[[Traced], Any],
+def _with_fallback(
+    by_formula: Callable[[CallFormula], Any],
     by_jax: Callable[[Function], Function],
     fun: Function,
     argnums: Argnums,
     has_aux: bool,
 ) -> Function:
-    theirs = by_jax(fun)
+    """Try the formula, then JAX on the recorded call, and last JAX on `fun` itself."""
+    jax_derivative = by_jax(fun)
 
-    @wraps(theirs)
+    @wraps(jax_derivative)
     def derivative(*args: Any, **kwargs: Any) -> Any:
         # Each fallback comes outside its handler, so that JAX's exception is not chained to ours.
         with suppress(*LEFT_TO_JAX):
             recording = Recording(Request(fun, argnums, has_aux, args, kwargs))
             with suppress(*LEFT_TO_JAX):
-                return by_formula(Traced(recording))
+                return by_formula(CallFormula(recording))
             return by_jax(recording.replay)(*args)
-        return theirs(*args, **kwargs)
+        return jax_derivative(*args, **kwargs)
 
     return derivative

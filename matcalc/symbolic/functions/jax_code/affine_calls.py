@@ -1,4 +1,4 @@
-"""Calls of an affine function symbol, such as a gather. JAX carries changes through it."""
+"""Calls of an affine function symbol, such as a gather. JAX applies its linear part."""
 
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.functions.jax_code.stop_gradient import without_derivative
@@ -11,15 +11,17 @@ def as_affine(call: Node) -> Node:
 
 
 def _d_affine(y: Node, position: int, dx: Node) -> Node:
-    """The arguments still give positions, such as that of a largest entry."""
+    """The linear part keeps the arguments, since indices may depend on them, as in x[argmax(x)]."""
     function, *arguments = y.args
     operands = (dx, function, *map(without_derivative, arguments))
     return Node("_linear_part", operands, y.shape, detail=(position - 1, True, 0))
 
 
 def _carry_linear_part(y: Node, change: Node, forwards: bool) -> Node:
+    """Apply the linear part, or its transpose, to a change with any trailing batch axes."""
     start, end = (y.args[0], y) if forwards else (y, y.args[0])
-    batch, (position, is_forward, stacked) = change.shape[start.ndim :], y.detail
+    position, is_forward, stacked = y.detail
+    batch = change.shape[start.ndim :]
     detail = (position, is_forward == forwards, stacked + len(batch))
     return Node(y.op, (change, *y.args[1:]), end.shape + batch, detail=detail)
 

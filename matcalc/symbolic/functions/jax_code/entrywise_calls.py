@@ -13,7 +13,10 @@ from matcalc.symbolic.functions.table import define
 
 
 def on_each_entry(function: Node, operands: Sequence[Node], by: tuple[int, ...] = ()) -> Node:
-    """A function symbol that takes whole arrays but acts on each entry; or its slope `by` some."""
+    """The call of a function symbol that takes whole arrays but acts on each entry.
+
+    `by` lists the arguments of a partial derivative: (0, 0) is the second one by the first.
+    """
     return Node("call_on_arrays", (function, *operands), operands[0].shape, detail=by)
 
 
@@ -42,16 +45,12 @@ def _evaluate_slopes(y: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
     return slopes(y.detail, *args[1:])
 
 
-def _call_text(y: Node, args: list[Printed]) -> Printed:
-    name, by = args[0].text, "".join(str(position + 1) for position in y.detail)
-    name = name + "'" * len(by) if len(args) == 2 or not by else f"D{by}_{name}"
-    return Printed(f"{name}({', '.join(x.text for x in args[1:])})")
-
-
-def _call_latex(y: Node, args: list[Printed]) -> Printed:
-    name, by = args[0].text, "".join(str(position + 1) for position in y.detail)
-    name = name + "'" * len(by) if len(args) == 2 or not by else rf"\partial_{{{by}}} {name}"
-    return Printed(rf"{name}\!\left({', '.join(x.text for x in args[1:])}\right)")
+def _printed(call: str, partial: str, y: Node, args: list[Printed]) -> Printed:
+    """The derivatives of a function of one argument get primes, and others the form `partial`."""
+    name, *operands = (x.text for x in args)
+    by = "".join(str(position + 1) for position in y.detail)
+    name = partial.format(by, name) if by and len(operands) > 1 else name + "'" * len(by)
+    return Printed(call.format(name, ", ".join(operands)))
 
 
 define(
@@ -70,6 +69,6 @@ def _slopes(by, f, *args):
         raise TypeError("NumPy cannot differentiate a function. Export to JAX or PyTorch.")
     return f(*args)""",
     },
-    text=_call_text,
-    latex=_call_latex,
+    text=lambda y, args: _printed("{}({})", "D{}_{}", y, args),
+    latex=lambda y, args: _printed(r"{}\!\left({}\right)", r"\partial_{{{}}} {}", y, args),
 )

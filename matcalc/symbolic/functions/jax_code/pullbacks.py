@@ -1,11 +1,11 @@
-"""Calls of a function symbol within one gradient, which run the function only once."""
+"""Calls of a function symbol in a gradient, where one `jax.vjp` gives value and pullback."""
 
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.functions.table import constant, define
 
 
 def with_pullback(call: Node, positions: tuple[int, ...]) -> Node:
-    """The call, with its value and the adjoints of the arguments at `positions` from one vjp."""
+    """The same call, to be differentiated in reverse mode by the arguments at `positions`."""
     arguments = (call.args[1 + k] for k in positions)
     return Node("_vjp_primal", (Node("_vjp", call.args, detail=positions), *arguments), call.shape)
 

@@ -1,11 +1,14 @@
 """Read a JAX function into an expression graph.
 
-`graph` flattens its jaxpr, keeping whole the `known_calls`, which it tells by their `fingerprints`.
-`reader` goes through the steps. `rules`, `linear_algebra` and `index_masks` write a step as an
-operation on `arrays`. Any other is `opaque` and left to JAX, and may still be `entrywise`.
-`idioms` then names what was spelled out, such as softmax, and cancels `roots` against squares.
-All that is for fixed sizes.
-
-`from_function` makes a formula of it. It reads a `flat_function` at several sizes, to find
-symbolic ones by `size_probing` and `size_fitting`. `captured_values` completes each call.
+| Modules | Their job |
+|---|---|
+| `graph`, `equations` | Flatten a jaxpr into values and steps, and run any of them again |
+| `known_calls`, `fingerprints` | Recognise JAX's own functions, such as `solve` |
+| `reader`, `arrays`, `naming` | Give each value an expression, at fixed sizes |
+| `rules`, `linear_algebra`, `index_masks` | The expression for each primitive |
+| `opaque`, `entrywise` | Leave a step with no rule to JAX, as a function symbol: a "part" |
+| `idioms`, `square_roots` | Rewrite what JAX spells out, such as softmax, in the usual notation |
+| `from_function`, `flat_function` | Make a formula of a function and example arguments |
+| `size_probing`, `size_fitting` | Find symbolic sizes by reading the function at other shapes |
+| `captured_values` | Supply the closed-over arrays and the parts when the formula is called |
 """

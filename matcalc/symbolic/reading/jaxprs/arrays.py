@@ -15,7 +15,10 @@ Lengths = tuple[int, ...]
 
 
 class Array(NamedTuple):
-    """An array of `shape`, whose `node` runs along `axes`. None of those has length 1."""
+    """An array of `shape`, which is `node` along `axes` and is broadcast along the others.
+
+    `axes` has no axis of length 1. So x[:, None] + zeros((3, 4)) is the vector x with axes (0,).
+    """
 
     node: Node
     axes: tuple[int, ...]
@@ -39,6 +42,7 @@ class Array(NamedTuple):
 
 
 def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
+    """The axes that `squeeze` keeps."""
     return tuple(axis for axis, length in enumerate(shape) if length != 1)
 
 
@@ -81,7 +85,7 @@ def without_axes(x: Array, axes: Sequence[int]) -> Array:
 
 
 def reduced(name: str, x: Array, axes: Sequence[int]) -> Array:
-    """The table's reduction `name` over some axes."""
+    """A reduction such as sum or max over some axes."""
     x = x.along(axes)
     own = [place for place, axis in enumerate(x.axes) if axis in axes]
     node = reduced_over(name, x.node, own) if own else x.node
@@ -89,12 +93,12 @@ def reduced(name: str, x: Array, axes: Sequence[int]) -> Array:
 
 
 def along_axis(name: str, x: Array, axis: int) -> Array:
-    """A function such as cumsum, which leaves a single entry as it is."""
+    """A function such as cumsum along one axis. On an axis of length 1 it must be the identity."""
     x = x.along([axis])
     return x._replace(node=apply(name, x.node, axis=x.axes.index(axis))) if axis in x.axes else x
 
 
-def part(x: Array, spans: Sequence[Span], shape: Lengths) -> Array:
+def subarray(x: Array, spans: Sequence[Span], shape: Lengths) -> Array:
     """A slice of each axis."""
     items: list[Item] = [spans[k] if shape[k] != 1 else spans[k].start for k in x.axes]
     return Array(column(sliced(x.node, items)), tuple(k for k in x.axes if shape[k] != 1), shape)

@@ -1,4 +1,4 @@
-"""What the formula of a JAX function brings to each call."""
+"""The values that a JAX function's formula supplies itself when it is called."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -27,8 +27,8 @@ _SIZES_KEPT = 64
 class CapturedValues:
     """Supplies the closed-over arrays and opaque parts when a function's formula is called.
 
-    Python code may do anything at sizes that it was not read at. So at each new size it is read
-    again, and must give the same formula or an equal one.
+    Python code can branch on shapes. So at each new size the function is read again, and must give
+    the same formula or an equal one.
 
     `is_widened` means that it was read in float64 although JAX had that disabled. Calls on host
     data then get float64 values, and for calls on JAX's float32 arrays it is read again.
@@ -64,13 +64,16 @@ class CapturedValues:
                 given[name] = value
         widen = self._is_widened and (jax.enable_x64.value or not is_jax(*given.values()))
         instance, bound = self._at(self._shapes(given), widen)
-        # A kernel gets each symbol as floats, which would round a random key or a large id.
-        taken = {x for part in bound.values() if isinstance(part, Part) for x in part.arguments}
+        # A kernel casts each symbol to float, which would round a random key or a large id. So the
+        # parts get the integer inputs directly.
+        part_arguments = {
+            x for part in bound.values() if isinstance(part, Part) for x in part.arguments
+        }
         integers = {
-            value: _in_dtype(found.name, given[found.name], value.dtype)
+            value: _cast_exactly(found.name, given[found.name], value.dtype)
             for found, value in zip(self._inputs, instance.graph.inputs, strict=True)
             if found.name in given.keys() & self.discrete
-            if value in taken or value.dtype == bool
+            if value in part_arguments or value.dtype == bool
         }
         parts = {
             name: part._replace(constants={**part.constants, **integers})
@@ -81,7 +84,8 @@ class CapturedValues:
 
     def _shapes(self, given: Mapping[str, Any]) -> Shapes:
         """The inputs' shapes in a call. A size that it leaves open is the example's."""
-        symbols, sizes = {x.name: x for x in self._inputs}, self.sizes_at(self._source.shapes)
+        symbols = {x.name: x for x in self._inputs}
+        sizes = self.sizes_at(self._source.shapes)
         known = {k: v for k, v in given.items() if k in sizes or canonical_name(k) in symbols}
         sizes |= bound_sizes(symbols, sizes, known)
         return tuple(tuple(size_value(n, sizes) for n in x.shape) for x in self._inputs)
@@ -114,18 +118,22 @@ class CapturedValues:
         return instance, {x.name: bound[x.name] for x in self._captured}
 
     def _is_this_formula(self, instance: Instance, shapes: Shapes, bound: dict[str, Any]) -> bool:
-        sizes, found = self.sizes_at(shapes), {x.name: x.shapes for x in instance.captured}
+        """Whether the reading at `shapes` equals the formula at those sizes."""
+        sizes = self.sizes_at(shapes)
+        found = {x.name: x.shapes for x in instance.captured}
         for x in self._captured:
             if found.get(x.name) != tuple(tuple(size_value(n, sizes) for n in s) for s in x.shapes):
                 return False
         dtype = instance.reader.dtype
         if is_instance(self.root, instance.root, sizes, float(jnp.finfo(dtype).eps)):
             return True
-        # A size of 1 drops an axis, and einsum may take another order. Such forms are still equal.
-        if not _has_same_pieces(self.root, instance.root, sizes, dtype):
+        # Equal formulas can differ in form: a size of 1 drops an axis, and einsum may take another
+        # order. So compare their values at a random point.
+        if not _has_same_kinks_and_constants(self.root, instance.root, sizes, dtype):
             return False
-        rng, types = np.random.default_rng(0), self._source.types
-        point = [_generic(rng, shape, x.dtype) for shape, x in zip(shapes, types, strict=True)]
+        rng = np.random.default_rng(0)
+        pairs = zip(shapes, self._source.types, strict=True)
+        point = [_random_input(rng, shape, x.dtype) for shape, x in pairs]
 
         def formula(*inputs: Any) -> Any:
             values = {x.name: v.astype(dtype) for x, v in zip(self._inputs, inputs, strict=True)}
@@ -140,7 +148,7 @@ def _for_host_data(value: Any) -> Any:
     return value._replace(needs_x64=True) if isinstance(value, Part) else np.asarray(value)
 
 
-def _in_dtype(name: str, array: Any, dtype: Any) -> Any:
+def _cast_exactly(name: str, array: Any, dtype: Any) -> Any:
     if is_traced(array):
         is_exact = array.dtype == bool or (dtype != np.bool_ and array.dtype.kind in "iu")
     else:
@@ -162,10 +170,13 @@ def _are_close(got: Any, truth: Any) -> bool:
     return np.abs(got - truth).max() <= np.finfo(truth.dtype).eps ** 0.5 * np.abs(truth).max()
 
 
-def _has_same_pieces(general: Node, fixed: Node, sizes: Mapping[str, int], dtype: Any) -> bool:
+def _has_same_kinks_and_constants(
+    general: Node, fixed: Node, sizes: Mapping[str, int], dtype: Any
+) -> bool:
     """Whether both have the same kinks and stopped gradients, and `fixed` has no new constant.
 
-    The rest is analytic, so its value at one generic point then tells whether they are equal.
+    One random point could miss a difference in those, as in min(x, 7) against min(x, 4). All else
+    is analytic, and two analytic functions that agree at a random point are equal.
     """
 
     def kinks(root: Node) -> Counter[str]:
@@ -179,7 +190,7 @@ def _has_same_pieces(general: Node, fixed: Node, sizes: Mapping[str, int], dtype
     )
 
 
-def _generic(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def _random_input(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """A point in the domain of most functions: within (0, 1), and positive definite if square."""
     if not jnp.issubdtype(dtype, jnp.floating):
         return rng.integers(0, 2, shape).astype(dtype)

@@ -15,7 +15,7 @@ _ON_ENTRIES = {
     *("integer_pow", "select_n", "is_finite", "clamp", "round", "floor", "ceil", "rem", "cbrt"),
     *("exp2", "log2", "erf_inv", "bessel_i0e", "bessel_i1e", "igamma", "igammac", "polygamma"),
 }
-_DEEPEST_RULE = 3  # A rule may call a function with a rule of its own, and so on without end.
+_DEEPEST_RULE = 3  # A custom JVP rule may call a function that has one too, without end.
 
 
 def is_entrywise(step: Step) -> bool:
@@ -59,10 +59,11 @@ def _calls_itself(rule: ClosedJaxpr, function: Hashable, arity: int) -> bool:
 
 
 def _all_on_entries(closed: ClosedJaxpr, active: list[int], visited: tuple[Hashable, ...]) -> bool:
-    moved = {closed.jaxpr.invars[k] for k in active}
+    """Whether each equation that depends on the `active` inputs acts on each entry alone."""
+    dependent = {closed.jaxpr.invars[k] for k in active}
     for eqn in closed.jaxpr.eqns:
-        own = [k for k, x in enumerate(eqn.invars) if not isinstance(x, Literal) and x in moved]
+        own = [k for k, x in enumerate(eqn.invars) if not isinstance(x, Literal) and x in dependent]
         if own and not _acts_on_entries(eqn, own, visited):
             return False
-        moved.update(eqn.outvars if own else ())
+        dependent.update(eqn.outvars if own else ())
     return True

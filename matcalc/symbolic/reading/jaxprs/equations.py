@@ -37,8 +37,7 @@ def as_argument(aval: Any) -> jax.ShapeDtypeStruct:
 
 
 def linearised(eqn: JaxprEqn, positions: Sequence[int]) -> ClosedJaxpr:
-    """The jaxpr from all operands, and the tangents of those at `positions`, to the results and
-    their tangents."""
+    """The equation's JVP: a jaxpr of all operands, then the tangents of those at `positions`."""
 
     def with_tangents(operands: list[Any], tangents: list[Any]) -> Any:
         def results(*moved: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from matcalc.symbolic.reading.jaxprs.equations import called_name, linearised, t
 
 
 def equation_fingerprint(eqn: JaxprEqn, with_jvp_rules: bool) -> Hashable:
-    """What an equation does to its operands. A custom rule is a function, so it is traced."""
+    """A key for an equation's operation. A custom JVP rule is compared by tracing it."""
     if eqn.primitive.name != "custom_jvp_call":
         return eqn.primitive, fingerprint(sorted(eqn.params.items()), with_jvp_rules)
     body = fingerprint(eqn.params["call_jaxpr"], with_jvp_rules)
@@ -23,7 +23,7 @@ def equation_fingerprint(eqn: JaxprEqn, with_jvp_rules: bool) -> Hashable:
 
 
 def fingerprint(part: Any, with_jvp_rules: bool = False) -> Hashable:
-    """Data that are equal only if two jaxprs, or two of their parameters, are."""
+    """A key for a jaxpr or a primitive's parameter. Equal keys mean equal programs."""
     if isinstance(part, ClosedJaxpr):
         return fingerprint(part.consts), _jaxpr_fingerprint(part.jaxpr, with_jvp_rules)
     if isinstance(part, Jaxpr):

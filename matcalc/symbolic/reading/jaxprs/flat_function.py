@@ -34,7 +34,7 @@ class Instance(NamedTuple):
 
     @property
     def captured(self) -> list[Symbol]:
-        """The symbols that are no inputs."""
+        """The symbols for closed-over arrays and for parts left to JAX."""
         return [found for found in symbols_in(self.root) if found not in self.reader.inputs]
 
 
@@ -60,27 +60,22 @@ class FlatFunction:
             raise InputError(f"from_function needs a function, not {type(f).__name__}.")
         self._f, self._keywords = f, list(kwargs)
         arguments = [*zip(parameter_names(f, len(args)), args, strict=True), *kwargs.items()]
-        groups = {name: named_leaves(name, tree) for name, tree in arguments}
-        leaves = list(chain(*groups.values()))
+        self._leaves = {name: named_leaves(name, tree) for name, tree in arguments}
+        if len(self._leaves) < len(arguments):
+            raise InputError("An argument is given both by position and by name.")
+        leaves = list(chain(*self._leaves.values()))
         # For each parameter, the places of its inputs among its leaves.
         self.places = {
             name: [k for k, (_, leaf) in enumerate(own) if _is_input(leaf)]
-            for name, own in groups.items()
+            for name, own in self._leaves.items()
         }
-        self._leaves = groups
         self._trees: dict[str, Any] = {name: jax.tree.structure(tree) for name, tree in arguments}
-        if len(groups) < len(arguments):
-            raise InputError("An argument is given both by position and by name.")
         self._tree: Any = jax.tree.structure((*args, *kwargs.values()))
         self._fixed = {k: pair for k, pair in enumerate(leaves) if not _is_input(pair[1])}
         self.names = [name for name, leaf in leaves if _is_input(leaf)]
+        self.examples = [leaf for _, leaf in leaves if _is_input(leaf)]
         self.types = [jax.typeof(leaf) for leaf in self.examples]
         self.shapes: Shapes = tuple(x.shape for x in self.types)
-
-    @property
-    def examples(self) -> list[Any]:
-        """The example of each input."""
-        return [leaf for _, leaf in chain(*self._leaves.values()) if _is_input(leaf)]
 
     def __call__(self, *inputs: Any) -> Any:
         rest, places = iter(inputs), range(self._tree.num_leaves)
@@ -106,6 +101,7 @@ class FlatFunction:
         return [leaves[place] for place in self.places[parameter]]
 
     def read(self, shapes: Shapes) -> Instance:
+        """Trace the function with inputs of these shapes, and read its jaxpr."""
         types = [
             jax.ShapeDtypeStruct(shape, x.dtype, weak_type=x.weak_type)
             for shape, x in zip(shapes, self.types, strict=True)

@@ -51,7 +51,7 @@ def _should_widen(f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
         return False
     narrow = source.read(source.shapes)
     steps = (x.step for x in ancestors(narrow.graph.outputs) if x.step)
-    if narrow.graph.has_closure or any(draws_random_numbers(step.eqn) for step in steps):
+    if narrow.graph.closes_over_arrays or any(draws_random_numbers(step.eqn) for step in steps):
         return False
     try:
         with jax.enable_x64(True):
@@ -62,6 +62,8 @@ def _should_widen(f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
 
 
 def _with_symbolic_sizes(source: FlatFunction, example: Instance, eps: float) -> Node | None:
+    """The example's `root_and_inputs` with symbolic sizes; None if the sizes must stay fixed."""
+
     def read(lengths: Mapping[Axis, int]) -> Node | None:
         shapes = tuple(
             tuple(lengths.get((place, axis), n) for axis, n in enumerate(shape))
@@ -74,7 +76,7 @@ def _with_symbolic_sizes(source: FlatFunction, example: Instance, eps: float) ->
         is_alike = [x.name for x in reading.captured] == [x.name for x in example.captured]
         return reading.root_and_inputs if is_alike else None
 
-    if example.graph.steps > _MOST_OPERATIONS_FOR_SIZES:
+    if example.graph.step_count > _MOST_OPERATIONS_FOR_SIZES:
         return None
     taken = {found.name for found in symbols_in(example.root_and_inputs)} | {*source.places}
     names = (n for n in chain("nmpkqr", map("n{}".format, count(1))) if n not in taken)

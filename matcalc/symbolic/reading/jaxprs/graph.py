@@ -21,6 +21,7 @@ _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{name: getattr(np, name) for name in ("sqrt", "exp", "log", "square")},
+    "div": operator.truediv,
     "max": np.maximum,
     "min": np.minimum,
     "convert_element_type": lambda x: x,
@@ -33,7 +34,7 @@ class Unreadable(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One equation of the jaxpr. `known` is the rule for the function of JAX's that it calls."""
+    """One equation of the jaxpr. If it calls one of the `known_calls`, `known` is its rule."""
 
     eqn: JaxprEqn
     operands: tuple["Value", ...]
@@ -49,9 +50,9 @@ class Step:
 class Value:
     """An input, a `constant`, or result number `index` of a `step`.
 
-    It `is_active` if it depends on an input, and `is_differentiable` if JAX also gives it a
-    derivative by one. That is false for integers and after stop_gradient. An outer derivative, by
-    something else, may pass through any value.
+    It `is_active` if it depends on an input. It `is_differentiable` if a derivative by an input
+    reaches it, which excludes integers and what follows stop_gradient. A caller's outer derivative
+    may still pass through any value, for example by a closed-over array.
     """
 
     shape: tuple[int, ...]
@@ -77,24 +78,24 @@ class Value:
 
 
 class Graph:
-    """The values of a jaxpr, with calls of jitted functions opened. `budget` bounds its steps."""
+    """The values of a jaxpr, with calls of jitted functions inlined. `budget` bounds its steps."""
 
     def __init__(self, jaxpr: ClosedJaxpr, budget: float) -> None:
         if jaxpr.effects:
             raise Unreadable("The function has side effects, which must happen exactly once.")
-        self.steps, self._budget = 0, budget
-        self.has_closure = False  # Whether the function closes over an array.
+        self.step_count, self._budget = 0, budget
+        self.closes_over_arrays = False
         self._constants: dict[int, Value] = {}
         self.inputs = [
             _value(aval, is_active=True, is_differentiable=True) for aval in jaxpr.in_avals
         ]
-        self.outputs = self._opened(jaxpr, self.inputs)
+        self.outputs = self._inlined(jaxpr, self.inputs)
 
-    def _opened(
+    def _inlined(
         self, closed: ClosedJaxpr, inputs: Sequence[Value], within: str = ""
     ) -> list[Value]:
         jaxpr = closed.jaxpr
-        self.has_closure |= bool(closed.consts)
+        self.closes_over_arrays |= bool(closed.consts)
         values = dict(zip(jaxpr.invars, inputs, strict=True))
         for var, constant in zip(jaxpr.constvars, closed.consts, strict=True):
             values[var] = self._constant(var.aval, constant)
@@ -115,15 +116,16 @@ class Graph:
     def _results(self, eqn: JaxprEqn, operands: tuple[Value, ...], within: str) -> list[Value]:
         name, known = eqn.primitive.name, rule_for(eqn)
         if name == "jit" and known is None:
-            return self._opened(eqn.params["jaxpr"], operands, eqn.params["name"])
+            return self._inlined(eqn.params["jaxpr"], operands, eqn.params["name"])
         if name == "select_n" and (choice := operands[0].scalar) is not None and len(operands) == 3:
             return [operands[1 + bool(choice)]]
         if (number := _on_constants(eqn, operands)) is not None:
             return [_value(eqn.outvars[0].aval, constant=number)]
-        self.steps += 1
-        if self.steps > self._budget:
+        self.step_count += 1
+        if self.step_count > self._budget:
             raise Unreadable(f"The function has more than {self._budget} operations.")
-        step, is_active = Step(eqn, operands, known, within), any(x.is_active for x in operands)
+        step = Step(eqn, operands, known, within)
+        is_active = any(x.is_active for x in operands)
         is_differentiable = name != "stop_gradient" and any(x.is_differentiable for x in operands)
         return [
             _value(
@@ -153,18 +155,18 @@ def _value(aval: Any, is_differentiable: bool = False, **fields: Any) -> Value:
 
 
 def _on_constants(eqn: JaxprEqn, operands: Sequence[Value]) -> np.ndarray | None:
+    """The result of arithmetic on known scalars; None for any other equation."""
     name, numbers = eqn.primitive.name, [x.scalar for x in operands]
-    if name not in (*_ON_CONSTANTS, "div") or any(x is None for x in numbers):
+    if name not in _ON_CONSTANTS or any(x is None for x in numbers):
         return None
     dtype = types_of(eqn.outvars)[0].dtype
     kinds = {x.dtype.kind for x in operands}
-    # NumPy and XLA differ in dividing integers, and in making them from floats.
-    if not {*kinds, dtype.kind} <= {*"bif"} or (
-        dtype.kind == "i" and (name == "div" or "f" in kinds)
-    ):
+    if not {*kinds, dtype.kind} <= {*"bif"}:
         return None
+    if dtype.kind == "i" and (name == "div" or "f" in kinds):
+        return None  # NumPy and XLA differ in dividing integers, and in making them from floats.
     with np.errstate(all="ignore"):
-        return np.asarray(_ON_CONSTANTS.get(name, operator.truediv)(*numbers)).astype(dtype)
+        return np.asarray(_ON_CONSTANTS[name](*numbers)).astype(dtype)
 
 
 def ancestors(
@@ -176,7 +178,7 @@ def ancestors(
     def operands(value: Value | None) -> Sequence[Value]:
         return roots if value is None else value.operands if goes_on(value) else ()
 
-    start: Any = None  # It stands above all the values.
+    start: Any = None  # A dummy root, whose operands are the values.
     return (value for value in postorder(start, operands) if value is not None)
 
 

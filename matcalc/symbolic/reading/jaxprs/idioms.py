@@ -5,8 +5,9 @@ from matcalc.symbolic.expression.operators import flipped, matmul, mul, power
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.contractions import broadcasting
 from matcalc.symbolic.functions.scalars.stable_forms import softmax_in_quotient
-from matcalc.symbolic.reading.jaxprs.roots import without_root
+from matcalc.symbolic.reading.jaxprs.square_roots import without_root
 
+# The names of the first and the last of these sorted values.
 _ENDS = {"eigvals": ("lambda_min", "lambda_max"), "svals": ("sigma_max", "sigma_min")}
 
 
@@ -43,7 +44,8 @@ def _idiom(y: Node) -> Node | None:
             is_row_times_matrix = (a.ndim, x.ndim) == (2, 1)  # JAX's x @ A, which is read as A'*x.
             return matmul(matmul(flipped(x), a), b) if is_row_times_matrix else None
         case Node("slice", [Node("eigvals" | "svals", [matrix]) as values], ()):
-            (position,), (first, last) = y.detail.items, _ENDS[values.op]
+            (position,) = y.detail.items
+            first, last = _ENDS[values.op]
             name = {0: first, values.shape[0] - 1: last}.get(position)
             return apply(name, matrix) if name else None
     return None

@@ -28,7 +28,7 @@ def index_mask(step: Step, shape: Lengths) -> Array | None:
 
 
 def _compared(sign: str, axes: tuple[int, int], offset: int, shape: Lengths) -> Array | None:
-    """The pattern of `i + offset` against `j`, where i and j run along `axes`."""
+    """The mask of a comparison such as i + offset >= j, where i and j run along `axes`."""
     rows, columns = (shape[axis] for axis in axes)
     diagonals = {"ge": ("tril", 0), "gt": ("tril", -1), "le": ("triu", 0), "lt": ("triu", 1)}
     if axes[0] == axes[1] or 1 in (rows, columns):
@@ -40,8 +40,8 @@ def _compared(sign: str, axes: tuple[int, int], offset: int, shape: Lengths) -> 
         node = eye(rows) if sign == "eq" else apply("equal", eye(rows), ZERO)
     else:
         return None
-    is_turned = axes[0] > axes[1] and sign in diagonals
-    return Array(ops.transpose(node) if is_turned else node, tuple(sorted(axes)), shape)
+    is_transposed = axes[0] > axes[1] and sign in diagonals
+    return Array(ops.transpose(node) if is_transposed else node, tuple(sorted(axes)), shape)
 
 
 def _as_index(value: Value) -> tuple[int, int] | None:

@@ -32,7 +32,7 @@ class Known(NamedTuple):
 
 
 def _logaddexp(call: Call) -> Array:
-    """It broadcasts as NumPy does, which unlike a primitive also adds axes in front."""
+    """Unlike a primitive, it takes operands with fewer axes than the result, as NumPy does."""
 
     def build(a: Node, b: Node) -> Node:
         return (
@@ -108,7 +108,7 @@ def rule_for(eqn: JaxprEqn) -> Rule | None:
 def _is_same_call(eqn: JaxprEqn, reference: JaxprEqn) -> bool:
     if eqn.primitive.name == "jit" and eqn.params["jaxpr"] is reference.params["jaxpr"]:
         return True
-    return all(  # The bodies come first, since a rule of the user's may not be traceable.
+    return all(  # Compare the bodies first, since a user's JVP rule may fail to trace.
         equation_fingerprint(eqn, with_jvp_rules) == equation_fingerprint(reference, with_jvp_rules)
         for with_jvp_rules in (False, True)
     )
@@ -118,7 +118,7 @@ def _is_same_call(eqn: JaxprEqn, reference: JaxprEqn) -> bool:
 def _references(
     name: str, types: tuple[jax.ShapeDtypeStruct, ...], x64: bool
 ) -> list[tuple[Rule, JaxprEqn]]:
-    """The candidates that trace to one equation, of just these operands."""
+    """Each candidate's rule, and the one equation that it traces to. `x64` is only a cache key."""
     found = []
     for function, rule in _candidates(name, types[0].ndim):
         try:

@@ -13,7 +13,7 @@ from matcalc.symbolic.reading.jaxprs.rules import Call, Rule, triangular
 
 
 def _of_matrix(rule: Callable[[Node, Call], list[Node] | None]) -> Rule:
-    """A rule whose first operand is one matrix, and neither a stack nor a row or column."""
+    """Restrict a rule to one matrix as its first operand: no stack, single row or single column."""
 
     @wraps(rule)
     def checked(call: Call) -> list[Array] | None:
@@ -26,21 +26,21 @@ def _of_matrix(rule: Callable[[Node, Call], list[Node] | None]) -> Rule:
 
 
 def _from_lower_triangle(matrix: Node, is_active: Callable[[Node], bool]) -> Node | None:
-    """The symmetric matrix that LAPACK sees; None unless the matrix changes symmetrically.
+    """The symmetric matrix with this lower triangle; None if JAX's derivative would not match it.
 
-    LAPACK reads one triangle, while JAX's derivative takes the whole change. The two agree for
-    (A + A')/2, and for K + diag(x) where K is fixed.
+    LAPACK reads one triangle, while JAX's derivative uses the whole tangent. The two agree if the
+    tangent is symmetric, as for (A + A')/2, or for K + diag(x) with K fixed.
     """
     if is_symmetric(matrix):
         return matrix
     if not is_active(matrix):
         return add(triangular("tril", matrix), flipped(triangular("tril", matrix, -1)))
-    is_turned = matrix.op == "transpose"
-    total = matrix.args[0] if is_turned else matrix
+    is_transposed = matrix.op == "transpose"
+    total = matrix.args[0] if is_transposed else matrix
     if total.op not in ("add", "sub") or any(x.ndim != 2 for x in total.args):
         return None
     left, right = (
-        _from_lower_triangle(flipped(x) if is_turned else x, is_active) for x in total.args
+        _from_lower_triangle(flipped(x) if is_transposed else x, is_active) for x in total.args
     )
     return total.with_args((left, right)) if left and right else None
 
@@ -81,9 +81,9 @@ def _triangular_solve(matrix: Node, call: Call) -> list[Node]:
         matrix = add(triangular(name, matrix, below), eye(matrix.shape[0]))
     else:
         matrix = triangular(name, matrix)
-    is_turned = (matrix.op == "transpose") != options["transpose_a"]
+    is_transposed = (matrix.op == "transpose") != options["transpose_a"]
     inverse = apply("inv", flipped(matrix) if matrix.op == "transpose" else matrix)
-    inverse = flipped(inverse) if is_turned else inverse
+    inverse = flipped(inverse) if is_transposed else inverse
     if options["left_side"]:
         return [matmul(inverse, other)]
     return [matmul(other, inverse) if other.ndim == 2 else matmul(flipped(inverse), other)]
@@ -137,5 +137,5 @@ def diagonal(matrix: Node, call: Call) -> list[Node] | None:
 
 
 def function(name: str) -> Rule:
-    """The rule for the table's function `name`, of one matrix."""
+    """The rule for a function of one matrix, such as inv or det."""
     return _of_matrix(lambda matrix, _: [apply(name, matrix)])

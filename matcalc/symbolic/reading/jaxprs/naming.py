@@ -46,6 +46,7 @@ def constant_names(
 
 
 def _scope(f: Callable[..., Any], others: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """The named values in `others`, and in f's closure and globals or a partial's keywords."""
     scopes: Sequence[Mapping[str, Any]] = [getattr(f, "keywords", None) or {}]
     if inspect.isfunction(inner := inspect.unwrap(f)):
         try:
@@ -59,7 +60,7 @@ def _scope(f: Callable[..., Any], others: Mapping[str, Any]) -> Iterable[tuple[s
 
 
 def _is_same(array: Any, constant: Any) -> bool:
-    """JAX keeps its own arrays as they are, and converts NumPy's."""
+    """A jaxpr holds a JAX array itself, but a converted copy of a NumPy array."""
     if isinstance(array, jax.Array) or isinstance(constant, jax.Array):
         return array is constant
     return array.shape == constant.shape and np.array_equal(array.astype(constant.dtype), constant)

@@ -18,10 +18,10 @@ _AFFINE = {
 
 
 class Part(NamedTuple):
-    """The function from `arguments` to `results`, which leaves out axes of length 1.
+    """A piece of the graph, from `arguments` to `results`, as a function of squeezed float arrays.
 
-    Several results are packed into one vector. `constants` has the other values that it needs,
-    and may also give an argument, where a float cannot hold its integers.
+    Several results are packed into one vector. `constants` has the other values that it needs. An
+    integer argument may be there too, and then overrides the float that is passed for it.
     """
 
     arguments: Sequence[Value]
@@ -41,13 +41,13 @@ class Part(NamedTuple):
 
 
 def is_affine(step: Step) -> bool:
-    """Whether the step is affine in the operands that are differentiable, all taken together."""
+    """Whether the step is jointly affine in its differentiable operands."""
     if step.primitive == "conv_general_dilated":
         return sum(x.is_differentiable for x in step.operands) == 1
     return step.primitive in _AFFINE
 
 
-def title(step: Step) -> str:
+def part_name(step: Step) -> str:
     """Name a part after its main operation: `fft`, not the `abs` after it; `one_hot`, not `eq`."""
     while step.primitive in ("convert_element_type", "real", "abs") and step.operands[0].step:
         step = step.operands[0].step

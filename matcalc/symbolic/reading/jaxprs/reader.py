@@ -27,7 +27,7 @@ from matcalc.symbolic.reading.jaxprs.equations import types_of
 from matcalc.symbolic.reading.jaxprs.graph import Graph, Step, Value, ancestors, run
 from matcalc.symbolic.reading.jaxprs.idioms import with_idioms_recognised
 from matcalc.symbolic.reading.jaxprs.index_masks import index_mask
-from matcalc.symbolic.reading.jaxprs.opaque import Part, is_affine, title
+from matcalc.symbolic.reading.jaxprs.opaque import Part, is_affine, part_name
 
 _RULES = rules.RULES | linear_algebra.RULES
 _LONGEST_STEM = 48  # It leaves room for a number, within the length of a symbol's name.
@@ -55,9 +55,9 @@ class Reader:
         self._input_values = set(graph.inputs)
         self._arrays: dict[Value, Array] = {}
         self.constants: dict[Symbol, Value] = {}
-        self.parts: dict[Symbol, tuple[list[Value], list[Value]]] = {}
-        self.differentiated: set[Symbol] = set()  # The parts whose derivatives are needed,
-        self.affine: set[Symbol] = set()  # and those of them whose derivatives are constant.
+        self.parts: dict[Symbol, tuple[list[Value], list[Value]]] = {}  # Arguments and results.
+        self.differentiated: set[Symbol] = set()  # The parts that need a pullback or Jacobian.
+        self.affine: set[Symbol] = set()  # Those among them whose Jacobian is constant.
         self.inputs = [self._symbol(*pair) for pair in zip(names, graph.inputs, strict=True)]
         self._needs_derivative = {
             x for x in ancestors(results, lambda x: x.is_differentiable) if x.is_differentiable
@@ -93,12 +93,14 @@ class Reader:
         }
 
     def _fixed_operands(self, arguments: list[Value], results: list[Value]) -> list[Value]:
+        """The constants that a part uses."""
         inside = ancestors(results, lambda x: x.is_active and x not in arguments)
         return [x for x in inside if not x.is_active]
 
     # Symbols ------------------------------------------------------------------------------------
 
     def _fresh(self, wanted: str) -> str:
+        """A valid name like `wanted` that no symbol has yet."""
         stem = canonical_name(wanted)
         if not is_valid_name(stem):
             stem = re.sub("^[^A-Za-z]+", "", re.sub(r"\W+", "_", stem, flags=re.ASCII))
@@ -117,6 +119,7 @@ class Reader:
         return value.dtype in (self.dtype, bool) and 0 not in value.shape
 
     def _array(self, value: Value) -> Array:
+        """A value's expression. One that no rule has read becomes a part, a number or a symbol."""
         if value in self._arrays:
             return self._arrays[value]
         if value.is_active and value.step:
@@ -135,22 +138,23 @@ class Reader:
 
     def _read(self, step: Step, used: list[Value]) -> None:
         readable = [value for value in used if self._can_be_expression(value)]
-        # A test on integers waits for `_array`. It may be just a step of a part, as in indexing.
-        waits = any(
+        # A comparison of integers is often internal to a part, as the bounds check of indexing is.
+        # So it is skipped here, and `_array` reads it if an expression needs it.
+        has_unread_operand = any(
             x.is_active and (x not in self._arrays or not self._can_be_expression(x))
             for x in step.operands
         )
-        if not readable or (waits and all(x.dtype == bool for x in readable)):
+        if not readable or (has_unread_operand and all(x.dtype == bool for x in readable)):
             return
         if found := self._by_rule(step, used):
             self._arrays |= {value: found[value.index] for value in used}
         elif readable[0].is_active:
-            self._leave_to_jax(step, [x for x in readable if x in self._needs_derivative], True)
-            self._leave_to_jax(
-                step, [x for x in readable if x not in self._needs_derivative], False
-            )
+            for is_differentiable in (True, False):
+                own = [x for x in readable if (x in self._needs_derivative) == is_differentiable]
+                self._leave_to_jax(step, own, is_differentiable)
 
     def _by_rule(self, step: Step, used: list[Value]) -> list[Array] | None:
+        """The expressions of a step's results; None if no rule covers it."""
         shapes = [x.shape for x in types_of(step.eqn.outvars)]
         if mask := index_mask(step, shapes[0]):
             return [mask]
@@ -159,7 +163,7 @@ class Reader:
             return [self._arrays[step.operands[0]]]
         rule = step.known or _rule_for_primitive(step, used[0].dtype)
         has_fixed_exponent = step.primitive == "pow" and step.operands[1].scalar is not None
-        # Such an exponent may be an integer.
+        # A fixed exponent is read as a number, whatever its dtype.
         operands = step.operands[:1] if has_fixed_exponent else step.operands
         if rule is None or any(0 in shape for shape in shapes):
             return None
@@ -179,15 +183,17 @@ class Reader:
         return not {*self.inputs}.isdisjoint(nodes.symbols_in(node))
 
     def _leave_to_jax(self, step: Step, results: list[Value], is_differentiable: bool) -> None:
+        """Make one part that computes these results of a step."""
         if not results:
             return
         arguments = self.frontier(results)
         lengths = [prod(x.shape) for x in results]
         shape = results[0].shape if len(results) == 1 else (sum(lengths),)
         takes = tuple(long_lengths(x.shape) for x in arguments)
-        declared = Symbol(self._fresh(title(step)), "function", long_lengths(shape), takes)
+        declared = Symbol(self._fresh(part_name(step)), "function", long_lengths(shape), takes)
         self.parts[declared] = arguments, results
-        function, operands = nodes.symbol(declared), [self._arrays[x].squeezed for x in arguments]
+        function = nodes.symbol(declared)
+        operands = [self._arrays[x].squeezed for x in arguments]
         if not is_differentiable:
             node = without_derivative(called(function, *operands))
         elif {*arguments} == {x for x in step.operands if x.is_active} and is_entrywise(step):
@@ -203,10 +209,9 @@ class Reader:
         if len(results) == 1:
             self._arrays[results[0]] = packed
             return
-        for value, start, length in zip(
-            results, accumulate(lengths, initial=0), lengths, strict=False
-        ):
-            piece = arrays.part(packed, [Span(start, length)], (length,))
+        starts = accumulate(lengths[:-1], initial=0)
+        for value, start, length in zip(results, starts, lengths, strict=True):
+            piece = arrays.subarray(packed, [Span(start, length)], (length,))
             self._arrays[value] = arrays.with_shape(piece, value.shape)
 
 

@@ -62,12 +62,13 @@ def _integer_power(call: Call) -> Array:
 
 
 def _select(call: Call) -> Array | None:
-    """`where`. JAX also spells a diagonal or a triangle so, with a fixed pattern and zeros."""
+    """`where`, or `diag`, `tril` or `triu`, which JAX writes as where(mask, x, 0)."""
     if len(call.operands) != 3:
         return None
     condition, otherwise, value = call.operands
     pattern = condition.node
     if value.node == ZERO and is_triangle_of_ones(pattern):
+        # where(triangle, 0, x) is where(opposite triangle, x, 0).
         name, shift = ("triu", 1) if pattern.op == "tril" else ("tril", -1)
         pattern = triangle(name, pattern.args[0], (pattern.detail or 0) + shift)
         condition, otherwise, value = condition._replace(node=pattern), value, otherwise
@@ -140,13 +141,15 @@ def _slice(call: Call) -> Array:
     spans = [
         Span(int(i), n, int(step)) for i, n, step in zip(starts, call.shape, steps, strict=True)
     ]
-    return arrays.part(call.x, spans, call.shape)
+    return arrays.subarray(call.x, spans, call.shape)
 
 
 def _pieces(x: Array, axis: int, lengths: Sequence[int]) -> list[Array]:
     def piece(start: int, length: int) -> Array:
         shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-        return arrays.part(x, [Span(start * (k == axis), n) for k, n in enumerate(shape)], shape)
+        return arrays.subarray(
+            x, [Span(start * (k == axis), n) for k, n in enumerate(shape)], shape
+        )
 
     return list(map(piece, accumulate(lengths, initial=0), lengths))
 
@@ -197,7 +200,8 @@ def _cumsum(call: Call) -> Array:
 def _dot_general(call: Call) -> Array:
     """The result has the batch axes, then the free axes of each operand in turn."""
     summed, batch = call.params["dimension_numbers"]
-    free, operands = iter(range(len(batch[0]), len(call.shape))), []
+    free = iter(range(len(batch[0]), len(call.shape)))
+    operands = []
     for x, inner, outer in zip(call.operands, summed, batch, strict=True):
         labels = {axis: ~k for k, axis in enumerate(inner)} | {a: k for k, a in enumerate(outer)}
         labels |= {axis: next(free) for axis in range(len(x.shape)) if axis not in labels}
@@ -228,7 +232,7 @@ RULES: dict[str, Rule] = {
     "rev": _reverse,
     "cumsum": _cumsum,
     "dot_general": _dot_general,
-    # A kernel sets barriers of its own.
+    # The identity. A kernel places its own barriers.
     "optimization_barrier": lambda call: list(call.operands),
 }
 
@@ -240,4 +244,4 @@ KNOWN_PARAMETERS = {
     *("left_side", "lower", "transpose_a", "conjugate_a", "unit_diagonal"),
     *("sort_eigenvalues", "full_matrices", "compute_uv"),
 }
-"""What the rules allow for. A primitive with any other parameter set is left to JAX."""
+"""The parameters that the rules know. A primitive with any other parameter set is left to JAX."""

@@ -19,8 +19,8 @@ from matcalc.symbolic.expression.sizes import (
 )
 from matcalc.symbolic.functions import apply
 
-_MOST_DENOMINATOR = 10**4  # A factor within rounding of such a fraction is taken to be that.
-_HIGHEST_POWER = 4  # Of a size in a constant, as the step of a grid has in a fourth difference.
+_MOST_DENOMINATOR = 10**4  # A factor is rounded to a fraction with at most this denominator.
+_HIGHEST_POWER = 4  # The highest power of a size in a constant: a fourth difference has n⁴.
 # A constant such as 1/sqrt(n) is rounded a few times, so a fit may miss it by this many eps.
 _CONSTANT_ULPS = 8
 
@@ -30,9 +30,10 @@ class Irregular(Exception):
 
 
 class SizeFitter(NamedTuple):
-    """`points` has the sizes of each reading.
+    """Merges readings at several sizes into one expression in the sizes `names`.
 
-    The first is the base, number k + 1 changes size k, and the last validates a fit.
+    `points` has the sizes of each reading. The first is the base, point k + 1 differs from it in
+    size k alone, and the last differs in all sizes, to test the fit.
     """
 
     names: list[str]
@@ -51,7 +52,8 @@ class SizeFitter(NamedTuple):
 
         done: dict[tuple[Node, ...], Node] = {}
         for nodes in postorder(roots, operands):
-            first, values = nodes[0], [node.value for node in nodes if node.value is not None]
+            first = nodes[0]
+            values = [node.value for node in nodes if node.value is not None]
             if len(values) == len(nodes):
                 done[nodes] = first if len({*values}) == 1 else self._number([*map(float, values)])
             else:
@@ -73,6 +75,7 @@ class SizeFitter(NamedTuple):
         return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
 
     def _size(self, lengths: Sequence[int]) -> Size:
+        """A length such as n − 1 or 2*n*p."""
         sizes = [named_size(name) for name in self.names]
         if (line := self._affine(lengths)) and all(c.denominator == 1 for c in line):
             return sum((int(c) * n for c, n in zip(line[1:], sizes, strict=True)), int(line[0]))
@@ -151,37 +154,29 @@ class SizeFitter(NamedTuple):
         return None
 
     def _agree(self, values: Sequence[float], fitted: Sequence[Any]) -> bool:
-        if all(type(value) is int for value in values):
-            return all(
-                math.isclose(a, b, rel_tol=_CONSTANT_ULPS * math.ulp(1.0))
-                for a, b in zip(values, fitted, strict=True)
-            )
+        eps = math.ulp(1.0) if all(type(value) is int for value in values) else self.eps
         pairs = zip(values, fitted, strict=True)
-        return all(math.isclose(a, b, rel_tol=_CONSTANT_ULPS * self.eps) for a, b in pairs)
+        return all(math.isclose(a, b, rel_tol=_CONSTANT_ULPS * eps) for a, b in pairs)
 
 
 def is_instance(general: Node, fixed: Node, sizes: Mapping[str, int], eps: float) -> bool:
     """Whether a reading at fixed sizes is the general one with `sizes` put in."""
 
-    def data(item: Any) -> Any:
+    def fields(node: Node) -> tuple:
+        return node.op, len(node.args), node.shape, node.row, node.detail
+
+    def at_sizes(item: Any) -> Any:
         if isinstance(item, tuple):
-            return tuple(map(data, item))
+            return tuple(map(at_sizes, item))
         return size_value(item, sizes) if isinstance(item, SymbolicSize) else item
 
     def operands(pair: tuple[Node, Node]) -> list[tuple[Node, Node]]:
-        return (
-            [] if pair[1].value is not None else list(zip(pair[0].args, pair[1].args, strict=False))
-        )
+        a, b = pair
+        return [] if b.value is not None else list(zip(a.args, b.args, strict=False))
 
     def is_alike(a: Node, b: Node) -> bool:
         if b.value is None:
-            return data((a.op, len(a.args), a.shape, a.row, a.detail)) == (
-                b.op,
-                len(b.args),
-                b.shape,
-                b.row,
-                b.detail,
-            )
+            return at_sizes(fields(a)) == fields(b)
         if a == b or a.shape or symbols_in(a):
             return a == b
         with jax.ensure_compile_time_eval():

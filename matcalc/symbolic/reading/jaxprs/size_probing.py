@@ -16,7 +16,7 @@ Axis: TypeAlias = tuple[int, int]  # An input, and one of its axes.
 Read: TypeAlias = Callable[[Mapping[Axis, int]], Node | None]
 """The reading with some axes at other lengths; None if the function does not take those."""
 
-_MOST_TRIALS = 64  # Sets of equal axes that are tried alone. Those left over then go together.
+_MOST_TRIALS = 64  # Subsets tried among the axes of one length. The rest then share one size.
 _CLEARANCE = 3  # Trial lengths are this much longer, to be clear of special cases such as 1 and 2.
 
 
@@ -28,10 +28,11 @@ def free_axes(shapes: Sequence[Sequence[int]], read: Read) -> list[list[Axis]]:
             groups[length].append((place, axis))
     found = []
     for length in sorted(groups.keys() - {1}, reverse=True):
-        left, other = groups[length], next(n for n in count(length + _CLEARANCE) if n not in groups)
+        left = groups[length]
+        other = next(n for n in count(length + _CLEARANCE) if n not in groups)
         for trial in islice(_subsets(left), _MOST_TRIALS):
-            is_open = {*trial} <= {*left} and len(trial) < len(left)
-            if is_open and read(dict.fromkeys(trial, other)):
+            is_proper_subset = {*trial} <= {*left} and len(trial) < len(left)
+            if is_proper_subset and read(dict.fromkeys(trial, other)):
                 found.append(list(trial))
                 left = [axis for axis in left if axis not in trial]
         if read(dict.fromkeys(left, other)):

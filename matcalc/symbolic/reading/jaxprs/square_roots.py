@@ -7,7 +7,7 @@ _DEEPEST = 6  # Deeper products are left as typed, so that the search stays line
 
 
 def without_root(y: Node) -> Node | None:
-    """An even power of a scaled root, or a product that has one root twice, without the root."""
+    """Rewrite (c*sqrt(s))^2 or (c*sqrt(s))*sqrt(s) with no root; None for other forms."""
     match y:
         # The table has a rule for a power of the norm itself.
         case Node("pow", [base, Node(value=exponent)]) if base.op != "norm" and exponent:
@@ -29,7 +29,7 @@ def _with_factor(product: Node, factor: Node, replacement: Node) -> Node | None:
 
 
 def _square(x: Node, depth: int) -> Node | None:
-    """x², if x is a root with factors. A factor is applied twice, since its square may overflow."""
+    """x², if x is a scaled root c*sqrt(s). That is c*(c*s), since c² may overflow."""
     match x:
         case Node("norm"):
             return power(x, TWO)

@@ -10,13 +10,15 @@ from matcalc.symbolic.reading.jaxprs.naming import constant_names, named_leaves,
 from matcalc.symbolic.reading.jaxprs.reader import Reader
 
 MAX_OPERATIONS = 400
-"""Reading and planning take about 5 ms for each, so a longer function is left to JAX."""
+"""Reading and planning take about 5 ms an operation, so a longer function is left to JAX."""
 
 
-class Traced:
-    """A call as expressions: `roots` for the leaves of its value, in the symbols `variables`.
+class CallFormula:
+    """A recorded call as expressions in the symbols `variables`.
 
-    With `named`, symbols get the user's names. Otherwise equal programs get equal expressions.
+    `roots` has one for each leaf of the value, and `for_aux` those that the auxiliary data need.
+    With `named`, symbols get the user's names. Otherwise they are numbered, so that equal programs
+    share a compiled kernel.
     """
 
     def __init__(self, recording: Recording, named: bool = False) -> None:
@@ -27,13 +29,11 @@ class Traced:
         if not results or any(x.dtype != self.dtype or 0 in x.shape for x in results):
             raise Unreadable(f"The function's value is not made of {self.dtype} arrays.")
         names = (
-            _names(recording.request, self.graph)
-            if named
-            else (["x"] * len(self.recording.leaves), {})
+            _names(recording.request, self.graph) if named else (["x"] * len(recording.leaves), {})
         )
         self.reader = Reader(self.graph, results, self.dtype, *names)
         self.variables = self.reader.inputs
-        # The auxiliary data start from what the kernel computes anyway.
+        # JAX computes the auxiliary data, from intermediate values that the kernel returns.
         self._shared = [x for x in self.reader.frontier(self._aux) if x.step]
         found = self.reader.expressions([*results, *self._shared])
         self.roots, self.for_aux = found[: len(results)], found[len(results) :]
@@ -60,14 +60,15 @@ class Traced:
         }
         return {found: known[found.name] for found in symbols}
 
-    def aux(self, shared: Sequence[Any]) -> Any:
-        """The auxiliary data, given the values of `for_aux`."""
+    def with_aux(self, result: Any, shared: Sequence[Any]) -> Any:
+        """The result and any auxiliary data, given the values of `for_aux`."""
         given = dict(zip(self.graph.inputs, self.recording.leaves, strict=True))
         given |= {x: array.astype(x.dtype) for x, array in zip(self._shared, shared, strict=True)}
-        return self.recording.aux(run(self._aux, given))
+        return self.recording.with_aux(result, run(self._aux, given))
 
 
 def _names(call: Request, graph: Graph) -> tuple[list[str], dict[Value, str]]:
+    """The user's names for the graph's inputs, and for its constants."""
     parameters = parameter_names(call.fun, len(call.args))
     names = [name for k in call.positions for name, _ in named_leaves(parameters[k], call.args[k])]
     others = dict(zip(parameters, call.args, strict=True)) | dict(call.kwargs)
