@@ -27,6 +27,7 @@ from matcalc.symbolic.identifiers import canonical_name
 
 
 def refuse_unknown(name: str, known: Collection[str]) -> InputError:
+    """The error for a name that is no symbol, with the closest one as a hint."""
     close = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return InputError(f"{name!r} is not among the symbols ({', '.join(known) or 'none'}).{hint}")
@@ -81,7 +82,7 @@ def value_shape(function: Any, name: str, shapes: Iterable[tuple[int, ...]]) -> 
     if not callable(function):
         raise InputError(f"{name} must be a function, not {type(function).__name__}.")
     try:
-        # Through the lambda, JAX keeps no trace of a function whose closure may change.
+        # A new lambda bypasses JAX's trace cache, since the function's closure may have changed.
         value = jax.eval_shape(lambda: jnp.asarray(function(*map(jnp.zeros, shapes))))
     except jax.errors.JAXTypeError as error:
         raise InputError(f"JAX cannot differentiate {name}. Write it with jax.numpy.") from error

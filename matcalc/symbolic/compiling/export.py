@@ -24,6 +24,7 @@ from matcalc.symbolic.expression.spans import open_limits
 from matcalc.symbolic.functions.unspecified import derivative_name, origin
 from matcalc.symbolic.identifiers import MODULES
 
+# An exported plan is also costed with each of the first few sizes very small or very large.
 _EXTREME_SIZES = (5, 5000)
 _MOST_SIZES_VARIED = 6
 
@@ -40,9 +41,11 @@ def exported(
     writer = Writer(library, {found.name for found in symbols} | size_names_in(program))
     body = [line for limit in open_limits(program) for line in writer.guard(limit)]
     body += writer.body(steps)
-    needed, free_sizes, setup = dict.fromkeys(symbols_in(steps)), [], []
+    # A size is read from an argument's shape if it can be, and is otherwise a parameter.
+    needed = dict.fromkeys(symbols_in(steps))
+    free_sizes, setup = [], []
     for size in sorted(writer.sizes):
-        if found := _carrier(size, (*needed, *symbols)):
+        if found := _size_from_shape(size, (*needed, *symbols)):
             needed[found[0]] = None
             setup.append(f"{size} = {found[1]}")
         else:
@@ -54,13 +57,14 @@ def exported(
         body = ['with jax.default_matmul_precision("highest"):', *(f"    {line}" for line in body)]
     optional = [f"{found.name}=None" for found in symbols if found not in needed]
     docstring = '"""' + summary.replace('"', "'") + '"""'
+    # The function must not shadow a module, helper or builtin that its code uses.
     called = re.findall(r"(?<![\w.])\w+", " ".join(writer.helpers))
     if name in MODULES or (name in called and (name.startswith("_") or hasattr(builtins, name))):
         raise InputError(f"The code itself uses {name}. Choose another identifier as its name.")
     return writer.module(name, [*arguments, *free_sizes, *optional], [docstring, *body])
 
 
-def _carrier(name: str, symbols: Sequence[Symbol]) -> tuple[Symbol, str] | None:
+def _size_from_shape(name: str, symbols: Sequence[Symbol]) -> tuple[Symbol, str] | None:
     """An array from whose shape the size `name` follows, and the code that finds it."""
     for array in (found for found in symbols if not found.takes):
         for axis, size in enumerate(array.shape):

@@ -37,17 +37,17 @@ from matcalc.symbolic.identifiers import canonical_name
 
 _SIGNATURES_KEPT = 256
 _MOST_ENTRIES = 2**48  # No memory holds more, and XLA ends the process when a count overflows.
-# A program lives as long as its formula. The last few live on, so that a loop which parses or
-# derives the same formula each time compiles it once.
+# Each formula holds its own compiled programs. The last few are also cached, so that a loop which
+# parses or derives the same formula each time compiles it once.
 _RECENT_PROGRAMS = 8
 
 
 class _Call(NamedTuple):
-    """How to run one signature: the program, and the positions of the values that it reads."""
+    """How to run a call with given names, shapes and dtypes. Positions index the call's values."""
 
     program: Callable[..., Any]
-    positions: tuple[tuple[int, np.dtype], ...]
-    structured: tuple[tuple[int, Symbol], ...]
+    positions: tuple[tuple[int, np.dtype], ...]  # The program's operands.
+    structured: tuple[tuple[int, Symbol], ...]  # The matrices to test for symmetry.
     on_host: bool
 
 
@@ -133,7 +133,8 @@ class Kernel:
         positions = {canonical_name(name): index for index, name in enumerate(values)}
         arrays = (value for name, value in values.items() if name not in self._size_names)
         data = [value for value in arrays if not callable(value)]
-        dtype, known = float_dtype(*data), tuple(sorted(sizes.items()))
+        dtype = float_dtype(*data)
+        known = tuple(sorted(sizes.items()))
         compiled = _compiled(self._program, known, dtype)
         if missing_value(compiled.steps, self._symbols, positions, sizes):
             compiled = _compiled(self._printed(), known, dtype)
@@ -152,13 +153,15 @@ class Kernel:
 
 
 class Compiled(NamedTuple):
+    """A plan, and the function of its symbols that computes it."""
+
     steps: Node
     function: Callable[..., Any]
 
 
 @lru_cache(maxsize=_RECENT_PROGRAMS)
 def _compiled(program: Node, known: tuple[tuple[str, int], ...], dtype: np.dtype) -> Compiled:
-    """A size that is not known may turn out not to matter."""
+    """Unknown sizes get a typical value. The caller refuses the plan if it needs one of them."""
     sizes = dict.fromkeys(size_names_in(program), TYPICAL_SIZE) | dict(known)
     return compile_program(program, sizes, dtype, full_precision)
 
@@ -183,6 +186,6 @@ def compile_program(
             arrays = (x if s.takes else jnp.asarray(x, dtype_of(s, dtype)) for x, s in pairs)
             return module["kernel"]({"dtype": dtype}, *arrays)
 
-    # Compiled, a user's function would keep the values that its closure had at the first call.
+    # Under jit, a user's function would keep the values that its closure had at the first call.
     takes_functions = any(found.takes for found in symbols)
     return Compiled(steps, kernel if takes_functions else jax.jit(kernel))

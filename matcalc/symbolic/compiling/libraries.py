@@ -53,7 +53,7 @@ _SHARED = {
     "forward": "{0}.forward({others})",
     "backward": "{0}.backward({others})",
 }
-# Without a factorisation to keep, each call starts from the matrix.
+# NumPy has no reusable factorisations, so by default the "factors" are the matrix itself.
 for _factors in ("lu", "cholesky"):
     _SHARED |= {
         _factors: "{0}",

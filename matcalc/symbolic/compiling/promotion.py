@@ -20,13 +20,11 @@ def _promoted(node: Node) -> Node | None:
         return replace(node, op="diagonal_matrix")
     if node.op == "lu_inverse":
         return step("lu_solve", *node.args, step("identity", shape=node.shape), shape=node.shape)
-    if all(arg.is_complex for arg in node.args) or not (
-        node.op in _OF_ONE_DTYPE or "_solve" in node.op
-    ):
+    is_solve = "_solve" in node.op
+    if all(arg.is_complex for arg in node.args) or not (is_solve or node.op in _OF_ONE_DTYPE):
         return None
-    if (
-        "_solve" in node.op and not node.args[0].is_complex
-    ):  # The real factors serve for both parts.
+    if is_solve and not node.args[0].is_complex:
+        # Solve for the real and imaginary parts with the same real factors.
         factors, right = node.args
         real, imag = (
             node.with_args((factors, step(part, right, shape=right.shape)))
@@ -35,7 +33,7 @@ def _promoted(node: Node) -> Node | None:
         return step(
             "add", real, step("mul", IMAGINARY_UNIT, imag, shape=node.shape), shape=node.shape
         )
-    zero = step("sub", IMAGINARY_UNIT, IMAGINARY_UNIT)
+    zero = step("sub", IMAGINARY_UNIT, IMAGINARY_UNIT)  # Adding a complex zero casts.
     return node.with_args(
         tuple(x if x.is_complex else step("add", x, zero, shape=x.shape) for x in node.args)
     )

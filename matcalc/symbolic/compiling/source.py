@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import count
 
-from matcalc.symbolic.compiling.bands import with_bands
-from matcalc.symbolic.compiling.barriers import with_barriers
-from matcalc.symbolic.compiling.layout import with_tensors_laid_out
 from matcalc.symbolic.compiling.libraries import LIBRARIES, Library
-from matcalc.symbolic.compiling.peeling import with_ends_peeled
 from matcalc.symbolic.compiling.promotion import with_promotions
 from matcalc.symbolic.compiling.steps import VIEWS, is_python_number
+from matcalc.symbolic.compiling.xla.bands import with_bands
+from matcalc.symbolic.compiling.xla.barriers import with_barriers
+from matcalc.symbolic.compiling.xla.layout import with_tensors_laid_out
+from matcalc.symbolic.compiling.xla.peeling import with_ends_peeled
 from matcalc.symbolic.expression.nodes import Node, Symbol, symbols_in, walk
 from matcalc.symbolic.expression.sizes import Size, size_names, size_value
 from matcalc.symbolic.expression.spans import Limit, Part
@@ -29,13 +29,13 @@ from matcalc.symbolic.expression.text import (
 )
 from matcalc.symbolic.functions import FUNCTIONS
 
-_LONGEST_INLINE = 56
+_LONGEST_INLINE = 56  # A longer expression gets a variable of its own.
 _BINARY = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
-_CHEAP = ("symbol", "number", "size", "pi", "transpose", "align")
+_CHEAP = ("symbol", "number", "size", "pi", "transpose", "align")  # Repeated, and not named.
 
 
 def kernel_source(steps: Node, sizes: Mapping[str, int]) -> str:
-    """A JAX module with the function `kernel`, of the keywords for a dtype and the symbols."""
+    """A JAX module with the function `kernel(like, *symbols)`, where like is {"dtype": ...}."""
     names = [found.name for found in symbols_in(steps)]
     writer = Writer(LIBRARIES["jax"], set(names), sizes)
     for for_xla in (with_bands, with_ends_peeled, with_tensors_laid_out):
@@ -81,11 +81,12 @@ class Writer:
         return template.format(text, xp=self._library.module, like=f", **{self.like}")
 
     def body(self, root: Node) -> list[str]:
+        """Lines that compute and return a plan, with a variable for each shared or long step."""
         root = with_promotions(root)
         root = with_barriers(root) if "barrier" in self._library.templates else root
         program = list(walk(root))
         uses = Counter(arg for node in program for arg in node.args)
-        for node in reversed(program):
+        for node in reversed(program):  # Repeating a cheap step repeats its operand.
             if node.op in _CHEAP and node.args and uses[node] > 1:
                 uses[node.args[0]] += 1
         names = (name for name in map("t{}".format, count(1)) if name not in self._taken)
@@ -160,6 +161,7 @@ class Writer:
         return function.source.get(library.name) or function.source[""]
 
     def _call(self, node: Node, args: list[Printed]) -> Printed:
+        """A step printed from its template, whose fields `libraries` lists."""
         template = self._template(node.op)
         if template == "{0}":
             return args[0]
@@ -191,5 +193,5 @@ class Writer:
 
 
 def _number(value: Fraction) -> str:
-    """JAX refuses a Python integer beyond int32."""
+    """A literal. An integer beyond int32 is written as a float, since JAX would refuse it."""
     return str(value) if value.denominator == 1 and value < 2**31 else repr(float(value))

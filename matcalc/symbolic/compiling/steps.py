@@ -76,6 +76,7 @@ def transposed(node: Node) -> Node:
 
 def entrywise(op: str, *operands: Labelled, detail: Any = None) -> Labelled:
     """An operation on each entry, with broadcasting."""
+    # If all numeric operands are Python numbers, the first must be given the working dtype.
     numbers = [k for k, operand in enumerate(operands) if operand.node.op != "compare"]
     if all(is_python_number(operands[k].node) for k in numbers):
         first = numbers[0]
@@ -101,6 +102,7 @@ def compared(sign: str, left: Labelled, right: Labelled) -> Labelled:
 
 
 def is_indicator(value: Labelled) -> bool:
+    """Whether the value is a comparison cast to zeros and ones."""
     return value.node.op == "array" and value.node.args[0].op == "compare"
 
 
@@ -131,14 +133,15 @@ def matmul(left: Labelled, right: Labelled, shared: int) -> Labelled:
     """Contract vectors or matrices over their one shared label."""
 
     def product(first: Labelled, second: Labelled) -> tuple[int, Labelled]:
+        """The cost in transposes of `first @ second`, and that step."""
         before, after = (tuple(i for i in v.labels if i != shared) for v in (first, second))
         nodes = first.arranged((*before, shared)), second.arranged((shared, *after))
         shape = tuple((first.sizes | second.sizes)[label] for label in before + after)
         is_gram = len(shape) == 2 and nodes[0] == transposed(nodes[1])
-        turns = (nodes[0] != first.node) + (nodes[1] != second.node)
+        transposes = (nodes[0] != first.node) + (nodes[1] != second.node)
         # BLAS takes a transposed operand as it is, but a transposed result must be copied.
-        turns += 3 * (len(shape) == 2 and 0 <= after[0] < before[0])
-        return turns, Labelled(step("matmul", *nodes, shape=shape), before + after, is_gram)
+        transposes += 3 * (len(shape) == 2 and 0 <= after[0] < before[0])
+        return transposes, Labelled(step("matmul", *nodes, shape=shape), before + after, is_gram)
 
     # The tie-break depends on the steps alone, so that equal products become one step.
     options = (product(left, right), product(right, left))
@@ -160,10 +163,10 @@ def einsum(labels: Labels, *values: Labelled) -> Labelled:
     )
 
 
-def inverse(factors: Node, turned: bool, symmetric: bool) -> Labelled:
-    """The inverse of the matrix that `factors` factorise, or with `turned` of its transpose."""
+def inverse(factors: Node, is_transposed: bool, symmetric: bool) -> Labelled:
+    """The inverse of the matrix with these `factors`, or of its transpose."""
     node = step(f"{factors.op}_inverse", factors, shape=factors.shape)
-    return Labelled(node, (1, 0) if turned else (0, 1), symmetric)
+    return Labelled(node, (1, 0) if is_transposed else (0, 1), symmetric)
 
 
 def is_inverse(value: Labelled) -> bool:
@@ -181,9 +184,9 @@ def solved(inverse: Labelled, other: Labelled, shared: int) -> Labelled:
     return Labelled(node, (inverse.labels[1 - side], *rest))
 
 
-def through_derivative(slope: Labelled, other: Labelled, keep: set[int]) -> Labelled | None:
+def through_derivative(jacobian: Labelled, other: Labelled, keep: set[int]) -> Labelled | None:
     """J*v or J'*v for the Jacobian J of a function symbol, by one pass of autodiff."""
-    node, labels = slope.node, slope.labels
+    node, labels = jacobian.node, jacobian.labels
     if node.op != "call" or node.detail or node.args[0].op != "partial" or keep & {*other.labels}:
         return None
     function, *arguments = node.args
@@ -193,6 +196,6 @@ def through_derivative(slope: Labelled, other: Labelled, keep: set[int]) -> Labe
         ("backward", labels[:split], labels[split:]),
     ):
         if own and rest and {*own} == {*other.labels}:
-            shape = tuple(slope.sizes[label] for label in rest)
+            shape = tuple(jacobian.sizes[label] for label in rest)
             return Labelled(step(op, function, other.arranged(own), *arguments, shape=shape), rest)
     return None

@@ -14,8 +14,8 @@ _CUBIC = {"lu": 2 / 3, "cholesky": 1 / 3, "lu_inverse": 2, "cholesky_inverse": 2
 _CUBIC |= {"triangle_inverse": 1}
 # Each second, an x86-64 core does some 30 billion operations in a product, or 1 billion writes.
 OPERATIONS_PER_STORE = 30
-_OPERATIONS_PER_LOOP_STEP = 4  # And it does some 7 billion a second entry by entry.
-# A plan chosen for its estimated time may do this multiple of the arithmetic.
+_OPERATIONS_PER_LOOP_STEP = 4  # An entrywise loop does some 7 billion a second.
+# A plan that is estimated to be faster may do at most this multiple of the arithmetic.
 _MOST_EXTRA_WORK = 1.75
 
 
@@ -32,13 +32,13 @@ def saves(
     known: Container[Node] = (),
 ) -> bool:
     """Whether a plan does less arithmetic, or a little more in a way that takes less time."""
-    ours, theirs = (work(plan, sizes, known) for plan in (candidate, usual))
-    if ours + negligible <= MAX_WORK_RATIO * theirs:
+    new_work, usual_work = (work(plan, sizes, known) for plan in (candidate, usual))
+    if new_work + negligible <= MAX_WORK_RATIO * usual_work:
         return True
-    if ours > _MOST_EXTRA_WORK * theirs:
+    if new_work > _MOST_EXTRA_WORK * usual_work:
         return False
-    ours, theirs = (_time(plan, sizes, known) for plan in (candidate, usual))
-    return ours + OPERATIONS_PER_STORE * negligible <= MAX_WORK_RATIO * theirs
+    new_time, usual_time = (_time(plan, sizes, known) for plan in (candidate, usual))
+    return new_time + OPERATIONS_PER_STORE * negligible <= MAX_WORK_RATIO * usual_time
 
 
 def _time(plan: Node, sizes: Mapping[str, int], known: Container[Node]) -> float:

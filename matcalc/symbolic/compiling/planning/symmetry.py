@@ -7,7 +7,7 @@ from matcalc.symbolic.expression.operators import flipped
 
 
 def symmetric_parts(nodes: Iterable[Node]) -> set[Node]:
-    """The symmetric matrices among nodes that come after their operands."""
+    """The nodes that are symmetric matrices. Operands must come before their users."""
     found: set[Node] = set()
     for node in nodes:
         if node.ndim == 2 and _is_symmetric(node, found):
@@ -31,7 +31,7 @@ def _is_symmetric(node: Node, known: Container[Node]) -> bool:
 
 
 def positive_definite_parts(nodes: Iterable[Node]) -> set[Node]:
-    """Those that are positive sums of SPD symbols and the identity."""
+    """The nodes that are positive combinations of SPD matrices and the identity."""
     found: set[Node] = set()
     for node in nodes:
         if _is_positive_definite(node, found):

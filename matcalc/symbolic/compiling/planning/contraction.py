@@ -19,15 +19,16 @@ _MOST_FACTORS_SEARCHED = 10  # The exact search for the best order takes exponen
 
 
 def absorbed(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> tuple[Labelled, ...]:
-    """Multiply at once each pair where one factor's indices contain the other's, as in A*x.
+    """Multiply each pair of factors in which one has all the indices of the other, as in A*x.
 
-    No order can save such a step's work, and taking it at once keeps the typed scaling.
-    What remains are products that grow, such as A*B and x*y'.
+    No order of products avoids that work, and doing it now keeps the scaling that was typed. The
+    products that remain, such as A*B and x*y', are those whose order matters.
     """
     uses = Counter(label for factor in factors for label in factor.labels)
     factors = [steps.summed(f, {i for i in f.labels if i >= 0 or uses[i] > 1}) for f in factors]
 
     def effort(pair: tuple[int, int]) -> tuple[int, bool, bool]:
+        """Small arrays go first, then contractions before scalings, and inverses last."""
         small, large = sorted((factors[k] for k in pair), key=lambda factor: len(factor.labels))
         only_scales = _needed(factors, pair).issuperset(small.labels)
         return entry_count(large.node.shape, sizes), only_scales, steps.is_inverse(large)
@@ -68,14 +69,14 @@ def _best_path(factors: Sequence[Labelled], sizes: Mapping[str, int]) -> list[tu
     letters = {label: opt_einsum.get_symbol(place) for place, label in enumerate(lengths)}
     inputs = [frozenset(letters[label] for label in factor.labels) for factor in factors]
     output = frozenset(letter for label, letter in letters.items() if label >= 0)
-    # It counts a multiplication with its addition, so a store weighs half as many.
+    # opt_einsum counts a multiply-add as one operation, where `work` counts two.
     exact = opt_einsum.DynamicProgramming(f"combo-{OPERATIONS_PER_STORE // 2}", search_outer=True)
     search = exact if len(factors) <= _MOST_FACTORS_SEARCHED else opt_einsum.paths.greedy
     return search(inputs, output, {letters[i]: size_value(n, sizes) for i, n in lengths.items()})
 
 
 def _needed(factors: Sequence[Labelled], pair: tuple[int, int]) -> set[int]:
-    """The labels that outlive the product of a pair."""
+    """The labels that the pair's product must keep: those of the result or of another factor."""
     return {i for k, f in enumerate(factors) for i in f.labels if i >= 0 or k not in pair}
 
 
@@ -86,8 +87,9 @@ def _with_pair_taken(factors: Sequence[Labelled], pair: tuple[int, int]) -> list
 
 
 def _product(left: Labelled, right: Labelled, keep: set[int]) -> Labelled:
-    for slope, other in ((left, right), (right, left)):
-        if product := steps.through_derivative(slope, other, keep):
+    """The product of two factors, summed over labels not in `keep`, by the most specific step."""
+    for jacobian, other in ((left, right), (right, left)):
+        if product := steps.through_derivative(jacobian, other, keep):
             return product
     shared = {*left.labels} & {*right.labels}
     if len(shared) == 1 and not shared & keep and max(len(left.labels), len(right.labels)) <= 2:

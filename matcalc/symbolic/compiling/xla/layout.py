@@ -1,7 +1,8 @@
 """Lay out a sum over a tensor that XLA never forms, such as Σⱼ wᵢⱼ (xᵢₖ − zⱼₖ).
 
-XLA's loop is several times as fast when the last axis is long, and best if that is the summed
-one. If the tensor is made entry by entry from smaller arrays, only those have to be transposed.
+XLA fuses such a sum into one loop. That is several times as fast when the last axis is long, and
+fastest if that is the summed axis. If the tensor is computed entry by entry from smaller arrays,
+only those have to be transposed to reorder its axes.
 """
 
 from collections.abc import Mapping
@@ -13,12 +14,18 @@ from matcalc.symbolic.expression.sizes import size_value
 from matcalc.symbolic.functions.table import constant, define
 
 _ON_ENTRIES = {*ENTRYWISE_OPERATIONS, "compare", "array"}
-_CHEAP = ("add", "sub", "neg", "mul", "pow")  # Repeating these beats storing their results.
+_CHEAP = (
+    "add",
+    "sub",
+    "neg",
+    "mul",
+    "pow",
+)  # Recomputing these is faster than storing their results.
 _SHORTEST_LOOP = 32  # A shorter one gains little from vector instructions.
 
 
 def with_tensors_laid_out(plan: Node, sizes: Mapping[str, int]) -> Node:
-    """The same results, for XLA."""
+    """The same results, with each sum over a tensor reordered, merged and fenced."""
     plan = rewritten(plan, lambda node: _with_long_axis_last(node, sizes))
     return _fenced(rewritten(plan, _as_one_sum))
 
@@ -44,7 +51,7 @@ def _with_long_axis_last(node: Node, sizes: Mapping[str, int]) -> Node | None:
 
 
 def _parts(tensor: Node) -> tuple[list[Node], list[Node]]:
-    """The smaller arrays that a tensor is made of, and then its steps at full size, in order."""
+    """The smaller arrays that make up a tensor, and its full-size steps, operands first."""
 
     def is_whole(node: Node) -> bool:
         return node.ndim == tensor.ndim and node.op != "align"
@@ -57,7 +64,7 @@ def _parts(tensor: Node) -> tuple[list[Node], list[Node]]:
 
 
 def _laid_out(tensor: Node, order: tuple[int, ...]) -> Node | None:
-    """The tensor with its axes in `order`; None if that would transpose one of its own size."""
+    """The tensor with its axes in `order`; None if that would transpose a full-size array."""
     small, whole = _parts(tensor)
     if any(node.op not in _ON_ENTRIES for node in whole):
         return None
@@ -92,12 +99,13 @@ def _as_one_sum(node: Node) -> Node | None:
 
 
 def _fenced(plan: Node) -> Node:
-    """Keep each such sum in a loop of its own. On a CPU it can else take ten times as long.
+    """Keep each sum over a tensor in a loop of its own, which on a CPU can be ten times as fast.
 
-    XLA must not fuse later steps into it, nor form a broadcast in order to share it with another.
+    A fence after the sum keeps XLA from fusing later steps into it. Each sum also gets its own
+    fenced copy of the small arrays, or XLA would store a tensor in order to share it among sums.
     """
     done: dict[Node, Node] = {}
-    latest: dict[Node, Node] = {}  # The copy of each small array that the last sum got.
+    latest: dict[Node, Node] = {}  # The most recent copy of each small array.
     for node in walk(plan):
         done[node] = found = node.with_args(tuple(done[x] for x in node.args))
         if not _is_tensor_sum(node) or node.is_complex:

@@ -6,10 +6,17 @@ from dataclasses import replace
 
 from matcalc.symbolic.calculus.autodiff import DERIVED
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.diagonals import with_diagonals_first
+from matcalc.symbolic.compiling.planning.diagonals import with_diagonals_first
+from matcalc.symbolic.compiling.planning.structure import (
+    Algebra,
+    Product,
+    Sum,
+    negated,
+    of_number,
+    of_value,
+)
+from matcalc.symbolic.compiling.planning.symmetry import positive_definite_parts, symmetric_parts
 from matcalc.symbolic.compiling.steps import Labelled, step
-from matcalc.symbolic.compiling.structure import Algebra, Product, Sum, negated, of_number, of_value
-from matcalc.symbolic.compiling.symmetry import positive_definite_parts, symmetric_parts
 from matcalc.symbolic.compiling.work import MAX_WORK_RATIO, saves, work
 from matcalc.symbolic.expression.nodes import Node, walk
 from matcalc.symbolic.expression.primitives import Subscripts, subscripts_of, trailing
@@ -19,8 +26,8 @@ from matcalc.symbolic.functions import FUNCTIONS
 
 TYPICAL_SIZE = 100  # What a size is taken to be if it is not known.
 # A saving smaller than these is not worth leaving the typed order for.
-_OPERATIONS_PER_CALL = 10_000  # They take less time than calling a kernel does.
-_OPERATIONS_PER_ENTRY = 8  # They take less time than writing an entry of the result does.
+_OPERATIONS_PER_CALL = 10_000  # This many take less time than a call of a kernel.
+_OPERATIONS_PER_ENTRY = 8  # This many take less time than writing one entry of the result.
 
 
 def plan(
@@ -28,8 +35,8 @@ def plan(
 ) -> Node:
     """The steps that compute an expanded program with the least work for `sizes`.
 
-    The first candidate forms every array that plain autodiff does, or a smaller one. Another
-    must save work, and must not add any at the `other_sizes`, where the code may also run.
+    The first candidate forms each array that plain autodiff would, or a smaller one. Another is
+    chosen only if it saves work, and adds little at the `other_sizes`, where the code may also run.
     """
     nodes = list(walk(root))
     negligible = _OPERATIONS_PER_CALL + _OPERATIONS_PER_ENTRY * entry_count(root.shape, sizes)
@@ -49,11 +56,10 @@ def plan(
 
 
 def _other_planners(nodes: list[Node], sizes: Mapping[str, int]) -> Iterator["_Planner"]:
-    """Planners that put off products for longer and longer.
+    """Planners that leave more and more products unformed, so that they can be reordered.
 
-    Putting a shared product into each of its uses repeats work, but can avoid a large array.
-    One that the typed formula uses twice is always formed: expanding E'*E would square E's
-    condition number.
+    An unformed product is repeated in each of its uses, but that can avoid a large array. One that
+    the typed formula uses twice is always formed: expanding E'*E would square E's condition number.
     """
 
     def shared_by(users: Iterable[Node]) -> set[Node]:
@@ -75,13 +81,14 @@ def _needed_whole(node: Node) -> tuple[Node, ...]:
 
 
 def _is_derived(node: Node) -> bool:
+    """Whether differentiation made this node, as opposed to the user."""
     if node.op in ("neg", "div", "gate"):
         node = node.args[node.op == "gate"]
     return node.op == "contract" or node.detail == DERIVED
 
 
 class _Planner:
-    """Plans each node in turn. Those in `formed` are computed, and others kept as they come."""
+    """Plans each node as a sum of products, and multiplies out those in `formed` at once."""
 
     def __init__(self, algebra: Algebra, formed: Container[Node]) -> None:
         self.algebra, self._formed = algebra, formed
@@ -116,6 +123,7 @@ class _Planner:
         return value.relabelled(trailing(operand, node))
 
     def _structure(self, node: Node) -> Sum:
+        """A node as a sum of products, from those of its operands."""
         algebra, args, shape = self.algebra, node.args, node.shape
         if node.value is not None:
             return of_number(node.value)
@@ -143,8 +151,9 @@ class _Planner:
         return of_value(self._computed(node))
 
     def _computed(self, node: Node) -> Labelled:
-        """An operation that takes its operands as arrays."""
-        axes, function = trailing(node, node), FUNCTIONS.get(node.op)
+        """The step for a node that has no use for its operands' structure, such as exp or inv."""
+        axes = trailing(node, node)
+        function = FUNCTIONS.get(node.op)
         match node.op:
             case "symbol":
                 return Labelled(node, axes, node.detail.symmetric)
@@ -174,11 +183,6 @@ class _Planner:
         if matrix.op == "triu" and not matrix.detail:
             return step("triangle", steps.transposed(node), shape=node.shape), True, False
         is_transposed = node.op == "transpose"
-        is_definite = matrix in self._positive_definite
-        symmetric = matrix in self._symmetric
-        source = node.args[0] if is_transposed else node
-        return (
-            step("cholesky" if is_definite else "lu", source, shape=node.shape),
-            is_transposed,
-            symmetric,
-        )
+        method = "cholesky" if matrix in self._positive_definite else "lu"
+        factors = step(method, node.args[0] if is_transposed else node, shape=node.shape)
+        return factors, is_transposed, matrix in self._symmetric

@@ -1,4 +1,4 @@
-"""Take a diagonal before the work on the other entries, as in diag(inv(K) − a*a')."""
+"""Compute only the diagonal of a matrix whose diagonal is taken, as in diag(inv(K) − a*a')."""
 
 from matcalc.symbolic.compiling.steps import step, transposed
 from matcalc.symbolic.expression.nodes import Node, rewritten

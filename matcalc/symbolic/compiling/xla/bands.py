@@ -13,25 +13,28 @@ from matcalc.symbolic.expression.spans import Part, Span
 from matcalc.symbolic.functions.table import constant, define
 
 Bands: TypeAlias = dict[int, Node]
-"""The diagonals, each under the number of places that it lies above the main one."""
+"""The diagonals by their offset, which is positive above the main one, as in `np.diag`."""
 
-_MOST_BANDS = 9  # Writing the matrix takes a test for each, at every entry.
+_MOST_BANDS = 9  # Forming the matrix costs one comparison per band at every entry.
 
 
 def with_bands(plan: Node, sizes: Mapping[str, int]) -> Node:
-    """The same results, with each matrix that has several diagonals written from them."""
-    finder, done = _Finder(sizes), dict[Node, Node]()
+    """The same results, with each banded matrix computed by its diagonals and formed last."""
+    finder = _BandFinder(sizes)
+    done: dict[Node, Node] = {}
     for node in walk(plan):
         done[node] = node.with_args(tuple(done[x] for x in node.args))
         bands = finder.bands_of(node, done[node].args) if node.ndim == 2 else None
         if bands and len(bands) <= _MOST_BANDS and not node.is_complex:
             finder.known[node] = bands
             if len(bands) > 1:
-                done[node] = finder.written(node, bands)
+                done[node] = finder.dense(node, bands)
     return done[plan]
 
 
-class _Finder:
+class _BandFinder:
+    """Derives the bands of a step from the `known` bands of its operands."""
+
     def __init__(self, sizes: Mapping[str, int]) -> None:
         self._sizes = sizes
         self.known: dict[Node, Bands] = {}
@@ -41,7 +44,8 @@ class _Finder:
         rows, columns = (size_value(size, self._sizes) for size in matrix.shape)
         return range(max(0, -offset), min(rows, columns - offset))
 
-    def written(self, matrix: Node, bands: Bands) -> Node:
+    def dense(self, matrix: Node, bands: Bands) -> Node:
+        """The step that forms the matrix from its bands."""
         every_row = range(size_value(matrix.shape[0], self._sizes))
         vectors = (
             self._window(v, self._rows(matrix, k).start, every_row) for k, v in bands.items()
@@ -49,7 +53,7 @@ class _Finder:
         return step("_banded", *vectors, shape=matrix.shape, detail=tuple(bands))
 
     def bands_of(self, node: Node, operands: tuple[Node, ...]) -> Bands | None:
-        """The diagonals of a step, whose `operands` are as the new plan computes them."""
+        """The bands of a step, if it is banded. `operands` are its rewritten operands."""
         found = [self.known.get(x) for x in node.args]
         match node.op, found:
             case "identity", _:
@@ -71,6 +75,7 @@ class _Finder:
         return None
 
     def _shifted(self, node: Node, bands: Bands) -> Bands | None:
+        """The bands after slicing or padding."""
         spans = node.detail.items
         if len(spans) != 2 or not all(isinstance(x, Span) and x.step == 1 for x in spans):
             return None
@@ -83,7 +88,7 @@ class _Finder:
         }
 
     def _scaled(self, node: Node, bands: Bands, factor: Node) -> Bands | None:
-        """The factor must be a scalar, a row, or a column that is aligned with the rows."""
+        """The bands times, or divided by, a scalar or a broadcast row or column."""
         is_column = factor.op == "align"
         if factor.ndim == 2 and not is_column:
             return None

@@ -15,9 +15,10 @@ _SHORTEST = 10_000  # A shorter vector takes less time than a call does.
 
 
 def with_ends_peeled(plan: Node, sizes: Mapping[str, int]) -> Node:
-    """The same results, with each sum of two padded vectors that cover it as a concatenation."""
+    """The same results, with a sum of two zero-padded vectors as a concatenation of pieces."""
 
     def extent(node: Node) -> range | None:
+        """The entries of a padded vector that are not padding."""
         (item,) = node.detail.items
         if not isinstance(item, Span) or item.step != 1:
             return None
@@ -28,16 +29,15 @@ def with_ends_peeled(plan: Node, sizes: Mapping[str, int]) -> Node:
             return None
         if any(x.op != "_padded" for x in node.args):
             return None
-        length, (left, right) = size_value(node.shape[0], sizes), map(extent, node.args)
+        length = size_value(node.shape[0], sizes)
+        left, right = map(extent, node.args)
         if not left or not right or length < _SHORTEST:
             return None
         pieces = []
-        for start, stop in pairwise(
-            sorted({0, length, left.start, left.stop, right.start, right.stop})
-        ):
-            a, b = (
-                _piece(x, own, start, stop) for x, own in zip(node.args, (left, right), strict=True)
-            )
+        cuts = sorted({0, length, left.start, left.stop, right.start, right.stop})
+        for start, stop in pairwise(cuts):
+            a = _piece(node.args[0], left, start, stop)
+            b = _piece(node.args[1], right, start, stop)
             if a and b:
                 pieces.append(step(node.op, a, b, shape=a.shape))
             elif only := a or b:

@@ -14,7 +14,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from matcalc.symbolic.compiling import steps
-from matcalc.symbolic.compiling.contraction import absorbed, contracted
+from matcalc.symbolic.compiling.planning.contraction import absorbed, contracted
 from matcalc.symbolic.compiling.steps import Labelled, step
 from matcalc.symbolic.expression.nodes import ONE, Node, number, size_number
 from matcalc.symbolic.expression.primitives import Subscripts
@@ -25,13 +25,13 @@ _EXACT_SCALES = frozenset(sign * Fraction(2) ** k for sign in (1, -1) for k in r
 # These bound the time spent on planning. Past them, an array is formed as autodiff would.
 _MOST_FACTORS = 6
 _MOST_TERMS = 12
-# Two products are stacked if each side is this many times their total rank, or more. Writing the
-# result then takes most of the time.
+# U*V + P*Q becomes one product if its rows and columns are at least this many times its rank.
+# Writing the result then takes most of the time.
 _LOW_RANK = 16
 
 
 class Product(NamedTuple):
-    """`scale` times the contraction of `factors`. It is constant along an axis that none has.
+    """`scale` times the contraction of `factors`. It is constant along axes that they lack.
 
     It is zero unless each pair of axes in `ties` has equal indices. Factors use the first axis of
     such a pair: diag(v) is v along axis 0, with the tie (0, 1).
@@ -83,7 +83,7 @@ class Algebra:
         return node if len(value.labels) == len(shape) else step("broadcast", node, shape=shape)
 
     def formed(self, terms: Sum, shape: Shape) -> Sum:
-        """The sum with no product left to take. Only a lone term keeps its ties."""
+        """The sum multiplied out to one factor. A single term stays diagonal if it is."""
         self.had_choice |= len(terms) > 1 or len(terms[0].factors) > 1
         return (self._dense(terms, shape) if len(terms) > 1 else self._contracted(terms[0]),)
 
@@ -99,9 +99,11 @@ class Algebra:
         return term._replace(factors=(contracted(term.factors, self._sizes),))
 
     def _dense(self, terms: Sum, shape: Shape) -> Product:
+        """The sum as a scale times at most one factor, with no ties."""
         return reduce(self._plus, (self._untied(term, shape) for term in terms))
 
     def _untied(self, term: Product, shape: Shape) -> Product:
+        """The term multiplied out, with the zeros off its diagonals written in."""
         if not term.ties:
             return self._contracted(term)
         value = self._scaled(term)
@@ -121,16 +123,14 @@ class Algebra:
         value = contracted(term.factors, self._sizes)
         if term.scale == -1:
             return steps.entrywise("neg", value)
-        return (
-            value
-            if term.scale == 1
-            else steps.entrywise("mul", Labelled(number(term.scale)), value)
-        )
+        if term.scale == 1:
+            return value
+        return steps.entrywise("mul", Labelled(number(term.scale)), value)
 
     # Sums -------------------------------------------------------------------------------------
 
     def added(self, left: Sum, right: Sum, shape: Shape, is_typed: bool) -> Sum:
-        """The sum. A typed one keeps its order, so that 1 − p + eps stays a guard."""
+        """The sum. One that the user typed keeps its order, since 1 + eps − p would lose eps."""
         if is_typed and len(left + right) > 2:
             left, right = (self._dense(left, shape),), (self._dense(right, shape),)
         pair = None if is_typed else _matrix_products(left + right)
@@ -143,8 +143,8 @@ class Algebra:
     def _gathered(self, terms: Sum, shape: Shape) -> Sum:
         """Add up the terms that gain nothing from staying apart.
 
-        Two plain arrays are always added at once: their difference is exact, where multiplying
-        it out would lose digits.
+        Two plain arrays are always added at once, since (a − b)*c is accurate where a*c − b*c
+        cancels.
         """
         if len(terms) < 2:
             return terms
@@ -181,7 +181,7 @@ class Algebra:
 
     def _factored(self, left: Product, right: Product) -> Product | None:
         """A*x + A*y as A*(x + y), if the products share an operand."""
-        (a, labels, _), (b, _, _) = left.factors[0], right.factors[0]
+        (a, labels, _), b = left.factors[0], right.factors[0].node
         for side in (k for k in (0, 1) if a.args[1 - k] == b.args[1 - k]):
             total = self._plus(*(_operand(term, side) for term in (left, right)))
             operands = [a.args[1 - side]]
@@ -193,7 +193,7 @@ class Algebra:
 
     def _stacked(self, left: Product, right: Product) -> Product | None:
         """U*V + P*Q as [U P]*[V; Q], if both have low rank. The result is then written once."""
-        (a, labels, _), (b, _, _) = left.factors[0], right.factors[0]
+        (a, labels, _), b = left.factors[0], right.factors[0].node
         rank = a.args[1].shape[0] + b.args[1].shape[0]
         lengths = [size_value(size, self._sizes) for size in a.shape]
         if a.ndim < 2 or _LOW_RANK * size_value(rank, self._sizes) > min(lengths):
@@ -220,8 +220,9 @@ class Algebra:
     def _times(
         self, subscripts: Subscripts, shapes: Sequence[Shape], terms: Sequence[Product]
     ) -> Product:
+        """The contraction of one term from each operand. Their ties merge its indices."""
         same = _equal_labels(subscripts, terms)
-        names: dict[int, int] = {}
+        names: dict[int, int] = {}  # The new labels: an axis of the result, or negative if summed.
         ties = tuple(
             (first, axis)
             for axis, label in enumerate(subscripts.output)
@@ -252,6 +253,7 @@ class Algebra:
         return self._gathered(tuple(self._quotient(term, divisor) for term in terms), shape)
 
     def _quotient(self, term: Product, divisor: Labelled) -> Product:
+        """Divide the smallest factor that has all the divisor's axes, or else the whole term."""
         divisor = _on_diagonal(divisor, term)
         covering = [f for f in term.factors if {*divisor.labels} <= {*f.labels}]
         if not covering:
@@ -263,7 +265,10 @@ class Algebra:
         return term._replace(factors=tuple(factors))
 
     def gated(self, terms: Sum, slope: Labelled, shape: Shape) -> Sum:
-        """A gate must come after all factors, since any of them may be infinite."""
+        """The terms times `slope`, and zero where that is zero.
+
+        Each term is multiplied out first, since any of its factors may be infinite there.
+        """
 
         def through(term: Product) -> Product:
             change = contracted(term.factors, self._sizes)
@@ -294,7 +299,7 @@ def _operand(term: Product, side: int) -> Product:
 
 
 def _on_diagonal(value: Labelled, term: Product) -> Labelled:
-    """The entries of `value` at which the term is not zero by its ties."""
+    """The diagonal of `value` along the term's ties, off which the term is zero."""
     return value.relabelled(
         {i: i for i in value.labels} | {tied: first for first, tied in term.ties}
     )
