@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxprs_in_params
 
 
 def bind(eqn: JaxprEqn, *operands: Any) -> list[Any]:
@@ -21,6 +21,11 @@ def called_name(eqn: JaxprEqn) -> str:
     return eqn.params["name"] if eqn.primitive.name == "jit" else eqn.primitive.name
 
 
+def draws_random_numbers(eqn: JaxprEqn) -> bool:
+    inner = (own for jaxpr in jaxprs_in_params(eqn.params) for own in jaxpr.eqns)
+    return eqn.primitive.name.startswith("random_") or any(map(draws_random_numbers, inner))
+
+
 def types_of(atoms: Sequence[Any]) -> list[Any]:
     """The shapes and dtypes of an equation's operands or results."""
     return [atom.aval for atom in atoms]
@@ -32,8 +37,7 @@ def as_argument(aval: Any) -> jax.ShapeDtypeStruct:
 
 
 def linearised(eqn: JaxprEqn, positions: Sequence[int]) -> ClosedJaxpr:
-    """The jaxpr from all operands, and the tangents of those at `positions`, to the results and
-    their tangents."""
+    """The equation's JVP: a jaxpr of all operands, then the tangents of those at `positions`."""
 
     def with_tangents(operands: list[Any], tangents: list[Any]) -> Any:
         def results(*moved: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from matcalc.symbolic.reading.jaxprs.equations import called_name
@@ -17,34 +18,36 @@ _AFFINE = {
 
 
 class Part(NamedTuple):
-    """The function from `arguments` to `results`, which leaves out axes of length 1.
+    """A piece of the graph, from `arguments` to `results`, as a function of squeezed float arrays.
 
-    Several results are packed into one vector. `constants` has the other values that it needs,
-    and may also give an argument, where a float cannot hold its integers.
+    Several results are packed into one vector. `constants` has the other values that it needs. An
+    integer argument may be there too, and then overrides the float that is passed for it.
     """
 
     arguments: Sequence[Value]
     results: Sequence[Value]
     constants: Mapping[Value, Any]
+    needs_x64: bool = False
 
     def __call__(self, *arrays: Any) -> Any:
         pairs = zip(self.arguments, arrays, strict=True)
-        given = {x: jnp.asarray(array).astype(x.dtype).reshape(x.shape) for x, array in pairs}
         dtype = jnp.result_type(*arrays, 1.0)
-        results = [x.astype(dtype) for x in run(self.results, {**given, **self.constants})]
+        with jax.enable_x64(jax.enable_x64.value or self.needs_x64):
+            given = {x: jnp.asarray(array).astype(x.dtype).reshape(x.shape) for x, array in pairs}
+            results = [x.astype(dtype) for x in run(self.results, {**given, **self.constants})]
         if len(results) == 1:
             return results[0].squeeze()
         return jnp.concatenate([x.ravel() for x in results])
 
 
 def is_affine(step: Step) -> bool:
-    """Whether the step is affine in the operands that are differentiable, all taken together."""
+    """Whether the step is jointly affine in its differentiable operands."""
     if step.primitive == "conv_general_dilated":
         return sum(x.is_differentiable for x in step.operands) == 1
     return step.primitive in _AFFINE
 
 
-def title(step: Step) -> str:
+def part_name(step: Step) -> str:
     """Name a part after its main operation: `fft`, not the `abs` after it; `one_hot`, not `eq`."""
     while step.primitive in ("convert_element_type", "real", "abs") and step.operands[0].step:
         step = step.operands[0].step
