@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, epsilon, is_jax, namespace
-from matcalc.optimize.control import Flag, each, when
+from matcalc.optimize.control import Flag, each, known_true, when
 from matcalc.optimize.dense import (
     cholesky,
     graded_svd,
@@ -20,6 +20,7 @@ from matcalc.regression.numerics.scaling import Scaling
 from matcalc.regression.numerics.triangles import Triangle
 
 _MILD_PENALTY = 1e3  # Times a column's sum of squares. Up to here I − S'ΛS loses three digits.
+_MOST_COLUMNS_SQUARED = 4096  # A square factor then takes 130 MB.
 SAFE_NOISE = 0.25  # Of the smallest singular value. The data's rounding then leaves the rank full.
 FACTOR_ROUNDINGS = 4  # The backward error of a factorisation of unit columns, in eps.
 # A power of eps. A residual below this share of the targets' squares is lost in a Gram matrix, as
@@ -205,8 +206,11 @@ def from_triangle(
     scaling = triangle.scaling.penalised(alpha)
     factor = triangle.factor if alpha is None else triangle.rescaled(scaling)
     xp, size, leading = namespace(factor), scaling.parameters, scaling.leading
-    if len(factor) <= leading:
-        factor = xp.pad(factor, ((0, leading + 1 - len(factor)), (0, 0)))
+    # A basis of the row space would mix the column of a huge row into the others. A penalty gives
+    # a wide design full rank, so with rows of zeros it needs no such basis.
+    squared = alpha is not None and known_true(scaling.sheared) and size <= _MOST_COLUMNS_SQUARED
+    if len(factor) < (fewest := size if squared else leading + 1):
+        factor = xp.pad(factor, ((0, fewest - len(factor)), (0, 0)))
     design, targets = factor[:size, :size], factor[:size, size:]
     problem, sizes = _TriangularProblem(design, targets, scaling, alpha), norms(design)
     noise = scaling.noise(sizes[leading:], resolution)

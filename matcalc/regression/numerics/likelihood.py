@@ -114,6 +114,8 @@ class Likelihood(Smooth):
         """
         reduction = reduce_rows(rows, self.leading, alpha, refined=True)
         scaling, inverse = reduction.scaling, reduction.inverse_factor
+        if len(inverse) > inverse.shape[1]:  # This basis rounds away what moves only a huge row.
+            reduction = reduction._replace(unsolved=reduction.unsolved | scaling.sheared)
         if not self.leading:
             return reduction
         xp = namespace(inverse)

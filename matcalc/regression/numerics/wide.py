@@ -16,12 +16,15 @@ from matcalc.regression.numerics.factorisation import (
     Reduction,
     estimated_norm,
 )
-from matcalc.regression.numerics.scaling import power_of_two, whole_table
+from matcalc.regression.numerics.scaling import STIFFEST, power_of_two, whole_table
 from matcalc.regression.numerics.triangles import finite_scaling
 
 
 def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -> Reduction | None:
-    """The reduction of wide host rows, unless the condition number of AA' exceeds `limit`."""
+    """The reduction of wide host rows, or None if the condition number of AA' exceeds `limit`.
+
+    It is also None for a penalty so heavy that it might overflow.
+    """
     scaling = finite_scaling(rows, leading, None).penalised(alpha)
     size, table = scaling.parameters, whole_table(rows, scaling)
     if leading:
@@ -45,6 +48,8 @@ def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -
         reduced_inverse = inverse.T
     else:
         penalty = np.full(len(reduced_gram), alpha / scaling.weight_unit / unit / unit)
+        if not penalty[0] < epsilon(table) ** -STIFFEST:
+            return None
         reduced_inverse = invert_triangle(cholesky(plus_diagonal(reduced_gram, penalty)))
     fitted = triangle.T @ reduced_inverse  # The design times the columns of the inverse factor.
     coordinates = np.concatenate([table[:leading, size:], fitted.T @ targets])
