@@ -17,14 +17,14 @@ from matcalc.optimize.dense import absolute
 from matcalc.optimize.newton import Move, Point, Previous
 from matcalc.optimize.steps import ROUNDINGS, Step
 
-# How far to look, as shares of the size of x. The first is far enough for x³ to show in float64,
-# yet within most basins. Along a curved direction, a lower point beyond it is another basin.
+# How far to look each way, as shares of the size of x. The first is far enough for x³ to show in
+# float64, yet within most basins.
 _DISTANCES = np.outer([2.0**-10, 2.0**-5, 1.0], [1, -1]).ravel()
 _CLEAR = 2.0**10  # A rise this many times the rounding error is no accident.
 
 # Powers of eps.
-_ZERO = 0.5  # Of an entry's start: the floor on its scale, for when it converges to zero.
-_LAST_STEP = 0.6  # Of an entry. After so short a step its error is that squared: far below eps.
+_ZERO = 0.5  # An entry that converges to zero is measured against this share of its start.
+_LAST_STEP = 0.6  # After a relative step this short, the error is its square: far below eps.
 
 
 class _Directions(NamedTuple):
@@ -33,6 +33,8 @@ class _Directions(NamedTuple):
     step: Array  # Newton's.
     moving: Array  # Its entries that have not converged.
     flat: Array  # Where the Hessian has no curvature.
+    valley: Array  # The same, but its samples are bent to follow a curved valley.
+    linear: Array  # Downhill, in the entries that have a slope and no curvature at all.
     onwards: Array  # The way that x has come, in the entries whose slope is exactly zero.
 
 
@@ -45,24 +47,23 @@ class _Samples(NamedTuple):
     noise: Array  # The rounding error of a rise.
 
 
-def examine(
-    find_step: Callable[[Point, Array, Array], Step],
-    values_at: Callable[[Point, Array], Array],
-    start: Array,
-    is_piecewise: Callable[[], bool],
-    point: Point,
-    previous: Previous,
-) -> Move:
-    """Newton's step at `point`, and whether it is a minimum. `values_at` takes offsets from it.
+class Objective(NamedTuple):
+    """What the certificate asks of an objective. Offsets are rows, measured from the point."""
 
-    Only an objective that `is_piecewise` can end in a plateau. A smooth one has then underflowed.
-    """
+    find_step: Callable[[Point, Array, Array], Step]  # Takes `size` and `probe`, as `dense_step`.
+    values_at: Callable[[Point, Array], Array]
+    bend: Callable[[Point, Array], Array]  # Moves offsets downhill in the curved directions only.
+    is_piecewise: Callable[[], bool]
+
+
+def examine(objective: Objective, start: Array, point: Point, previous: Previous) -> Move:
+    """Newton's step at `point`, and whether that point is a minimum."""
     xp, eps, x = namespace(point.x), epsilon(point.x), point.x
     size = xp.maximum(abs(x), eps**_ZERO * abs(start))
     reach = xp.maximum(abs(x), abs(start)).max()
     reach = xp.where(reach > 0, reach, 1)
     nudge = _DISTANCES.astype(x.dtype)[0] * reach * _generic(len(x), x.dtype)[0]
-    step = find_step(point, size, x - start + nudge)
+    step = objective.find_step(point, size, x - start + nudge)
 
     decrement = -point.gradient @ step.direction
     settled = (decrement <= ROUNDINGS * eps * (point.magnitude + step.energy)) & ~step.saddle
@@ -74,17 +75,20 @@ def examine(
     underflowing = (faint & moving).any()
 
     def from_values() -> Move:
-        unconverged, onwards = (
-            step.direction * (moving & ~last),
-            (x - start) * (point.gradient == 0),
+        directions = _Directions(
+            step=step.direction,
+            moving=step.direction * (moving & ~last),
+            flat=step.flat,
+            valley=step.flat,
+            linear=step.linear,
+            onwards=(x - start) * (point.gradient == 0),
         )
-        directions = _Directions(step.direction, unconverged, step.flat, onwards)
-        samples = _sampled(values_at, point, directions, reach, size)
+        samples = _sampled(objective, point, directions, reach, size)
         improves, offset = _way_down(samples)
-        ran_away = _ran_away(point, samples, is_piecewise)
+        ran_away = _ran_away(point, samples, objective.is_piecewise)
         finished = (stationary & ~improves) | (underflowing & ran_away)
         better = xp.where(improves, offset, step.direction)
-        better *= ~finished | last  # At the end, only a step that is not noise is still taken.
+        better *= ~finished | last  # A final step that is only rounding error is dropped.
         certified = finished & ~ran_away & ~step.blurred & xp.isfinite(samples.noise)
         return Move(better, settled | improves, finished, certified)
 
@@ -93,44 +97,53 @@ def examine(
 
 
 def _sampled(
-    values_at: Callable[[Point, Array], Array],
-    point: Point,
-    along: _Directions,
-    reach: Array,
-    size: Array,
+    objective: Objective, point: Point, along: _Directions, reach: Array, size: Array
 ) -> _Samples:
     xp, eps, x = namespace(point.x), epsilon(point.x), point.x
     directions = xp.stack(along)
     lengths = xp.abs(directions).max(axis=1, keepdims=True)
     directions = directions / xp.where(lengths > 0, lengths, 1) * reach
-    offsets = (directions[:, None] * _DISTANCES.astype(x.dtype)[:, None]).reshape(-1, len(x))
-    # What the value does as x moves by its own rounding measures the error in it.
+    lines = _Directions(*(directions[:, None] * _DISTANCES.astype(x.dtype)[:, None]))
+    # Peano's (y − x²)(y − 2x²) rises from 0 along every line, but falls along y = 3x²/2.
+    bent = when(along.valley.any(), lambda: objective.bend(point, lines.valley), lines.valley)
+    offsets = xp.concatenate(lines._replace(valley=bent))
+    # Moving x by its own rounding error shows how noisy the value is.
     jitters = ROUNDINGS * eps * size * _generic(len(x), x.dtype)
-    rises = values_at(point, xp.concatenate([jitters, offsets])) - point.value
+    rises = objective.values_at(point, xp.concatenate([jitters, offsets])) - point.value
     noise = ROUNDINGS * (eps * point.magnitude + xp.abs(rises[: len(jitters)]).max())
     rises = xp.where(xp.isnan(rises), np.inf, rises)[len(jitters) :].reshape(len(along), -1)
     return _Samples(directions, offsets, rises, noise)
 
 
 def _way_down(samples: _Samples) -> tuple[Array, Array]:
-    """Whether a sample in this basin is lower than the point, and the offset of the lowest."""
-    is_flat = np.array(_Directions._fields) == "flat"
+    """Whether a sample in this basin is lower than the point, and the offset of the lowest.
+
+    Along a direction with curvature only the nearest samples count. The others may be in another
+    basin.
+    """
+    is_flat = np.isin(_Directions._fields, ["flat", "valley"])
     in_basin = (abs(_DISTANCES) == _DISTANCES[0]) | is_flat[:, None]
     rises = namespace(samples.rises).where(in_basin, samples.rises, 0).ravel()
     return rises.min() < -samples.noise, samples.offsets[rises.argmin()]
 
 
 def _ran_away(point: Point, samples: _Samples, is_piecewise: Callable[[], bool]) -> Array:
-    """Whether the objective only levels off here: it rises far behind, and never ahead."""
-    far, noise = samples.rises[:, -2:], samples.noise
+    """Whether the objective only levels off here, on a tail like exp(x)'s or on a plateau.
+
+    A plateau is a minimum only if the objective is piecewise. A smooth one has underflowed there,
+    or falls too slowly for its values to show.
+    """
+    xp, noise, along = namespace(samples.rises), samples.noise, _Directions(*samples.directions)
+    far = samples.rises[:, -2:]
     one_sided = (far.min(axis=1) <= noise) & (far.max(axis=1) > _CLEAR * noise)
     sloping = absolute(samples.directions) @ (point.gradient != 0).astype(far.dtype) > 0
     tails = _Directions(*(one_sided & sloping))
-    # With no slope left, x has walked onto a plateau, started at its edge, or sees nothing else.
-    level = _Directions(*namespace(far).all(samples.rises[:, _DISTANCES > 0] <= noise, axis=1))
-    walked = level.onwards & _Directions(*samples.directions).onwards.any()
-    featureless = (samples.rises == 0).all() & _Directions(*samples.directions).flat.all()
-    on_plateau = walked | _Directions(*one_sided).flat | featureless
+
+    level_ahead = xp.all(samples.rises[:, _DISTANCES > 0] <= noise, axis=1)
+    endless = _Directions(*(level_ahead & samples.directions.any(axis=1)))
+    at_edge = _Directions(*one_sided).flat
+    featureless = (samples.rises == 0).all() & along.flat.all()
+    on_plateau = endless.onwards | endless.linear | at_edge | featureless
     if not known_false(on_plateau) and is_piecewise():
         on_plateau = np.False_
     return tails.moving | tails.flat | tails.onwards | on_plateau
@@ -138,5 +151,5 @@ def _ran_away(point: Point, samples: _Samples, is_piecewise: Callable[[], bool])
 
 @lru_cache(maxsize=4)
 def _generic(size: int, dtype: np.dtype) -> np.ndarray:
-    """A few directions that no problem is likely to single out."""
+    """A few fixed random directions, which no problem is likely to be aligned with."""
     return np.random.default_rng(0).normal(size=(4, size)).astype(dtype)

@@ -11,6 +11,7 @@ import numpy as np
 from matcalc.arrays import (
     Array,
     device_of,
+    epsilon,
     full_precision,
     host_precision,
     is_traced,
@@ -21,7 +22,7 @@ from matcalc.arrays import (
 )
 from matcalc.errors import InputError, warn
 from matcalc.optimize.arguments import read_request
-from matcalc.optimize.certificate import examine
+from matcalc.optimize.certificate import Objective, examine
 from matcalc.optimize.control import known_false, map_arrays, select, when
 from matcalc.optimize.descent import begin, descend
 from matcalc.optimize.implicit import solve_implicitly
@@ -30,7 +31,7 @@ from matcalc.optimize.objectives import Values
 from matcalc.optimize.options import read_choice, read_count
 from matcalc.optimize.problem import Problem, flattened
 from matcalc.optimize.result import Result, Run
-from matcalc.optimize.steps import Step, conjugate_step, dense_step
+from matcalc.optimize.steps import FLAT, Step, conjugate_step, dense_step
 from matcalc.symbolic.formula import Formula
 
 _DEFAULT_STEPS = {"auto": 30_000, "gd": 2000, "newton": 1000}
@@ -126,10 +127,16 @@ def _solve_on_device(solve: Callable[[Problem], Run], problem: Problem) -> Run:
 
 def _newton_update(found: Run, problem: Problem) -> Run:
     point = _evaluate(problem, found.x)
-    diagonal = point.hessian.diagonal()
+    step = _pseudo_solve(point.hessian, point.gradient)
+    return found._replace(x=found.x - step, value=point.value)
+
+
+def _pseudo_solve(hessian: Array, gradients: Array, cut_off: float | None = None) -> Array:
+    """pinv(H) times a gradient, or each row of several, with H scaled to a unit diagonal."""
+    diagonal = hessian.diagonal()
     scale = jnp.sqrt(jnp.where(diagonal > 0, diagonal, 1))
-    inverse = jnp.linalg.pinv(point.hessian / scale / scale[:, None], hermitian=True)
-    return found._replace(x=found.x - inverse @ (point.gradient / scale) / scale, value=point.value)
+    inverse = jnp.linalg.pinv(hessian / scale / scale[:, None], cut_off, hermitian=True)
+    return gradients / scale @ inverse / scale
 
 
 def _solve(method: str, max_iter: int | None, problem: Problem) -> Run:
@@ -174,7 +181,11 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
     def values_at(point: Point, offsets: Array) -> Array:
         return kernel(_values_at, point.x, point.value, offsets)
 
-    judge = partial(examine, find_step, values_at, fetch(start), problem.kernels.is_piecewise)
+    def bend(point: Point, offsets: Array) -> Array:
+        return kernel(_bent, point, offsets) if dense else offsets
+
+    objective = Objective(find_step, values_at, bend, problem.kernels.is_piecewise)
+    judge = partial(examine, objective, fetch(start))
     with full_precision(), np.errstate(all="ignore"):
         evaluate = partial(kernel, _evaluate if dense else _evaluate_slope)
         first = evaluate(fetch(x))
@@ -213,6 +224,15 @@ def _values_at(problem: Problem, x: Array, value: Array, offsets: Array) -> Arra
 
     with full_precision():
         return jax.lax.map(at, offsets)
+
+
+@jax.jit
+def _bent(problem: Problem, point: Point, offsets: Array) -> Array:
+    """Each offset, plus Newton's step from there in the directions that have curvature."""
+    with full_precision():
+        gradients = jax.lax.map(problem.gradient, point.x + offsets)
+        steps = _pseudo_solve(point.hessian, gradients, epsilon(offsets) ** FLAT)
+        return offsets - jnp.where(jnp.isfinite(steps), steps, 0)
 
 
 @jax.jit

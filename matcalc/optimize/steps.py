@@ -25,7 +25,7 @@ _GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed
 # Powers of eps.
 # The curvature, as a share of the largest, whose sign is not to be trusted. Near a curved valley of
 # minima it is as large as the error in x, which can be √eps.
-_FLAT = 0.5
+FLAT = 0.5
 _SINGULAR = 0.25  # H is singular if more of a probe is flat. A solve errs by the square of this.
 _RESOLVED = 0.5  # Of a whitened curvature. Products with the Hessian keep half its digits.
 
@@ -37,6 +37,7 @@ class Step(NamedTuple):
     definite: Flag
     saddle: Flag  # Whether the objective curves downwards in some direction.
     flat: Array  # The part of the vector `probe` along which there is no curvature to speak of.
+    linear: Array  # Minus the gradient in the entries whose curvature is exactly zero, else zero.
     energy: Array  # |x|'|H||x|. Rounding x changes the objective by eps² times this.
     blurred: Flag = np.False_  # Whether rounding hides where the flat directions lie.
 
@@ -66,7 +67,10 @@ def dense_step(
 
     triangle = cholesky(curvature)
     definite = triangle.diagonal().min() ** 2 > ROUNDINGS * eps * len(triangle) ** 0.5
-    plain = Step(-cholesky_solve(triangle, slope) / scale, definite, np.False_, 0 * probe, energy)
+    zeros = 0 * probe
+    plain = Step(
+        -cholesky_solve(triangle, slope) / scale, definite, np.False_, zeros, zeros, energy
+    )
     return when(~definite, from_eigenvalues, plain)
 
 
@@ -81,14 +85,16 @@ def _eigenvalue_step(
     values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
     largest, along = xp.maximum(abs(values).max(), 1), (point.gradient / scale) @ vectors
     floor = ROUNDINGS * eps * largest
-    flat, magnitudes = abs(values) < eps**_FLAT * largest, xp.maximum(abs(values), floor)
+    flat, magnitudes = abs(values) < eps**FLAT * largest, xp.maximum(abs(values), floor)
     along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
     saddle = (values[0] < 0) & ~flat[0]
     step = vectors @ (-along / magnitudes) + saddle * _escape(point, along[0]) * vectors[:, 0]
-    level = vectors @ (flat * ((probe * scale) @ vectors)) / scale
+    flat_part = vectors @ (flat * ((probe * scale) @ vectors)) / scale
     # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
     blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
-    found = Step(xp.where(finite, step / scale, np.nan), np.False_, saddle, level, energy, blurred)
+    direction = xp.where(finite, step / scale, np.nan)
+    linear = -point.gradient * (curvature.diagonal() == 0)
+    found = Step(direction, np.False_, saddle, flat_part, linear, energy, blurred)
     return found, vectors / scale[:, None] / xp.sqrt(magnitudes)
 
 
@@ -129,7 +135,7 @@ def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array
     # Scaling may have left the probe with next to nothing along some entries.
     probe = probe * scale + _GENERIC_SHARE * peak(probe * scale) * signs[0]
     targets = jnp.stack([-point.gradient / scale, probe])
-    shifts = jnp.array([ROUNDINGS * eps, eps**_FLAT], size.dtype)
+    shifts = jnp.array([ROUNDINGS * eps, eps**FLAT], size.dtype)
     found = jax.vmap(solve)(targets, shifts)
     saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
     step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
@@ -139,7 +145,8 @@ def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array
     step += jnp.where(saddle, steepness * _escape(point, -targets[0] @ downwards) * downwards, 0)
     flat = shifts[1] * found.solution[1] / scale
     singular = jnp.linalg.norm(flat * scale) > eps**_SINGULAR * jnp.linalg.norm(targets[1])
-    return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, size @ response)
+    linear = -point.gradient * ((response == 0) & (size > 0))
+    return Step(step / scale, ~singular & ~saddle, saddle, singular * flat, linear, size @ response)
 
 
 def _equilibrated(hvp: Callable[[Array], Array], signs: Array) -> Array:

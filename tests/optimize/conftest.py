@@ -10,6 +10,6 @@ def quick_solvers():
     with pytest.MonkeyPatch.context() as patch:
         compile_quickly(patch, descent, "_advance")
         compile_quickly(patch, minimization, "begin", static_argnums=0)
-        for name in ("_evaluate", "_values_at", "_conjugate_step"):
+        for name in ("_evaluate", "_values_at", "_bent", "_conjugate_step"):
             compile_quickly(patch, minimization, name)
         yield

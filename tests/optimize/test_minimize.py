@@ -149,6 +149,7 @@ def test_descent_leaves_a_start_that_is_a_maximum(text):
             ("1 + exp(u'*x) + (v'*x - 1)^2", [0.0, 0.0]),
             ("(u'*x)^3 + (v'*x)^2", [1.0, 1.0]),
             ("sum(sigmoid(x))", [50.0]),
+            ("1 + 1e-18*sum(x)", [0.0, 0.0]),
         ],
         newton=[
             ("exp(u'*x + v'*x) + (u'*x - v'*x)^2", [0.3, 0.1]),
@@ -156,6 +157,7 @@ def test_descent_leaves_a_start_that_is_a_maximum(text):
             ("-sum(log(x))", [1.0, 2.0]),
             ("sum(1/x)", [1.0]),
             ("sum(tanh(x))", [0.0]),
+            ("1 + (u'*x - 1)^2 + 1e-18*v'*x", [3.0, 2.0]),
         ],
     ),
 )
@@ -163,6 +165,14 @@ def test_what_has_no_minimum_is_not_certified(method, text, start):
     axes = {"u": [1, 0], "v": [0, 1]} if "u'" in text else {}
     with pytest.warns(ConvergenceWarning):
         assert not mc.minimize(text, "x", method=method, x=start, **axes).converged
+
+
+@pytest.mark.parametrize("axes", [np.eye(2), np.array([[0.6, 0.8], [-0.8, 0.6]])])
+def test_a_saddle_that_rises_along_every_line_is_left(axes):
+    """Peano's surface is −a⁴/4 on b = 3a²/2, so with a⁶/6 added it is least at a = ±1."""
+    text = "(v'*x - (u'*x)^2)*(v'*x - 2*(u'*x)^2) + (u'*x)^6/6"
+    result = by_newton(text, "x", x=[0.0, 0.0], u=axes[0], v=axes[1])
+    assert_allclose([*abs(axes @ result.x), result.value], [1, 1.5, -1 / 12])
 
 
 @both_methods
