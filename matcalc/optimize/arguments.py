@@ -33,14 +33,14 @@ _POSITIONAL = ""  # The name of a start that was passed without one.
 
 
 class Request(NamedTuple):
-    """A problem, and how to answer it."""
+    """A problem, and the form in which the caller expects its solution."""
 
     problem: Problem
     on_host: bool
     names: list[str]
     listed: bool  # Whether the variables came as a list, and so go back as a dict.
 
-    def present(self, x: Values) -> Any:
+    def as_passed(self, x: Values) -> Any:
         """The variables as the caller named them."""
         return {name: x[name] for name in self.names} if self.listed else x[self.names[0]]
 
@@ -61,7 +61,7 @@ def read_request(f: Any, wrt: Any, declarations: Declarations, values: Values) -
 def _read_function(
     f: Callable[..., Array], names: list[str], values: Values
 ) -> tuple[Problem, bool]:
-    options = {k: v for k, v in values.items() if k not in names and _is_option(v)}
+    options = {k: v for k, v in values.items() if k not in names and _is_static(v)}
     arrays = {k: _read_tree(v, k or "The start") for k, v in values.items() if k not in options}
 
     def call(x: Values, others: Values) -> Array:
@@ -69,7 +69,7 @@ def _read_function(
         return f(*positional, **named, **others, **options)
 
     def traced(arrays: Values, on_host: bool) -> Problem:
-        start, others = _in_one_precision(arrays, names, indexes=True)
+        start, others = _in_one_precision(arrays, names, keep_integers=True)
         with host_precision() if on_host else nullcontext():
             kernels, others = FunctionKernels.traced(f, call, start, others)
         return Problem(start, others, kernels)
@@ -77,13 +77,18 @@ def _read_function(
     on_host = not is_jax(*jax.tree.leaves(arrays))
     problem = traced(arrays, on_host)
     if on_host and is_traced(*jax.tree.leaves(problem)):  # It closes over a caller's tracer.
-        start = _in_one_precision(arrays, names, indexes=True)[0]
+        start = _in_one_precision(arrays, names, keep_integers=True)[0]
         return traced(arrays | to_device(start, None), False), False
     return problem, on_host
 
 
-def _in_one_precision(arrays: Values, names: list[str], indexes: bool) -> tuple[Values, Values]:
-    """The start and the other arrays. Integers stay so only where they may be `indexes`."""
+def _in_one_precision(
+    arrays: Values, names: list[str], keep_integers: bool
+) -> tuple[Values, Values]:
+    """The start and the other arrays, as floats of one precision.
+
+    With `keep_integers`, other arrays of integers are not cast, since they may be indices.
+    """
     if not names or len(set(names)) < len(names):
         raise InputError(f"wrt is {names!r}, and must name each variable once.")
     for name in names:
@@ -96,7 +101,7 @@ def _in_one_precision(arrays: Values, names: list[str], indexes: bool) -> tuple[
         return leaf.astype(dtype) if is_jax(leaf) else np.asarray(leaf, dtype)
 
     others = {k: v for k, v in arrays.items() if k not in names}
-    others = jax.tree.map(lambda v: v if indexes and _fits_int32(v) else cast(v), others)
+    others = jax.tree.map(lambda v: v if keep_integers and _fits_int32(v) else cast(v), others)
     return {name: jax.tree.map(cast, arrays[name]) for name in names}, others
 
 
@@ -107,7 +112,7 @@ def _fits_int32(leaf: Any) -> bool:
     return is_jax(leaf) or bool((leaf == leaf.astype(np.int32)).all())
 
 
-def _is_option(value: object) -> bool:
+def _is_static(value: object) -> bool:
     return value is None or isinstance(value, int | np.integer | np.bool_ | str) or callable(value)
 
 
@@ -134,7 +139,7 @@ def _read_formula(
         raise InputError("wrt must name the variable, whose start is then passed by keyword.")
     if isinstance(f, Formula) and declarations:
         raise InputError("declarations= applies to text. This formula has its own.")
-    if isinstance(f, Formula) and f.complete:  # What it binds itself is passed like the rest.
+    if isinstance(f, Formula) and f.complete:  # It supplies some of its own values.
         values, f = f.complete(values), replace(f, complete=None)
     declared: dict[str, Formula | str] = {k: v for k, v in values.items() if isinstance(v, str)}
     functions = {k: v for k, v in values.items() if callable(v)}
@@ -144,14 +149,14 @@ def _read_formula(
         kinds = {k: _kind(v) for k, v in arrays.items()} | declared
         keyed = tuple((canonical_name(name), kind, repr(kind)) for name, kind in kinds.items())
         f = _parsed(f, keyed, tuple(w for w in named if isinstance(w, str)))
-    formula = _scalar(f, f.reading())
+    formula = _as_real_scalar(f, f.reading())
     sizes = {name: values[name] for name in arrays if name in formula.sizes}
     arrays = {canonical_name(k): v for k, v in arrays.items() if k not in sizes}
     names = [formula.symbol(w).name for w in named]
     for name in arrays.keys() & names:
         if formula.symbols[name].is_complex:
             arrays[name] = arrays[name] + 0j
-    start, others = _in_one_precision(arrays, names, indexes=False)
+    start, others = _in_one_precision(arrays, names, keep_integers=False)
     fixed = tuple((sizes | functions).items())
     problem = Problem(
         start, others, FormulaKernels(formula, formula.reading(), tuple(names), fixed)
@@ -167,8 +172,8 @@ def _kind(value: Any) -> str:
 
 
 @lru_cache(maxsize=128)
-def _scalar(formula: Formula, _reading: str) -> Formula:
-    """The formula as a real scalar. Formulas compare without the declarations in their reading."""
+def _as_real_scalar(formula: Formula, _reading: str) -> Formula:
+    """`_reading` is only a key for the cache: formulas compare equal whatever they declare."""
     try:
         return require_scalar("minimize", formula)
     except FormulaError:

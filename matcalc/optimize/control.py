@@ -108,7 +108,7 @@ def _over_batch(_size: int, _batched: list[bool], flags: Array) -> tuple[Array, 
 
 @jax.custom_batching.custom_vmap
 def _in_this_member(flag: Array) -> Array:
-    """A flag that holds somewhere in the batch. With no batch, the compiler sees that it holds."""
+    """`flag` inside the branch that it guards: a constant True, unless there is a batch."""
     return jnp.ones_like(flag)
 
 

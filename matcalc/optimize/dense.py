@@ -1,8 +1,8 @@
 """Dense factorisations: LAPACK's for float64 NumPy arrays, XLA's for JAX arrays.
 
-None of them raises. A factorisation that fails returns NaN, as XLA's do. NumPy's LAPACK is
-preferred to SciPy's: each has its own threads, and those of one spin while the other works. Small
-matrices wake no threads, and there SciPy's wrappers take a quarter of the time.
+None of them raises. A factorisation that fails returns NaN, as XLA's do. NumPy and SciPy each
+have a pool of BLAS threads, and the two compete, so large matrices go to NumPy where it has the
+routine. Small ones use no threads, and go to SciPy, whose wrappers take a quarter of the time.
 """
 
 from collections.abc import Callable

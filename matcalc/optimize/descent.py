@@ -21,29 +21,29 @@ from matcalc.optimize.result import Run, record
 from matcalc.progress import Progress
 
 _CHUNK = 1024  # The most iterations in one compiled run, and the history kept under a trace.
-_CHUNK_SECONDS = 0.2  # Runs stay about this short, so that Ctrl-C is heard.
+_CHUNK_SECONDS = 0.2  # Runs stay about this short, so that Ctrl-C acts promptly.
 _MOST_REJECTIONS = 100
-_MOST_IDLE = 8  # Trials in a row that gain nothing. The gradient is then mere rounding.
+_MOST_IDLE = 8  # After so many trials in a row without gain, the gradient is only noise.
 _FIRST_MOVE = 1 / 16  # Of the size of the start.
 _FIRST_GROWTH, _GROWTH = 4, 1.05  # Of the step, before and after one has proved too long.
 _SHORTEST_RETRY = 1 / 64  # Of a rejected step.
-_PAIRS = 10  # That BFGS remembers.
+_PAIRS = 10  # The memory of L-BFGS.
 
 # Powers of eps.
-_LEAP = 0.5  # A rise in the leading half of a value's digits is no rounding.
-# The fall in the gradient at which Newton's method takes over. It needs two steps after descent,
-# which is slow to find digits, and only one to confirm what BFGS has found.
+_CLEAR_RISE = 0.5  # A relative rise in the value beyond this is not rounding error.
+# Newton's method takes over once the gradient has shrunk by this factor. Gradient descent gains
+# digits slowly, so it stops sooner and leaves two Newton steps; L-BFGS leaves one.
 _HANDOVER = {"gd": 0.5, "auto": 0.8}
 
 
 class State(NamedTuple):
-    """Where a method is."""
+    """The state of either method. `memory` is a `_Momentum` or an `_Lbfgs`."""
 
     x: Array
     value: Array
     gradient: Array
     first_value: Array
-    goal: Array  # The slope at which it ends.
+    goal: Array  # It ends when no entry of the gradient is larger.
     step: Array  # The multiple of the gradient to move by.
     rejections: Array  # In a row.
     iterations: Array
@@ -57,7 +57,7 @@ class _Momentum(NamedTuple):
     streak: Array  # Steps since the momentum restarted.
 
 
-class _Pairs(NamedTuple):
+class _Lbfgs(NamedTuple):
     """The memory of L-BFGS, in the compact form of Byrd, Nocedal and Schnabel.
 
     It has ring buffers of the moves S and the gradient's changes Y, and the inverse of the upper
@@ -68,10 +68,10 @@ class _Pairs(NamedTuple):
     changes: Array
     curvatures: Array  # The diagonal of SY'.
     inverse: Array
-    stored: Array  # How many have been, in all.
+    stored: Array  # How many pairs so far, counting those since overwritten.
     length: Array  # The multiple of the step to try.
-    least_slope: Array
-    idle: Array
+    least_slope: Array  # The smallest gradient so far, by its largest entry.
+    idle: Array  # Trials in a row that have gained nothing.
 
 
 @partial(jax.jit, static_argnums=0)
@@ -82,10 +82,10 @@ def begin(method: str, problem: Problem) -> State:
         value, gradient = problem.evaluate(x)
     reach, slope, zero = jnp.abs(x).max(), jnp.abs(gradient).max(), jnp.int32(0)
     step = _FIRST_MOVE * jnp.where(reach > 0, reach, 1) / jnp.where(slope > 0, slope, 1)
-    memory: _Momentum | _Pairs = _Momentum(x, jnp.full_like(step, _FIRST_GROWTH), zero)
+    memory: _Momentum | _Lbfgs = _Momentum(x, jnp.full_like(step, _FIRST_GROWTH), zero)
     if method == "auto":
         rows, square = jnp.zeros((_PAIRS, len(x)), x.dtype), jnp.zeros((_PAIRS, _PAIRS), x.dtype)
-        memory = _Pairs(rows, rows, square[0], square, zero, jnp.ones_like(step), slope, zero)
+        memory = _Lbfgs(rows, rows, square[0], square, zero, jnp.ones_like(step), slope, zero)
     goal = epsilon(x) ** _HANDOVER[method] * slope
     return State(x, value, gradient, value, goal, step, zero, zero, slope == 0, memory)
 
@@ -100,31 +100,24 @@ def descend(problem: Problem, state: State, max_iter: int) -> Run:
     done, length = 0, _CHUNK // 8
     with Progress("descent", "steps") as progress:
         while True:
-            began, goal = time.monotonic(), min(done + length, max_iter)
+            began, goal = time.perf_counter(), min(done + length, max_iter)
             state, log = _advance(problem, state, goal)
             reached = int(state.iterations)
             pieces.append(np.asarray(log)[: reached - done])
             progress.advance(reached - done)
             done = reached
             if done < goal or done == max_iter:
-                return Run(
-                    state.x,
-                    state.value,
-                    np.concatenate(pieces),
-                    np.False_,
-                    np.array(done, np.int32),
-                )
-            affordable = length * _CHUNK_SECONDS / (time.monotonic() - began)
+                iterations = np.array(done, np.int32)
+                return Run(state.x, state.value, np.concatenate(pieces), np.False_, iterations)
+            affordable = length * _CHUNK_SECONDS / (time.perf_counter() - began)
             length = int(min(max(affordable, 1), _CHUNK))
 
 
 @jax.jit
 def _advance(problem: Problem, state: State, goal: int) -> tuple[State, Array]:
     """Iterate until `goal` steps are taken. The log of them has a fixed length."""
-    first, attempt = (
-        state.iterations,
-        _by_pairs if isinstance(state.memory, _Pairs) else _by_momentum,
-    )
+    first = state.iterations
+    attempt = _lbfgs_step if isinstance(state.memory, _Lbfgs) else _momentum_step
 
     def unfinished(carry: tuple[State, jax.Array]) -> Array:
         state = carry[0]
@@ -156,7 +149,7 @@ def _tried(state: State, accepted: Array, x: Array, value: Array, gradient: Arra
     )
 
 
-def _by_momentum(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
+def _momentum_step(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
     """Take one step, or reject it and restart the momentum or shorten the step."""
     (previous, growth, streak), eps = state.memory, epsilon(state.x)
     ahead = state.x + (streak / (streak + 3)).astype(state.x.dtype) * (state.x - previous)
@@ -164,38 +157,32 @@ def _by_momentum(evaluate: Callable[[Array], tuple[Array, Array]], state: State)
     x = ahead - state.step * gradient_ahead
     (value, gradient), move = evaluate(x), x - ahead
 
-    # Near a minimum, rounding hides changes of the value but not those of the gradient. So the
-    # gradient tests the step against the curvature, and the value only guards against a leap.
-    stiffness, slope, magnitude = (
-        move / state.step @ move,
-        gradient_ahead @ move,
-        jnp.abs(value_ahead),
-    )
-    leap = eps**_LEAP * magnitude + value_rounding(magnitude, jnp.abs(state.first_value))
-    ceiling = value_ahead + slope + stiffness / 2 + leap
+    # Backtracking tests that the step is at most 1/curvature. Near a minimum, rounding hides
+    # changes of the value, so the gradient's change decides and the value only vetoes a clear rise.
+    stiffness, slope = move / state.step @ move, gradient_ahead @ move
+    magnitude = jnp.abs(value_ahead)
+    slack = eps**_CLEAR_RISE * magnitude + value_rounding(magnitude, jnp.abs(state.first_value))
+    ceiling = value_ahead + slope + stiffness / 2 + slack
     short_enough = ((gradient - gradient_ahead) @ move <= stiffness) & (value <= ceiling)
     rose = value > state.value + value_rounding(jnp.abs(state.value))
     overshot = (streak > 0) & (~jnp.isfinite(value_ahead + slope) | (short_enough & rose))
     accepted = short_enough & ~overshot
 
-    taken = (
-        state.step * growth,
-        _Momentum(state.x, growth, (streak + 1) * (move @ (x - state.x) >= 0)),
-    )
+    downhill = move @ (x - state.x) >= 0
+    taken = state.step * growth, _Momentum(state.x, growth, (streak + 1) * downhill)
     shorter = state.step / (1 + ~overshot * (1 + state.rejections)).astype(x.dtype)
     rejected = shorter, _Momentum(previous, jnp.full_like(growth, _GROWTH), streak * ~overshot)
     step, memory = select(accepted, taken, rejected)
     return _tried(state, accepted, x, value, gradient)._replace(step=step, memory=memory)
 
 
-def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
+def _lbfgs_step(evaluate: Callable[[Array], tuple[Array, Array]], state: State) -> State:
     """Take one step of BFGS and remember it, or reject it and shorten it."""
-    pairs: _Pairs = state.memory
-    shares = pairs.inverse @ (pairs.moves @ state.gradient)
-    plain = state.step * (state.gradient - shares @ pairs.changes)
-    direction = (
-        plain + (pairs.curvatures * shares - pairs.changes @ plain) @ pairs.inverse @ pairs.moves
-    )
+    pairs: _Lbfgs = state.memory
+    coefficients = pairs.inverse @ (pairs.moves @ state.gradient)
+    initial = state.step * (state.gradient - coefficients @ pairs.changes)
+    correction = pairs.curvatures * coefficients - pairs.changes @ initial
+    direction = initial + correction @ pairs.inverse @ pairs.moves
     x = state.x - pairs.length * direction
     (value, gradient), move = evaluate(x), x - state.x
 
@@ -204,25 +191,27 @@ def _by_pairs(evaluate: Callable[[Array], tuple[Array, Array]], state: State) ->
     # Where rounding hides the decrease, a slope that has not turned steeply upwards shows it.
     hidden = (rise <= rounding) & (after <= -FLATTENED * before)
     accepted = ((rise < SUFFICIENT_DECREASE * before) | hidden) & jnp.isfinite(rise + after)
+    # A rejected step shrinks to the minimum of the parabola through the values and the slope.
     retry = jnp.clip(jnp.nan_to_num(before / (2 * (before - rise))), _SHORTEST_RETRY, 0.5)
     slope, change, curvature = jnp.abs(gradient).max(), gradient - state.gradient, after - before
     step = curvature / (change @ change)
-    curved = accepted & (step > 0) & jnp.isfinite(step + 1 / curvature)
+    storable = accepted & (step > 0) & jnp.isfinite(step + 1 / curvature)
 
     gained = (jnp.abs(rise) > rounding) | ~jnp.isfinite(rise) | (slope < pairs.least_slope)
-    pairs = _remembering(pairs, curved, move, change, curvature)._replace(
-        length=jnp.where(curved, 1, pairs.length * jnp.where(accepted, _FIRST_GROWTH, retry)),
+    pairs = _with_pair(pairs, storable, move, change, curvature)._replace(
+        length=jnp.where(storable, 1, pairs.length * jnp.where(accepted, _FIRST_GROWTH, retry)),
         least_slope=jnp.fmin(slope, pairs.least_slope),
         idle=(pairs.idle + 1) * ~gained,
     )
     state = _tried(state, accepted, x, value, gradient)
     finished = state.finished | (pairs.idle >= _MOST_IDLE)
-    return state._replace(step=jnp.where(curved, step, state.step), finished=finished, memory=pairs)
+    step = jnp.where(storable, step, state.step)
+    return state._replace(step=step, finished=finished, memory=pairs)
 
 
-def _remembering(
-    pairs: _Pairs, wanted: Array, move: Array, change: Array, curvature: Array
-) -> _Pairs:
+def _with_pair(
+    pairs: _Lbfgs, wanted: Array, move: Array, change: Array, curvature: Array
+) -> _Lbfgs:
     """The pairs with this one in place of the oldest, if it is `wanted`."""
     slot = pairs.stored % _PAIRS
     new = jnp.arange(_PAIRS) == slot

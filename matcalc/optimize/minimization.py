@@ -35,7 +35,7 @@ from matcalc.optimize.steps import FLAT, Step, conjugate_step, dense_step
 from matcalc.symbolic.formula import Formula
 
 _DEFAULT_STEPS = {"auto": 30_000, "gd": 2000, "newton": 1000}
-_MOST_DESCENT_STEPS = 1000  # A problem that needs more is one for Newton's method, if it is small.
+_MOST_DESCENT_STEPS = 1000  # After these, a small problem is left to Newton's method.
 _MOST_ENTRIES_DENSE = 256  # Beyond this, only "newton" forms the Hessian.
 
 
@@ -86,15 +86,15 @@ def find_minimum(
     values: Values,
 ) -> Result:
     """`minimize`, without its warning."""
-    request, solve = read_request(f, wrt, declarations, values), partial(_solve, method, max_iter)
-    problem = request.problem
+    request = read_request(f, wrt, declarations, values)
+    problem, solve = request.problem, partial(_solve, method, max_iter)
     if request.on_host:
         with host_precision():
             run = map_arrays(to_host, solve(problem))
     else:
         run = _solve_on_device(solve, problem)
-    iterates = request.present(problem.split(run.log[:, 1:])) if run.log.shape[1] > 1 else None
-    x = jax.tree.map(lambda leaf: leaf[()], request.present(problem.variables(run.x)))
+    iterates = request.as_passed(problem.split(run.log[:, 1:])) if run.log.shape[1] > 1 else None
+    x = jax.tree.map(lambda leaf: leaf[()], request.as_passed(problem.variables(run.x)))
     result = Result(x, run.value, run.log[:, 0], run.converged, run.iterations, iterates)
     if request.on_host:
         result = result._replace(converged=bool(run.converged), iterations=int(run.iterations))
@@ -126,6 +126,7 @@ def _solve_on_device(solve: Callable[[Problem], Run], problem: Problem) -> Run:
 
 
 def _newton_update(found: Run, problem: Problem) -> Run:
+    """One Newton step from the solution, which has the solution's derivative."""
     point = _evaluate(problem, found.x)
     step = _pseudo_solve(point.hessian, point.gradient)
     return found._replace(x=found.x - step, value=point.value)
@@ -149,8 +150,8 @@ def _solve(method: str, max_iter: int | None, problem: Problem) -> Run:
         return _by_newton(problem, start, start, steps, dense=True)
     state = begin(method, problem)
     _require_finite(state.value)
-    dense, share = len(state.x) <= _MOST_ENTRIES_DENSE, steps // 2 + 1
-    first = descend(problem, state, min(share, _MOST_DESCENT_STEPS) if dense else share)
+    dense, half = len(state.x) <= _MOST_ENTRIES_DENSE, steps // 2 + 1
+    first = descend(problem, state, min(half, _MOST_DESCENT_STEPS) if dense else half)
     # The default allowance is meant for cheap steps, so Newton's method has its own.
     left = _DEFAULT_STEPS["newton"] if max_iter is None else max_iter - first.iterations
     return _joined(first, _by_newton(problem, state.x, first.x, left, dense))
@@ -187,7 +188,7 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
     objective = Objective(find_step, values_at, bend, problem.kernels.is_piecewise)
     judge = partial(examine, objective, fetch(start))
     with full_precision(), np.errstate(all="ignore"):
-        evaluate = partial(kernel, _evaluate if dense else _evaluate_slope)
+        evaluate = partial(kernel, _evaluate if dense else _evaluate_gradient)
         first = evaluate(fetch(x))
         if x is start:
             _require_finite(first.value)
@@ -197,7 +198,7 @@ def _by_newton(problem: Problem, start: Array, x: Array, max_iter: Array | int, 
 
 
 @jax.jit
-def _evaluate_slope(problem: Problem, x: Array) -> Point:
+def _evaluate_gradient(problem: Problem, x: Array) -> Point:
     with full_precision():
         value, gradient = problem.evaluate(x)
         return Point(x, value, jnp.abs(value), gradient, None)
@@ -206,7 +207,7 @@ def _evaluate_slope(problem: Problem, x: Array) -> Point:
 @jax.jit
 def _evaluate(problem: Problem, x: Array) -> Point:
     with full_precision():
-        return _evaluate_slope(problem, x)._replace(hessian=problem.hessian(x))
+        return _evaluate_gradient(problem, x)._replace(hessian=problem.hessian(x))
 
 
 @jax.jit
@@ -217,7 +218,7 @@ def _hvps(problem: Problem, x: Array, vectors: Array) -> Array:
 
 @jax.jit
 def _values_at(problem: Problem, x: Array, value: Array, offsets: Array) -> Array:
-    """Most offsets are zero at a regular minimum, and cost nothing."""
+    """The objective at x plus each offset. Zero offsets, as most are, reuse `value`."""
 
     def at(offset: Array) -> Array:
         return when(offset.any(), lambda: problem.value(x + offset), value)

@@ -13,11 +13,11 @@ from matcalc.progress import Progress
 # Wolfe's conditions, with the constants of Nocedal and Wright's Numerical Optimization, §3.1.
 SUFFICIENT_DECREASE = 1e-4
 FLATTENED = 0.9
-_TIGHT_BRACKET = 1 + 2**-6  # A kink may leave no flat point to find, so settle for one this near.
+_TIGHT_BRACKET = 1 + 2**-6  # At a kink the slope never flattens, so accept a bracket this tight.
 _MOST_TRIALS = 60  # Enough to find any exponent, and then to bisect it down to rounding.
-_STALLED = 0.9  # Even at a minimum as flat as x⁴, each step leaves a fifth of the decrement.
+_STALLED = 0.9  # Of the last decrement. Even on x⁴, a step leaves only a fifth of it.
 _LONGEST_LOG = 1024
-_LEVEL = 4  # Roundings of a value, within which a step has not lowered it.
+_LEVEL = 4  # In eps. A relative fall in the value below this counts as none.
 _VALUE_ROUNDINGS = 64  # In each term of a value, and as many again in the sum of its terms.
 _LONGEST_STEP = 0.25  # A power of the largest number. Squaring a longer one twice would overflow.
 
@@ -37,7 +37,7 @@ class Move(NamedTuple):
     """What to do at a point."""
 
     step: Array
-    settled: Flag  # Whether the step would gain no more than rounding hides.
+    settled: Flag  # Whether to take the step untested, as when rounding hides its gain.
     finished: Flag
     certified: Flag  # Whether the point is a minimum.
 
@@ -125,7 +125,7 @@ def newton(
 def value_rounding(magnitude: Array, at_start: Array | float = 0.0) -> Array:
     """The error in a value of this magnitude: a sum of many terms, each of several operations.
 
-    Terms that cancel near the minimum were still apart at the start, so that counts too.
+    Terms may cancel near the minimum, so the magnitude `at_start` also bounds their size.
     """
     return _VALUE_ROUNDINGS * epsilon(magnitude) * (_VALUE_ROUNDINGS * magnitude + at_start)
 
@@ -138,12 +138,12 @@ def _judge(search: Search, trial: Point, first_magnitude: Array) -> tuple[Array,
     fell = trial.value < here.value + SUFFICIENT_DECREASE * bracket.length * first_slope
     # Where rounding hides the decrease, a slope that has flattened shows it.
     rounding = value_rounding(here.magnitude, first_magnitude)
-    level = (trial.value <= here.value + rounding) & xp.isfinite(slope) & xp.isfinite(trial.value)
+    finite = xp.isfinite(slope) & xp.isfinite(trial.value)
+    no_rise = finite & (trial.value <= here.value + rounding)
     flattened = xp.abs(slope) <= -FLATTENED * first_slope
-    as_good = ((bracket.trials == 0) & (slope >= 0)) | (
-        bracket.long < _TIGHT_BRACKET * bracket.short
-    )
-    return level & (flattened | move.settled | (fell & as_good)), level & (slope < 0)
+    overshot_at_once = (bracket.trials == 0) & (slope >= 0)
+    good_enough = fell & (overshot_at_once | (bracket.long < _TIGHT_BRACKET * bracket.short))
+    return no_rise & (flattened | move.settled | good_enough), no_rise & (slope < 0)
 
 
 def _narrowed(bracket: _Bracket, too_short: Array) -> _Bracket:

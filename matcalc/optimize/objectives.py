@@ -25,7 +25,7 @@ Values: TypeAlias = dict[str, Any]
 """Arrays by name. For a JAX function each may be a pytree of arrays."""
 
 # JAX's primitives that join pieces, and those whose slope fades to zero.
-_PIECES = {"abs", "clamp", "max", "min", "reduce_max", "reduce_min", "select_n", "sign"}
+_PIECEWISE = {"abs", "clamp", "max", "min", "reduce_max", "reduce_min", "select_n", "sign"}
 _UNDERFLOWING = {"exp", "exp2", "expm1", "logistic", "tanh"}
 _UNDERFLOWING |= {"atan", "erf", "erfc", "igamma", "igammac"}
 
@@ -35,7 +35,7 @@ class FormulaKernels:
     """A formula's value, and the gradient and Hessian that the engine derives from it."""
 
     formula: Formula
-    reading: str  # Formulas compare without their declarations.
+    reading: str  # Its declarations, which the comparison of formulas ignores.
     variables: tuple[str, ...]
     fixed: tuple[tuple[str, Hashable], ...]  # Sizes and functions, which are not traced.
 
@@ -70,7 +70,7 @@ class FormulaKernels:
         return self._gradient(**x, **others, **dict(self.fixed))
 
     def hessian(self, x: Values, others: Values) -> Array | None:
-        """The engine derives it by one real variable."""
+        """None for several variables or a complex one, which are left to JAX."""
         if len(x) > 1 or self.formula.symbols[self.variables[0]].is_complex:
             return None
         return self._hessian(**x, **others, **dict(self.fixed))
@@ -81,11 +81,11 @@ class FunctionKernels:
     """A JAX function as it was just traced, whose derivatives are JAX's.
 
     `jax.jit` would go on using the values that a function's globals had at its first call. Here
-    arrays that it closes over become arguments, and any other change shows in the `outline`.
+    arrays that it closes over become arguments, and any other change alters the `fingerprint`.
     """
 
     function: Callable[..., Array]
-    outline: Hashable
+    fingerprint: Hashable
     program: Any = field(compare=False)  # A jaxpr.
 
     @classmethod
@@ -101,12 +101,12 @@ class FunctionKernels:
             )
             raise InputError(f"minimize needs a real scalar function, but its value is {found}.")
         arrays = {"closed over": list(closed.consts), "passed": others}
-        return cls(function, _outline(closed.jaxpr), closed.jaxpr), arrays
+        return cls(function, _fingerprint(closed.jaxpr), closed.jaxpr), arrays
 
     def is_piecewise(self) -> bool:
-        """Smooth functions such as softplus use pieces too, so an exponential rules it out."""
+        """As for a formula. An exponential rules it out, since softplus, say, also uses `max`."""
         used = set(_primitives(self.program))
-        return bool(used & _PIECES) and not used & _UNDERFLOWING
+        return bool(used & _PIECEWISE) and not used & _UNDERFLOWING
 
     def check(self, x: Values, others: Values) -> None:
         """A function declares nothing."""
@@ -126,14 +126,14 @@ class FunctionKernels:
 
 
 def _primitives(program: object) -> Iterator[str]:
-    """The names of those in a jaxpr, at any depth."""
+    """The names of the primitives in a jaxpr, at any depth."""
     for equation in getattr(program, "eqns", ()):
         yield equation.primitive.name
         for inner in jax.tree.leaves(list(equation.params.values())):
             yield from _primitives(inner)
 
 
-def _outline(program: Any) -> Hashable:
+def _fingerprint(program: Any) -> Hashable:
     """A value that is equal for two traces of a function only if they compute alike."""
     places = {v: k for k, v in enumerate([*program.constvars, *program.invars])}
 
@@ -142,19 +142,19 @@ def _outline(program: Any) -> Hashable:
 
     steps = []
     for equation in program.eqns:
-        # A custom derivative is wrapped anew at each trace. Its function's body still counts.
+        # A custom rule is a new object at each trace, so compare only its function's body.
         is_custom = equation.primitive.name.startswith(("custom_jvp", "custom_vjp"))
         options = [v for v in equation.params.values() if hasattr(v, "eqns") or not is_custom]
-        steps.append((equation.primitive, *map(operand, equation.invars), _option(options)))
+        steps.append((equation.primitive, *map(operand, equation.invars), _parameter_key(options)))
         for result in equation.outvars:
             places[result] = len(places)
     return tuple(steps), tuple(map(operand, program.outvars))
 
 
-def _option(value: Any) -> Hashable:
-    """A parameter of a primitive, in an outline."""
+def _parameter_key(value: Any) -> Hashable:
+    """A hashable stand-in for a primitive's parameter."""
     if isinstance(value, list | tuple):
-        return tuple(map(_option, value))
+        return tuple(map(_parameter_key, value))
     if not hasattr(value, "eqns"):
         return value if isinstance(value, Hashable) else id(value)
-    return _outline(getattr(value, "jaxpr", value)), *map(id, getattr(value, "consts", ()))
+    return _fingerprint(getattr(value, "jaxpr", value)), *map(id, getattr(value, "consts", ()))

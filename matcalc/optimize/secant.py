@@ -7,9 +7,9 @@ import numpy as np
 from matcalc.arrays import Array
 from matcalc.progress import Progress
 
-_FEWEST_STEPS = 24  # Newton's method costs about as many gradients, with its own overheads.
-_STEPS_PER_ENTRY = 1 / 8  # And its Hessians cost more as the entries grow in number.
-_SLOW_START = 16  # The factor by which the gradient may lag behind the pace that is needed.
+_FEWEST_STEPS = 24  # Newton's method costs about as much as this many gradients.
+_STEPS_PER_ENTRY = 1 / 8  # And this many more for each entry of x, for its Hessians.
+_SLOW_START = 16  # Give up once the gradient is this many times too large to finish in time.
 
 
 def approach(
@@ -19,13 +19,13 @@ def approach(
     tolerance: float,
     max_iter: int,
 ) -> tuple[Array, int]:
-    """The minimum of a convex function whose natural unit is 1, and the steps that it took.
+    """The minimum of a convex function of variables scaled to about 1, and the steps that it took.
 
     `inverse` approximates the inverse Hessian, if anything is known of it. As soon as it is clear
     that Newton's method would be quicker, the answer is the start, and no steps.
     """
     start, gradient = x, gradient_at(x)
-    last: Array = np.zeros(())
+    last_length: Array = np.zeros(())
     budget = min(_FEWEST_STEPS + int(_STEPS_PER_ENTRY * len(x)), max_iter)
     allowed = _SLOW_START**2 * (gradient @ gradient)
     with Progress("first approach", "steps") as progress:
@@ -37,15 +37,15 @@ def approach(
                 step = -(inverse @ gradient)
             # The error after a step is about its length times the rate of convergence.
             length = (step @ step) ** 0.5
-            if length * min(1, length / last) <= tolerance * max(np.abs(x).max(), 1):
+            if length * min(1, length / last_length) <= tolerance * max(np.abs(x).max(), 1):
                 return x + step, count
             trial = gradient_at(x + step)
             change, allowed = trial - gradient, allowed * tolerance ** (2 / budget)
             if not (0 < step @ change < np.inf and gradient @ gradient <= allowed):
                 break
             inverse = _updated(inverse, step, change)
-            if trial @ step < -(gradient @ step):  # Otherwise it has climbed the other side.
-                x, gradient, last = x + step, trial, length
+            if trial @ step < -(gradient @ step):  # By the trapezoid rule, the value has fallen.
+                x, gradient, last_length = x + step, trial, length
             progress.advance()
     return start, 0
 

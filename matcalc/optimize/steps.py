@@ -17,17 +17,17 @@ from matcalc.optimize.newton import Point
 
 ROUNDINGS = 16  # Of eps each: the error allowed in an entry of a gradient or of a scaled Hessian.
 _MOST_CONJUGATE_STEPS = 2000
-_EVEN_ROWS = 64  # A ratio of lengths that estimates from random signs seldom show by chance.
+_EVEN_ROWS = 64  # Rows whose estimated lengths are within this ratio count as equilibrated.
 _MOST_RESCALINGS = 8  # Each halves the digits by which the rows' lengths differ.
-_GENERIC_SHARE = 2.0**-10  # Of a probe: far above what a solve leaves, in float64.
+_GENERIC_SHARE = 2.0**-10  # The random part added to a probe: far above a float64 solve's error.
 _GAP = 64  # An eigenvalue this many times its rounding error is not a perturbed zero.
 
 # Powers of eps.
 # The curvature, as a share of the largest, whose sign is not to be trusted. Near a curved valley of
 # minima it is as large as the error in x, which can be √eps.
 FLAT = 0.5
-_SINGULAR = 0.25  # H is singular if more of a probe is flat. A solve errs by the square of this.
-_RESOLVED = 0.5  # Of a whitened curvature. Products with the Hessian keep half its digits.
+_SINGULAR = 0.25  # H is singular if a larger share of a probe is flat. A solve errs by its square.
+_RESOLVED = 0.5  # The error of a whitened curvature that comes from Hessian-vector products.
 
 
 class Step(NamedTuple):
@@ -47,7 +47,8 @@ def dense_step(
 ) -> Step:
     """The step from the Hessian itself. `size` is that of each entry of x.
 
-    Where rounding blurs the Hessian, its products `hvp` with rows of vectors take a closer look.
+    `probe` is any vector, whose flat part is wanted. If the Hessian is too ill-conditioned as a
+    matrix, `hvp` is tried instead: its products with each row of a matrix.
     """
     xp, eps = namespace(point.hessian), epsilon(point.hessian)
     diagonal = abs(point.hessian.diagonal())
@@ -81,16 +82,18 @@ def _eigenvalue_step(
 
     At a saddle it also moves along the direction that curves down most.
     """
-    xp, eps, finite = namespace(scale), epsilon(scale), namespace(scale).isfinite(curvature).all()
+    xp, eps = namespace(scale), epsilon(scale)
+    finite = xp.isfinite(curvature).all()
     values, vectors = xp.linalg.eigh(xp.where(finite, curvature, 0))
-    largest, along = xp.maximum(abs(values).max(), 1), (point.gradient / scale) @ vectors
+    largest = xp.maximum(abs(values).max(), 1)
     floor = ROUNDINGS * eps * largest
     flat, magnitudes = abs(values) < eps**FLAT * largest, xp.maximum(abs(values), floor)
+    along = (point.gradient / scale) @ vectors
     along = xp.where((abs(values) < floor) & (abs(along) <= noise @ abs(vectors)), 0, along)
     saddle = (values[0] < 0) & ~flat[0]
     step = vectors @ (-along / magnitudes) + saddle * _escape(point, along[0]) * vectors[:, 0]
     flat_part = vectors @ (flat * ((probe * scale) @ vectors)) / scale
-    # Without a gap above them, the smallest eigenvalues have no eigenvectors to trust.
+    # The null space is accurate only if a gap separates its eigenvalues from the others.
     blurred = (abs(values) < floor).any() & (flat & (values > _GAP * floor)).any()
     direction = xp.where(finite, step / scale, np.nan)
     linear = -point.gradient * (curvature.diagonal() == 0)
@@ -113,7 +116,7 @@ def _resolved(point: Point, step: Step, basis: Array, hvp: Callable[[Array], Arr
 
 
 def _escape(point: Point, slope: Array) -> Array:
-    """A length downhill from a saddle, at which a unit curvature would use up the value."""
+    """How far to move downhill from a saddle: √|f|, the scale that a unit curvature sets."""
     xp = namespace(slope)
     return xp.copysign(xp.sqrt(abs(point.value)) + (point.value == 0), -slope)
 
@@ -121,8 +124,8 @@ def _escape(point: Point, slope: Array) -> Array:
 def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array], Array]) -> Step:
     """The step from the products `hvp(v)` = Hv alone.
 
-    A second solve, for the generic vector `probe`, meets any negative curvature that the gradient
-    has no part in.
+    A second solve, for the generic vector `probe`, finds negative curvature even in directions
+    orthogonal to the gradient.
     """
     eps, rng = epsilon(size), np.random.default_rng(0)
     signs = rng.choice([-1, 1], (4, len(size))).astype(size.dtype)
@@ -139,7 +142,7 @@ def conjugate_step(point: Point, size: Array, probe: Array, hvp: Callable[[Array
     found = jax.vmap(solve)(targets, shifts)
     saddle, downwards = found.negative[1], found.direction[1] / jnp.linalg.norm(found.direction[1])
     step = jnp.where(found.solution[0].any(), found.solution[0], targets[0])
-    # Beside a valley of minima the curvature is slightly negative, and a long escape would drown
+    # Beside a valley of minima the curvature is slightly negative, and a long escape would swamp
     # the step. As in cubic regularisation, its length is in proportion to that curvature.
     steepness = jnp.minimum(-hvp(downwards / scale) / scale @ downwards, 1)
     step += jnp.where(saddle, steepness * _escape(point, -targets[0] @ downwards) * downwards, 0)

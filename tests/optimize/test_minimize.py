@@ -135,8 +135,8 @@ def test_bad_input(text, values, message):
         mc.minimize(text, "x", **values)
 
 
-@pytest.mark.parametrize("text", ["sum(cos(x)) + 2", "x'*x"])
-def test_descent_leaves_a_start_that_is_a_maximum(text):
+@pytest.mark.parametrize("text", ["sum(cos(x)) + 2", "x'*x"], ids=["maximum", "minimum"])
+def test_descent_from_a_stationary_start(text):
     result = mc.minimize(text, "x", x=np.zeros(2))
     assert result.converged and abs(result.value) < 1e-15
 
