@@ -77,7 +77,7 @@ def _has_plugin() -> bool:
 
 
 def device_of(*values: object) -> Any:
-    """The one device that a concrete JAX array among the values is tied to, or None."""
+    """The device of the first JAX array among the values that is committed to one, or None."""
     for value in values:
         concrete = isinstance(value, jax.Array) and not is_traced(value)
         if concrete and value.committed and len(devices := value.devices()) == 1:  # type: ignore[attr-defined]

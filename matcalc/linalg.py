@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from matcalc.arrays import (
@@ -19,7 +18,6 @@ from matcalc.arrays import (
     describe_position,
     float_dtype,
     full_precision,
-    is_jax,
     is_traced,
     namespace,
     rounding_allowance,
@@ -50,6 +48,7 @@ __all__ = [
 
 _NOUNS = {0: "a number", 1: "a vector", 2: "a matrix"}
 _LINEARITY_SCALES = (1e-6, 1e-2, 1.0, 1.0, 1.0, 1e2, 1e6)
+_LINEARITY_MARGIN = 16  # On the usual tolerance, since the terms inside f may cancel.
 
 
 class Projection(NamedTuple):
@@ -110,7 +109,7 @@ def is_diagonal(A: ArrayLike, tolerance: float | None = None) -> Array | bool:
     xp, (A,) = _read(A=(A, 2))
     if A.shape[0] != A.shape[1]:
         return False
-    noise = 0 if tolerance is not None else 4 * _noise(A) * abs(A).max()
+    noise = 0 if tolerance is not None else _noise(A) * abs(A).max()
     off_diagonal = abs(A - xp.diag(xp.diag(A)))
     return _truth((off_diagonal <= rounding_allowance(A, tolerance) + noise).all())
 
@@ -159,7 +158,7 @@ def is_linear(f: Callable[[Any], Any], example: ArrayLike) -> bool:
         whole, first, second = value(a * x + b * y), value(x), value(y)
         if not all(np.isfinite(result).all() for result in (whole, first, second)):
             return False
-        allowance = 16 * rounding_tolerance(whole) * np.max(abs(first) + abs(second))
+        allowance = _LINEARITY_MARGIN * rounding_tolerance(whole) * np.max(abs(first) + abs(second))
         if np.max(abs(whole - a * first - b * second)) > allowance:
             return False
     return True
@@ -196,8 +195,8 @@ def _left_inverse(A: Array) -> Array:
 
 def _nearby_inverse(L: Array, A: Array) -> Array:
     """The left inverse of A, to first order, from that of a matrix near it (Golub and Pereyra)."""
-    turned = L @ L.T @ A.T
-    return L + turned - (turned @ A) @ L
+    term = L @ L.T @ A.T
+    return L + term - (term @ A) @ L
 
 
 def design_matrix(X: ArrayLike, degree: int = 1, intercept: bool = True) -> Array:
@@ -265,7 +264,7 @@ def _quadric(along: int, against: int, flat: int, through_origin: bool) -> str:
 
 
 def _read(**wanted: tuple) -> tuple[Any, list[Any]]:
-    """The array module, and each value as finite floats. A value comes with its allowed ranks."""
+    """The array module, and each value as finite floats. `X=(X, 1, 2)` allows one axis or two."""
     given = {name: value for name, (value, *_) in wanted.items()}
     require_aligned(**given)
     arrays = {name: as_real(read_table(value, name)[0], name) for name, value in given.items()}
@@ -276,7 +275,7 @@ def _read(**wanted: tuple) -> tuple[Any, list[Any]]:
         if not is_traced(array) and not np.isfinite(array).all():
             where = describe_position(np.argwhere(~np.isfinite(array))[0])
             raise InputError(f"{name} has NaN or infinity{where}.")
-    xp = jnp if is_jax(*arrays.values()) else np
+    xp = namespace(*arrays.values())
     dtype = float_dtype(*(array for array in arrays.values() if array.ndim))
     return xp, [xp.asarray(array, dtype) for array in arrays.values()]
 
@@ -295,7 +294,8 @@ def _tolerance(given: float | None, array: Array) -> float:
 
 
 def _noise(matrix: Array) -> float:
-    return len(matrix) * float(np.finfo(matrix.dtype).eps)
+    """The backward error of factorising the matrix, relative to its norm: a few times n eps."""
+    return 4 * len(matrix) * float(np.finfo(matrix.dtype).eps)
 
 
 def _symmetric_part(M: Array) -> Array:
@@ -312,4 +312,4 @@ def _signs(xp: Any, S: Array) -> Array:
     diagonal = abs(xp.diag(S))
     scale = xp.sqrt(xp.where(diagonal > 0, diagonal, xp.where(S.any(), xp.abs(S).max(), 1)))
     values = xp.linalg.eigvalsh(S / scale / scale[:, None])
-    return xp.sign(values) * (abs(values) > 4 * _noise(S) * abs(values).max())
+    return xp.sign(values) * (abs(values) > _noise(S) * abs(values).max())

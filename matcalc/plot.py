@@ -201,19 +201,17 @@ def wrong_entries(report: Report, *, ax: Axes | None = None) -> Axes:
     image = ax.imshow(finite, cmap=colours, vmin=-largest, vmax=largest, **style)
     broken = np.ma.masked_equal(~np.ma.getmaskarray(gaps) & np.ma.getmaskarray(finite), False)
     ax.imshow(broken, cmap=ListedColormap(["darkviolet"]), **style)
-    ax.figure.colorbar(
-        image,
-        ax=ax,
-        label="|claimed − expected|" if np.iscomplexobj(report.claimed) else "claimed − expected",
-    )
+    label = "|claimed − expected|" if np.iscomplexobj(report.claimed) else "claimed − expected"
+    ax.figure.colorbar(image, ax=ax, label=label)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     where = f"{_escaped(report.leaf)}: " if report.leaf else ""
     note = f", {broken.count()} not finite (violet)" if broken.count() else ""
     ax.set(title=f"{where}{gaps.count():,} of {gaps.size:,} entries wrong{note}")
-    ax.set(
-        **{"xlabel": "column", "ylabel": "row"} if rows > 1 else {"xlabel": "entry", "yticks": []}
-    )
+    if rows > 1:
+        ax.set(xlabel="column", ylabel="row")
+    else:
+        ax.set(xlabel="entry", yticks=[])
     return ax
 
 

@@ -136,7 +136,7 @@ class _Family(RegressorMixin, _Estimator):
         """Fit by Newton's method."""
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
         if weights is not None and 0 < weights.sum() < self.n_features_in_ + 2:
-            # Only their ratios matter to scikit-learn, and these are too small for frequencies.
+            # glm counts weights as frequencies, and would refuse these. Only their ratios matter.
             weights = weights / weights[weights > 0].mean()
         alpha = self.alpha * (np.size(y) if weights is None else weights.sum())
         return self._keep(glm(X, y, self._family, alpha, weights, intercept=self.fit_intercept))
@@ -201,16 +201,16 @@ class _Classifier(ClassifierMixin, _Estimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable class of each row."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
 
 
 class LogisticRegression(_Classifier):
     """`matcalc.logistic` as an estimator. `alpha` is scikit-learn's 1/C, with the same default.
 
     `class_weight` is "balanced" or a dict. A class whose rows all have weight zero stays in
-    `classes_`, with a probability below eps; `fit_` leaves it out, and is None if one is left.
+    `classes_`, with a probability below eps; `fit_` leaves it out, and is None if only one class
+    remains.
     """
 
     def __init__(
@@ -233,17 +233,14 @@ class LogisticRegression(_Classifier):
             weights = shares[positions] * (1 if weights is None else weights)
         present = totals * shares > 0
         if present.sum() == 1 < len(present):
-            self.fit_, self.coef_, self.intercept_ = (
-                None,
-                np.zeros((1, self.n_features_in_)),
-                np.zeros(1),
-            )
+            self.fit_ = None
+            self.coef_, self.intercept_ = np.zeros((1, self.n_features_in_)), np.zeros(1)
         else:
             self._keep(logistic(X, y, self.alpha, self.fit_intercept, weights))
         return self if present.all() else self._with_absent(present)
 
     def _with_absent(self, present: np.ndarray) -> Self:
-        """Give each absent class the mean of the others' scores, less enough never to be seen."""
+        """Give each absent class the mean of the others' scores, plus `_ABSENT`."""
         scores = np.c_[self.intercept_, self.coef_]
         scores = np.r_[-scores, scores] / 2 if present.sum() == 2 else scores
         every = np.tile(scores.mean(axis=0), (len(present), 1))

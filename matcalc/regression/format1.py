@@ -54,7 +54,7 @@ def _discriminant_fit(old: State) -> State:
 
 
 def _moments(triangle: Triangle) -> Moments:
-    """Those that a triangle holds. Without an intercept they are taken about zero."""
+    """The moments of a triangle's rows. Without an intercept they are taken about zero."""
     scaling, targets = triangle.scaling, triangle.factor[:, triangle.scaling.parameters :]
     deviation = norms(targets[scaling.leading :]) / scaling.mass**0.5 * scaling.y_unit
     x_mean = np.zeros(0 if scaling.leading else scaling.features)

@@ -38,7 +38,7 @@ from matcalc.regression.drivers.host import HostRows
 from matcalc.regression.drivers.rows import Block, Summary
 
 _ROWS_FOR_ORIGIN = 1024
-_LARGEST_LOSS = 0.01  # Of a column's standard deviation, to the rounding of its entries.
+_LARGEST_ROUNDING = 0.01  # The rounding error allowed in a column, over its standard deviation.
 
 
 class Schema(NamedTuple):
@@ -53,14 +53,14 @@ class Schema(NamedTuple):
 
 @dataclass(frozen=True)
 class Data:
-    """Checked rows. Entries of X are checked for NaN only when a solver meets one."""
+    """Checked rows. To save a pass, X is searched for NaN only once a solver's sums show one."""
 
     block: Block
     schema: Schema
     dtype: np.dtype  # Of the results.
     on_host: bool
-    mapped: bool = False
-    origin: Array | None = None
+    mapped: bool = False  # Whether X is a memory-mapped file.
+    origin: Array | None = None  # A row to subtract from [X targets] before rounding to float32.
 
     def fit(self, solver: Callable[..., tuple], *parameters: Any) -> tuple:
         """`run` a solver that returns a fit and its status.
@@ -92,13 +92,12 @@ class Data:
 
     def converted(self) -> Block:
         """The rows less the origin, in a form that JAX takes without wrapping or rounding it."""
-        (X, targets, weights, *others), split = self.block, self.schema.features
-        origins = (
-            (None, None) if self.origin is None else (self.origin[:split], self.origin[split:])
-        )
-        X, targets = (
-            relative(*pair, self.dtype) for pair in zip((X, targets), origins, strict=True)
-        )
+        X, targets, weights, *others = self.block
+        x_origin = y_origin = None
+        if self.origin is not None:
+            split = self.schema.features
+            x_origin, y_origin = self.origin[:split], self.origin[split:]
+        X, targets = relative(X, x_origin, self.dtype), relative(targets, y_origin, self.dtype)
         weights = None if weights is None else relative(weights, None, self.dtype)
         return Block(X, targets, weights, *others)
 
@@ -126,7 +125,7 @@ class Data:
         return replace(self, block=self.block._replace(**parts))
 
     def requiring(self, valid: Array, complaint: Callable[[int], str]) -> "Data":
-        """Refuse a present row that is not `valid`. Under a trace it spoils the fit instead."""
+        """Refuse a present row that is not `valid`. Under a trace it gets a NaN weight."""
         invalid = ~valid if self.present is None else ~valid & self.present
         if is_traced(invalid):
             weights = 1.0 if self.block.weights is None else self.converted().weights
@@ -142,7 +141,7 @@ class Data:
         return self.holding(weights=kept if weights is None else weights * kept)
 
     def require_finite(self) -> None:
-        """Raise the error about NaN in X that a solver, above all on a device, could not."""
+        """Refuse NaN and infinity in the present rows of X."""
         require_finite(self.block.X, "X", self.schema.names, self.present)
 
 
@@ -154,7 +153,7 @@ def _resolution(X: Array) -> Array | float:
 
 
 def _median(values: Array, present: Array | None) -> np.ndarray:
-    """Of each column, from a sample. Unlike a mean, it is not carried off by one huge entry."""
+    """The median of each column, from a sample. A mean would follow one huge entry."""
     sample = np.asarray(values)
     if present is not None and not is_jax(present):
         sample = sample[present]
@@ -172,6 +171,7 @@ def relative(values: Array, origin: Array | None, dtype: np.dtype) -> Array:
         values = np.asarray(values, float)
         if not is_traced(origin):
             return (values - np.asarray(origin)).astype(dtype)
+        # A traced origin is subtracted on the device, so send each value as high + low parts.
         high = values.astype(dtype)
         return jax.lax.optimization_barrier(high - origin) + (values - high).astype(dtype)
 
@@ -189,7 +189,8 @@ def require_variation(
         return
     with np.errstate(all="ignore"):
         spread = (kept - kept[0].astype(float)).std(axis=0)
-        ruined = (spread > 0) & ~((kept.astype(dtype) - kept).std(axis=0) <= _LARGEST_LOSS * spread)
+        rounding = (kept.astype(dtype) - kept).std(axis=0)
+        ruined = (spread > 0) & ~(rounding <= _LARGEST_ROUNDING * spread)
     if ruined.any():
         columns = f"{describe_columns(np.flatnonzero(ruined), names)} of " * (values.ndim == 2)
         raise InputError(
@@ -278,13 +279,14 @@ def read_data(
     *parameters: object,
     offset: ArrayLike | None = None,
     groups: object = None,
-    labelled: bool = False,
+    read_y: bool = True,
     fitted: Schema | None = None,
     may_be_empty: bool = False,
 ) -> Data:
     """Check rows. Any JAX array among them or the `parameters` takes the fit to its device.
 
-    If y is `labelled` with classes it is only aligned here, as `groups` are; `labels` reads both.
+    Without `read_y`, only the row labels of y are checked, as those of `groups` always are. That
+    serves class labels, which `labels.py` reads, and calls that have no y.
     """
     design, names, is_row = read_design(X, fitted)
     if not is_row:  # The labels of a single row are those of its columns.
@@ -300,12 +302,13 @@ def read_data(
         raise InputError("weights are all zero. At least one row needs a positive weight.")
     targets: Array = np.empty((count, 0), bool)
     target_names = None
-    if not labelled:
+    if read_y:
         if is_row and not is_jax(y):
             y = np.array(by_label(y, "y", fitted and fitted.target_names), ndmin=1)[None]
         targets, target_names = _read_targets(y, count, present, fitted)
-    shape = np.shape(y[:1]) if isinstance(y, list) and labelled else getattr(y, "shape", ())
-    column = (shape if labelled else targets.shape)[1:] == (1,)
+        y_shape = targets.shape
+    else:
+        y_shape = np.shape(y[:1]) if isinstance(y, list) else getattr(y, "shape", ())
     targets = targets[:, None] if targets.ndim == 1 else targets
     if offset is not None:
         if not np.ndim(offset):  # One number serves all rows.
@@ -317,7 +320,7 @@ def read_data(
     on_host, dtype = not is_jax(*arrays, y, offset, groups, *parameters), float_dtype(*arrays)
     data = Data(
         Block(design, targets, weights, None, offset),
-        Schema(features, max(targets.shape[1], 1), names, target_names, column),
+        Schema(features, max(targets.shape[1], 1), names, target_names, y_shape[1:] == (1,)),
         dtype if on_host else np.dtype(jax.dtypes.canonicalize_dtype(dtype)),
         on_host,
         isinstance(X, np.memmap),

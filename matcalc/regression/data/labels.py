@@ -19,7 +19,7 @@ _FEW_CLASSES = 16  # Up to here, comparing with each class is faster than sortin
 def with_classes(
     data: Data, y: ArrayLike, classes: ArrayLike | None
 ) -> tuple[Data, tuple[Hashable, ...]]:
-    """The data with each label's position as their response, and the classes.
+    """The data with each row's class number as its response, and the classes.
 
     A class that only rows of weight zero have is absent.
     """
@@ -61,7 +61,7 @@ def _read_labels(y: Any, name: str, count: int | None, present: Array | None = N
     labels = y if is_jax(y) else np.asarray(y)
     if labels.dtype.kind in "US" and isinstance(y, list | tuple):
         labels = np.array(y, object)  # NumPy would turn a NaN among texts into "nan".
-    if labels.dtype.kind in "mM":  # Listing dates as they are would turn some into integers.
+    if labels.dtype.kind in "mM":  # `tolist` would turn some dates into integers.
         labels = np.fromiter(labels.flat, object).reshape(labels.shape)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -115,7 +115,7 @@ def _classes_of(labels: Array, present: Array | None) -> tuple[Hashable, ...]:
 
 
 def _distinct(labels: Array) -> list:
-    """Two labels, as most classifiers have, are found in a tenth of the time that sorting takes."""
+    """The distinct labels. If there are two, min and max find them ten times as fast as a sort."""
     ends = [labels.min(), labels.max()] if labels.dtype.kind in "fiub" else []
     if ends and ((labels == ends[0]) | (labels == ends[1])).all():
         return list({end.item() for end in ends})

@@ -85,7 +85,7 @@ def _numbers(series: Any, name: str) -> np.ndarray:
     values = series.to_numpy()
     if values.dtype.kind in "OUT":
         values = np.where(series.is_null().to_numpy(), np.nan, values.astype(object))
-        # In a column read as text, the entry to mend is the one that is not a number.
+        # One stray word makes a whole column text, so report that entry and not the first.
         for row, entry in enumerate(values):
             if isinstance(entry, str) and not _is_number(entry):
                 raise InputError(
@@ -175,11 +175,9 @@ def require_finite(
     for start, piece in _pieces(np.asarray(values) if is_jax(values) else values):
         if (finite := np.isfinite(piece)).all():
             continue
-        spoilt = (
-            ~finite
-            if present is None
-            else (~finite.T & np.asarray(present)[start:][: len(piece)]).T
-        )
+        spoilt = ~finite
+        if present is not None:
+            spoilt = (spoilt.T & np.asarray(present)[start : start + len(piece)]).T
         for row, *column in np.argwhere(spoilt)[:1]:
             found = "NaN (a missing value)" if np.isnan(piece[(row, *column)]) else "infinity"
             where = f", {describe_columns(column, names)}" if column else ""

@@ -21,7 +21,7 @@ class Family:
     title: str
     loss: RowLoss
     mean: Callable[[Array], Array] | None = None  # Of y, at a score eta.
-    saturated_loss: Callable[[Array], Array] | None = None  # The least that any eta gives this y.
+    saturated_loss: Callable[[Array], Array] | None = None  # The minimum over eta, given y.
     allows: Callable[[Array], Array] | None = None
     domain: str = ""
     dispersed: bool = False  # Whether the variance has a factor to estimate.
@@ -57,7 +57,7 @@ FAMILIES = {
         dispersed=True,
         frequencies=True,
     ),
-    # A weight is a number of trials. They give one proportion, and not so many copies of it.
+    # A weight is the number of trials behind one proportion, so it is not a frequency.
     "binomial": Family(
         "Binomial regression",
         RowLoss(losses.binomial_loss),

@@ -70,7 +70,7 @@ class GLMFit(SmoothFit):
         A fit with an offset needs one here. For a rate per unit of exposure, pass zero.
         """
         is_row = read_design(X, self._schema)[2]
-        data = self._read(X, None, offset=offset, labelled=True, may_be_empty=True)
+        data = self._read(X, None, offset=offset, read_y=False, may_be_empty=True)
         predicted = self._each(lambda fit: fit._like_y(fit._predicted(data)))
         return predicted.take(0, axis=self._batch_axes) if is_row else predicted
 
@@ -165,7 +165,7 @@ def _with_response(data: Data) -> Data:
     if targets.shape[1] != 1:
         raise InputError(f"y has {targets.shape[1]} columns, and glm fits one. Use jax.vmap.")
     response = targets[:, 0]
-    if not data.on_host:  # Unlike X they cannot be centred first, since the loss may be any.
+    if not data.on_host:  # Unlike X they cannot be centred, which would change the loss.
         for name, values in (("y", response), ("offset", data.block.offset)):
             if values is not None:
                 require_variation(values, name, None, data.dtype, data.present)
@@ -174,7 +174,7 @@ def _with_response(data: Data) -> Data:
 
 
 def _require_domain(data: Data, family: Family, constants: Constants) -> None:
-    """Name a y at which the loss is not finite for any plain score."""
+    """Refuse a y whose loss is not finite at any of eta = y, 0, 1 and −1."""
     y = np.asarray(data.block.response, float)[:, None]
     with np.errstate(all="ignore"):
         values = family.loss.values(np.hstack([y, 0 * y, 0 * y + 1, 0 * y - 1]), y, constants)
@@ -185,7 +185,7 @@ def _require_domain(data: Data, family: Family, constants: Constants) -> None:
 
 
 def receding_columns(status: Status, data: Data) -> str | None:
-    """The chief columns of a direction that is known to have no minimum, if there is one."""
+    """Name the chief columns of a direction along which the loss never rises, if one was found."""
     if not known_true(status.receding.any()):
         return None
     shares = jax.device_get(status.receding)
@@ -226,7 +226,7 @@ def newton_members(
     origin: Array | None,
     dispersion: Array | float = 1.0,
 ) -> dict[str, Any]:
-    """What all fits by Newton's method have."""
+    """The members that `GLMFit` and `LogisticFit` share."""
     scaling, theta, parameters, inverse, meat, totals, status = solution
     xp, weight = namespace(theta), totals.weight * scaling.weight_unit
     if isinstance(loss, CrossEntropy):

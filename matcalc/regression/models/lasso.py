@@ -71,11 +71,11 @@ def lasso(
     shrinks as ridge does, but zeroes all coefficients at once.
     """
     model = _read_model(intercept, l1_ratio, penalty, method, max_iter)
-    if (size := read_penalty(alpha)) is None:
+    if (strength := read_penalty(alpha)) is None:
         plain = least_squares(X, y, intercept, weights)
         members = {name: getattr(plain, name) for name in (*Fit.__dataclass_fields__, "alpha")}
         return LassoFit(**members, iterations=0, l1_ratio=model.l1_ratio, penalty=penalty)
-    return _fit(_Solver(model, as_path=False), X, y, weights, size[None])
+    return _fit(_Solver(model, as_path=False), X, y, weights, strength[None])
 
 
 def lasso_path(
@@ -120,9 +120,7 @@ class _Solver:
         path, model = self.model.solve(rows, alphas), self.model
         parameters = path.scaling.in_data_units(path.theta)
         parameters = parameters if self.as_path else parameters[:, 0]
-        members: dict[str, Any] = coefficients(
-            parameters, model.leading, path.converged, rows.origin
-        ) | {
+        members = coefficients(parameters, model.leading, path.converged, rows.origin) | {
             "alpha": path.alphas[-1],
             "iterations": path.iterations,
             "l1_ratio": model.l1_ratio,

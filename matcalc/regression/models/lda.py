@@ -1,7 +1,7 @@
 """Linear discriminant analysis.
 
-Factorising the design behind the classes' indicators gives their means in the first rows, and
-the scatter within the classes in the rest. So this is the reduction of least squares again.
+In the triangular factor of [class indicators, X], the first rows hold the classes' means and the
+rest the scatter within the classes. So LDA uses the same reduction as least squares.
 """
 
 from collections.abc import Callable, Hashable
@@ -31,7 +31,7 @@ from matcalc.regression.results.fit import coefficients, finalised, fit_class, w
 from matcalc.regression.results.summary import Summary
 
 _PRIORS_ROUNDING = 1e-5  # Priors typed to six digits, or held in float32, sum to 1 within this.
-_VISIBLE_GAP = 0.4  # A power of eps. A smaller gap between means is an error of the projection.
+_VISIBLE_GAP = 0.4  # A power of eps. A smaller relative gap between means may be rounding error.
 
 
 @fit_class
@@ -48,7 +48,7 @@ class DiscriminantFit(ClassifierFit):
     explained_variance_ratio: Array
     rows: Array
     _centre: Array  # An ordinary row, relative to any origin.
-    _projected: Array  # That row on the discriminant directions, from the mean of the means.
+    _projected: Array  # What `transform` gives for that row.
 
     def transform(self, X: ArrayLike, components: int | None = None) -> Array:
         """Project rows on the first discriminant directions. Within a class the variance is 1."""
@@ -82,15 +82,15 @@ def lda(
     """Fit Gaussian classes with one covariance, by maximum likelihood.
 
     `priors` are the classes' probabilities, by default their shares of the rows. A dict or a
-    Series is matched by label. `shrinkage`,
-    from 0 to 1, replaces the covariance S by (1 − shrinkage) S + shrinkage tr(S)/p I. It is
-    needed when columns outnumber rows, or when one is constant within each class: that is an
-    error, since the classes would be infinitely far apart. `weights` and `classes` are as for
-    `logistic`.
+    Series is matched by label. `weights` and `classes` are as for `logistic`.
+
+    `shrinkage`, from 0 to 1, replaces the covariance S by (1 − shrinkage) S + shrinkage tr(S)/p I.
+    Without it, more columns than rows are an error, as is a column that is constant within each
+    class: the classes would be infinitely far apart.
     """
     shrinkage = read_fraction(0.0 if shrinkage is None else shrinkage, "shrinkage")
     traced = priors if is_traced(priors) else None
-    data, labels = with_classes(read_data(X, y, weights, traced, labelled=True), y, classes)
+    data, labels = with_classes(read_data(X, y, weights, traced, read_y=False), y, classes)
     solver, shares = _Discriminant(len(labels), shrinkage), _read_priors(priors, labels)
     fit, status = data.centred(True).fit(solver, shares)
     if known_true(status.perfect.any()):
@@ -159,7 +159,7 @@ class _Discriminant:
     shrinkage: float
 
     def __call__(self, rows: Rows, priors: Array | None) -> tuple[DiscriminantFit, _Status]:
-        found, status = rows.solve(self._solve, self._nearby, priors)
+        found, status = rows.solve(self._solve, self._differentiable, priors)
         valid = ~(status.perfect.any() | status.unsolved)
         means = when(status.scaling.sheared, lambda: self._means(rows), found.means)
         fit = DiscriminantFit(
@@ -175,7 +175,7 @@ class _Discriminant:
         return fit, status
 
     def _means(self, rows: Rows) -> Array:
-        """From the rows themselves, since a huge one in one class rounds the others' away."""
+        """The classes' means from the raw rows. Centring on a huge row would round them away."""
         sums, totals = rows.fold(self._class_sums)
         return sums / totals[:, None]
 
@@ -188,13 +188,14 @@ class _Discriminant:
         reduction = reduce_rows(rows, classes, shears=not self.shrinkage)
         scaling, design = reduction.scaling, reduction.design
         inverse = reduction.inverse_factor[classes:, classes:]
-        xp, roots = namespace(design), design.diagonal()[:classes]
+        xp, roots = namespace(design), design.diagonal()[:classes]  # Of each class's total weight.
         totals, means = roots**2, design[:classes, classes:] / roots[:, None]
         within, sizes = design[classes:, classes:], norms(design)[classes:]
         gaps = (means - totals @ means / totals.sum()) * roots[:, None]
+        # A gap between means outside the span of the scatter separates the classes perfectly.
         if self.shrinkage:
             whitening = self._shrunk(scaling, within / xp.sqrt(totals.sum()))
-            unexplained = xp.where((reduction.rank > classes), 0, gaps)
+            unexplained = xp.where(reduction.rank > classes, 0, gaps)
         else:
             whitening = _Whitening.by(inverse * xp.sqrt(totals.sum()))
             explained = gaps @ inverse @ (within @ inverse).T @ within
@@ -207,7 +208,10 @@ class _Discriminant:
         return _scores(scaling, totals, means, whitening, priors), status
 
     def _shrunk(self, scaling: Scaling, deviations: Array) -> _Whitening:
-        """The shrunk covariance is a multiple of I outside the span of the few `deviations`."""
+        """The whitening of the shrunk covariance, with no p × p matrix for wide data.
+
+        Outside the span of the rows of `deviations`, that covariance is a multiple of I.
+        """
         unit = scaling.x_unit / scaling.x_unit.max()
         _, values, vectors = thin_svd(deviations * unit)
         level = self.shrinkage * (values @ values) / scaling.features
@@ -219,8 +223,10 @@ class _Discriminant:
 
         return _Whitening(lambda rows: whiten(rows * unit), lambda rows: whiten(rows) * unit)
 
-    def _nearby(self, rows: Rows, found: tuple, priors: Array | None) -> tuple[_Scores, _Status]:
-        """The textbook's formulas, which JAX can differentiate."""
+    def _differentiable(
+        self, rows: Rows, found: tuple, priors: Array | None
+    ) -> tuple[_Scores, _Status]:
+        """The same model by the textbook's formulas, which give `_solve` its derivative."""
         scaling = found[1].scaling
         gram, classes = rows.fold(table_gram, scaling), scaling.leading
         totals = gram.diagonal()[:classes]

@@ -53,7 +53,7 @@ class LinearFit(SmoothFit, RegressionFit):
     r_squared: Array
     dof: Array
     history: Array | None
-    _centred: Flag  # Whether `r_squared` is.
+    _centred: Flag  # Whether `r_squared` is centred.
 
     @property
     def t_values(self) -> Array:
@@ -68,7 +68,7 @@ class LinearFit(SmoothFit, RegressionFit):
 
     @property
     def condition_number(self) -> Array:
-        """Of the weighted design with its column of ones and any penalty, in X's own units."""
+        """The condition number of the weighted [1 X] and any penalty, in X's own units."""
 
         def of_one(fit: LinearFit) -> Array:
             xp, scaling = namespace(fit.coef), fit._fitted.scaling
@@ -98,10 +98,9 @@ class LinearFit(SmoothFit, RegressionFit):
             variance = fit._variance(data, fit._fitted.meat)
             predicted = fit._like_y(fit._over(Fit._linear, data.block.X))
             variance = variance + (1 / _weights(data) if new else 0)
-            margin = namespace(variance).outer(variance**0.5, fit.residual_std)
-            margin = (
-                (margin * quantile(level, fit.dof)).reshape(predicted.shape).astype(predicted.dtype)
-            )
+            deviation = namespace(variance).outer(variance**0.5, fit.residual_std)
+            margin = deviation * quantile(level, fit.dof)
+            margin = margin.reshape(predicted.shape).astype(predicted.dtype)
             return predicted - margin, predicted + margin
 
         return self._each(of_one)
@@ -119,12 +118,12 @@ class LinearFit(SmoothFit, RegressionFit):
         return self._each(of_one)
 
     def _read_rows(self, X: ArrayLike, weights: ArrayLike | None) -> Data:
-        return self._read(X, None, weights, labelled=True, may_be_empty=True)
+        return self._read(X, None, weights, read_y=False, may_be_empty=True)
 
     def _variance(self, data: Data, meat: Array | None) -> Array:
         parts = self._fitted.scaling, self._fitted.inverse_factor, meat
         parts = parts if data.on_host else to_device(parts, None)
-        return self._over(lambda _, X: row_variances(*parts, X), data.block.X)
+        return self._over(lambda _, X: _row_variances(*parts, X), data.block.X)
 
     def _sandwich(self) -> tuple[Sandwich, Constants]:
         return Sandwich(SQUARED), {}
@@ -135,21 +134,23 @@ class LinearFit(SmoothFit, RegressionFit):
         return self._read(X, y, **others)
 
     def _refit(self) -> Callable[[Data, int], Array]:
-        return self._left_out
+        return self._errors_by_refitting
 
-    def _left_out(self, data: Data, power: int) -> Array:
+    def _errors_by_refitting(self, data: Data, power: int) -> Array:
         """What high-leverage rows add to the robust errors, found by refitting without each.
 
         If that changes the coefficients by δ, the row adds (1 − h)^(2 − power) δ² to the variance.
         """
-        alpha, total = None if known_true(self.alpha == 0) else self.alpha, np.zeros(())
-        leading = int(self.has_intercept)
-        solver = LeastSquares(Quadratic(SQUARED, leading))
-        rows = doubtful_rows(data, self._fitted.scaling, self._fitted.inverse_factor)
+        alpha = None if known_true(self.alpha == 0) else self.alpha
+        leading, scaling = int(self.has_intercept), self._fitted.scaling
+        rows = high_leverage_rows(data, scaling, self._fitted.inverse_factor)
         # Huge rows would cost the closed form half its digits.
-        if alpha is not None and self.rank >= self.rows and not self._fitted.scaling.sheared:
-            return self._from_penalty(data, rows, power)
-        for row in () if alpha is None and are_exact(data, rows, leading, self.rank) else rows:
+        if alpha is not None and self.rank >= self.rows and not scaling.sheared:
+            return self._errors_near_interpolation(data, rows, power)
+        solver, total = LeastSquares(Quadratic(SQUARED, leading)), np.zeros(())
+        if alpha is None and have_unit_leverage(data, rows, leading, self.rank):
+            return total
+        for row in rows:
             without = data.without([row]).fit(solver, alpha)[0]
             if alpha is None and without.rank < self.rank:
                 continue
@@ -160,8 +161,8 @@ class LinearFit(SmoothFit, RegressionFit):
             total = np.hypot(total, change * one_minus_leverage ** (1 - power / 2))
         return total
 
-    def _from_penalty(self, data: Data, rows: np.ndarray, power: int) -> Array:
-        """`_left_out` in closed form, where X could interpolate and only the penalty stops it.
+    def _errors_near_interpolation(self, data: Data, rows: np.ndarray, power: int) -> Array:
+        """`_errors_by_refitting` in closed form, where only the penalty prevents interpolation.
 
         For the weighted design A and the penalty's roots D, let U = AS and P = DS. Then the
         residuals are pinv(U)' P'Dθ, and I − H is pinv(U)' P'P U'. Neither subtracts anything.
@@ -200,20 +201,21 @@ def _weights(data: Data) -> Array | float:
     return weights if data.on_host else relative(weights, None, data.dtype)
 
 
-def row_variances(scaling: Scaling, inverse: Array, meat: Array | None, X: Array) -> Array:
+def _row_variances(scaling: Scaling, inverse: Array, meat: Array | None, X: Array) -> Array:
     """The variance of the fitted value at each row, for a unit variance of y."""
     return variances(scaling.scaled(X) @ inverse, meat) / scaling.weight_unit
 
 
-def doubtful_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
-    """The positions of the rows whose leverage is too near 1 to subtract from it."""
+def high_leverage_rows(data: Data, scaling: Scaling, inverse: Array) -> np.ndarray:
+    """The positions of the rows whose leverage h is so near 1 that 1 − h is inaccurate."""
     design = data.block.X if data.on_host else namespace(inverse).asarray(data.converted().X)
     with np.errstate(all="ignore"):
-        leverage = map_rows(partial(row_variances, scaling, inverse, None), design) * _weights(data)
+        variance = map_rows(partial(_row_variances, scaling, inverse, None), design)
+        leverage = variance * _weights(data)
     return np.flatnonzero(np.asarray(is_high_leverage(1 - leverage)))
 
 
-def are_exact(data: Data, rows: np.ndarray, leading: int, rank: Array) -> bool:
+def have_unit_leverage(data: Data, rows: np.ndarray, leading: int, rank: Array) -> bool:
     """Whether these rows all have a leverage of exactly 1, as a dummy column's only row has.
 
     Leaving them out then lowers the rank by their number.
@@ -333,8 +335,8 @@ def _spans_constant(solution: Solution, moments: Moments) -> Array:
     scaling, curvature = solution.scaling, solution.curvature
     xp, eps = namespace(moments.x_mean), epsilon(moments.x_mean)
     means = moments.x_mean / scaling.x_unit @ solution.inverse_factor
-    weighed = means
-    if curvature is not None:  # Undo the penalty's shrinking.
+    unpenalised = means
+    if curvature is not None:  # Project as least squares would, without the penalty.
         damping = ROUNDINGS * eps * curvature.diagonal() + (curvature.diagonal() == 0)
-        weighed = xp.linalg.solve(curvature + xp.diag(damping), means)
-    return abs(1 - means @ weighed * scaling.mass) <= eps**_GRAM_ERROR
+        unpenalised = xp.linalg.solve(curvature + xp.diag(damping), means)
+    return abs(1 - means @ unpenalised * scaling.mass) <= eps**_GRAM_ERROR

@@ -47,7 +47,7 @@ class LogisticFit(SmoothFit, ClassifierFit):
     def _read_fitted(self, X: ArrayLike, y: ArrayLike, **others: Any) -> Data:
         if others["offset"] is not None:
             raise InputError('A logistic fit has no offset. For one, use glm(X, y, "binomial").')
-        return with_classes(self._read(X, y, labelled=True, **others), y, self.classes)[0]
+        return with_classes(self._read(X, y, read_y=False, **others), y, self.classes)[0]
 
     def _facts(self) -> tuple[str, dict[str, object]]:
         return "Logistic regression", {
@@ -77,7 +77,7 @@ def logistic(
     """
     penalty = read_penalty(alpha)
     leading, steps = int(read_flag(intercept, "intercept")), read_count(max_iter, "max_iter")
-    data, labels = with_classes(read_data(X, y, weights, penalty, labelled=True), y, classes)
+    data, labels = with_classes(read_data(X, y, weights, penalty, read_y=False), y, classes)
     model = Likelihood(_loss_of(len(labels)), leading, steps, from_zero=True)
     fit, status = data.centred(intercept).fit(_Logistic(model), penalty)
     if (columns := receding_columns(status, data)) is not None:

@@ -1,6 +1,6 @@
 """Ridge regression for every penalty at once, and the choice of one by leave-one-out.
 
-In the coordinates z of a `Spectrum`, the solution is t/(1 + α σ²).
+In the coordinates z of a `Spectrum`, with `targets` t and `values` σ, the solution is t/(1 + α σ²).
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from matcalc.optimize.options import read_flag
 from matcalc.regression.data.gate import Data, read_data
 from matcalc.regression.data.parameters import read_penalties
 from matcalc.regression.drivers.rows import Block, Rows
-from matcalc.regression.models.least_squares import are_exact, doubtful_rows
+from matcalc.regression.models.least_squares import have_unit_leverage, high_leverage_rows
 from matcalc.regression.numerics import huge_rows, kernels
 from matcalc.regression.numerics.factorisation import Reduction, Spectrum
 from matcalc.regression.numerics.reduction import reduce_rows
@@ -34,7 +34,7 @@ from matcalc.regression.results.summary import Summary
 
 _DEFAULT_PENALTIES = 100
 _HEAVIEST, _LIGHTEST = 1e3, 1e-4  # Default penalties, over the extreme squared singular values.
-_DOMINANT = 1e6  # A penalty, as a multiple of its column's sum of squares.
+_DOMINANT = 1e6  # A penalty above this multiple of its column's sum of squares dominates it.
 
 
 @fit_class
@@ -75,10 +75,10 @@ def ridge_path(
     # Where the fit interpolates, every leverage is 1 exactly.
     interpolates = path.converged & (found.rank == found.scaling.count)
     if known_true((found.doubtful > 0) & ~interpolates & ~found.unsolved):
-        rows = doubtful_rows(data, found.scaling, found.basis)
-        if not (path.converged and are_exact(data, rows, solver.leading, found.rank)):
+        rows = high_leverage_rows(data, found.scaling, found.basis)
+        if not (path.converged and have_unit_leverage(data, rows, solver.leading, found.rank)):
             squares = found.squares[0] + sum(_refitted(solver, data, found, row) for row in rows)
-            path = _chosen(found, squares, data.origin)
+            path = _best_of(found, squares, data.origin)
     return finalised(path, data, found.unsolved)
 
 
@@ -91,7 +91,7 @@ class _Found(NamedTuple):
     alphas: Array
     parameters: Array
     squares: Array  # [0] sums the ordinary rows, and [1] those with a leverage near 1.
-    doubtful: Array
+    doubtful: Array  # How many rows have such a leverage.
     unsolved: Flag
 
 
@@ -104,7 +104,7 @@ def _refitted(solver: "_Solver", data: Data, found: _Found, row: int) -> Array:
     return errors.T**2 * (1 if weights is None else weights[row]) / scaling.weight_unit
 
 
-def _chosen(found: _Found, squares: Array, origin: Array | None) -> RidgePath:
+def _best_of(found: _Found, squares: Array, origin: Array | None) -> RidgePath:
     xp, scaling, largest = namespace(squares), found.scaling, found.scaling.y_unit.max()
     relative = (scaling.y_unit / largest) ** 2 @ squares / len(squares)
     converged, best = ~found.unsolved & ~xp.isnan(relative).any(), xp.argmin(relative)
@@ -124,22 +124,22 @@ class _Solver:
 
     def __call__(self, rows: Rows, alphas: Array | None) -> tuple[RidgePath, _Found]:
         found = rows.solve(self._solve, _refuse_derivative, alphas)
-        return _chosen(found, found.squares.sum(axis=0), rows.origin), found
+        return _best_of(found, found.squares.sum(axis=0), rows.origin), found
 
     def _solve(self, rows: Rows, alphas: Array | None) -> _Found:
         reduction = reduce_rows(rows, self.leading)
         scaling, spectrum = reduction.scaling, reduction.spectrum()
         xp, values = namespace(spectrum.basis), spectrum.values / scaling.weight_unit**0.5
-        alphas = _spanning(values, reduction.rank) if alphas is None else alphas
+        alphas = _default_penalties(values, reduction.rank) if alphas is None else alphas
         stiffness = xp.minimum(
             (xp.sqrt(alphas) * values[:, None]) ** 2, epsilon(values) ** -STIFFEST
         )
         kept, targets = 1 / (1 + stiffness), spectrum.targets[:, None]
-        pushed = (kept * (alphas / scaling.weight_unit))[:, :, None] * spectrum.shift[:, None]
-        lost = (stiffness * kept)[:, :, None] * targets + pushed
+        shifted = (kept * (alphas / scaling.weight_unit))[:, :, None] * spectrum.shift[:, None]
+        lost = (stiffness * kept)[:, :, None] * targets + shifted
         arguments = scaling, spectrum, stiffness * kept, lost, huge_rows.entry_limits(rows)
         squares, doubtful = rows.fold(_leave_one_out, *arguments)
-        theta = _times(spectrum.basis, kept[:, :, None] * targets - pushed)
+        theta = _times(spectrum.basis, kept[:, :, None] * targets - shifted)
         theta = select(scaling.sheared, theta, _refined(reduction, spectrum, alphas, kept, theta))
         parameters, rank = scaling.in_data_units(theta), reduction.rank
         return _Found(
@@ -166,7 +166,7 @@ def _refined(
         columns = theta.reshape(len(theta), -1)
         return kernels.half_gradients(design, targets, columns).reshape(theta.shape)
 
-    def balanced(theta: Array) -> Array:
+    def polished(theta: Array) -> Array:
         """Where the penalty dominates, take the tiny entry from its optimality condition.
 
         The penalty would otherwise multiply that entry's rounding error into Newton's step.
@@ -174,18 +174,18 @@ def _refined(
         return xp.where(dominant, -gradient(theta) / xp.where(dominant, penalties, 1), theta)
 
     for _ in range(2):
-        theta = balanced(theta)
+        theta = polished(theta)
         rotated = _times(basis.T, gradient(theta) + penalties * theta)
         step = _times(basis, kept[:, :, None] * rotated)
         theta = theta - xp.where(xp.isfinite(step), step, 0)
-    return balanced(theta)
+    return polished(theta)
 
 
 def _refuse_derivative(*_: object) -> _Found:
     raise InputError("ridge_path picks from a grid, and has no gradient. Differentiate ridge.")
 
 
-def _spanning(values: Array, rank: Array) -> Array:
+def _default_penalties(values: Array, rank: Array) -> Array:
     """Decreasing penalties that span the squared singular values of the design, 1/values²."""
     xp, limits = namespace(values), np.finfo(values.dtype)
     largest = xp.where(values.any(), values.max(), 1)
@@ -201,12 +201,12 @@ def _leave_one_out(
 ) -> tuple[Array, Array]:
     """Sum w (r/(1 − h))² for each penalty, and count the rows whose leverage h is near 1.
 
-    A penalty has `removed` a share of each coordinate z, which makes it smaller by `lost`.
+    `removed` is the share of each coordinate z that each penalty takes away, and `lost` the amount.
     """
     xp, table, size = namespace(block.X), scaling.table(block), scaling.parameters
     rotated, targets = table[:, :size] @ spectrum.basis, table[:, size:]
-    # Both are their least-squares value plus what the penalty adds, so neither cancels. A row
-    # that least squares fits exactly has none of the first, but a huge row only seems to be one.
+    # r and 1 − h are each their least-squares value plus the penalty's part, so nothing cancels.
+    # The former is zero for a row of leverage 1. If a huge row's only rounds to 1, it is unknown.
     squares = rotated * rotated
     one_minus_leverage = 1 - squares.sum(axis=1, keepdims=True)
     doubtful, exact = is_high_leverage(one_minus_leverage), is_rounding(one_minus_leverage)

@@ -40,8 +40,8 @@ class Seen(NamedTuple):
     on_host: bool
     resolution: Array | float
     moments: Moments
-    triangles: list[Triangle]
-    huge: list[Triangle]  # That of the rows that dwarf the others, if there are any.
+    triangles: list[Triangle]  # Of ordinary rows, from the most rows to the fewest.
+    huge: list[Triangle]  # At most one: that of the rows that dwarf the others.
 
 
 class RunningLeastSquares:
@@ -79,17 +79,9 @@ class RunningLeastSquares:
     def _restored(cls, state: dict[str, Any]) -> Self:
         running = cls(state["intercept"])
         if (seen := state["seen"]) is not None:
-            parts = {
-                name: [
-                    Triangle(Scaling.restored(part["scaling"]), part["factor"])
-                    for part in seen[name]
-                ]
-                for name in ("triangles", "huge")
-            }
-            moments = Moments(**seen["moments"])
-            running._seen = Seen(
-                **seen | parts | {"schema": Schema(**seen["schema"]), "moments": moments}
-            )
+            parts = {name: list(map(_triangle, seen[name])) for name in ("triangles", "huge")}
+            records = {"schema": Schema(**seen["schema"]), "moments": Moments(**seen["moments"])}
+            running._seen = Seen(**seen | parts | records)
         return running
 
     def update(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
@@ -110,7 +102,7 @@ class RunningLeastSquares:
         chunk = _summarised(data, int(self.intercept))
         with self._lock:
             if before is not None or self._seen is None:
-                self._seen = _joined(self._seen, chunk)
+                self._seen = _combined(self._seen, chunk)
                 self._device = self._device or device
                 return self
         return self.update(X, y, weights)  # Another thread's chunk came first, and set the columns.
@@ -123,7 +115,7 @@ class RunningLeastSquares:
             raise InputError("One of the two has an intercept and the other has none.")
         with self._lock:
             if (theirs := other._seen) is not None:
-                self._seen = _joined(self._seen, theirs)
+                self._seen = _combined(self._seen, theirs)
                 self._device = self._device or other._device
         return self
 
@@ -136,13 +128,13 @@ class RunningLeastSquares:
         with np.errstate(all="ignore"):
             ordinary, huge = seen.triangles[-1], seen.huge
             for triangle in seen.triangles[-2::-1]:
-                *dwarfing, ordinary = _merged(triangle, ordinary)
+                *dwarfing, ordinary = _merge_unless_swamped(triangle, ordinary)
                 huge = huge + dwarfing
             found = from_triangle(reduce(merge, huge, ordinary), penalty, seen.resolution)
             if huge and _may_be_swamped(found):
-                whole, blurred = _sheared(ordinary, reduce(merge, huge))
+                whole, unsolved = _sheared(ordinary, reduce(merge, huge))
                 found = from_triangle(whole, penalty, seen.resolution)
-                found = found._replace(unsolved=found.unsolved | blurred)
+                found = found._replace(unsolved=found.unsolved | unsolved)
             parameters = found.scaling.in_data_units(found.theta)
             solution = solution_of(found, found.theta, parameters, found.residual)
             fit = linear_fit(solution, seen.moments, penalty, None)
@@ -152,6 +144,10 @@ class RunningLeastSquares:
         if penalty is None:
             warn_of_dependence(fit, found.rank, found.dependent)
         return fit if seen.on_host else to_device(fit, self._device)
+
+
+def _triangle(stored: dict[str, Any]) -> Triangle:
+    return Triangle(Scaling.restored(stored["scaling"]), stored["factor"])
 
 
 def _refuse_new_columns(table: object, name: str, known: tuple | None) -> None:
@@ -179,29 +175,33 @@ class _Factorise:
 def _summarised(data: Data, leading: int) -> Seen:
     """One chunk's summary, on the host and in float64."""
     on_host = data.on_host
-    if not is_jax(data.block.X):  # The summary is bound for the host, where X already is.
+    if not is_jax(data.block.X):  # Host X stays there, whatever y and the weights are.
         data = replace(data, block=jax.device_get(data.block), on_host=True)
     triangle, moments, limits, resolution = _factorised(data, leading)
     if not np.isfinite(triangle.factor).all():
         data.require_finite()
         raise InputError("The chunk overflows its floating-point type. Scale it down.")
-    parts, scaling = [triangle], triangle.scaling
-    with np.errstate(all="ignore"):  # No entry is larger than the norm of its column.
-        lengths = norms(triangle.factor)[leading : scaling.parameters] + 2 * absolute(
-            scaling.scaled_centre
-        )
-        if (lengths * scaling.x_unit * scaling.weight_unit**0.5 > limits).any():
-            X, y, weights = data.block[:3]
-            weights = np.ones(len(X)) if weights is None else weights
-            huge = huge_rows.is_huge(Block(X if is_jax(X) else np.asarray(X), y, weights), limits)
-            apart = [
-                _factorised(data.holding(weights=weights * k), leading)[0] for k in (~huge, huge)
-            ]
-            parts = apart if apart[0].scaling.count else parts
+    with np.errstate(all="ignore"):
+        parts = _split_off_huge(data, triangle, limits)
     if not data.on_host:
         resolution = np.maximum(resolution, _DEVICE_ROUNDING * np.finfo(data.dtype).eps)
     parts = [part for part in parts if part.scaling.count]
     return Seen(data.schema, data.dtype.name, on_host, resolution, moments, parts[:1], parts[1:])
+
+
+def _split_off_huge(data: Data, whole: Triangle, limits: Array) -> list[Triangle]:
+    """The triangles of a chunk's ordinary rows and of its huge ones, or else just the `whole`."""
+    scaling, (X, y, weights) = whole.scaling, data.block[:3]
+    # No entry exceeds the norm of its column, so most chunks need not be read again.
+    centred = norms(whole.factor)[scaling.leading : scaling.parameters]
+    bounds = (centred + 2 * absolute(scaling.scaled_centre)) * scaling.x_unit
+    if not (bounds * scaling.weight_unit**0.5 > limits).any():
+        return [whole]
+    weights = np.ones(len(X)) if weights is None else weights
+    huge = huge_rows.is_huge(Block(X if is_jax(X) else np.asarray(X), y, weights), limits)
+    subsets = (data.holding(weights=weights * kept) for kept in (~huge, huge))
+    parts = [_factorised(subset, scaling.leading)[0] for subset in subsets]
+    return parts if parts[0].scaling.count else [whole]
 
 
 def _factorised(data: Data, leading: int) -> tuple:
@@ -213,7 +213,7 @@ def _factorised(data: Data, leading: int) -> tuple:
     )
 
 
-def _joined(seen: Seen | None, other: Seen) -> Seen:
+def _combined(seen: Seen | None, other: Seen) -> Seen:
     if seen is None:
         return other
     ours, theirs = seen.schema, other.schema
@@ -228,7 +228,7 @@ def _joined(seen: Seen | None, other: Seen) -> Seen:
     for triangle in other.triangles:
         # Only factors of like size merge, so rounding grows with the logarithm of the chunks.
         while stack and stack[-1].scaling.count < 2 * triangle.scaling.count:
-            *dwarfing, triangle = _merged(stack.pop(), triangle)
+            *dwarfing, triangle = _merge_unless_swamped(stack.pop(), triangle)
             huge += dwarfing
         stack.append(triangle)
     return Seen(
@@ -244,8 +244,8 @@ def _joined(seen: Seen | None, other: Seen) -> Seen:
     )
 
 
-def _merged(left: Triangle, right: Triangle) -> list[Triangle]:
-    """The two as one; or if the one with fewer rows would swamp the other, it and the other."""
+def _merge_unless_swamped(left: Triangle, right: Triangle) -> list[Triangle]:
+    """[merged], or [huge, ordinary] if the one with fewer rows would round the other away."""
     sizes = [_size(left.scaling), _size(right.scaling)]
     for few, many, (large, small) in ((left, right, sizes), (right, left, sizes[::-1])):
         dwarfs = ((large / huge_rows.huge_ratio(large) > small) & (small > 0)).sum() > 1
@@ -259,12 +259,13 @@ def _size(scaling: Scaling) -> Array:
 
 
 def _may_be_swamped(found: Reduction) -> Array:
+    """Whether merging the huge rows without a shear may have rounded the others away."""
     ill_conditioned = ~(found.condition < epsilon(found.theta) ** -_ILL_CONDITIONED)
     return ill_conditioned | (found.rank < found.scaling.parameters) | found.loses_residual()
 
 
 def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
-    """The two as one, after a shear; and whether the huge rows have rounded each other away."""
+    """The two merged after a shear, and whether the huge rows have rounded each other away."""
     plain, far, split = ordinary.scaling, huge.scaling, huge.scaling.features
     rounding = ROUNDINGS * epsilon(huge.factor) * norms(huge.factor)
     huge = huge._replace(factor=np.where(absolute(huge.factor) < rounding, 0, huge.factor))
@@ -272,7 +273,9 @@ def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
     typical = np.where(_size(plain) > 0, _size(plain) * root, np.inf)
     # Rows that are huge only by their weight dominate the mean, so centre on them.
     heavy = far.leading and (_size(far) / typical).max() * root < huge_rows.huge_ratio(typical)
-    centre, spreads = far.centre if heavy else plain.centre, huge.in_data_units()[1][far.leading :]
+    centre = far.centre if heavy else plain.centre
+    # These stand in for the huge rows: they have the same Gram matrix about that centre.
+    spreads = huge.in_data_units()[1][far.leading :]
     table = np.vstack([(far.centre - centre) * far.mass**0.5, spreads]) * far.weight_unit**0.5
     rows = HostRows(Block(table[:, :split], table[:, split:], None), 0.0, lambda: None, False)
     shear = huge_rows.eliminate(rows, typical, 0 * centre, np.True_)._replace(centre=centre)
@@ -281,5 +284,5 @@ def _sheared(ordinary: Triangle, huge: Triangle) -> tuple[Triangle, Array]:
     noise = epsilon(table) * absolute(table[1:, :split] / typical[:split]).max(initial=0)
     needed = max(far.count - bool(heavy), np.count_nonzero(shear.sizes))
     weakest = shear.sizes[:needed].min(initial=np.inf)
-    blurred = noise * huge_rows.huge_ratio(table) > max(weakest, 1)
-    return merge(ordinary.sheared(shear), huge.sheared(shear)), blurred
+    unsolved = noise * huge_rows.huge_ratio(table) > max(weakest, 1)
+    return merge(ordinary.sheared(shear), huge.sheared(shear)), unsolved

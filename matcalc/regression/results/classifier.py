@@ -44,8 +44,8 @@ class ClassifierFit(Fit):
     def predict(self, X: ArrayLike) -> Array:
         """The most probable class of each row. Labels that JAX cannot hold come as NumPy's.
 
-        A failed fit raises an error. In a trace or a batch it predicts what is no class: NaN, or
-        for whole numbers and booleans the least int32.
+        A failed fit raises an error. In a trace or a batch it predicts NaN instead, or the least
+        int32 if the labels are integers or booleans.
         """
         failed, classes = ~namespace(self.converged).all(self.converged), self.classes
         as_jax = is_jax(chosen := self._chosen(X)) and fits_device(classes)
@@ -63,7 +63,7 @@ class ClassifierFit(Fit):
         return jax.lax.select_n(chosen, *options)
 
     def _chosen(self, X: ArrayLike) -> Array:
-        """The position of each row's class, or that after the last if the fit has failed."""
+        """The position of each row's class. A failed fit gives the number of classes."""
 
         def position(fit: ClassifierFit, X: Array) -> Array:
             xp, best = namespace(X), fit._scores(X).argmax(axis=1)
@@ -83,7 +83,7 @@ class ClassifierFit(Fit):
 
     def _log_probabilities(self, X: Array) -> Array:
         xp, scores = namespace(X), self._scores(X)
-        if xp is np:  # It reduces a short last axis slowly.
+        if xp is np:  # NumPy reduces a short contiguous axis slowly.
             scores = np.asfortranarray(scores)
         scores = scores - scores.max(axis=1, keepdims=True)
         return scores - xp.log(xp.exp(scores).sum(axis=1, keepdims=True))

@@ -41,7 +41,10 @@ def _on_host(function: Callable[..., Array], dof: Array, x: Array | float) -> Ar
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _called_back(function: Callable[..., Array], dof: Array, x: Array) -> Array:
-    """The arrays travel as bytes: the callback's thread may lack x64, and would narrow them."""
+    """`function(dof, x)` on the host, from inside a trace.
+
+    The arrays travel as bytes: the callback's thread may lack x64, and would narrow them.
+    """
     dtype = x.dtype
 
     def run(*arguments: Array) -> Array:

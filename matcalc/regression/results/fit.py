@@ -70,7 +70,7 @@ class Fit(ABC):
     names: Names = field(default=None, metadata=STATIC)
     _target_names: Names = field(default=None, metadata=STATIC)
     _column: bool = field(default=False, metadata=STATIC)
-    # Host data that ran in float32 were moved to an origin, where the score is `_level`.
+    # Host data that ran in float32 had `_origin` subtracted first. `_level` is the score there.
     _origin: Array | None = None
     _level: Array | None = None
 
@@ -155,9 +155,8 @@ class Fit(ABC):
     def _linear(self, X: Array) -> Array:
         xp, dtype = namespace(X), float_dtype(X, self.coef)
         level = self.intercept if self._level is None else self._level
-        return X.astype(dtype, copy=False) @ xp.asarray(self.coef.T, dtype) + xp.asarray(
-            level, dtype
-        )
+        coef = xp.asarray(self.coef.T, dtype)
+        return X.astype(dtype, copy=False) @ coef + xp.asarray(level, dtype)
 
     def _rounded(self, result: Array) -> Array:
         """A result in the precision of the data, though the host computes in float64."""
@@ -230,7 +229,7 @@ Fitted = TypeVar("Fitted", bound=Fit)
 
 
 def finalised(fit: Fitted, data: Data, unsolved: Flag, advice: str = OVERFLOW) -> Fitted:
-    """A new fit, given the data's names and dtype, after a warning with `advice` if it failed."""
+    """Give a new fit the data's names and dtype, in place. Warn with `advice` if it failed."""
     _, _, names, target_names, column = data.schema
     members = vars(fit)
     members.update(names=names, _target_names=target_names, _column=column)
@@ -282,11 +281,13 @@ class RegressionFit(Fit):
         data = self._read(X, y)
         design, targets = data.block[:2]
         targets = targets if data.on_host else relative(targets, None, data.dtype)
-        return self._each(
-            lambda fit: (targets - fit._over(Fit._linear, design).reshape(targets.shape)).reshape(
-                targets.shape if np.ndim(y) == 2 else np.shape(y)
-            )
-        )
+        shape = targets.shape if np.ndim(y) == 2 else np.shape(y)
+
+        def of_one(fit: RegressionFit) -> Array:
+            predicted = fit._over(Fit._linear, design).reshape(targets.shape)
+            return (targets - predicted).reshape(shape)
+
+        return self._each(of_one)
 
 
 @fit_class
@@ -309,6 +310,6 @@ class PathFit(Fit):
 
 
 def path_members(whole: dict[str, Any], chosen: Array | int) -> dict[str, Any]:
-    """A path's members, from the `coefficients` of all penalties and the one that it stands for."""
+    """A path's members, from its `coefficients`: `coefs` for all penalties, `coef` for one."""
     along = {name: whole[name] for name in ("coef", "intercept", "_level") if name in whole}
     return whole | {k: v[chosen] for k, v in along.items()} | {f"{k}s": v for k, v in along.items()}

@@ -21,13 +21,13 @@ from matcalc.regression.results.distributions import p_values, quantile
 from matcalc.regression.results.fit import Fit, fit_class, split_parameters
 from matcalc.regression.results.summary import Summary
 
-_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # Of the 1 − leverage that divides a square.
+_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # Residuals² are divided by (1 − leverage)^this.
 _ETA_ROUNDINGS = 64  # The error in a row's score and loss, in eps, and in the fit's own sum.
 _SAME_SUM = 0.5  # A power of eps. Sums of the same terms in any order share half their digits.
 
 
 class Geometry(NamedTuple):
-    """A scaled fit. Its covariance is deviation² S meat S', where None stands for I.
+    """A fit in scaled units. Its covariance is deviation² S meat S'; a meat of None is I.
 
     Pickles hold its field names.
     """
@@ -54,7 +54,7 @@ class Geometry(NamedTuple):
 
     @property
     def y_unit(self) -> Array | float:
-        """As a column. Other losses than least squares leave y as it is."""
+        """The unit of each target, as a column. Only least squares scales y."""
         return self.scaling.y_unit[:, None] if len(self.scaling.y_unit) else 1.0
 
     def spreads(self, loss: Loss, origin: Array | None, meat: Array | None) -> Array:
@@ -146,7 +146,7 @@ class SmoothFit(Fit):
         return self._like_coef(spreads * geometry.deviation[:, None])
 
     def _like_coef(self, errors: Array) -> tuple[Array, Array]:
-        """Those of `coef` and of `intercept`, from a row for each target or class."""
+        """Split errors, with a row per target or class, into those of `coef` and `intercept`."""
         intercept, slopes = split_parameters(self._rounded(errors.T), self.has_intercept)
         return slopes, intercept[()]
 
@@ -222,9 +222,10 @@ class SmoothFit(Fit):
         found = data.run(
             sandwich, geometry.scaling, geometry.theta, geometry.inverse_factor, constants
         )
-        xp, same = namespace(found.meat), self._require_fitted(found, epsilon(self.coef))
+        same = self._require_fitted(found, epsilon(self.coef))
         if clusters and known_false(found.clusters > 1):
             raise InputError("groups has only one cluster, and needs at least two.")
+        xp = namespace(found.meat)
         errors = geometry.spreads(sandwich.loss, self._origin, found.meat)
         if refit is not None and found.doubtful:
             errors = xp.hypot(errors, refit(data, _POWERS[kind]))
@@ -253,10 +254,10 @@ class SmoothFit(Fit):
         geometry, eps = self._fitted, max(eps, epsilon(found.loss))
         allowed = eps**_SAME_SUM * abs(geometry.loss) + _ETA_ROUNDINGS * eps * found.rounding
         weight = found.weight * geometry.scaling.weight_unit
+        same_weight = abs(weight - geometry.weight) <= eps**_SAME_SUM * geometry.weight
         checks = {
             "another number of rows of positive weight": found.rows == self.rows,
-            "another total weight": abs(weight - geometry.weight)
-            <= eps**_SAME_SUM * geometry.weight,
+            "another total weight": same_weight,
             "another loss": (abs(found.loss - geometry.loss) <= allowed).all(),
         }
         for difference, holds in checks.items():
@@ -306,10 +307,8 @@ class SmoothFit(Fit):
                     X, y, robust, weights=weights, offset=offset, groups=groups
                 )
                 dof = None
-            estimates, errors = (
-                self._joined(self.intercept, self.coef),
-                self._joined(intercept, slopes),
-            )
+            estimates = self._joined(self.intercept, self.coef)
+            errors = self._joined(intercept, slopes)
             with np.errstate(all="ignore"):
                 ratios = estimates / errors
             margin, tail = quantile(level, dof) * errors, 50 * (1 - level)

@@ -105,10 +105,3 @@ def test_a_missing_value_is_found_among_many_blocks(model):
 def test_bad_options(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-@pytest.mark.parametrize("model", [mc.least_squares, mc.logistic])
-def test_pandas_rows_in_two_orders_are_refused(model):
-    X, y = labelled(30, 2)
-    with pytest.raises(InputError, match="same row labels in different orders"):
-        model(pd.DataFrame(X), pd.Series(y).iloc[::-1])

@@ -30,6 +30,8 @@ def test_rows_with_other_labels_are_refused(model):
     y = pd.Series(LABELS)
     with pytest.raises(InputError, match="different row labels"):
         model(FRAME.drop(index=3), y.drop(index=30))
+    with pytest.raises(InputError, match="X and y have the same row labels in different orders"):
+        model(FRAME, y[::-1])
     with pytest.raises(InputError, match="y and weights have the same row labels"):
         model(X, y, weights=(1 + y)[::-1])
 
