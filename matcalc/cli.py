@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _derive(options: argparse.Namespace) -> int:
     """Print the answer, and verify it."""
-    from matcalc.symbolic.reading import read  # It brings in JAX, which --help needs not.
+    from matcalc.symbolic.reading import read  # Late, so that --help loads no JAX.
 
     formula = read(_text(options.formula), _declarations(options.declare), _variables(options))
     variables = _variables(options) or [formula.variable(None).name]
@@ -145,7 +145,8 @@ def _verified(formula: "mc.Formula", wrt: str, command: str) -> "mc.Report":
     formula, variable, *_ = question(formula, wrt, {})
     derivative = getattr(mc, command)(formula, variable.name)
     check = partial(mc.check, formula, wrt=variable.name, kind=_KINDS[command])
-    return check(derivative) and check(partial(derivative))
+    kernel = partial(derivative)  # The checker calls a plain function, but reads a formula.
+    return check(derivative) and check(kernel)
 
 
 def _check(options: argparse.Namespace) -> int:
@@ -178,9 +179,8 @@ def _declarations(arguments: Sequence[str]) -> dict:
     from matcalc.symbolic.identifiers import checked_name  # Late, so that --help loads no JAX.
 
     declarations: dict[str, str] = {}
-    for item in (
-        part for text in arguments for part in re.split(r"[,;](?![^()]*\))(?=[^,;]*[=:])", text)
-    ):
+    separator = r"[,;](?![^()]*\))(?=[^,;]*[=:])"  # Outside brackets, and before another name.
+    for item in (part for text in arguments for part in re.split(separator, text)):
         if not (parts := re.fullmatch(r"\s*([^=:]+?)\s*[=:]\s*(.+?)\s*", item)):
             raise InputError(f'A declaration is written like "A=matrix(m,n)", not {item!r}.')
         if declarations.setdefault(checked_name(parts[1]), parts[2]) != parts[2]:

@@ -1,9 +1,9 @@
 """Read formulas as people type and paste them: MATLAB style, NumPy code, Unicode and LaTeX.
 
-`spelling` reduces Unicode and LaTeX to plain signs, `statement` finds the lines among them, and
-`dialect_choice` decides their language. A `reader`, from `python` or `mathematics`, then builds
-them in two `passes`, with names from the `scope` and sizes from `size_inference`.
-`kind_inference` repeats that if the conventional kinds of undeclared names do not suit the text.
+1. `spelling` reduces Unicode and LaTeX to plain signs, and `statement` cuts the text into lines.
+2. `dialect_choice` decides its language, and so its `reader`: `python` or `mathematics`.
+3. `passes` runs that reader, with symbols from the `scope` and sizes from `size_inference`.
+4. `kind_inference` repeats step 3 if the conventional kinds of undeclared names do not fit.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -64,8 +64,8 @@ def parse_together(
 ) -> list[Formula]:
     """Read texts that share their symbols, inferring sizes from all of them at once.
 
-    Each result is declared with all the symbols. A formula among `texts` lends its own.
-    `variables` are known to be symbols: by x, the text x_1^2 + x_2^2 is about the entries of x.
+    Each result declares all the symbols, including those of any formula among `texts`.
+    `variables` are the names to differentiate by. With x among them, x_1 is an entry of x.
     """
     formulas = [text for text in texts if isinstance(text, Formula)]
     known = [*known, *(found for formula in formulas for found in formula.declared)]
@@ -113,7 +113,10 @@ def _formula(reader: Reader, root: Node) -> Formula:
 def parse_leniently(
     text: str, known: Iterable[Symbol], misfit: Callable[[Callable, Sequence[Node]], Node]
 ) -> Node:
-    """Read mathematics in which operands may not fit. `misfit(build, operands)` stands for each."""
+    """Read a claim that may have shape errors, for the checker to repair.
+
+    `misfit(build, operands)` gives the node that stands for an operation whose shapes disagree.
+    """
     known = list(known)
     scope = Scope({}, known)
     source = _source(text, scope.declared)

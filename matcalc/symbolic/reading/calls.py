@@ -28,16 +28,17 @@ from matcalc.symbolic.reading.indexing import affine
 Value: TypeAlias = Node | str | tuple[Node, ...]
 Argument = TypeVar("Argument")
 
-_SIZE_ARGUMENTS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * 32) | {
+_MOST_AXES = 32  # As in NumPy 1.
+_OPERAND_KINDS = dict.fromkeys(("eye", "ones", "zeros"), ("size",) * _MOST_AXES) | {
     name: function.operands for name, function in FUNCTIONS.items()
 }
 _SPECTRAL_NORMS = dict.fromkeys(("*", "⋆", "nuc", "tr"), "nuclear_norm") | {"op": "sigma_max"}
-_OPTIONS = {"dim": "axis", "p": "ord", "diagonal": "k"}
+_KEYWORD_SYNONYMS = {"dim": "axis", "p": "ord", "diagonal": "k"}
 
 
 def size_arguments(name: str, arguments: Sequence[Argument]) -> list[Argument]:
     """Those of a call's arguments that are sizes."""
-    kinds = _SIZE_ARGUMENTS.get(name, ())
+    kinds = _OPERAND_KINDS.get(name, ())
     return [argument for argument, kind in zip(arguments, kinds, strict=False) if kind == "size"]
 
 
@@ -96,6 +97,7 @@ def refuse_vector_times_its_transpose() -> NoReturn:
 
 
 def norm(x: Node, ord: Value = "None", axis: Value = "None") -> Node:
+    """A norm whose `ord` is a number, or a word or subscript such as fro, nuc, inf or l_1."""
     along = _axis(axis)
     if isinstance(ord, str):
         if ord.lower() in ("none", "f", "fro", "frob"):
@@ -337,7 +339,9 @@ SYNONYMS = {
 }
 """Other names of the calls above. A function of the table lists its own."""
 
-_NOTATIONS: dict[str, Callable[..., Any]] = {
+# The grammar writes \frac{a}{b} and <a, b> as calls, which text cannot make by name.
+_CALLS_AND_NOTATIONS: dict[str, Callable[..., Any]] = {
+    **CALLS,
     "frac": lambda a, b: divide(a, b, stacked=True),
     "frobenius": frobenius,
 }
@@ -345,25 +349,28 @@ _NOTATIONS: dict[str, Callable[..., Any]] = {
 
 @cache
 def _signature(name: str) -> inspect.Signature:
-    return inspect.signature(CALLS.get(name) or _NOTATIONS[name])
+    return inspect.signature(_CALLS_AND_NOTATIONS[name])
 
 
 def bind(
     name: str, args: list[Value], keywords: dict[str, Value]
 ) -> tuple[Callable[..., Node], list[Node]]:
-    """Check a call's arguments. Return a function of its operands, and those operands."""
+    """Check a call's arguments, and return a function that builds it, with its operands.
+
+    The two are kept apart so that size inference can retry the call on operands of other sizes.
+    """
     signature = _signature(name)
-    options = {_OPTIONS.get(option, option): value for option, value in keywords.items()}
+    options = {_KEYWORD_SYNONYMS.get(option, option): value for option, value in keywords.items()}
     try:
         bound = signature.bind(*args, **options)
     except TypeError:
         raise ParseError(usage(name, signature)) from None
     for parameter, value in bound.arguments.items():
+        if parameter in ("axis", "ord", "sizes"):  # The function checks these itself.
+            continue
         wanted = str if parameter == "subscripts" else Node
         values = value if parameter == "operands" else [value]
-        if parameter not in ("axis", "ord", "sizes") and not all(
-            isinstance(v, wanted) for v in values
-        ):
+        if not all(isinstance(each, wanted) for each in values):
             raise ParseError(usage(name, signature))
     bound.apply_defaults()
     return partial(_with_operands, name, bound), [a for a in bound.args if isinstance(a, Node)]
@@ -371,9 +378,8 @@ def bind(
 
 def _with_operands(name: str, bound: inspect.BoundArguments, *operands: Node) -> Node:
     fresh = iter(operands)
-    function = CALLS.get(name) or _NOTATIONS[name]
     args = (next(fresh) if isinstance(arg, Node) else arg for arg in bound.args)
-    return function(*args, **bound.kwargs)
+    return _CALLS_AND_NOTATIONS[name](*args, **bound.kwargs)
 
 
 def usage(name: str, signature: inspect.Signature) -> str:

@@ -1,4 +1,4 @@
-"""Functions that text may call, but that are written with the table's own."""
+"""Functions that text may call, and that are composed of those in the function table."""
 
 from fractions import Fraction
 
@@ -22,7 +22,7 @@ def block_diagonal(*operands: Node) -> Node:
 
 
 def cases(*operands: Node) -> Node:
-    """Values, each before its condition. The last one holds wherever no other does."""
+    """A piecewise function, from value, condition, value, ... The last case is the default."""
     if len(operands) % 2:
         raise ParseError("Each case needs a value and a condition, or the word otherwise.")
     result = operands[-2]
@@ -32,7 +32,7 @@ def cases(*operands: Node) -> Node:
 
 
 def normal_density(x: Node, mean: Node, variance: Node) -> Node:
-    """As one exponential, so that its logarithm is exact and (2π)ⁿ cannot overflow."""
+    """N(x | mean, variance), as one exponential, so its log is exact and (2π)ⁿ cannot overflow."""
     is_complex = any(part.is_complex for part in (x, mean, variance))
     if (x.ndim, variance.ndim) not in ((0, 0), (1, 2)) or mean.ndim > x.ndim or is_complex:
         raise ShapeError(

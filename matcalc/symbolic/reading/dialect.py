@@ -13,6 +13,7 @@ MODULE = (
 )
 """A prefix that names a library."""
 
+# The signs by which each dialect is recognised.
 _PYTHON = (
     rf"@|{MODULE}|\b(?:None|keepdims?)\b|\bfor [\w, ]+ in\b"
     r"|[\w)\]]\.(?:[a-z]\w*\(|(?:shape|size|real|imag|m?H)\b)"

@@ -16,13 +16,13 @@ from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source, point
 from matcalc.symbolic.reading.statement import split_statements
 
-_CONJUGATES = (
+_CONJUGATES = (  # A^H, A.H, conj, Re and Im: the signs of complex arithmetic.
     r"\^\s*\{?\s*-?H(?![A-Za-z]*\})|\^\{\s*-?H\s*\}|\.m?H\b|\b(?:conj|Re|Im|real|imag)\b(?!\s*=)"
 )
 
 
 def reader_for(source: Source, dialect: Dialect, scope: Scope) -> Reader:
-    """Text that looks like Python but does not parse goes to the reader of mathematics."""
+    """The reader for a text. One that looks like Python but does not parse is mathematics."""
     statements = split_statements(source)
     if "H" not in scope.scalars and re.search(_CONJUGATES, without_limits(source.text)):
         scope.has_conjugates = True

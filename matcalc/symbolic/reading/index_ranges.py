@@ -8,11 +8,7 @@ from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.indices import Binder, Subscript, free_indices, pick
 from matcalc.symbolic.expression.nodes import Node, substitute, walk
 from matcalc.symbolic.expression.operators import describe
-from matcalc.symbolic.expression.sizes import (
-    Size,
-    is_at_most,
-    size_names,
-)
+from matcalc.symbolic.expression.sizes import Size, is_at_most, size_names
 from matcalc.symbolic.expression.text import brief
 from matcalc.symbolic.functions import apply
 from matcalc.symbolic.functions.arrays.triangles import triangle
@@ -38,7 +34,7 @@ def bind_index(
 
     A condition such as i ≤ n is a limit. Without one, the index runs as far as its arrays do.
     """
-    limits: dict[int, Size] = {}
+    limits: dict[int, Size] = {}  # By the index's sign in the inequality: 1 lower, -1 upper.
     masks = []
     for condition in conditions:
         match _inequality(condition):
@@ -59,14 +55,14 @@ def bind_index(
     binder = Binder(operation, (name,), first, unknowns.resolve(last) - first + 1)
     if is_at_most(binder.length, 0):
         raise ParseError(f"{name} runs from {first} to {last}, which is no value at all.")
-    parts = substitute(parts, dict(_patterns(parts, binder, unknowns)))
+    parts = substitute(parts, dict(_masks_as_entries(parts, binder, unknowns)))
     if operation == "array":
         return Node("over", parts.args, (binder.length, *body.shape), False, binder)
     return Node("over", parts.args, body.shape, body.row, binder)
 
 
 def _inequality(condition: Node) -> Affine | None:
-    """The whole number that is zero or more exactly where the condition holds."""
+    """The left side of an inequality of integers, once it is written as ... ≥ 0."""
     if condition.op not in _INEQUALITIES or (difference := _difference(condition)) is None:
         return None
     sign, gap = _INEQUALITIES[condition.op]
@@ -79,6 +75,7 @@ def _difference(comparison: Node) -> Affine | None:
 
 
 def _shift(use: _Use) -> int:
+    """The constant in a subscript: 1 for x_{i+1}."""
     return use.subscript.offset if isinstance(use.subscript.offset, int) else 0
 
 
@@ -116,36 +113,36 @@ def _limits(
 
 
 def _require_within(use: _Use, first: Size, last: Size, unknowns: Unknowns) -> None:
-    """Refuse a subscript that leaves its axis. An axis of unknown length ends where it does."""
+    """Refuse a subscript that is out of range. An axis of unknown length is made just to fit."""
     name, offset, step = use.subscript
-    low, high = (
-        unknowns.resolve(step * end + offset) for end in (first, last)[:: 1 if step > 0 else -1]
-    )
+    ends = (first, last) if step > 0 else (last, first)
+    low, high = (unknowns.resolve(step * end + offset) for end in ends)
     if unknowns_in(unknowns.resolve(use.length), high):
         unknowns.equate(use.length, high - min(_shift(use), 0))
     length, high = unknowns.resolve(use.length), unknowns.resolve(high)
-    is_open = isinstance(high, int) and size_names(length)  # It is checked in a call.
-    if not is_at_most(1, low) or not (is_at_most(high, length) or is_open):
+    is_checked_in_call = isinstance(high, int) and size_names(length)  # Such as 4 ≤ n.
+    if not is_at_most(1, low) or not (is_at_most(high, length) or is_checked_in_call):
         raise ParseError(
             f"{brief(use.node)} is out of range as {name} runs from {first} to {last}: "
             f"{describe(use.node.args[0])}, and positions count from 1."
         )
 
 
-def _patterns(root: Node, outer: Binder, unknowns: Unknowns) -> Iterator[tuple[Node, Node]]:
+def _masks_as_entries(root: Node, outer: Binder, unknowns: Unknowns) -> Iterator[tuple[Node, Node]]:
     """Pair each condition of an inner sum with a mask's entry: i < j with triu(ones, 1)[i, j]."""
     (i,) = outer.names
     for node in (node for node in walk(root) if node.op == "over" and node.args[1:]):
         inner, masks = node.detail, []
         (j,) = inner.names
         for mask in node.args[1:]:
-            matrix = _pattern(mask, outer, inner, unknowns)
+            matrix = _mask_matrix(mask, outer, inner, unknowns)
             at = [Subscript(i, 1 - outer.first), Subscript(j, 1 - inner.first)]
             masks.append(pick(matrix, at) if matrix else mask)
         yield from (pair for pair in zip(node.args[1:], masks, strict=True) if pair[0] != pair[1])
 
 
-def _pattern(mask: Node, outer: Binder, inner: Binder, unknowns: Unknowns) -> Node | None:
+def _mask_matrix(mask: Node, outer: Binder, inner: Binder, unknowns: Unknowns) -> Node | None:
+    """The matrix that is 1 at (i, j) where a condition holds, if it is diagonal or triangular."""
     (i,), (j,) = outer.names, inner.names
     found = _difference(mask) if mask.op in ("equal", "not_equal") else _inequality(mask)
     if found is None or found.steps not in ({i: 1, j: -1}, {i: -1, j: 1}):
@@ -159,7 +156,7 @@ def _pattern(mask: Node, outer: Binder, inner: Binder, unknowns: Unknowns) -> No
         return same if mask.op == "equal" else apply("equal", same, nodes.ZERO)
     if not isinstance(diagonal, int):
         return None
-    if unknowns_in(unknowns.resolve(inner.length)):  # Then j runs as far as i needs, or i does.
+    if unknowns_in(unknowns.resolve(inner.length)):  # j runs as far as i, or as its limit needs.
         unknowns.equate(inner.length, outer.length + (max(diagonal, 0) if sign < 0 else 0))
     reach, count = map(unknowns.resolve, (outer.length + diagonal, inner.length))
     if not (diagonal >= 0 if sign > 0 else is_at_most(reach, count)):

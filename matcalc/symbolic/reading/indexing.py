@@ -24,7 +24,7 @@ from matcalc.symbolic.functions.arrays.slices import sliced
 END = nodes.size_number(named_size("<end>"))
 """The last position along the axis that a subscript is for."""
 
-_LONGEST_POSITION = 40
+_LONGEST_POSITION = 40  # In nodes. It bounds the recursion of `affine`.
 
 
 class Range(NamedTuple):
@@ -36,7 +36,7 @@ class Range(NamedTuple):
 
 
 class Affine(NamedTuple):
-    """A whole number: a multiple of each index, plus a size."""
+    """An integer that is affine in the indices: 2i + n − 1 has steps {i: 2} and offset n − 1."""
 
     steps: dict[str, int]
     offset: Size
@@ -78,8 +78,8 @@ def subscripted(array: Node, items: Sequence[Node | Range]) -> Node:
         raise ParseError(f"There are too many indices, since {describe(array)}.")
     is_row = array.row or (array.ndim == len(items) == 2 and not isinstance(items[0], Range))
     array = column(array)
-    fixed: list[Item] = []
-    moving: list[Subscript | None] = []
+    fixed: list[Item] = []  # Constant positions and ranges, which are sliced first.
+    moving: list[Subscript | None] = []  # Positions with an index, picked from that slice.
     for axis, (item, size) in enumerate(zip(items, array.shape, strict=False)):
         if isinstance(item, Range):
             if item.step < 0:

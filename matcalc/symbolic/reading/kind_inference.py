@@ -1,7 +1,8 @@
 """Settle what undeclared names are by their use: x_i is a row in w'x_i, and an entry in log x_i.
 
-Each open question has a first option. If the text then fails to fit, or fits only in a way that no
-one would write, the nearest readings are tried, and the least doubtful one is taken.
+Each guess of the `Scope` is a question whose first option is the convention. If the text then has a
+shape error or an unlikely construct, a best-first search changes one answer at a time, and takes
+the reading with the lowest score.
 """
 
 import heapq
@@ -58,15 +59,16 @@ def _has_indices_or_functions(attempt: Attempt) -> bool:
 
 
 def _neighbours(attempt: Attempt) -> Iterable[dict[Question, int]]:
+    """The choices that depart from convention in one more answer than this attempt's."""
     scope = attempt.scope
-    is_free = _has_indices_or_functions(attempt)
+    any_letter_may_change = _has_indices_or_functions(attempt)
     letters: set[str] = set()
-    if not is_free and _unlikely_constructs(attempt):
+    if not any_letter_may_change and _unlikely_constructs(attempt):
         letters = _may_be_scalars(attempt)
     elif isinstance(attempt.outcome, ShapeError):
         letters = letters.union(*(reader.likely_scalars for reader in attempt.readers))
     for question in scope.questions:
-        is_open = is_free or question[0] != "letter" or question[1] in letters
+        is_open = any_letter_may_change or question[0] != "letter" or question[1] in letters
         if is_open and question not in scope.choices:
             yield from ({**scope.choices, question: k} for k in range(1, scope.questions[question]))
 
@@ -94,7 +96,7 @@ def _may_be_scalars(attempt: Attempt) -> set[str]:
 
 def _unlikely_constructs(attempt: Attempt) -> int:
     """Count what is valid but suggests a wrong guess, such as w'*x + b with a vector b."""
-    from_arrays: set[Node] = set()
+    from_arrays: set[Node] = set()  # The values that are computed from an array or a function.
     doubts = sum(reader.doubts for reader in attempt.readers)
     undeclared = [x for x in attempt.scope.symbols() if x.name not in attempt.scope.declared]
     doubts += any(found.name == "Sigma" and len(found.shape) == 1 for found in undeclared)
@@ -105,9 +107,9 @@ def _unlikely_constructs(attempt: Attempt) -> int:
         ):
             from_arrays.add(node)
         scalars = [arg for arg in node.args if not arg.ndim and arg in from_arrays]
-        if node.ndim and scalars and node.op in ("add", "sub"):
+        if node.ndim and scalars and node.op in ("add", "sub"):  # As in w'x + b.
             doubts += 1
-        elif node.ndim and node.op == "mul" and node.args[1] in scalars:
+        elif node.ndim and node.op == "mul" and node.args[1] in scalars:  # As in W x_i.
             doubts += node.args[1].op in ("pick", "call", "call_on_entries")
         elif node.op == "mul" and node.args[0] in scalars and _is_log_of_letter(node.args[1]):
             doubts += 1  # As in Σᵢ xᵢ log p.
@@ -137,6 +139,7 @@ def _penalty(choices: Mapping[Question, int]) -> float:
 
 
 def _score(attempt: Attempt) -> float:
+    """How doubtful a reading is. Of two that fail, the one that got further scores lower."""
     score = _unlikely_constructs(attempt) + _penalty(attempt.scope.choices)
     if isinstance(attempt.outcome, FormulaError):
         progress = sum(len(reader.parts) for reader in attempt.readers)

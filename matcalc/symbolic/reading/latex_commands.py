@@ -18,7 +18,7 @@ from matcalc.symbolic.reading.markers import (
 )
 from matcalc.symbolic.reading.source import Pieces, Source
 from matcalc.symbolic.reading.unicode_signs import ACCENTS
-from matcalc.symbolic.reading.vocabulary import function_named, is_word, objection
+from matcalc.symbolic.reading.vocabulary import function_named, is_letter_name, objection
 
 _SIGNS = {
     "⊤": "top intercal transpose",
@@ -106,6 +106,7 @@ _FACES = {
 
 
 def has_latex(text: str, names: Container[str]) -> bool:
+    """Whether the text is LaTeX. A backslash before one of the declared `names` may divide."""
     commands = set(re.findall(r"\\([A-Za-z]+|[|,;!\[])", text))
     known = (name for name in commands if _meaning(name) or len(name) > 3 or name in ("bm", "vec"))
     return bool(re.search(r"\$|\^[{T][^*]*\S\\ ", text)) or any(
@@ -114,13 +115,14 @@ def has_latex(text: str, names: Container[str]) -> bool:
 
 
 def without_latex(source: Source, names: Container[str], is_latex: bool) -> Source:
+    """The text with no command left. Unless it `is_latex`, a backslash may be MATLAB's and stay."""
     source = source.rewrite(r"\\\\(?=[A-Za-z]{2}|\|)", ["\\"])  # Pasted from JSON or a repr.
-    source = source.rewrite(r"(?s)^[\s$]*\\[\[(](.*)\\[\])][\s$.,;]*$", [1])
+    source = source.rewrite(r"(?s)^[\s$]*\\[\[(](.*)\\[\])][\s$.,;]*$", [1])  # \[ ... \]
     source = (
         source.rewrite(_GRID_SIGNS, partial(_in_grid, []))
         .rewrite(rf"\\(?:begin|end)\{{(?:{_ENVIRONMENTS})\*?\}}", [" "])
         .rewrite(r"\\(?:label|tag|[hv]space|color|textcolor)\*?\{[^{}]*\}", [" "])
-        .rewrite(r"(\\sqrt)(?:\s*(\d)|\s+([A-Za-z]))", [1, "{", 2, 3, "}"])
+        .rewrite(r"(\\sqrt)(?:\s*(\d)|\s+([A-Za-z]))", [1, "{", 2, 3, "}"])  # \sqrt2
         .rewrite(r"\\\\(?:\[\d+[a-z]{2}\])?" if is_latex else r"\\\\(?=\s*[&\n])", ["\n"])
         .rewrite(r"\\\s" if is_latex else r"\\\n", [" "])
         .rewrite(_SIZED + r"(\\\||\\Vert|\|\||‖|\\vert|\||\.)?", _sized_bracket)
@@ -128,7 +130,7 @@ def without_latex(source: Source, names: Container[str], is_latex: bool) -> Sour
             rf"\\(?:{_DECORATIONS})(?![A-Za-z])|\\([A-Za-z]+|[^\sA-Za-z(])",
             lambda source, match: _command(source, match, names),
         )
-        .rewrite(
+        .rewrite(  # \left|\left| x \right|\right| is a norm.
             rf"{OPEN_BAR}\s*{OPEN_BAR}([^{OPEN_BAR}{CLOSE_BAR}]*){CLOSE_BAR}\s*{CLOSE_BAR}",
             [OPEN_NORM, 1, CLOSE_NORM],
         )
@@ -157,6 +159,7 @@ def _in_grid(grids: list[str], source: Source, match: re.Match[str]) -> Pieces:
 
 
 def _sized_bracket(source: Source, match: re.Match[str]) -> Pieces:
+    """Drop a size such as \\left or \\big, but keep whether its bar opens or closes."""
     opens, closes, bar = match.groups()
     if not bar or bar == ".":
         return []
@@ -165,11 +168,11 @@ def _sized_bracket(source: Source, match: re.Match[str]) -> Pieces:
 
 
 def _meaning(name: str) -> str | None:
+    """The plain text for a command, if it is one that is read."""
     if name in _COMMANDS:
         return _COMMANDS[name]
-    if (letter := re.sub(r"^(var|up(?!silon))", "", name)) != name and canonical_name(
-        letter
-    ) in GREEK.values():
+    letter = re.sub(r"^(var|up(?!silon))", "", name)
+    if letter != name and canonical_name(letter) in GREEK.values():
         return _COMMANDS[letter]
     if function_named(name) or objection(name):
         return BREAK + name + BREAK
@@ -178,9 +181,9 @@ def _meaning(name: str) -> str | None:
 
 def _command(source: Source, match: re.Match[str], names: Container[str]) -> Pieces:
     """What a backslash starts: a LaTeX command, or else MATLAB's left division."""
-    name, before = match[1], source.text[max(0, match.start() - 20) : match.start()]
-    if name is None:
+    if (name := match[1]) is None:  # A font or an accent, which is left for `_decoration`.
         return [0]
+    before = source.text[max(0, match.start() - 20) : match.start()]
     follows_operand = re.search(r"[\w)'\]]\s*$", before)
     if name == "T" and re.search(r"\^\{?-?$", before):
         return ["⊤"]
@@ -192,7 +195,7 @@ def _command(source: Source, match: re.Match[str], names: Container[str]) -> Pie
             f"\\{name[:40]} is not a LaTeX command that matcalc reads. Expand your own macros, "
             "and write the formula with products, transposes, fractions, norms and functions.",
         )
-    if is_word(name) and (left := re.search(r"(?<![\\A-Za-z])([A-Z][a-z]{2,})$", before)):
+    if is_letter_name(name) and (left := re.search(r"(?<![\\A-Za-z])([A-Z][a-z]{2,})$", before)):
         raise source.error(
             match.start(),
             f"This could be LaTeX or MATLAB's backslash. Write {left[1]}*{name} for the product, "
@@ -204,7 +207,9 @@ def _command(source: Source, match: re.Match[str], names: Container[str]) -> Pie
 
 
 def _decoration(source: Source, match: re.Match[str]) -> Pieces:
-    name, group = match[1], 2 if match[2] is not None else 3
+    """Replace a font or an accent by its argument, and record the style in `source`."""
+    name = match[1]
+    group = 2 if match[2] is not None else 3  # The argument, in braces or as one character.
     content = match[group].strip(" " + BREAK)
     places = source.origins[slice(*match.span(group))]
     if name in _WRAPPERS or name == "vec":
@@ -220,7 +225,8 @@ def _decoration(source: Source, match: re.Match[str]) -> Pieces:
         inner = next((source.styles[place] for place in places if place in source.styles), "")
         source.add_style([source.origins[match.start()]], inner)
         return [BREAK + letter[1] + _MARKS[name] + (letter[2] or "") + BREAK]
-    is_bold, is_blackboard = name in _BOLD.split("|"), name in ("mathbb", "mathbbm", "mathds")
+    is_bold = name in _BOLD.split("|")
+    is_blackboard = name in ("mathbb", "mathbbm", "mathds")
     if (is_bold or is_blackboard) and content in ("1", "11"):
         return [ONES * len(content)]
     if is_blackboard and content == "E":

@@ -17,15 +17,15 @@ Result = TypeVar("Result")
 
 
 def built(readers: Sequence[Reader], scope: Scope) -> list[Node]:
-    """Each text's expression."""
+    """Each text's expression, with all its sizes named."""
     for step in (methodcaller("find_sizes"), methodcaller("find_symbols")):
         for reader in readers:
-            _pointing(step, reader)
-    roots = [_pointing(methodcaller("build"), reader) for reader in readers]
+            _with_caret(step, reader)
+    roots = [_with_caret(methodcaller("build"), reader) for reader in readers]
     if not scope.unknowns.owners:
         return roots
     _settle_sizes(scope, readers, roots)
-    return [_pointing(methodcaller("build"), reader) for reader in readers]
+    return [_with_caret(methodcaller("build"), reader) for reader in readers]
 
 
 def finished(reader: Reader, root: Node) -> tuple[Node, dict[Node, str]]:
@@ -39,11 +39,11 @@ def finished(reader: Reader, root: Node) -> tuple[Node, dict[Node, str]]:
         reader.at = min(reader.binders, default=0)
         return without_indices(Node("results", (root, *names))).args
 
-    root, *parts = _pointing(vectorised, reader)
+    root, *parts = _with_caret(vectorised, reader)
     return root, dict(zip(parts, names.values(), strict=True))
 
 
-def _pointing(step: Callable[[Reader], Result], reader: Reader) -> Result:
+def _with_caret(step: Callable[[Reader], Result], reader: Reader) -> Result:
     """Run a step, adding to any error a caret and the names of the sizes that it mentions."""
     try:
         return step(reader)
@@ -64,6 +64,7 @@ def _settle_sizes(scope: Scope, readers: Sequence[Reader], roots: list[Node]) ->
     defined = {name for reader in readers for name in reader.definitions}
     shapes = [shape for symbol in scope.symbols() for shape in symbol.shapes]
     open_sizes = set(unknowns_in(*(size for shape in shapes for size in shape)))
+    # The sizes that a text names, as eye(n) does, but that no symbol has yet.
     untied = (scope.sizes & names_in(*(root.shape for root in roots))) - names_in(*shapes)
     if len(readers) > 1 and len(open_sizes) == len(untied) == 1:
         unknowns.assign(open_sizes.pop(), named_size(untied.pop()))  # As in the claim 2*eye(n).

@@ -55,7 +55,7 @@ class Reader(ABC):
         self.definitions: set[str] = {name for name in targets if name and len(targets) > 1}
         self.links: dict[Any, Any] = {}  # The tree that defines each use of a name.
         self._defined: dict[Any, str] = {}  # The name of each tree that is used.
-        self.values: dict[Any, Any] = {}
+        self.values: dict[Any, Any] = {}  # The value of each tree that has been built.
         self.at = 0
         # Builds a stand-in where operands' shapes disagree. Only `parse_leniently` sets it.
         self.misfit: Callable[[Callable, Sequence[Node]], Any] | None = None
@@ -72,33 +72,35 @@ class Reader(ABC):
         That is the last statement, unless the first uses names that later ones define, as in
         `J = r'r, r = Xw - y`.
         """
-        targets, lines = self._targets, sum(not line.hoisted for line in self._statements)
-        later, is_code = {*targets[1:]}, self.dialect is Dialect.PYTHON
-        is_used = any(targets[0] in names.values() for names in uses[1:])
-        if not is_code and not is_used and later & {*uses[0].values()}:
-            lines = 1
-        visible: dict[str, Tree] = {}
-        for line, name, tree in list(zip(self._statements, targets, trees, strict=True))[lines:]:
-            if visible.setdefault(name, tree) is not tree:
+        targets = self._targets
+        is_code = self.dialect is Dialect.PYTHON
+        main = sum(not line.hoisted for line in self._statements) - 1
+        first_is_used = any(targets[0] in names.values() for names in uses[1:])
+        if not is_code and not first_is_used and {*targets[1:]} & {*uses[0].values()}:
+            main = 0
+        lines = list(zip(self._statements, targets, trees, strict=True))
+        hoisted: dict[str, Tree] = {}  # The definitions after the main line, which all lines see.
+        for line, name, tree in lines[main + 1 :]:
+            if hoisted.setdefault(name, tree) is not tree:
                 message = f"{name} is defined twice. Give each part its own name."
                 raise (line.target or line.expression).error(0, message)
-        hoisted = dict(visible)
+        visible = dict(hoisted)
         for place, (name, tree, names) in enumerate(zip(targets, trees, uses, strict=True)):
             self.links |= {use: visible[word] for use, word in names.items() if word in visible}
-            if place < lines - 1:
+            if place < main:
                 visible[name] = tree
-            elif place == lines - 1:
-                visible = visible | hoisted
+            elif place == main:
+                visible |= hoisted
         self._defined = dict(zip(trees, targets, strict=True))
-        used = {trees[lines - 1], *self.links.values()}
-        for line, name, tree in zip(self._statements, targets, trees, strict=True):
+        used = {trees[main], *self.links.values()}
+        for line, name, tree in lines:
             if tree not in used and (line.hoisted or not is_code):
                 message = (
                     f"{name or 'This'} is defined but never used. Check its spelling, or drop it."
                 )
                 raise (line.target or line.expression).error(0, message)
-        del self._defined[trees[lines - 1]]
-        return trees[lines - 1]
+        del self._defined[trees[main]]
+        return trees[main]
 
     @abstractmethod
     def node_of(self, value: Any) -> Node | None:
@@ -110,7 +112,11 @@ class Reader(ABC):
         return [node for node in map(self.node_of, self.values.values()) if node]
 
     def named_parts(self) -> dict[Node, str]:
-        """The last part that each name was given to, if the name can stand for all its uses."""
+        """The names that the text gave to its parts, for printing and for derivatives by them.
+
+        A reassigned name keeps its last value. A part that is also written out elsewhere loses its
+        name, since equal expressions are one node.
+        """
         last = {name: tree for tree, name in self._defined.items() if tree in self.values}
         parts = {name: self.node_of(self.values[tree]) for name, tree in last.items()}
         whole = Node("results", tuple(node for node in parts.values() if node))
@@ -161,7 +167,7 @@ class Reader(ABC):
             return self.misfit(build, operands)
 
     def fits(self, attempt: Callable[[], object]) -> bool:
-        """Whether `attempt` could succeed with no misfit."""
+        """Whether the shapes in `attempt` could agree. No size is inferred from it."""
         misfit, self.misfit = self.misfit, None
         try:
             return self.scope.unknowns.fits(attempt)
@@ -216,11 +222,15 @@ class Reader(ABC):
                     f"{name} is used both as a function and as a symbol. Give a function its "
                     f"argument, as in {name}(x), and write a product as {name}*(...)."
                 )
+        self._refuse_unbound_entries(mentions)
+
+    def _refuse_unbound_entries(self, mentions: Sequence[Mention]) -> None:
+        """Refuse a name such as x_i or A_ij, whose sum was probably left out."""
         indexed = {mention.name for mention in mentions if mention.subscripts}
         for name, self.at, *_ in mentions:
             array, _, index = name.partition("_")
             is_entry = index in ("ij", "i_j", "ji", "ii")
-            is_entry |= index in ("i", "j") and array in scope
+            is_entry |= index in ("i", "j") and array in self.scope
             is_entry |= index in ("n", "N") and array in indexed
             if is_entry and self.is_undeclared(name):
                 raise ParseError(
@@ -229,7 +239,8 @@ class Reader(ABC):
                 )
 
     def subscripted(self, array: Node, items: Sequence[Node | Range]) -> Node:
-        part = subscripted(self.apply(lambda fresh: fresh, array), items)
+        with_known_sizes = self.apply(lambda x: x, array)
+        part = subscripted(with_known_sizes, items)
         self.indexed.setdefault(ops.column(part), self.at)
         return part
 
@@ -259,13 +270,14 @@ class Reader(ABC):
             function = unspecified.partial(function, position)
         return self.apply(unspecified.called, function, *arguments)
 
-    def values_of(self, parts: Sequence[Hashable], done: Mapping[Any, Any]) -> list[Any]:
+    def values_of(self, parts: Sequence[Hashable]) -> list[Any]:
         """The values of an expression's parts, which are built before it."""
-        if not all(part in done for part in parts):
+        if not all(part in self.values for part in parts):
             raise ParseError("This definition goes in a circle: a name cannot depend on itself.")
-        return [done[part] for part in parts]
+        return [self.values[part] for part in parts]
 
     def inferred_size(self, owner: Hashable, at: int) -> Size:
+        """The size of an I or a vector of ones, which the rest of the text must settle."""
         self.unsized[owner] = at
         return self.scope.unknowns.of(owner)
 
@@ -286,9 +298,13 @@ class Reader(ABC):
         return self.apply(build, *operands)
 
     def refuse_doubtful_total(self, root: Node, down_columns: str, at_root: bool = False) -> None:
-        """Refuse a bare sum(X) that may mean the column sums. `down_columns` spells those."""
+        """Refuse a bare sum(X) that may mean the column sums, as it does in MATLAB.
+
+        `down_columns` is the template with which this dialect writes those sums.
+        """
         if total := doubtful_total(root, self.plain_totals, at_root):
-            name, matrix = total.op, brief(total.args[0], 30)
+            name = total.op
+            matrix = brief(total.args[0], 30)
             whole = (
                 f"np.{name}({matrix})"
                 if self.dialect is Dialect.PYTHON

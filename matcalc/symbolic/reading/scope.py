@@ -30,8 +30,8 @@ _COVARIANCES = ("Sigma", "Lambda")  # With one subscript, each is still a matrix
 class Scope:
     """What each name stands for, and the sizes inferred so far.
 
-    `variables` are the names that a derivative will be taken by. `choices` answers the questions
-    that `guess` asks, where the first option was found not to suit the text.
+    `variables` are the names that a derivative will be taken by. `choices` has the number of the
+    option that `guess` takes for a question; any other question gets its first option.
     """
 
     def __init__(
@@ -48,11 +48,11 @@ class Scope:
         self.notes: dict[str, None] = {}  # How indexed names were read.
         self.questions: dict[Question, int] = {}  # Each one asked, and its number of options.
         self.choices = choices
-        self._indexed: dict[tuple[str, int], str] = {}
+        self._indexed: dict[tuple[str, int], str] = {}  # Such as (x, 1): X, if x_i is a row of X.
         self._symbols = {found.name: found for found in merge_symbols(known)}
         for name, declaration in declarations.items():
             self._declare(checked_name(name), declaration)
-        merge_symbols(self._symbols.values())
+        merge_symbols(self._symbols.values())  # Refuses a name that is both a symbol and a size.
         self.declared = frozenset(self._symbols)
         shapes = [shape for found in self._symbols.values() for shape in found.shapes]
         self.sizes = {name for name in nodes.names_in(*shapes) if not unknowns_in(named_size(name))}
@@ -65,7 +65,8 @@ class Scope:
         if isinstance(declaration, str) and (function := function_named(declaration.strip())):
             self.aliases[name] = function
             return
-        earlier, places = self._symbols.get(name), count()
+        earlier = self._symbols.get(name)
+        places = count()
         given = [size for shape in (earlier.shapes if earlier else ()) for size in shape]
 
         def new_size() -> Size:
@@ -98,7 +99,7 @@ class Scope:
         return name in self._symbols and self._symbols[name].kind == "function"
 
     def is_called(self, name: str, named: Container[str]) -> bool:
-        """Whether `name(...)` is a function symbol: as declared if `named`, else by custom."""
+        """Whether `name(...)` is a call. Convention decides for a name that is not in `named`."""
         return self.is_function(name) if name in named else is_usually_function(name)
 
     def __contains__(self, name: str) -> bool:
@@ -113,9 +114,9 @@ class Scope:
         """Give an undeclared name its conventional kind, or else make it a scalar."""
         if name not in self._symbols and name not in self.sizes:
             rank = conventional_rank(name, bold)
-            self._add(
-                name, self.guess(("letter", name, 0), [rank, 0]) if rank and not bold else rank
-            )
+            if rank and not bold:
+                rank = self.guess(("letter", name, 0), [rank, 0])
+            self._add(name, rank)
 
     def _add(self, name: str, rank: int) -> None:
         shape = self._new_shape(name, rank)
@@ -130,10 +131,9 @@ class Scope:
         if (name, subscripts) in self._indexed:
             return
         capital = name[0].upper() + name[1:]
-        capital = (
-            capital if may_rename and (len(stem(name)) == 1 or capital in self.declared) else name
-        )
-        options = [
+        if not may_rename or (len(stem(name)) != 1 and capital not in self.declared):
+            capital = name
+        options = [  # Each is an array's name and its number of axes.
             (array, rank)
             for array in dict.fromkeys((name, capital))
             if (rank := self.rank(array) or 0) >= subscripts

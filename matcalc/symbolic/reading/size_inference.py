@@ -1,6 +1,7 @@
 """Infer undeclared sizes by unification.
 
-A ShapeError names two sizes. They are made equal, and the operation is tried again.
+Each undeclared size is a placeholder. When an operation raises a ShapeError, the two sizes that it
+names are made equal, and it is tried again. So the shape rules need not be stated a second time.
 """
 
 import re
@@ -107,6 +108,7 @@ class Unknowns:
         return Node("symbol", (), shape, node.row, Symbol("_", "matrix", shape))
 
     def _refreshed(self, node: Node) -> Node:
+        """`node`, with what has been inferred since it was built put into its shape."""
         if not node.ndim:
             return self._stand_in(node)
         shape = tuple(map(self.resolve, node.shape))
@@ -117,6 +119,7 @@ class Unknowns:
         return replace(node, shape=shape)
 
     def _unify(self, left: Size, right: Size) -> bool:
+        """Solve left = right for a placeholder, or postpone that. False if neither is possible."""
         ours, theirs = ([left], [right]) if 1 in (left, right) else _uncommon_factors(left, right)
         if not ours or not theirs or not unknowns_in(*ours, *theirs):
             return False
@@ -174,6 +177,7 @@ class Unknowns:
 
 
 def _uncommon_factors(left: Size, right: Size) -> tuple[list[Size], list[Size]]:
+    """The factors of each size, after cancelling those that they share."""
     ours, theirs = (
         Counter[Size]([*factors, *[count] * (count != 1)])
         for count, factors in map(size_factors, (left, right))

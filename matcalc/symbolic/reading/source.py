@@ -22,9 +22,7 @@ class Source:
     origins: Sequence[int]
     is_latex: bool = False
     styles: dict[int, str] = field(default_factory=dict)  # Such as "bold", by place in `typed`.
-    upright: set[int] = field(
-        default_factory=set
-    )  # Places within a word set as an operator's name.
+    upright: set[int] = field(default_factory=set)  # The places of letters in an \operatorname.
 
     def add_style(self, places: Iterable[int], style: str) -> None:
         for place in set(places):

@@ -17,7 +17,7 @@ from matcalc.symbolic.reading.markers import (
 )
 from matcalc.symbolic.reading.source import Pieces, Source, nested
 from matcalc.symbolic.reading.unicode_signs import ACCENTS, plain_characters
-from matcalc.symbolic.reading.vocabulary import function_named, is_word
+from matcalc.symbolic.reading.vocabulary import function_named, is_letter_name
 
 _SCRIPT = r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|\d+|[^\s{(])"
 _LAYER_NUMBER = (
@@ -28,13 +28,31 @@ _LAYER_NUMBER = (
 _MATLAB_ONLY = ("ones", "zeros", "eye", "inv", "kron", "mean", "transpose")
 _DIVISION = r"(?<![\\A-Za-z])[A-Z][A-Za-z0-9_]*'?\s*(\\)([A-Za-z]+)|\)'?\s*(\\)([A-Za-z]+)"
 
+# Spellings that remain once the commands are gone, each with its replacement. The order matters.
+_VARIANTS: list[tuple[str, Pieces]] = [
+    (LEFT_DIVISION, ["\\"]),
+    # A bold 1 is a digit in a number, a numerator or a script, and else a vector of ones.
+    (rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"]),
+    (rf"([_^]\{{?-?){ONES}(?![\s{BREAK}]*['^⊤])", [1, "1"]),
+    # A break is needed only between two words.
+    (rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}++(?![^\W_])", []),
+    (r"\^\s*(?:\{\s*('+)\s*\}|('))", [1, 2]),  # x^{'} is x'.
+    (r"\^\s*(\{)\s*⊙", [".^", 1]),  # x^{⊙2} is x.^{2}.
+    (rf"{FRACTION}\s*([^\s{{]){BREAK}?", [FRACTION + "{", 1, "}"]),  # \frac12 is \frac{1}2.
+    # {W}_1 is W_1, and {‖x‖}_1 is ‖x‖_1.
+    (r"(?<![_^])\{\s*([^\W\d_][\u0300-\u036f]?)\s*\}(?=\s*_)", [" ", 1]),
+    (rf"\{{\s*([‖{OPEN_NORM}][^‖{CLOSE_NORM}]*[‖{CLOSE_NORM}])\s*\}}(?=_)", [1]),
+    # A subscript goes first: x^2_i is x_i^2.
+    (rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1]),
+]
+
 
 def respell(typed: str, names: Container[str]) -> Source:
     """The text in plain signs. `names` are the declared ones."""
     source = (
         plain_characters(typed)
         .rewrite(r"""(?s)\A\s*+('++|")(?:[a-z]+\n)?(.*)\1[\s.,]*\Z""", [2])  # Quoted or fenced.
-        .rewrite(r"(?<![\\%])#.*|\.\.\.[ \t]*\n", [" "])
+        .rewrite(r"(?<![\\%])#.*|\.\.\.[ \t]*\n", [" "])  # A comment, or a continued line.
     )
     if not re.search(MODULE, source.text):  # In Python, % is a remainder and starts no comment.
         source = source.rewrite(r"(?m)(?<![\\%])%++[ \t]*+(?:[A-Za-z]{3}.*)?$", [" "])
@@ -44,24 +62,13 @@ def respell(typed: str, names: Container[str]) -> Source:
         source = without_latex(source, names, is_latex)
     if is_latex:
         source = replace(source, is_latex=True).rewrite(r"[&~]", [" "]).rewrite(r"\$", ["\n"])
-    source = (
-        source.rewrite(LEFT_DIVISION, ["\\"])
-        .rewrite(rf"(?<=\d){ONES}|{ONES}(?=\.?\d|\s*/)", ["1"])
-        .rewrite(rf"([_^]\{{?-?){ONES}(?![\s{BREAK}]*['^⊤])", [1, "1"])
-        .rewrite(rf"(?<![^\W_])(?<![\u0300-\u036f]){BREAK}+|{BREAK}++(?![^\W_])", [])
-        .rewrite(r"\^\s*(?:\{\s*('+)\s*\}|('))", [1, 2])
-        .rewrite(r"\^\s*(\{)\s*⊙", [".^", 1])
-        .rewrite(rf"{FRACTION}\s*([^\s{{]){BREAK}?", [FRACTION + "{", 1, "}"])
-        .rewrite(r"(?<![_^])\{\s*([^\W\d_][\u0300-\u036f]?)\s*\}(?=\s*_)", [" ", 1])
-        .rewrite(rf"\{{\s*([‖{OPEN_NORM}][^‖{CLOSE_NORM}]*[‖{CLOSE_NORM}])\s*\}}(?=_)", [1])
-        .rewrite(rf"(?<=[^\W\d_]|[|‖{CLOSE_NORM}])('|\^{_SCRIPT})\s*(_{_SCRIPT})", [2, 1])
-    )
-    for _ in range(min(source.text.count("⌿"), DEEPEST_DECORATION)):
+    for pattern, replacement in _VARIANTS:
+        source = source.rewrite(pattern, replacement)
+    for _ in range(min(source.text.count("⌿"), DEEPEST_DECORATION)):  # {a \over b}
         part = rf"((?:[^{{}}⌿]|{nested('{}')})*)"
         source = source.rewrite(rf"\{{{part}⌿{part}\}}", [FRACTION + "{", 1, "}{", 2, "}"])
-    return source.rewrite(_LAYER_NUMBER, _with_layer_number).rewrite(
-        r"\{\s*([A-Za-z]+)\s*\}", _unbraced
-    )
+    source = source.rewrite(_LAYER_NUMBER, _with_layer_number)
+    return source.rewrite(r"\{\s*([A-Za-z]+)\s*\}", _unbraced)
 
 
 def _with_layer_number(source: Source, match: re.Match[str]) -> Pieces:
@@ -75,7 +82,7 @@ def _with_layer_number(source: Source, match: re.Match[str]) -> Pieces:
 
 
 def _unbraced(source: Source, match: re.Match[str]) -> Pieces:
-    """The braces of {\\rm Tr} only end its font."""
+    """Drop the braces around a function's name: those of {\\rm Tr} only limit the font."""
     is_script = source.text[: match.start()].rstrip().endswith(("_", "^"))
     return [" ", 1] if function_named(match[1]) and not is_script else [0]
 
@@ -95,11 +102,12 @@ def _with_left_divisions(source: Source) -> Source:
         return source
     signs = list(text)
     for match in re.finditer(_DIVISION, text):
-        at, word = max(match.start(1), match.start(3)), match[2] or match[4]
+        at = max(match.start(1), match.start(3))
+        word = match[2] or match[4]
         is_call = function_named(word) and text.startswith("(", match.end())
         if is_call and word in _MATLAB_ONLY:
             signs[at] = LEFT_DIVISION
-        elif is_call or (is_word(word) and "*" in text):
+        elif is_call or (is_letter_name(word) and "*" in text):
             rest = f"{word}(...)" if is_call else word
             raise source.error(
                 at,

@@ -8,14 +8,14 @@ from matcalc.symbolic.reading.markers import BREAK, FRACTION
 from matcalc.symbolic.reading.source import Pieces, Source
 from matcalc.symbolic.reading.vocabulary import function_named
 
-_HEADERS = (
+_HEADERS = (  # What surrounds a formula in pasted code: imports, docstrings and signatures.
     r"(?m)^[ \t]*(?:import [\w., ]+|from [\w.]+ import [\w., ]+"
     r"|@[\w.]+|function\b[^\n]*\)|end)[ \t]*$"
     r'''|\A\s*def \w+\([^()]*\)[^:\n]*:|"""[^"]*"""'''
     r"|\A\s*(?:\w+\s*=\s*)?(?:lambda\b[\w\s,]*:|@\([\w\s,]*\))"
 )
 _SCRIPTS = r"(?:\s*[_^]\s*(?:\{[^{}]*\}|\w+)|\d+|'+)*+"
-_LABEL = re.compile(
+_LABEL = re.compile(  # A left side that only names the formula: f(x), log p(y | X) or ∂f/∂x.
     rf"(?P<name>[^\W\d_][\u0300-\u036f]?|[A-Za-z]\w\w+|d\w){_SCRIPTS}\s*(?P<arguments>[(\[][^-+*/=]*[)\]])?"
     rf"|-?\s*{BREAK}?(?:log|ln)[\s{BREAK}]*[pqPL]{_SCRIPTS}\s*\([^-+*/=]*\)"  # A log-likelihood.
     rf"|(?:∇|∂|{FRACTION}\s*\{{\s*[∂d]|d\w+\s*/\s*d|grad\b)[^=]*"
@@ -24,11 +24,12 @@ _NAME = r"[^\W\d_][\w\u0300-\u036f]*+(?:(?<=_)\{[^{}=]*\})?(?:\^\{\(\w\)\}|\[\w(
 _TARGET = rf"(?P<target>{_NAME})\s*(?P<update>[-+*/@]?):?=(?!=)"
 _UNPACKING = r"(?m)^[ \t]*(\w+(?:[ \t]*,[ \t]*\w+)+)[ \t]*=(?!=)([^\n]*)"
 _WHERE = r"(?<!\w)(?<!\w\.)(?:where|with)(?![\w(])"
-# A separator of statements. An assignment or `return` follows it, and it is not within <x, y>.
-_NEXT = (
+# Between statements. An assignment or `return` follows it, and it is not the comma of <x, y>.
+_SEPARATOR = (
     rf"(?:[,;\n]|\band\b)(?:[\s,;]|and\b)*+(?![^<=]*(?<!\s)>)"
     rf"(?={_NAME}(?:\([^()=]*\))?\s*[-+*/@:]?=(?!=)|return\b)"
 )
+# Before a final expression that is not an assignment.
 _LAST_LINE = r"(?<=[\w)\]';])[ \t]*[\n;]\s*(?=[\w(‖|])"
 
 
@@ -70,7 +71,8 @@ def _unpacked(source: Source, match: re.Match[str]) -> Pieces:
     """`u, v = u + v, u - v` as one line for the whole right side, and then one for each name."""
     if source.is_latex:
         return [0]
-    whole, names = f"unpacked{match.start()}", enumerate(re.findall(r"\w+", match[1]))
+    whole = f"unpacked{match.start()}"
+    names = enumerate(re.findall(r"\w+", match[1]))
     return [f"{whole} = (", 2, ")\n", *(f"{x} = {whole}[{k}]\n" for k, x in names if x != "_")]
 
 
@@ -88,7 +90,7 @@ def _outside_brackets(text: str, pattern: str) -> Iterator[re.Match[str]]:
 
 
 def _clauses(source: Source) -> list[Source]:
-    return _cut(source, list(_outside_brackets(source.text, _NEXT)))
+    return _cut(source, list(_outside_brackets(source.text, _SEPARATOR)))
 
 
 def _cut(source: Source, separators: list[re.Match[str]]) -> list[Source]:
@@ -98,7 +100,7 @@ def _cut(source: Source, separators: list[re.Match[str]]) -> list[Source]:
 
 
 def _statement(line: Source, is_alone: bool) -> Statement:
-    """A line on its own may be a true equation, such as `Ax = b`. That stays, to be refused."""
+    """Split a line at its `=`. A lone equation such as `Ax = b` stays whole, and is refused."""
     line = line.rewrite(r"\n", [" "]) if line.is_latex else line
     labelled = _without_label(line.rewrite(r"\Areturn\b", []).part(0))
     target = re.match(_TARGET, line.text)

@@ -46,7 +46,8 @@ _UNICODE_STYLES = ("bold", "script", "fraktur", "double-struck", "symbol")  # ϕ
 
 
 def plain_characters(typed: str) -> Source:
-    if re.fullmatch(r"[ -_a-~\n]*", typed):
+    """The text with x² as x^{2}, 𝐱 as a bold x, and one character for each sign."""
+    if re.fullmatch(r"[ -_a-~\n]*", typed):  # Printable ASCII, apart from the backtick.
         return Source(typed, typed, range(len(typed) + 1))
     pieces: list[tuple[str, int]] = []
     styles = {}

@@ -17,7 +17,7 @@ _FUNCTIONS = (
     | {spelling: f.name for f in FUNCTIONS.values() for spelling in f.spellings}
     | {synonym: name for name, synonyms in SYNONYMS.items() for synonym in synonyms.split()}
 )
-_LETTER_WORDS = {*GREEK.values(), "eps"}
+_LETTER_NAMES = {*GREEK.values(), "eps"}
 _SCALARS = {"k", "m", "n", "N", "t", "eps"} | {name for name in GREEK.values() if name.islower()}
 _SCALARS -= {"beta", "theta", "mu"}
 
@@ -33,6 +33,7 @@ _OBJECTION_TO = {word: advice for words, advice in _OBJECTIONS.items() for word 
 
 LETTER = "[A-Za-zΑ-Ωα-ω]"
 _SUBSCRIPT = rf"\s*_\s*(?:\{{[^{{}}]*\}}|\d+|[a-z]+(?![a-z_])|[a-z]{{3,}}|{LETTER})"
+# One capital or Greek letter, or a run of small ones; then its accent; then its subscripts.
 _PIECE = re.compile(rf"([a-z]+|{LETTER})([\u0300-\u036f]?)(\d*(?:{_SUBSCRIPT})*)")
 _LONGEST_NAME = 8  # In pieces.
 _MAX_DIGITS = 1000
@@ -59,9 +60,9 @@ def objection(word: str) -> str | None:
     return advice and f"{word} cannot be part of a formula. {advice}"
 
 
-def is_word(name: str) -> bool:
+def is_letter_name(name: str) -> bool:
     """Whether `name` is the name of a letter, such as beta."""
-    return canonical_name(name) in _LETTER_WORDS
+    return canonical_name(name) in _LETTER_NAMES
 
 
 def stem(name: str) -> str:
@@ -71,11 +72,11 @@ def stem(name: str) -> str:
 
 def is_conventional(name: str) -> bool:
     """Whether `name` is one letter, perhaps spelled out or subscripted, so needs no declaration."""
-    return len(stem(name)) == 1 or stem(name) in _LETTER_WORDS
+    return len(stem(name)) == 1 or stem(name) in _LETTER_NAMES
 
 
 def conventional_rank(name: str, bold: bool = False) -> int:
-    """The number of axes that an undeclared name has. No one sets a scalar in bold."""
+    """The number of axes that an undeclared name has. A bold letter is never a scalar."""
     if stem(name) in _SCALARS and not bold:
         return 0
     return 2 if name[0].isupper() else 1
@@ -91,7 +92,7 @@ def unknown_word(word: str, names: Collection[str], called: bool) -> ParseError:
     word = word[:70]
     if advice := objection(word):
         return ParseError(advice)
-    candidates = [*_FUNCTIONS, *([] if called else [*names, *sorted(_LETTER_WORDS), "lambda"])]
+    candidates = [*_FUNCTIONS, *([] if called else [*names, *sorted(_LETTER_NAMES), "lambda"])]
     close = difflib.get_close_matches(word.lower(), candidates, n=1, cutoff=0.7)
     hint = f" Did you mean {close[0]}?" if close else ""
     if called:
@@ -114,7 +115,7 @@ def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[
     whole = text[start : pieces[-1].end()]
     called = text.startswith("(", pieces[-1].end())
     # Beta is not B times eta, nor MLP(x) a product of three matrices.
-    is_miscased = len(whole) > 3 and is_word(whole.lower()) and not is_word(whole)
+    is_miscased = len(whole) > 3 and is_letter_name(whole.lower()) and not is_letter_name(whole)
     is_acronym = called and re.fullmatch("[A-Z]{3,}|BN|CE|KL|NN", whole) and whole[-1] not in names
     if is_miscased or is_acronym or objection(whole):
         raise unknown_word(whole, names, called and not is_miscased)
@@ -124,7 +125,7 @@ def split_word(text: str, start: int, names: Collection[str]) -> Iterator[tuple[
         for last in reversed(range(position, min(position + _LONGEST_NAME, len(pieces)))):
             word = text[begin : pieces[last].end()]
             letters = text[begin : pieces[last].end(1)]
-            if canonical_name(word) in names or is_word(letters) or function_named(letters):
+            if canonical_name(word) in names or is_letter_name(letters) or function_named(letters):
                 yield word, begin, pieces[last].end()
                 position = last + 1
                 break

@@ -13,15 +13,15 @@ from matcalc.symbolic.reading import calls
 from matcalc.symbolic.reading.dialect import Dialect
 from matcalc.symbolic.reading.mathematics.syntax import Term
 from matcalc.symbolic.reading.reader import Reader
-from matcalc.symbolic.reading.vocabulary import is_word
+from matcalc.symbolic.reading.vocabulary import is_letter_name
 
 DOWN_COLUMNS = "{}({}, axis=0)'"
-BASES = {"log2": "log", "log10": "log"}
+LOGARITHMS = ("log2", "log10")  # Each is built as log(x)/log(base).
 
 
 def refuse_matrix_function(reader: Reader, name: str, operand: Node, at: int) -> None:
     """e^A and the like are matrix functions on paper, if A is square."""
-    name = BASES.get(name, name)
+    name = "log" if name in LOGARITHMS else name
     if name in HAVE_MATRIX_FORMS and reader.could_be_square(operand):
         shown = brief(operand, 30)
         reader.refuse(
@@ -50,17 +50,21 @@ def refuse_other_meaning(reader: Reader, name: str, args: list[calls.Value], at:
 
 
 def refuse_flattened_power(reader: Reader, difference: Term, last: Term, base: Node) -> None:
-    """Pasted from a PDF, Σ⁻¹ is Σ−1. `last` is the factor before the minus, worth `base`."""
-    typed, at, first = reader.source.typed, difference.at, difference.args[1]
+    """Refuse Σ−1, which is how Σ⁻¹ is pasted from a PDF.
+
+    `last` is the factor before the minus sign, and `base` is its value.
+    """
+    typed, at = reader.source.typed, difference.at
+    subtrahend = difference.args[1]
     if not re.match(r"\S.\S", typed[at - 1 : at + 2]) or last.op not in ("name", "group"):
         return
     is_typeset = not typed[at].isascii()
-    leading = first.args[0] if first.op == "product" else first
+    leading = subtrahend.args[0] if subtrahend.op == "product" else subtrahend
     if not (leading.is_number(1) or leading.is_number(2) or leading.detail == "T"):
         return
     is_matrix = (is_typeset or "*" not in typed) and reader.could_be_square(base)
-    is_greek = last.op == "name" and is_word(last.detail)
-    if is_matrix or (is_typeset and is_greek and not base.ndim and first.op == "product"):
+    is_greek = last.op == "name" and is_letter_name(last.detail)
+    if is_matrix or (is_typeset and is_greek and not base.ndim and subtrahend.op == "product"):
         shown = brief(base, 30) if last.op == "name" else "(...)"
         raise ParseError(
             f"This may be an exponent that was flattened in pasting. Write {shown}^-"

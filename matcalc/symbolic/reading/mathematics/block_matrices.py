@@ -27,6 +27,8 @@ def grid(reader: Reader, rows: Sequence[Sequence[Node]]) -> Node:
 
 
 def _stretched(cell: Node, column: Sequence[Node], row: Sequence[Node]) -> Node:
+    """A 0 as a block with its row's height and its column's width; any other cell as it is."""
+
     def size(cells: Sequence[Node], axis: int) -> list[Size]:
         return [n for other in cells if (n := rows_and_columns(other)[axis]) is not None][:1]
 

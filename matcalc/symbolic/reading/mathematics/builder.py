@@ -55,9 +55,10 @@ class Builder(TermReader):
         ]
         self._body = self.link(trees, uses)
         self._terms = list(postorder(self._body, self.subtrees))
+        # The number of subscripts on each term that has any.
         self._subscripts = {t.args[0]: len(t.args) - 1 for t in self._terms if t.op == "subscript"}
         self._numbered = {term: parts for lexer in lexers for term, parts in lexer.numbered.items()}
-        self._entries: dict[Term, tuple[str, list[Size]]] = {}
+        self._entries: dict[Term, tuple[str, list[Size]]] = {}  # Each x_1 that is an entry of x.
         self._determinants: dict[Term, Term] = {}  # The |A| within each term, for a caret.
         self.likely_scalars = {name for term in self._terms for name in likely_scalars(term)}
         self._from_zero = entries.axes_from_zero(self._terms, self.subtrees)
@@ -80,6 +81,7 @@ class Builder(TermReader):
                 yield Mention(term.detail.name, term.at, is_called=True)
 
     def find_symbols(self) -> None:
+        """Also decide which numbered names, such as x_1, are entries of an array."""
         mentions = list(self.mentions())
         for term, (array, subscript) in self._numbered.items():
             if term not in self._subscripts and term.detail not in self.scope.variables:
@@ -98,17 +100,17 @@ class Builder(TermReader):
                         self.scope.unknowns.equate(size, position)
 
     def build(self) -> Node:
-        done = self.values = {}
+        self.values = {}
         for term in self._terms:
             self.at = term.at
             parts = self.subtrees(term)
-            args = self.values_of(parts, done)
+            args = self.values_of(parts)
             if term.op not in ("call", "keyword"):
                 self._require_operands(*(part for part in parts if part.op != "range"))
-            done[term] = self._value(term, args)
+            self.values[term] = self._value(term, args)
             self._follow_determinants(term, parts)
         self._require_operands(self._body)
-        root = done[self._body]
+        root = self.values[self._body]
         if self.dialect is not Dialect.PYTHON:
             for call in matrix_functions_in_traces(root):
                 if call in self.plain_calls:
@@ -227,7 +229,7 @@ class Builder(TermReader):
         return content
 
     def _is_list(self, inside: Term) -> bool:
-        """Whether spaces part the content of a square bracket in MATLAB, as in [A B] or [1 -1]."""
+        """Whether MATLAB would split a square bracket's content at spaces, as in [A B], [1 -1]."""
 
         def summands(term: Term) -> tuple[Term, ...]:
             return term.args if term.op in ("add", "sub", "neg") else ()
@@ -235,9 +237,8 @@ class Builder(TermReader):
         for term in postorder(inside, summands):
             if term.op == "product" and any(link.operator == SPACED for link in term.detail):
                 return True
-            if term.op in ("add", "sub") and re.match(
-                r"\s.\S", self.source.typed[term.at - 1 :][:3]
-            ):
+            around_sign = self.source.typed[term.at - 1 :][:3]
+            if term.op in ("add", "sub") and re.match(r"\s.\S", around_sign):
                 return True
         return False
 
@@ -250,15 +251,14 @@ class Builder(TermReader):
         return self.call("det", [content], {})
 
     def _follow_determinants(self, term: Term, parts: Sequence[Term]) -> None:
-        """|A| is a determinant only where the absolute values of the entries would not fit."""
+        """Refuse a determinant |A| that meets an array, as in |A|*x or sum(|A|): abs fits too."""
         carried = [self._determinants[part] for part in parts if part in self._determinants]
         if not carried or term.op in ("power", "over", "derivative"):
             return
         meets_array = any(getattr(self.values[part], "ndim", 0) for part in parts)
-        names = [part.detail for part in parts if part.op == "function"]
-        if meets_array or any(
-            map(calls.is_for_arrays, [term.detail] if term.op == "call" else names)
-        ):
+        unbracketed = [part.detail for part in parts if part.op == "function"]
+        functions = [term.detail] if term.op == "call" else unbracketed
+        if meets_array or any(map(calls.is_for_arrays, functions)):
             self.at = carried[0].at
             ambiguities.refuse_bars(self.values[carried[0].args[0]])
         self._determinants[term] = carried[0]

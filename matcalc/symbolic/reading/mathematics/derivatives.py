@@ -13,8 +13,8 @@ def pasted(sign: str, operand: Node, variable: Node) -> Node:
     if variable.op == "pick" and not free_indices(operand)[operand]:
         variable = _whole_array(variable)
     is_square = variable.op == "pow" and variable.args[1] == TWO and not variable.ndim
-    is_turned = variable.op == "transpose"
-    symbol = variable.args[0] if is_square or is_turned else variable
+    is_transposed = variable.op == "transpose"
+    symbol = variable.args[0] if is_square or is_transposed else variable
     if symbol.op != "symbol":
         raise ParseError(
             f"A derivative is by a whole symbol or a scalar's square, and not by {brief(variable)}."
@@ -24,7 +24,7 @@ def pasted(sign: str, operand: Node, variable: Node) -> Node:
             f"{brief(operand)} does not hold {brief(symbol)}. Write out the function, or define it "
             "after where."
         )
-    if operand.ndim and symbol.ndim and (sign == "grad" or (is_turned and symbol.ndim == 2)):
+    if operand.ndim and symbol.ndim and (sign == "grad" or (is_transposed and symbol.ndim == 2)):
         raise ParseError(
             f"This derivative has two layouts, since {describe(operand)}. Write ∂/∂{brief(symbol)} "
             "for the Jacobian, whose rows are the outputs."
@@ -32,7 +32,7 @@ def pasted(sign: str, operand: Node, variable: Node) -> Node:
     result = derivative(column(operand) if symbol.ndim else operand, symbol.detail)
     if is_square:
         return div(result, mul(TWO, symbol))
-    return transpose(result) if is_turned and not operand.ndim else result
+    return transpose(result) if is_transposed and not operand.ndim else result
 
 
 def _whole_array(entry: Node) -> Node:

@@ -13,9 +13,10 @@ from matcalc.symbolic.reading.vocabulary import conventional_rank
 def positions(
     scope: Scope, mentions: Sequence[Mention], array: str, subscript: str, first: int
 ) -> list[Size] | None:
-    """The entry's positions, counted from 1; None for a symbol. The text counts from `first`.
+    """The positions, from 1, of the entry that a name such as x_1 means; None if it is a symbol.
 
-    It is an entry where the array is known, and either never appears bare or only a scalar fits.
+    It is an entry if x is a known array, and either x never appears without a subscript or only
+    a scalar fits here. The text counts from `first`.
     """
     counts = {mention.subscripts for mention in mentions if mention.name == array}
     is_bare, is_declared = 0 in counts, array in scope.declared
@@ -29,17 +30,14 @@ def positions(
     if any(item.isdecimal() and int(item) < first for item in items):
         return None
     is_scalar = not conventional_rank(array)  # As λ is. Then λ_1 is a scalar either way.
-    if (
-        is_bare
-        and not is_scalar
-        and not scope.guess(("entry", f"{array}_{subscript}", 0), [False, True])
-    ):
+    is_in_doubt = is_bare and not is_scalar
+    if is_in_doubt and not scope.guess(("entry", f"{array}_{subscript}", 0), [False, True]):
         return None
     return [(int(x) if x.isdecimal() else named_size(x)) + 1 - first for x in items]
 
 
 def axis_of(subscript: Term, axis: int) -> Hashable:
-    """What all subscripts along one axis of an array share. x_i and X_ij share their first."""
+    """A key for one axis of an array. x_i and X_ij have the same key for their first axis."""
     array = subscript.args[0]
     return array.detail.lower() if array.op == "name" else array, axis
 
@@ -61,6 +59,7 @@ def axes_from_zero(
 
 
 def _lower_limit(condition: Term) -> int | None:
+    """The 0 of 0 ≤ i or the 1 of 1 ≤ i; None for any other condition."""
     comparison = condition.ungrouped()
     if comparison.detail not in ("less_equal", "greater_equal"):
         return None

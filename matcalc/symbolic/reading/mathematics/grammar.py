@@ -34,7 +34,10 @@ arguments: argument (COMMA argument)*
 
 @lark.v_args(inline=True)
 class _Terms(lark.Transformer):
-    """Called as each rule is reduced, so that depth costs no recursion."""
+    """Builds a `Term` as each rule is reduced, so that deep nesting needs no recursion.
+
+    A terminal arrives as Lark's token, whose `value` is our `Token`.
+    """
 
     def atom(self, token: Any) -> Term:
         return token.value.value
@@ -60,11 +63,8 @@ class _Terms(lark.Transformer):
     def subscript(self, array: Term, opening: Any, *rest: Any) -> Term:
         items = rest[::2]
         names = [item.detail for item in items if item.op == "index"]
-        if (
-            (array.op, array.detail) != ("group", "[")
-            or len(names) < len(items)
-            or not {*names} <= array.free
-        ):
+        is_bracketed = (array.op, array.detail) == ("group", "[")
+        if not (is_bracketed and len(names) == len(items) and {*names} <= array.free):
             return Term("subscript", array.at, (array, *items), opening.value.value)
         for name in reversed(names):  # [A_ij x_j]_{ij} is the array of those entries.
             array = Term("over", array.at, (array,), ("array", name))
@@ -84,15 +84,9 @@ class _Terms(lark.Transformer):
             return Term("transpose", at, (base,), "^T")
         if script.op == "neg" and script.args[0].op == "top":
             return Term("transpose", at, (call("inv", at, base),), "^T")
-        is_label = (
-            exponent.op == "group" and exponent.detail == "{" and exponent.args[0].op == "group"
-        )
-        if (
-            is_label
-            and script.op in ("number", "name")
-            and base.op == "name"
-            and base.detail != "e"
-        ):
+        is_braced = (exponent.op, exponent.detail) == ("group", "{")
+        is_label = is_braced and exponent.args[0].op == "group" and script.op in ("number", "name")
+        if is_label and base.op == "name" and base.detail != "e":
             raise Misplaced(
                 at,
                 "A bracketed superscript is usually a label, such as a layer's number. Write it "
@@ -118,7 +112,8 @@ class _Terms(lark.Transformer):
 
     def brackets(self, opening: Any, *rest: Any) -> Term:
         _, bracket, at = opening.value
-        rows, subscript = rest[:-1:2], rest[-1].value.value
+        rows = rest[:-1:2]
+        subscript = rest[-1].value.value  # A closing bracket carries it, as in ‖x‖_1.
         contents = sum(rows, ())
         if bracket == "[" and len(contents) > 1:
             return Term("blocks", at, contents, tuple(map(len, rows)))
@@ -141,7 +136,7 @@ class _Terms(lark.Transformer):
         return Term("bars" if bracket == "|" else "group", at, contents, bracket)
 
 
-class _Given(lark.lexer.Lexer):
+class _ReadyTokens(lark.lexer.Lexer):
     """Passes on tokens that are already cut."""
 
     def __init__(self, configuration: object) -> None:
@@ -153,7 +148,7 @@ class _Given(lark.lexer.Lexer):
 
 @cache
 def _parser() -> lark.Lark:
-    return lark.Lark(_GRAMMAR, parser="lalr", lexer=_Given, transformer=_Terms())
+    return lark.Lark(_GRAMMAR, parser="lalr", lexer=_ReadyTokens, transformer=_Terms())
 
 
 def parse_tokens(tokens: list[Token], source: Source) -> Term:

@@ -21,22 +21,13 @@ from matcalc.symbolic.reading.markers import (
     PREFIX,
     SUBSCRIPT,
 )
-from matcalc.symbolic.reading.mathematics.syntax import (
-    SPACED,
-    number_term,
-)
-from matcalc.symbolic.reading.mathematics.tokens import (
-    ENDS_OPERAND,
-    LIST_BRACKET,
-    Token,
-)
+from matcalc.symbolic.reading.mathematics.syntax import SPACED, number_term
+from matcalc.symbolic.reading.mathematics.tokens import ENDS_OPERAND, LIST_BRACKET, Token
 from matcalc.symbolic.reading.mathematics.words import WordLexer
 
 _CLOSING = {"(": ")", "[": "]", "{": "}", "⟨": "⟩", "<": ">", "|": "|", "‖": "‖", FRACTION: "}"}
-_CLOSING |= dict.fromkeys((SUBSCRIPT, MATLAB_SUBSCRIPT, PREFIX), CLOSE) | {
-    LIST_BRACKET: "]",
-    OPEN_MATRIX: "]",
-}
+_CLOSING |= dict.fromkeys((SUBSCRIPT, MATLAB_SUBSCRIPT, PREFIX), CLOSE)
+_CLOSING |= dict.fromkeys((LIST_BRACKET, OPEN_MATRIX), "]")
 _SIDED = {OPEN_BAR: "|", OPEN_NORM: "‖", CLOSE_BAR: "|", CLOSE_NORM: "‖"}
 _SIGN = re.compile(
     rf"""(?P<space>[\s{BREAK}]+|{MODULE})
@@ -65,6 +56,9 @@ _COMPARISON = re.compile(r"[<>=!~]=|[<>≤≥≠]")
 _COMPARISONS = {sign: name for name, sign in COMPARISONS.items()}
 _COMPARISONS |= {"≤": "less_equal", "≥": "greater_equal", "≠": "not_equal", "~=": "not_equal"}
 _PUNCTUATION = re.compile(r"[()\[\]{}⟨⟩,<>]")
+_BRACKET_OR_SEPARATOR = re.compile(
+    rf"[(\[{{{SUBSCRIPT}{MATLAB_SUBSCRIPT}{PREFIX}]|(?P<close>[)\]}}{CLOSE}])|(?P<separator>[,;])"
+)
 
 _ADVICE = {
     "∇∂": "Name the variable, as in ∇_x or ∂/∂x; or write ∇f(x) for a function f.",
@@ -177,15 +171,13 @@ class Lexer(WordLexer):
         return seen == ",>"
 
     def _opens_list(self) -> bool:
-        """Whether the square bracket in hand is MATLAB's, by the dialect or a separator within."""
+        """Whether spaces separate blocks in this square bracket, as they do in MATLAB."""
         if _NUMBERS.match(self._text, self._end):
             return True
         depth = 0
-        for mark in re.compile(
-            rf"[(\[{{{SUBSCRIPT}{MATLAB_SUBSCRIPT}{PREFIX}]|([)\]}}{CLOSE}])|([,;])"
-        ).finditer(self._text, self._end):
-            depth += 0 if mark[2] else -1 if mark[1] else 1
-            if depth < 0 or (mark[2] and not depth):
+        for mark in _BRACKET_OR_SEPARATOR.finditer(self._text, self._end):
+            depth += 0 if mark["separator"] else -1 if mark["close"] else 1
+            if depth < 0 or (mark["separator"] and not depth):
                 return self._dialect is Dialect.MATLAB or (
                     not depth and self._dialect is not Dialect.LATEX
                 )
@@ -221,11 +213,8 @@ class Lexer(WordLexer):
 
     def _read_number(self, digits: str) -> None:
         """A 1 with a transpose or a subscript is a vector of ones, and 11' is two of them."""
-        if (
-            digits == "1"
-            and self._is_unit(self._text[self._end :][:1])
-            and self._take(re.compile(r"[ij](?!\w)"))
-        ):
+        may_be_unit = digits == "1" and self._may_be_imaginary_unit(self._text[self._end :][:1])
+        if may_be_unit and self._take(re.compile(r"[ij](?!\w)")):
             return self._atom("imaginary_unit")
         if digits in ("1", "11") and self._before_sign()[-1:] != ["^"]:
             marks = _MARKS_OF_ONES.match(self._text, self._end)
@@ -241,7 +230,7 @@ class Lexer(WordLexer):
 
     def _read_bar(self, sign: str) -> None:
         """A bar closes the innermost bracket if it can, and otherwise opens one."""
-        innermost = self._open[-1][0] if self._open and self._last in ENDS_OPERAND else ""
+        innermost = self._innermost if self._last in ENDS_OPERAND else ""
         if sign == "||" and innermost == "|":
             sign, self._end = "|", self._end - 1
         sign = "‖" if sign == "||" else sign
@@ -262,7 +251,7 @@ class Lexer(WordLexer):
                 f" Expected {_CLOSING[bracket]} first." if bracket else " Remove it, or open it."
             )
             raise ParseError(f"The bracket {sign} closes nothing here.{wanted}")
-        if bracket == FRACTION:
+        if bracket == FRACTION:  # The numerator ends, and the denominator is the second argument.
             self._emit("COMMA", ",")
             if not (below := self._take(re.compile(r"\s*(?:(\{)|(\d)|(\w))"))):
                 raise ParseError(r"A fraction needs two parts, as in \frac{a}{b}.")

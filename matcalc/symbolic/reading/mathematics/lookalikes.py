@@ -24,11 +24,12 @@ _OF_A_SPECTRUM = r"rho|kappa|lam.+"  # ρ(A) is a spectral radius, and λ₁(A) 
 
 
 def refuse_open_argument(name: str, argument: list[Factor], after: list[Factor]) -> None:
+    """Refuse `det A B` and `log t / 2`, in which the function's argument has no clear end."""
     first, rest = argument[0], argument[1:]
     if rest:
-        is_unit = all(factor.operator == GLUED for factor in rest) and first.term.op != "call"
+        is_one_word = all(factor.operator == GLUED for factor in rest) and first.term.op != "call"
         is_constant = all(_is_coefficient(factor.node) for factor in argument)
-        if name == "sqrt" or not (name == "tr" or is_unit or is_constant or first.node.row):
+        if name == "sqrt" or not (name == "tr" or is_one_word or is_constant or first.node.row):
             _refuse_reach(name, first, rest[0], "*")
     if after and not after[0].adjoins and not is_named_call(after[0]):
         scales = name == "tr" and not after[0].node.ndim
@@ -50,7 +51,7 @@ def _is_coefficient(node: Node) -> bool:
 
 
 def refuse_lookalike(reader: TermReader, factors: list[Factor], position: int) -> None:
-    """Refuse neighbours that look like something other than a product."""
+    """Refuse a factor that may be an index, an argument or an exponent of the one before it."""
     left, right = factors[position - 1], factors[position]
     term = right.term
     while term.op in ("power", "transpose"):
@@ -61,9 +62,10 @@ def refuse_lookalike(reader: TermReader, factors: list[Factor], position: int) -
         raise ParseError("A list of positions is not read. Write the entries, as in [x(1); x(3)].")
     if term.op == "group" and term.detail != "{":
         _refuse_call_or_index(reader, left, term, right)
-    is_last = position + 1 == run_end(factors, position - 1) if term.is_number() else False
-    is_stray = term.is_number() and (
-        is_last or left.term.is_number() or not _is_coefficient(left.node)
+    is_stray = term.is_number() and (  # A number after a factor, as in ||u||2.
+        position + 1 == run_end(factors, position - 1)
+        or left.term.is_number()
+        or not _is_coefficient(left.node)
     )
     if is_stray or (left.term.detail == "norm" and term.detail == "F" and right.operator == GLUED):
         raise ParseError(
@@ -95,8 +97,8 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
     is_spectral = re.fullmatch(_OF_A_SPECTRUM, name) and reader.could_be_square(right.node)
     is_extreme = name.endswith(("_min", "_max"))
     is_loss_or_mean = stem(name) in ("rho", "mu") and bool(group.free)  # As in Σᵢ ρ(yᵢ − xᵢ'w).
-    is_function = stem(name) in _USUALLY_FUNCTIONS or takes_symbol
-    is_function = is_function or is_spectral or is_extreme or is_loss_or_mean
+    is_usual = stem(name) in _USUALLY_FUNCTIONS
+    is_function = is_usual or takes_symbol or is_spectral or is_extreme or is_loss_or_mean
     if is_function and (group.detail == "(" or is_extreme):
         reader.at = head.at
         example = _USUALLY_FUNCTIONS.get(stem(name), "tanh")

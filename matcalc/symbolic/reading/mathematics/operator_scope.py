@@ -14,45 +14,40 @@ class Misplaced(Exception):
 
 
 def product(factors: Sequence[Term], links: Sequence[Link]) -> Term:
-    """A row of factors, in which each operator takes those after it."""
+    """A row of factors, in which each Σ or ∇ takes the factors after it as its operand."""
     factors, links = list(factors), list(links)
     if sum(factor.op == "prefix" for factor in factors) > _MOST_OPERATORS:
         raise Misplaced(factors[0].at, f"A product may hold {_MOST_OPERATORS} sums.")
     for place in reversed(range(len(factors))):
         if (operator := factors[place]).op != "prefix":
             continue
-        end = len(factors)
-        if operator.detail in ("grad", "partial"):
-            if (
-                end > place + 2
-                and factors[place + 1].op == "group"
-                and factors[place + 1].detail != "{"
-            ):
-                _refuse_open_end(links[place + 2])
-        else:
-            index = operator.args[0].detail
-            while (
-                end > place + 2
-                and factors[end - 1].op == "over"
-                and index not in factors[end - 1].free
-            ):
-                end -= 1
-            is_linear = operator.detail == "sum" and links[place].operator not in ("/", "./")
-            is_linear &= not place or factors[place - 1].op != "function"
-            is_outside = index not in factors[end - 1].free and links[end - 1].operator not in (
-                GLUED,
-                SPACED,
-            )
-            if (
-                end > place + 2
-                and is_outside
-                and not is_linear
-                and factors[end - 2].op != "transpose"
-            ):
-                _refuse_open_end(links[end - 1])
+        end = _end_of_operand(factors, links, place)
         body = _plain_product(factors[place + 1 : end], links[place + 1 : end])
-        factors[place:end], links[place + 1 : end] = [_applied(operator, body)], []
+        factors[place:end] = [_applied(operator, body)]
+        del links[place + 1 : end]
     return _plain_product(factors, links)
+
+
+def _end_of_operand(factors: Sequence[Term], links: Sequence[Link], place: int) -> int:
+    """Where the operand of the operator at `place` ends. It has at least one factor."""
+    operator = factors[place]
+    end, nearest = len(factors), place + 2
+    if operator.detail in ("grad", "partial"):
+        if end > nearest and factors[place + 1].op == "group" and factors[place + 1].detail != "{":
+            _refuse_open_end(links[nearest])  # As in ∇ₓ (x'Ax) b.
+        return end
+    index = operator.args[0].detail
+    while end > nearest and factors[end - 1].op == "over" and index not in factors[end - 1].free:
+        end -= 1  # Σᵢ xᵢ Σⱼ yⱼ is a product of two sums.
+    # A last factor without the index may be inside or outside. That matters in ∏ᵢ xᵢ / n and
+    # log Σᵢ xᵢ / n, but not in Σᵢ xᵢ / n.
+    is_linear = operator.detail == "sum" and links[place].operator not in ("/", "./")
+    is_linear &= not place or factors[place - 1].op != "function"
+    adjoins = links[end - 1].operator in (GLUED, SPACED)
+    may_be_outside = index not in factors[end - 1].free and not adjoins
+    if end > nearest and may_be_outside and not is_linear and factors[end - 2].op != "transpose":
+        _refuse_open_end(links[end - 1])
+    return end
 
 
 def _refuse_open_end(link: Link) -> None:

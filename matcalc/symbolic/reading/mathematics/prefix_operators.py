@@ -7,15 +7,7 @@ import re
 from collections.abc import Container
 
 from matcalc.symbolic.identifiers import canonical_name
-from matcalc.symbolic.reading.markers import (
-    BREAK,
-    CLOSE,
-    CLOSE_NORM,
-    FRACTION,
-    ONES,
-    OPEN_NORM,
-    PREFIX,
-)
+from matcalc.symbolic.reading.markers import BREAK, CLOSE, FRACTION, PREFIX
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Pieces, Source, nested
 
@@ -28,14 +20,10 @@ _BINDER = (
 )
 _OPERATIONS = {"∑": "sum", "Σ": "sum", "Sum": "sum", "∏": "prod", "Π": "prod"}
 _DOTS = r"(?::|\.\.\.?|,(?:\s*\d,)?\s*(?:…|\.\.\.)\s*,?)"
-_RELATION = r"(<=|>=|!=|~=|==|[<>≤≥≠=])"
+RELATION = r"(<=|>=|!=|~=|==|[<>≤≥≠=])"
 _SUBSCRIPTS = (
     r"_\s*\{([^{}]*)\}|_\s*([a-z]{1,3})"  # x_{i+1} and x_i.
     r"|\^\{?[(\[]([^()\[\]]*)|(?<=[\w)\]])[(\[]([a-z\d\s,:+-]*)[)\]]"  # x^{(i)} and x[i].
-)
-_WEIGHTED_NORM = (
-    rf"[‖{OPEN_NORM}]([^‖{OPEN_NORM}{CLOSE_NORM}]+)[‖{CLOSE_NORM}]"
-    rf"_({_BRACES}|\w)\s*\^(?:2|\{{2\}})"
 )
 _FARTHEST_USE = 2000  # Characters after a sum in which its index is looked for.
 
@@ -97,7 +85,7 @@ class Binders:
             return [0]
         if not lower:
             lower = next((i for i in "ijk" if i in later - in_force), "")
-        names, conditions = self._parsed(lower, in_force, later)
+        names, conditions = self._indices_and_conditions(lower, in_force, later)
         if not names:
             raise source.error(
                 match.start(),
@@ -119,14 +107,14 @@ class Binders:
     def _is_operator(
         self, source: Source, match: re.Match[str], lower: str, unbound: set[str]
     ) -> bool:
-        """Σ is also a covariance, and max may be over a variable."""
+        """Whether the sign binds an index. Σ is also a covariance, and max_x is over a variable."""
         sign = match["sign"]
         if sign in "∑∏":
             return True
         if sign not in "ΣΠ":
             is_name = canonical_name(match[0]) in self._scope.declared
             return not is_name and (sign not in ("max", "min") or lower[:1] in unbound)
-        if re.search(_RELATION, lower):
+        if re.search(RELATION, lower):
             return True
         if (
             canonical_name(sign) in self._scope.declared
@@ -143,10 +131,11 @@ class Binders:
             bool(letters) and letters <= unbound & usual and "-" not in (match["upper"] or "")[:3]
         )
 
-    def _parsed(
+    def _indices_and_conditions(
         self, lower: str, in_force: set[str], used: Container[str]
     ) -> tuple[list[str], list[str]]:
         """The new indices, and the conditions, in what stands under the sign."""
+        # i ∈ [n], i = 1:n and i = 1, ..., n all become i=1≤n.
         lower = re.sub(r"∈\s*\[(\w+)\]", r"=1:\1", lower)
         lower = re.sub(
             rf"(?:=|∈\s*[({{\[])\s*([\w+-]+)\s*{_DOTS}\s*([\w+-]+)[)}}\]]?", r"=\1≤\2", lower
@@ -155,10 +144,10 @@ class Binders:
         conditions = []
         unlimited = 0  # From here on, the names have no lower limit yet.
         for clause in re.split(r"[,;:\n](?![^{]*\})|\band\b", lower):
-            sides = [side.strip(" " + BREAK) for side in re.split(_RELATION, clause)]
-            if len(sides) == 1 and re.fullmatch("[a-z]{0,3}", sides[0]):
+            sides = [side.strip(" " + BREAK) for side in re.split(RELATION, clause)]
+            if len(sides) == 1 and re.fullmatch("[a-z]{0,3}", sides[0]):  # Σ_{ij}
                 names += sides[0]
-            elif re.fullmatch("[a-z]", sides[0]) and sides[1:2] == ["="]:
+            elif re.fullmatch("[a-z]", sides[0]) and sides[1:2] == ["="]:  # Σ_{i,j=1}
                 names.append(sides[0])
                 conditions += [f"{sides[2]} ≤ {name}" for name in names[unlimited:]]
                 conditions += [
@@ -167,7 +156,7 @@ class Binders:
                 unlimited = len(names)
             elif len(sides) == 1:
                 return [], []
-            else:
+            else:  # Σ_{1≤i<j≤n}
                 letters = [side for side in sides[::2] if re.fullmatch("[a-z]", side)]
                 indices = letters[:1] + [
                     i for i in letters[1:] if i in used and i not in self._scope.sizes
@@ -181,6 +170,7 @@ class Binders:
 
 
 def _content(script: str | None) -> str:
+    """A subscript or superscript without its sign and brackets."""
     text = (script or "").strip()[1:].strip()
     return text[1:-1].strip() if text[:1] in ("{", "(") else text
 
@@ -221,34 +211,3 @@ def with_derivatives(source: Source, scope: Scope) -> Source:
         .rewrite(inline, quotient)
         .rewrite(rf"(?P<sign>[∇∂]){_SECOND}{lower}(?P<late>\^\{{?2\}}?)?", nabla)
     )
-
-
-def with_named_calls(source: Source, scope: Scope) -> Source:
-    """Rewrite the density N(x | μ, Σ), the indicator 1[x > 0], [x]_+, y! and ‖x‖_Q^2."""
-    operand = rf"(?:[^()|;,]|{_PARENTHESES})++"
-    density = rf"(?<![A-Za-z])N\s*\(({operand})[|;](?={operand},)"
-    group = f"(?:{_PARENTHESES}|{nested('[]')})"
-    indicator = rf"(?:{ONES}|(?<![A-Za-z])I)\s*_?\s*(?P<condition>\{{?{group}\}}?|{_BRACES})"
-
-    def condition(source: Source, match: re.Match[str]) -> Pieces:
-        if not re.search(_RELATION, match["condition"]):
-            return [0]
-        text = match["condition"]
-        return [re.sub(_RELATION, lambda sign: " == " if sign[0] == "=" else f" {sign[0]} ", text)]
-
-    bracket = rf"(?<![\w)\]}}])({group})"
-    letter = rf"(?<![A-Za-z])([^\W\d_](?:_(?:{_BRACES}|\w))?)"
-    return (
-        source.rewrite(density, [BREAK + "normal_density(", 1, ","])
-        .rewrite(indicator, condition)
-        .rewrite(rf"{bracket}_(?:\+|\{{\+\}})", [BREAK + "relu", 1])
-        .rewrite(rf"(?:{bracket}|{letter})!(?!=)", [BREAK + "factorial(", 1, 2, ")"])
-        .rewrite(_WEIGHTED_NORM, _quadratic_form)
-    )
-
-
-def _quadratic_form(source: Source, match: re.Match[str]) -> Pieces:
-    """‖x‖_Q^2 is x'*Q*x."""
-    if not re.search("[A-EG-KM-ZΑ-Ω]", match[2]):  # F and L name other norms.
-        return [0]
-    return ["((", 1, ")' * ", 2, " * (", 1, "))"]

@@ -76,7 +76,7 @@ def multiply(reader: TermReader, factors: list[Factor]) -> Node:
 
 
 def _with_whole_denominators(reader: TermReader, factors: list[Factor]) -> list[Factor]:
-    """No one divides by a row, so the denominator of x'Ax/x'x is all of x'x."""
+    """Read x'Ax/x'x with all of x'x as its denominator, since a row cannot be one."""
     for start, factor in enumerate(factors):
         if factor.operator != "/" or not factor.node.row:
             continue
@@ -88,8 +88,9 @@ def _with_whole_denominators(reader: TermReader, factors: list[Factor]) -> list[
 
 
 def _from_left(reader: TermReader, factors: list[Factor]) -> Node:
+    """Multiply from left to right, except where only an inner product fits."""
     total = factors[0].node
-    waiting: list[tuple[Node, Factor]] = []
+    waiting: list[tuple[Node, Factor]] = []  # The left factors of unfinished inner products.
     position = 1
     while position < len(factors):
         factor, end = factors[position], position + 1
@@ -118,6 +119,7 @@ def _is_cross(left: Node, factor: Factor) -> bool:
 
 
 def _join(reader: TermReader, left: Node, factor: Factor) -> Node:
+    """Apply the operator before `factor`, first inferring the sizes that its pattern suggests."""
     reader.at = factor.at
     if factor.operator == "*" and left.ndim and factor.node.ndim:
         reader.matrix_products.append(factor.at)
@@ -185,7 +187,7 @@ def _is_row_of_ones(factor: Factor) -> bool:
 
 
 def _with_ones(reader: TermReader, factors: list[Factor]) -> list[Factor]:
-    """Read a 1 as a vector of ones where no one would write the number: x'1, 1 b', 1'*A*1."""
+    """Read a 1 as a vector of ones where the number would be pointless: x'1, 1 b', 1'*A*1."""
     has_row_of_ones = any(map(_is_row_of_ones, factors))
     result = list(factors)
     for position, factor in enumerate(factors):

@@ -1,4 +1,4 @@
-"""The meaning of a call in mathematical text, and what is noted of a text while it is read."""
+"""The base of `Builder`: what a call means in mathematical text, and the state of a reading."""
 
 import re
 from collections.abc import Sequence
@@ -61,21 +61,21 @@ class TermReader(Reader):
             return self.call(name[:-1], args, keywords)
         if not keywords:
             ambiguities.refuse_other_meaning(self, name, args, at)
-        if isinstance(args[0] if args else None, Node) and (
-            result := self._as_in_matlab(name, args)
-        ):
+        has_operand = bool(args) and isinstance(args[0], Node)
+        if has_operand and (result := self._as_in_matlab(name, args)):
             return result
         result = self.call(name, args, keywords)
         is_typeset = self.dialect is Dialect.LATEX or self.source.typed[at] == "√"
         if is_typeset and args and isinstance(args[0], Node):
             ambiguities.refuse_matrix_function(self, name, args[0], at)
-        self.plain_calls[result.args[0] if name in ambiguities.BASES else result] = at
-        if len(args) == 1 and not keywords and self.source.typed[max(at - 1, 0)] != ".":
+        self.plain_calls[result.args[0] if name in ambiguities.LOGARITHMS else result] = at
+        has_library = self.source.typed[max(at - 1, 0)] == "."  # np.sum(X) has one meaning.
+        if len(args) == 1 and not keywords and not has_library:
             self.plain_totals[result] = at
         return result
 
     def _as_in_matlab(self, name: str, args: list) -> Node | None:
-        """The calls whose arguments follow MATLAB; None for any other."""
+        """A call with MATLAB's arguments, such as ones(n, 1) or sum(X, 2); None for any other."""
         if name == "dot" and self.dialect is not Dialect.PYTHON:
             return self.call("inner", args, {})  # MATLAB's dot is no matrix product.
         if len(args) != 2:
@@ -84,11 +84,8 @@ class TermReader(Reader):
             is_row = args[0] == nodes.ONE
             vector = self.call(name, [args[is_row]], {})
             return ops.transpose(vector) if is_row else vector
-        if (
-            name == "norm"
-            and self.dialect is Dialect.MATLAB
-            and (args[0].ndim, args[1]) == (2, nodes.TWO)
-        ):
+        is_spectral_norm = name == "norm" and (args[0].ndim, args[1]) == (2, nodes.TWO)
+        if is_spectral_norm and self.dialect is Dialect.MATLAB:
             return self.call("sigma_max", args[:1], {})
         if name in ("max", "min") and args[1] == "all":
             return self.call(name, args[:1], {})

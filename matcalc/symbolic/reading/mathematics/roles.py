@@ -1,4 +1,4 @@
-"""What the place of a name says of it: that it is a size, or probably a scalar."""
+"""Tell from where a name is used that it is a size, or probably a scalar."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def names_of_sizes(term: Term) -> Iterator[Term]:
 
 
 def likely_scalars(term: Term) -> Iterator[str]:
-    """The letters in a term's exponent, in a root that it divides by, or as a block."""
+    """The letters that stand where a scalar is usual: x^p, ‖x‖_p, A/√d and [a, b]."""
 
     def arithmetic(part: Term) -> tuple[Term, ...]:
         is_open = part.op in ("group", "neg", "product") or part.detail in ("frac", "sqrt")

@@ -9,6 +9,7 @@ from matcalc.symbolic.identifiers import canonical_name, checked_name
 from matcalc.symbolic.reading import vocabulary
 from matcalc.symbolic.reading.markers import CLOSE, MATLAB_SUBSCRIPT, ONES, SUBSCRIPT
 from matcalc.symbolic.reading.mathematics import prefix_operators
+from matcalc.symbolic.reading.mathematics.shorthands import without_shorthands
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Pieces, Source, nested, point
 from matcalc.symbolic.reading.spelling import spelled_name
@@ -44,10 +45,8 @@ def marked(statements: Sequence[Statement], scope: Scope) -> tuple[list[Source],
     targets = [_Target.of(statement.target) for statement in statements]
     expressions = []
     for statement, target in zip(statements, targets, strict=True):
-        source = prefix_operators.with_named_calls(statement.expression, scope)
-        source = binders.rewrite(
-            prefix_operators.with_derivatives(source, scope), {*target.letters}
-        )
+        source = prefix_operators.with_derivatives(without_shorthands(statement.expression), scope)
+        source = binders.rewrite(source, {*target.letters})
         for found in re.findall(_ARRAY_INDICES, source.text):  # As in [A[i,j]*x[j]]_{i,j}.
             letters = set(re.findall("[a-z]", found))
             inside = prefix_operators.subscript_letters(re.sub(_ARRAY_INDICES, "]", source.text))
@@ -119,16 +118,16 @@ class _Marker:
         scripts = rf"{_BASE}(?=\s*[_^])(?:{_LOWER})?(?:{_LABEL})?(?P<call>(?<=[\w}}])\s*(?=\())?"
         source = source.rewrite(scripts, self._scripted)
         for index, at in self._spectra.items():
+            # The order of the λ_i(A) matters if i also picks entries, or runs over only some.
             limits = re.findall(rf"\((?:([^()]*) ≤ {index}|{index} ≤ ([^()]*))\)", source.text)
-            if index in self._plain or any(
-                low not in ("", "1") or "-" in high for low, high in limits
-            ):
+            is_partial = any(low not in ("", "1") or "-" in high for low, high in limits)
+            if index in self._plain or is_partial:
                 message = (
                     "Authors number these from either end. Write eigvals(A)_i, which ascend, "
                     "or svals(A)_i, which descend."
                 )
                 raise ParseError(point(source.typed, at, message))
-        # f_i(x) is entry i of f(x).
+        # f_i(x) is entry i of f(x). `_scripted` has put a CLOSE before each such subscript.
         return source.rewrite(rf"{CLOSE}({SUBSCRIPT}[^{CLOSE}]*{CLOSE})({nested('()')})", [2, 1])
 
     def _name(self, base: str) -> str:
@@ -150,7 +149,7 @@ class _Marker:
         return f"{opening}{','.join(items)}{CLOSE}"
 
     def _bracketed(self, source: Source, match: re.Match[str]) -> Pieces:
-        """A(1,:), x(2), x[i] and the like."""
+        """Mark A(1,:), x(2) or x[i], but leave a call or a product such as A(x + y)."""
         text, name = match["items"], self._name(match["base"])
         words = set(re.findall(r"[^\W\d]\w*", text))
         is_call = (
@@ -186,7 +185,7 @@ class _Marker:
         return [1, self._marked(text.split(","), opening)]
 
     def _scripted(self, source: Source, match: re.Match[str]) -> Pieces:
-        """x_i, A_{ij}, x^{(i)}_j, X_{:,1}, and a subscript on a bracket."""
+        """Mark x_i, A_{ij}, x^{(i)}_j, X_{:,1} or (Ax)_i, but leave a name such as W_out."""
         base, lower, label = match["base"], match["lower"] or "", match["label"]
         name = self._name(base)
         if lower and spelled_name(f"{name}_{lower}") in self._named:
@@ -207,13 +206,8 @@ class _Marker:
         if name == "delta" and len(items) == 2 and name not in self._named:
             return [" I", self._marked(items), rest, upper]
         takes_matrix = match["call"] == "" and _MATRIX_ARGUMENT.match(source.text, match.end())
-        if (
-            name in _SPECTRA
-            and name not in self._named
-            and takes_matrix
-            and not upper
-            and not items[1:]
-        ):
+        is_spectrum = name in _SPECTRA and name not in self._named and takes_matrix
+        if is_spectrum and not upper and not items[1:]:
             self._spectra[items[0]] = source.origins[match.start()]
             self._scope.indices.add(items[0])
             before = base.removesuffix("lambda").removesuffix(name).rstrip("λσ")
@@ -233,7 +227,8 @@ class _Marker:
 
     def _items(self, source: Source, match: re.Match[str], name: str) -> tuple[list[str], str]:
         """The positions in a subscript, if it has any, and the letters that only follow it."""
-        lower, on_bracket = match["lower"], _closing(match) in (")", "]")
+        lower = match["lower"]
+        on_bracket = _closing(match) in (")", "]")
         if _closing(match) == "}" or ONES in name or (name == "I" and len(lower) < 4):
             return [], ""
         if lower.isdecimal() or lower[0] == "{":
@@ -249,14 +244,11 @@ class _Marker:
                 "A position cannot be the entry of another array. To pick entries by their labels, "
                 "multiply by a one-hot matrix Y, as in Σ_j Y_ij z_ij.",
             )
-        is_run = re.fullmatch(r"[a-z\d\s]+", text) and not (
-            re.fullmatch(r"\d[a-z]", text) and name.islower()
-        )
-        items = (
-            [*text.replace(" ", "")]
-            if is_run and not (on_bracket and text.isdecimal() and len(text) != 2)
-            else text.split(",")
-        )
+        # In a run such as A_{ij}, each character is a position. x_{2i} and (Ax)_{100} have one.
+        is_multiple = re.fullmatch(r"\d[a-z]", text) and name.islower()
+        is_run = re.fullmatch(r"[a-z\d\s]+", text) and not is_multiple
+        is_number = on_bracket and text.isdecimal() and len(text) != 2
+        items = [*text.replace(" ", "")] if is_run and not is_number else text.split(",")
         words = set(re.findall("[A-Za-z]+", ",".join(items)))
         if is_run and len(words - self._indices) > (len(items) == 2):
             return [], ""

@@ -13,6 +13,7 @@ from matcalc.symbolic.reading.mathematics.syntax import Term
 
 
 def transposed(reader: TermReader, term: Term, operand: Node) -> Node:
+    """The operand with a mark such as ^T. On a complex one, ', H, † and * also conjugate."""
     written, mark = term.args[0].ungrouped(), term.detail
     if mark in ("*", "†") and (not operand.is_complex or (mark == "*" and operand.ndim > 1)):
         shown = brief(operand)
@@ -21,10 +22,10 @@ def transposed(reader: TermReader, term: Term, operand: Node) -> Node:
             f"conjugate transpose, conj({shown}) for the conjugate, or pinv({shown}) for the "
             "pseudo-inverse."
         )
+    if mark == "-H":
+        operand = reader.call("inv", [operand], {})
     if mark in ("'", "H", "-H", "†", "*") and operand.is_complex:
-        operand = conj(reader.call("inv", [operand], {}) if mark == "-H" else operand)
-        return operand if mark == "*" else ops.transpose(operand)
-    operand = reader.call("inv", [operand], {}) if mark == "-H" else operand
+        return conj(operand) if mark == "*" else ops.transpose(conj(operand))
     if not operand.ndim and (reader.is_conventional(written) or written.op in ("pi", "number")):
         name = brief(operand)
         advice = f'declare {name}="vector"' if written.op == "name" else "use another letter"
@@ -52,25 +53,18 @@ def power(reader: TermReader, term: Term, args: list[Node]) -> Node:
         ambiguities.refuse_matrix_function(reader, "exp", args[0], term.at)
         return apply("exp", args[0])
     base, exponent = args
-    value = exponent.value
-    if term.args[0].detail == "e" and reader.is_conventional(term.args[0]) and value is None:
+    written = term.args[0]  # The base as it was typed.
+    if written.detail == "e" and reader.is_conventional(written) and exponent.value is None:
         reader.refuse_power_of_e(term.at)
-    if (
-        value == -1
-        and term.args[0].op == "subscript"
-        and len(term.args[0].args) == 3
-        and not base.ndim
-    ):
+    is_matrix_entry = written.op == "subscript" and len(written.args) == 3 and not base.ndim
+    if is_matrix_entry and exponent.value == -1:
         raise ParseError("This has two readings. Write (A^-1)_ij, or 1/A_ij.")
-    if (
-        base.op == "pow"
-        and base.args[1] == Node("div", (nodes.ONE, exponent))
-        and term.args[0].detail == "norm"
-    ):
-        return base.args[0]  # ‖x‖_p^p has no root.
-    is_stacked = term.args[0].op == "power" and term.args[0].detail == term.detail == "^"
+    is_p_norm = written.detail == "norm" and base.op == "pow"
+    if is_p_norm and base.args[1] == Node("div", (nodes.ONE, exponent)):
+        return base.args[0]  # In ‖x‖_p^p, the power cancels the root.
+    is_stacked = written.op == "power" and written.detail == term.detail == "^"
     if is_stacked and reader.dialect is not Dialect.MATLAB:
-        letter = "e" if reader.is_exponential(term.args[0]) else "x"
+        letter = "e" if reader.is_exponential(written) else "x"
         raise ParseError(f"This has two readings. Write {letter}^(a^b) or ({letter}^a)^b.")
     if term.detail == "**" and base.ndim == 2:
         reader.matrix_powers[reader.apply(ops.power, base, exponent)] = term.at
@@ -87,12 +81,9 @@ def _matrix_power(reader: TermReader, term: Term, base: Node, exponent: Node) ->
         raise ParseError("A superscript 1 is usually a label. Write it as a subscript: W_1.")
     if base.ndim == 2 and value is not None and value.denominator == 1:
         return reader.apply(lambda matrix: ops.matrix_power(matrix, int(value)), base)
-    is_letter = brief(exponent) == "t" and term.args[1].detail != "("  # A^t may transpose.
-    if (
-        reader.could_be_square(base)
-        and not exponent.ndim
-        and not (is_letter and reader.is_undeclared("t"))
-    ):
+    is_bare_t = brief(exponent) == "t" and term.args[1].detail != "("
+    may_transpose = is_bare_t and reader.is_undeclared("t")
+    if reader.could_be_square(base) and not exponent.ndim and not may_transpose:
         return reader.call("powm", [base, exponent], {})
     elementwise = brief(Node("pow", (base, exponent), base.shape or exponent.shape))
     advice = f"Write {elementwise} for the power of each entry"

@@ -67,14 +67,17 @@ class Link(NamedTuple):
 
 
 class Application(NamedTuple):
-    """A function symbol, the arguments by which it is differentiated, and the sign that says so."""
+    """A function symbol, perhaps differentiated `by` some arguments, as in f', ∇f or J_f.
+
+    `sign` is the first character of that notation.
+    """
 
     name: str
     by: tuple[int, ...] = ()
     sign: str = ""
 
 
-GLUED, SPACED = "", " "
+GLUED, SPACED = "", " "  # The operators in `Ax` and `A x`.
 
 
 def call(name: str, at: int, *args: Term) -> Term:
@@ -108,5 +111,6 @@ def run_end(factors: list[Factor], start: int) -> int:
 
 
 def is_named_call(factor: Factor) -> bool:
+    """Whether a factor starts with a function's name or a Σ, which ends an unbracketed argument."""
     is_call = factor.term.op == "call" and factor.term.detail not in ("frac", "norm", "frobenius")
     return is_call or factor.term.op in ("over", "apply")

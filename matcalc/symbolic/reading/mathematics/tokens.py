@@ -1,4 +1,4 @@
-"""Tokens, and the stream that collects them and marks where factors stand side by side."""
+"""Tokens, and the stream that collects them and inserts the implied product in `A x`."""
 
 import re
 from collections.abc import Collection
@@ -6,11 +6,7 @@ from typing import Any, NamedTuple
 
 from matcalc.errors import ParseError
 from matcalc.symbolic.reading.dialect import Dialect
-from matcalc.symbolic.reading.mathematics.syntax import (
-    GLUED,
-    SPACED,
-    Term,
-)
+from matcalc.symbolic.reading.mathematics.syntax import GLUED, SPACED, Term
 from matcalc.symbolic.reading.scope import Scope
 from matcalc.symbolic.reading.source import Source
 
@@ -25,7 +21,7 @@ class Token(NamedTuple):
     at: int
 
 
-LIST_BRACKET = "[;"  # A square bracket within which, as in MATLAB, spaces part the blocks.
+LIST_BRACKET = "[;"  # A square bracket within which, as in MATLAB, spaces separate blocks.
 ENDS_OPERAND = ("ATOM", "CLOSE", "TRANSPOSE")
 
 
@@ -36,12 +32,13 @@ class TokenStream:
         self, source: Source, dialect: Dialect, names: Collection[str], scope: Scope
     ) -> None:
         self._source, self._text = source, source.text
-        self._dialect, self._names, self._scope = dialect, {*names, *scope.aliases}, scope
+        self._dialect, self._scope = dialect, scope
+        self._names = {*names, *scope.aliases}
         self._scalars = scope.scalars
         self.numbered: dict[Term, tuple[str, str]] = {}  # Each name such as x_1, in its two parts.
         self._tokens: list[Token] = []
-        self._open: list[tuple[str, int]] = []
-        self._start = self._end = 0  # Of the sign in hand.
+        self._open: list[tuple[str, int]] = []  # Each open bracket, and its place.
+        self._start = self._end = 0  # Of the token that is being read.
         self._gap = ""  # The spaces since the last token.
 
     @property
@@ -65,12 +62,8 @@ class TokenStream:
         starts_operand = kind in ("ATOM", "OPEN", "CALL", "FUNCTION", "PREFIX")
         # Within MATLAB's brackets, [a -b] has two blocks and [a - b] has one.
         is_signed = kind == "SIGN" and not self._text[self._end :][:1].isspace()
-        if (
-            self._innermost == LIST_BRACKET
-            and self._gap
-            and self._last in ENDS_OPERAND
-            and (starts_operand or is_signed)
-        ):
+        follows_block = self._innermost == LIST_BRACKET and self._last in ENDS_OPERAND
+        if follows_block and self._gap and (starts_operand or is_signed):
             self._tokens.append(Token("SEMICOLON" if "\n" in self._gap else "COMMA", ",", self._at))
         if starts_operand and self._last in (*ENDS_OPERAND, "FUNCTION"):
             if "\n" in self._gap and not self._open:

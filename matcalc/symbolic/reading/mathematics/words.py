@@ -5,19 +5,9 @@ import re
 from matcalc.errors import ParseError
 from matcalc.symbolic.identifiers import canonical_name, is_also_symbol
 from matcalc.symbolic.reading import vocabulary
-from matcalc.symbolic.reading.markers import (
-    BREAK,
-    MATLAB_SUBSCRIPT,
-    SUBSCRIPT,
-)
-from matcalc.symbolic.reading.mathematics.syntax import (
-    Application,
-    Term,
-    number_term,
-)
-from matcalc.symbolic.reading.mathematics.tokens import (
-    TokenStream,
-)
+from matcalc.symbolic.reading.markers import BREAK, MATLAB_SUBSCRIPT, SUBSCRIPT
+from matcalc.symbolic.reading.mathematics.syntax import Application, Term, number_term
+from matcalc.symbolic.reading.mathematics.tokens import TokenStream
 from matcalc.symbolic.reading.spelling import spelled_name
 
 _IDENTIFIER = re.compile(r"[A-Za-z]\w*+(?![{\u0300-\u036f]|\s*_)")
@@ -36,24 +26,21 @@ class WordLexer(TokenStream):
 
     def _read_derivative(self) -> bool:
         """Read the start of ∇f(x), grad_f(x), hess_f(x), J_f(x) or D12_f(x, y), if it is here."""
-        match = _DERIVATIVE.match(self._text, self._start)
-        if not match or not self._scope.is_called(
-            name := canonical_name(match["name"]), self._names
-        ):
+        if not (match := _DERIVATIVE.match(self._text, self._start)):
             return False
-        sign = match["sign"]
-        if canonical_name(sign + match["name"]) in self._names:
+        sign, name = match["sign"], canonical_name(match["name"])
+        is_symbol = canonical_name(sign + match["name"]) in self._names
+        if is_symbol or not self._scope.is_called(name, self._names):
             return False
-        by = (
-            [int(digit) - 1 for digit in sign[1:-1]]
-            if sign[0] == "D"
-            else [0] * (1 + (sign == "hess_" or "2" in sign))
-        )
+        if sign[0] == "D":
+            by = [int(digit) - 1 for digit in sign[1:-1]]
+        else:
+            by = [0, 0] if sign == "hess_" or "2" in sign else [0]
         self._end = match.end()
         self._push("CALL", "(", (Application(name, tuple(by), sign[0]), None))
         return True
 
-    def _is_unit(self, name: str) -> bool:
+    def _may_be_imaginary_unit(self, name: str) -> bool:
         return name in ("i", "j") and (name not in self._names or name in self._scope.indices)
 
     def _sizes(self, subscript: str) -> list[Term]:
@@ -83,9 +70,7 @@ class WordLexer(TokenStream):
             if word == "T" or not declared:
                 self._end += 1
                 return self._atom("top")
-        if word == "end" and any(
-            bracket in (SUBSCRIPT, MATLAB_SUBSCRIPT) for bracket, _ in self._open
-        ):
+        if word == "end" and any(sign in (SUBSCRIPT, MATLAB_SUBSCRIPT) for sign, _ in self._open):
             self._end += len(word)
             return self._atom("end")
         if word in ("inf", "Inf") and not declared:
@@ -130,12 +115,7 @@ class WordLexer(TokenStream):
             return self._atom("pi")
         if name in self._names:
             return self._atom("name", name)
-        is_in_phase = re.search(
-            r"(?:e\^[{(]|expm?\W?[({])[\s\dπ*-]*$", self._text[: self._start][-12:]
-        ) or re.compile(r"\W?\s*\*?\s*(?:ω|omega)").match(self._text, self._end)
-        if self._is_unit(name) and (
-            is_in_phase or self._scope.has_conjugates or self._scope.has_complex_symbols
-        ):
+        if self._may_be_imaginary_unit(name) and self._has_complex_context():
             return self._atom("imaginary_unit")
         if name.endswith("_bar") and self._scope.is_complex(name[:-4]):
             return self._atom("call", "conj", Term("name", self._at, (), name[:-4]))
@@ -152,8 +132,18 @@ class WordLexer(TokenStream):
             self.numbered[self._tokens[-1].value] = spelled_name(letters), subscript
         return None
 
+    def _has_complex_context(self) -> bool:
+        """Whether the text has complex numbers, or this letter is in a phase: e^{2πi t}, iω."""
+        before = self._text[: self._start][-12:]
+        return bool(
+            self._scope.has_conjugates
+            or self._scope.has_complex_symbols
+            or re.search(r"(?:e\^[{(]|expm?\W?[({])[\s\dπ*-]*$", before)
+            or re.compile(r"\W?\s*\*?\s*(?:ω|omega)").match(self._text, self._end)
+        )
+
     def _is_the_constant_pi(self) -> bool:
-        """π_k is a mixture's weight, and beside it 2π is still the constant."""
+        """Whether this π is 3.14... A mixture's weight π_k is not, but a 2π beside it is."""
         if self._text.startswith(SUBSCRIPT, self._end):
             return False
         follows_number = self._last == "ATOM" and self._tokens[-1].value.is_number()
@@ -171,9 +161,9 @@ class WordLexer(TokenStream):
                 "Δ before a letter could be a change, such as Δx, or a matrix. Name the change "
                 "with one letter, or write Δ*x for the product."
             )
-        # Someone who writes products with * has no product in mind in W_in.
+        # In a text that writes its products with *, W_in is one name.
         may_be_product = re.search("_[a-z]{2}$", word) and "*" not in self._text
-        if may_be_product and not vocabulary.is_word(subscript):
+        if may_be_product and not vocabulary.is_letter_name(subscript):
             raise ParseError(
                 f"{word} could be one symbol or a product. Write {word[:-2]}{{{word[-2:]}}} or "
                 f"{word[:-1]} {word[-1]}."

@@ -27,7 +27,7 @@ class Call:
     is_method: bool
 
 
-def called(function: Callable[..., Value], word: str, args: list, keywords: dict) -> Value:
+def checked_call(function: Callable[..., Value], word: str, args: list, keywords: dict) -> Value:
     """Call `function`, refusing arguments that do not suit its signature."""
     signature = inspect.signature(function)
     try:
@@ -35,8 +35,8 @@ def called(function: Callable[..., Value], word: str, args: list, keywords: dict
     except TypeError:
         raise ParseError(calls.usage(word, signature)) from None
     for name, value in bound.arguments.items():
-        if signature.parameters[name].annotation is Array:
-            for operand in value if name == "operands" else [value] * (name != "keywords"):
+        if signature.parameters[name].annotation is Array and name != "keywords":
+            for operand in value if name == "operands" else [value]:
                 as_array(operand)
     return function(*bound.args, **bound.kwargs)
 
@@ -77,7 +77,7 @@ def checked_flag(value: Value) -> bool:
 
 
 def shared_value(value: Value) -> calls.Value:
-    """A value as the functions that all dialects share take it."""
+    """A value in the form that `calls` takes."""
     if isinstance(value, Array):
         return value.whole()
     return (

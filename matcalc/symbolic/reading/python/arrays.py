@@ -13,9 +13,10 @@ from matcalc.symbolic.functions.arrays.contractions import broadcasting, product
 
 
 class Array(NamedTuple):
-    """An expression as NumPy sees it. `kept` says which of its axes the node has.
+    """An expression with NumPy's shape, which may have axes of length 1 that the node lacks.
 
-    The others have length 1, as after `x[:, None]` or `keepdims=True`. The node is never a row.
+    `kept` says which axes the node has: `x[:, None]` is the vector x with (True, False). The node
+    is never a row vector.
     """
 
     node: Node
@@ -53,6 +54,7 @@ def _axes(array: Array) -> list[int]:
 
 
 def _own_axis(array: Array, axis: int) -> int:
+    """The node's number for one of the array's axes."""
     return sum(array.kept[:axis])
 
 
@@ -65,7 +67,7 @@ def _without_unit_axis(array: Array, axis: int) -> Array:
 def entrywise(build: Callable[..., Node], *operands: Array) -> Array:
     """An operation on each entry. Shapes align at their last axes, and a size of 1 stretches."""
     ndim = max(operand.ndim for operand in operands)
-    arrays = [Array(x.node, (False,) * (ndim - x.ndim) + x.kept) for x in operands]
+    arrays = [at_least(operand, ndim) for operand in operands]
     sizes = []
     for axis in range(ndim):
         size, *others = [x.shape[axis] for x in arrays if x.shape[axis] != 1] or [1]
@@ -107,6 +109,11 @@ def along(name: str, array: Array, axis: int | None) -> Array:
         array = of_node(array.whole())
     own = None if axis is None else _own_axis(array, axis)
     return array._replace(node=apply(name, array.node, axis=own))
+
+
+def at_least(array: Array, ndim: int) -> Array:
+    """The array with axes of length 1 in front, until it has `ndim`."""
+    return Array(array.node, (False,) * (ndim - array.ndim) + array.kept)
 
 
 def with_new_axis(array: Array, axis: int) -> Array:
@@ -165,8 +172,9 @@ def _batched_matmul(left: Array, right: Array) -> Array:
     operands = []
     for x, own in ((left, ["row", "inner"]), (right, ["inner", "column"])):
         labels = [*range(2 - x.ndim, 0), *own] if x.ndim > 1 else ["inner"]
-        for axis in reversed([k for k in range(x.ndim - 2) if x.shape[k] == 1]):
-            x, _ = squeezed(x, [axis]), sizes.setdefault(labels.pop(axis), 1)
+        for axis in reversed([k for k in range(x.ndim - 2) if x.shape[k] == 1]):  # It broadcasts.
+            x = squeezed(x, [axis])
+            sizes.setdefault(labels.pop(axis), 1)
         for label, size in zip(labels, x.shape, strict=True):
             if sizes.get(label, 1) not in (1, size):
                 described = f"{left.describe()} and {right.describe()}"

@@ -56,12 +56,12 @@ def function_for(call: Call) -> Callable[..., Value] | None:
     """The function that a call names, taking values as NumPy's does; None if there is none."""
     if call.word == "gamma" and call.library:
         return partial(_entrywise, call, "tgamma")
-    if call.word in _OWN:
-        return partial(_OWN[call.word], call)
+    if call.word in _HANDLERS:
+        return partial(_HANDLERS[call.word], call)
     if (name := vocabulary.function_named(call.word)) is None:
         return None
-    if name in _OWN:
-        return partial(_OWN[name], call)
+    if name in _HANDLERS:
+        return partial(_HANDLERS[name], call)
     if name in calls.ENTRYWISE:
         return partial(_entrywise, call, name)
     if name in FUNCTIONS and FUNCTIONS[name].takes_axis:
@@ -108,19 +108,20 @@ def _extreme(call: Call, x: Array, axis: Value = None, *, keepdims: Value = Fals
 
 
 def _gelu(call: Call, x: Array, approximate: Value = None) -> Array:
-    """JAX takes the approximation by tanh unless it is told not to."""
+    """GELU, or its approximation by tanh, which is the default in JAX but not in PyTorch."""
     if isinstance(approximate, Array):
         raise ParseError("gelu takes one array.")
     if approximate not in (True, "tanh") and (approximate is not None or call.library != "jax"):
         return x._replace(node=apply("gelu", x.node))
     z, number = x.node, nodes.number
     cubic = ops.add(z, ops.mul(number(Fraction("0.044715")), ops.power(z, number(3))))
-    turn = apply("tanh", ops.mul(apply("sqrt", ops.div(TWO, nodes.PI)), cubic))
-    return x._replace(node=ops.div(ops.mul(z, ops.add(nodes.ONE, turn)), TWO))
+    tanh = apply("tanh", ops.mul(apply("sqrt", ops.div(TWO, nodes.PI)), cubic))
+    return x._replace(node=ops.div(ops.mul(z, ops.add(nodes.ONE, tanh)), TWO))
 
 
 def _difference(call: Call, x: Array, *, axis: Value = None) -> Array:
-    whole, along = x.whole(), checked_axis(x, -1 if axis is None else integer(axis))
+    whole = x.whole()
+    along = checked_axis(x, -1 if axis is None else integer(axis))
     later, earlier = (sliced_along(whole, along, Span(k, x.shape[along] - 1)) for k in (1, 0))
     return of_node(ops.sub(later, earlier))
 
@@ -160,6 +161,7 @@ def _clip(call: Call, x: Array, min: Value = None, max: Value = None) -> Array:
     return x
 
 
+# The calls whose arguments or meaning in Python differ from those in `calls`.
 _NAMES: dict[Callable[..., Any], str] = {
     vector_or_matrix_norm: "norm",
     _variance: "var std",
@@ -184,4 +186,4 @@ _NAMES: dict[Callable[..., Any], str] = {
     _difference: "diff",
     join_arrays: "concatenate concat cat stack vstack hstack column_stack block",
 }
-_OWN = {name: function for function, names in _NAMES.items() for name in names.split()}
+_HANDLERS = {name: function for function, names in _NAMES.items() for name in names.split()}

@@ -26,15 +26,12 @@ from matcalc.symbolic.reading.python.shapes import reversed_axes
 def vector_or_matrix_norm(
     call: Call, x: Array, ord: Value = None, axis: Value = None, keepdims: Value = False
 ) -> Array:
-    axes, order = checked_axes(x, axis), shared_value(ord)
+    axes = checked_axes(x, axis)
+    order = shared_value(ord)
     if len(axes) > 1 and order not in ("None", "fro"):
         # torch.norm takes the entries as one vector, where torch.linalg.norm does not.
-        if (
-            x.ndim > 2
-            or call.library not in ("numpy", "jax", "scipy")
-            or checked_flag(keepdims)
-            or axis is not None
-        ):
+        is_operator_norm = call.library in ("numpy", "jax", "scipy")
+        if x.ndim > 2 or not is_operator_norm or checked_flag(keepdims) or axis is not None:
             calls.refuse_matrix_norm(x.node)
         return of_node(_operator_norm(x.whole(), order))
 
@@ -53,9 +50,8 @@ def _operator_norm(x: nodes.Node, order: calls.Value) -> nodes.Node:
         return apply("max", apply("norm1", x, axis=int(order == "inf")))
     if order not in (TWO, "nuc", nodes.number(-2)):
         calls.refuse_matrix_norm(x)
-    return apply(
-        "sigma_max" if order == TWO else "nuclear_norm" if order == "nuc" else "sigma_min", x
-    )
+    name = "sigma_max" if order == TWO else "nuclear_norm" if order == "nuc" else "sigma_min"
+    return apply(name, x)
 
 
 def eigenvalues(call: Call, x: Array) -> Value:

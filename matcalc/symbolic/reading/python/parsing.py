@@ -10,8 +10,12 @@ from matcalc.symbolic.reading.source import Source
 
 
 def parsed(source: Source, places: dict[ast.AST, tuple[int, str]], scope: Scope) -> ast.expr | None:
-    """The tree of one expression. `places` gets each node's place, and a number's digits."""
+    """The tree of one expression, or None if it is not Python.
+
+    `places` gets each node's place as typed, and each number's digits, which a float would round.
+    """
     source = source.rewrite(r"\blambda\b", ["lam"]).rewrite("\n", [" "])
+    # These signs mean something else in mathematics, and Python warns of a keyword after a digit.
     if re.search(r"[\\^|]|\d(?:if|in|is|or|and|not|else|for)", source.text):
         return None
     try:

@@ -23,24 +23,16 @@ from matcalc.symbolic.reading.python.arrays import Array, checked_axis, of_node
 
 
 def join_arrays(call: Call, blocks: Value, axis: Value = DEFAULT) -> Array:
-    if type(blocks) is not tuple or not blocks:
-        return as_array(blocks) if call.word == "block" else as_array(None)
+    """np.concatenate, stack, vstack, hstack, column_stack or block."""
+    if type(blocks) is not tuple or not blocks:  # Only np.block takes a lone array.
+        return as_array(blocks if call.word == "block" else None)
     if call.word == "block":
-        is_nested = type(blocks[0]) is tuple
-        rows = [
-            [_at_least(x, 1 + is_nested) for x in items_of(row)]
-            for row in (blocks if is_nested else [blocks])
-        ]
-        lines = tuple(
-            join_arrays(replace(call, word="concatenate"), tuple(row), of_node(nodes.number(-1)))
-            for row in rows
-        )
-        return join_arrays(replace(call, word="vstack"), lines) if is_nested else lines[0]
+        return _block(call, blocks)
     parts = [as_array(array_from(call, x)) for x in blocks]
     if call.word == "column_stack":
         parts = [arrays.with_new_axis(x, 1) if x.ndim == 1 else x for x in parts]
     elif call.word in ("vstack", "hstack"):
-        parts = [_at_least(x, 2 if call.word == "vstack" else 1) for x in parts]
+        parts = [arrays.at_least(x, 2 if call.word == "vstack" else 1) for x in parts]
     along = int(call.word in ("hstack", "column_stack") and parts[0].ndim > 1)
     along = along if axis is DEFAULT else integer(axis)
     if call.word == "stack":
@@ -53,9 +45,16 @@ def join_arrays(call: Call, blocks: Value, axis: Value = DEFAULT) -> Array:
     return of_node(joined(cells, along, ndim) if cells[1:] else parts[0].whole())
 
 
-def _at_least(value: Value, ndim: int) -> Array:
-    x = as_array(value)
-    return Array(x.node, (False,) * (ndim - x.ndim) + x.kept)
+def _block(call: Call, blocks: tuple) -> Array:
+    """np.block, of one row or of a list of rows."""
+
+    def side_by_side(row: Value, ndim: int) -> Array:
+        cells = tuple(arrays.at_least(as_array(cell), ndim) for cell in items_of(row))
+        return join_arrays(replace(call, word="concatenate"), cells, of_node(nodes.number(-1)))
+
+    if type(blocks[0]) is not tuple:
+        return side_by_side(blocks, 1)
+    return join_arrays(replace(call, word="vstack"), tuple(side_by_side(row, 2) for row in blocks))
 
 
 def array_from(call: Call, x: Value, dtype: Value = None) -> Array:

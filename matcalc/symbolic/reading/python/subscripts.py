@@ -80,7 +80,7 @@ def subscripted(
 
 
 def _from_one(position: Node) -> Node:
-    """A negative position counts from the end."""
+    """A position as counted from 1. In Python, a negative one counts from the end."""
     found = affine(position)
     is_negative = found and not found.steps and is_at_most(found.offset, -1)
     return ops.add(ops.add(END, position) if is_negative else position, ONE)

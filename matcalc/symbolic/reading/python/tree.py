@@ -61,6 +61,8 @@ def python_reader(
 
 
 class PythonReader(Reader):
+    """Reads the statements of a text that is Python code."""
+
     def __init__(
         self,
         source: Source,
@@ -90,7 +92,7 @@ class PythonReader(Reader):
             if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords
             if node.args[0] in self._loops and _word(node) in ("sum", "prod", "max", "min")
         }
-        self._subscripts = {
+        self._subscripts = {  # The number of subscripts on each array that has any.
             node.value: subscripts.axes_taken(node)
             for node in self._nodes
             if isinstance(node, ast.Subscript) and subscripts.positions_in(node)
@@ -108,7 +110,7 @@ class PythonReader(Reader):
         }
 
     def _add_loops(self, node: ast.GeneratorExp | ast.ListComp) -> None:
-        """Tie the names within a comprehension to its loops. An inner one's shadow them."""
+        """Tie each loop variable in a comprehension to its loop. Inner loops shadow outer ones."""
         try:
             loops = self._loops[node] = [Loop.of(clause) for clause in node.generators]
         except ParseError as error:
@@ -216,21 +218,22 @@ class PythonReader(Reader):
         raise vocabulary.unknown_word(word, self.known_names, called=False)
 
     def build(self) -> Node:
-        done = self.values = {}
-        self._booleans: set[ast.expr] = set()
+        self.values = {}
+        self._booleans: set[ast.expr] = set()  # The values whose dtype would be bool.
         self._rows: set[ast.expr] = set()  # Vectors that their author sees as rows.
         for node in self._nodes:
-            self.at, parts = self._places[node][0], self.subtrees(node)
-            args = self.values_of(parts, done)
+            self.at = self._places[node][0]
+            parts = self.subtrees(node)
+            args = self.values_of(parts)
             self._refuse_surprises(node, parts, args)
             if node in self._loops or node in self._looping or isinstance(node, ast.Subscript):
-                done[node] = self._indexed(node, args)
+                self.values[node] = self._indexed(node, args)
             elif isinstance(node, ast.Call) and (name := self._function_symbol(node)):
                 operands = [self._whole(arg) for arg in args]
-                done[node] = of_node(self.unspecified(name, (), operands))
+                self.values[node] = of_node(self.unspecified(name, (), operands))
             else:
-                done[node] = self._inferring(partial(self._value, node), args)
-        root = self._whole(done[self._body])
+                self.values[node] = self._inferring(partial(self._value, node), args)
+        root = self._whole(self.values[self._body])
         self.refuse_doubtful_total(root, "np.{}({}, axis=0)")
         return root
 
@@ -265,7 +268,6 @@ class PythonReader(Reader):
 
     def _inferring(self, operation: Callable[..., Any], args: list[Value]) -> Any:
         """Apply an operation to values, inferring the sizes that it needs to be equal."""
-
         leaves, structure = jax.tree.flatten(args, is_leaf=lambda x: isinstance(x, Array))
 
         def build(*fresh: Node) -> Any:
@@ -283,12 +285,8 @@ class PythonReader(Reader):
         word = _word(node) if isinstance(node, ast.Call) else ""
         ranks = [x.ndim if isinstance(x, Array) else None for x in args]
         is_product = isinstance(operator, ast.MatMult) or word in ("dot", "matmul")
-        if (
-            is_product
-            and ranks == [1, 1]
-            and _is_transpose(parts[1])
-            and parts[0] not in self._rows
-        ):
+        looks_outer = is_product and ranks == [1, 1] and _is_transpose(parts[1])
+        if looks_outer and parts[0] not in self._rows:
             calls.refuse_vector_times_its_transpose()
         if _is_transpose(node) or (is_product and ranks == [1, 2]):
             self._rows.add(node)
@@ -311,14 +309,12 @@ class PythonReader(Reader):
             case ast.Constant(value=bool() | None | str() as value):
                 return value
             case ast.Constant(value=complex()):
-                size = nodes.number(
-                    vocabulary.exact_number(self._places[node][1][:-1].replace("_", ""))
-                )
+                scale = _number(self._places[node][1][:-1])
                 unit = nodes.IMAGINARY_UNIT
-                return of_node(unit if size == nodes.ONE else ops.mul(size, unit))
+                return of_node(unit if scale == nodes.ONE else ops.mul(scale, unit))
             case ast.Constant() if re.fullmatch(r"[\d_.eE+-]+", digits := self._places[node][1]):
                 if digits != "...":
-                    return of_node(nodes.number(vocabulary.exact_number(digits.replace("_", ""))))
+                    return of_node(_number(digits))
             case ast.Name():
                 return args[0] if args else self._symbol(node)
             case ast.UnaryOp(op=ast.USub()):
@@ -367,10 +363,14 @@ class PythonReader(Reader):
             raise vocabulary.unknown_word(word, self.known_names, called=True)
         count = len(args) - len(node.keywords)
         keywords = {str(k.arg): value for k, value in zip(node.keywords, args[count:], strict=True)}
-        result = arguments.called(function, word, args[:count], keywords)
+        result = arguments.checked_call(function, word, args[:count], keywords)
         if isinstance(node.func, ast.Name) and word == "sum" and len(args) == 1:
             self.plain_totals[as_array(result).node] = self.at
         return result
+
+
+def _number(digits: str) -> Node:
+    return nodes.number(vocabulary.exact_number(digits.replace("_", "")))
 
 
 def _is_transpose(node: ast.expr) -> bool:
