@@ -235,5 +235,7 @@ def _decoration(source: Source, match: re.Match[str]) -> Pieces:
         source.add_style(places, _FACES.get(name, "bold"))
     elif name in ("operatorname", "mathop") or re.fullmatch("[A-Za-z]{2,}", content):
         source.upright.update(places)
+    elif name == "mathrm" and content == "i":
+        source.add_style(places, "upright")
     is_subscript = source.text[match.start() - 1] == "_"
     return ["{", group, "}"] if is_subscript else [BREAK, group, BREAK]

@@ -1,4 +1,4 @@
-"""Whatever a formula prints reads back."""
+"""The text and the LaTeX that a formula prints read back as the same formula."""
 
 import random
 
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import matcalc as mc
-from matcalc.errors import FormulaError
+from matcalc.errors import FormulaError, ParseError
 
 SYMBOLS = {
     "t": mc.scalar("t"),
@@ -71,6 +71,37 @@ def test_rare_forms_read_back_unchanged(text):
     assert str(mc.parse(text, **SYMBOLS)) == text
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "softmax(A, axis=1)*max(A, axis=0)",
+        "sum(x .* logsumexp(A - mean(A, axis=0)', axis=1))",
+        "tr(exp.(A)*log.(A)*sqrt.(A))",
+        "sum(abs(A).^3)",
+        "norm(x, 3)",
+        "1i*t + sin(2*1i*(t + 1))",
+        "x(end-1)*A(end-1,1)",
+        "(A*x)(end)",
+        "[inv(A)[l,i]*inv(A)[j,k]]_{i,j,k,l}",
+    ],
+)
+def test_latex_reads_back(text):
+    symbols = {name: SYMBOLS[name] for name in "txA"}
+    formula = mc.parse(text, **symbols)
+    again = mc.parse(formula.latex(), **symbols)
+    np.testing.assert_allclose(value_of(again), value_of(formula), 1e-12, strict=True)
+
+
+def test_an_upright_i_is_the_imaginary_unit_beside_an_index_i():
+    formula = mc.parse(r"\sum_i \mathrm{i}\, x_i", x=SYMBOLS["x"])
+    np.testing.assert_allclose(value_of(formula), 1j * VALUES["x"].sum())
+
+
+def test_a_size_after_a_vector_could_be_a_position_or_a_factor():
+    with pytest.raises(ParseError, match=r"x_\{n - 1\} or x\*\(n - 1\)"):
+        mc.parse("x(n-1)", **SYMBOLS)
+
+
 def test_a_deep_network_and_its_gradient_read_back():
     layer = mc.vector("x", 2)
     values = {"x": rng.normal(size=2)}
@@ -84,7 +115,7 @@ def test_a_deep_network_and_its_gradient_read_back():
         np.testing.assert_allclose(again, gradient.literal(**values), rtol=1e-9)
 
 
-@pytest.mark.parametrize("call", ["sin(", "np.sin("])
+@pytest.mark.parametrize("call", ["sin(", pytest.param("np.sin(", marks=pytest.mark.slow)])
 def test_depth_and_length_are_not_bound_by_the_stack(call):
     nested = total = t = mc.scalar("t")
     for _ in range(1000):

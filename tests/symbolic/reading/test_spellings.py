@@ -114,7 +114,7 @@ MEANINGS = [
         \frac{1}{1+\mathrm{e}^{-Pu}}
         1./(1+e^(-Pu))
         \operatorname{Sigmoid}\Big(Pu\Big)
-        scipy.inverses.expit(P @ u)
+        scipy.special.expit(P @ u)
         1 / (1 + np.e**-(P @ u))""",
     ),
     (

@@ -94,6 +94,8 @@ class _Terms(lark.Transformer):
             )
         if operator == "**" and base.op == "power" and base.detail == "**":
             raise Misplaced(at, "Bracket one of these powers: (a**b)**c or a**(b**c).")
+        if operator == ".^" and base.op == "bars":  # A power of each entry: |A| is no determinant.
+            base = call("abs", base.at, *base.args)
         return Term("power", at, (base, exponent), operator)
 
     def compare(self, left: Term, sign: Any, right: Term) -> Term:

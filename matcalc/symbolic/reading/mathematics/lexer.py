@@ -99,7 +99,8 @@ class Lexer(WordLexer):
         if self._last in ("CALL", "COMMA", "KEYWORD"):
             if string := self._take(_STRING):
                 return self._atom("string", string[2])
-            if self._last == "COMMA" and (keyword := self._take(_KEYWORD)):
+            may_be_named = self._last == "COMMA" or self._text.startswith("axis=", self._start)
+            if may_be_named and (keyword := self._take(_KEYWORD)):
                 return self._emit("KEYWORD", keyword[1])
         if (sign := _COMPARISON.match(self._text, self._start)) and self._compares(sign[0]):
             self._end = sign.end()

@@ -7,6 +7,7 @@ from matcalc.errors import ParseError
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import Node
 from matcalc.symbolic.expression.text import brief
+from matcalc.symbolic.reading.indexing import affine
 from matcalc.symbolic.reading.mathematics.reader import TermReader
 from matcalc.symbolic.reading.mathematics.syntax import (
     GLUED,
@@ -109,6 +110,12 @@ def _refuse_call_or_index(reader: TermReader, left: Factor, group: Term, right: 
         )
     if name == "E" and group.detail == "[":
         raise ParseError("Expectations are not read. Write mean(x), or E*x for a product.")
+    follows_vector = head.op == "name" and left.node.ndim == 1 and right.operator == GLUED
+    if follows_vector and content.op in ("add", "sub") and affine(right.node):
+        vector, size = brief(left.node), brief(right.node)
+        raise ParseError(
+            f"This could be an entry or a product. Write {vector}_{{{size}}} or {vector}*({size})."
+        )
     is_index = content.op == "name" and (
         content.detail in ("i", "j") or (left.node.ndim and not right.node.ndim)
     )

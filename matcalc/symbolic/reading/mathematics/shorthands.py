@@ -1,4 +1,4 @@
-"""Write out the density N(x | μ, Σ), the indicator 1[x > 0], [x]_+, y! and ‖x‖_Q^2."""
+"""Write out notations such as the density N(x | μ, Σ), the indicator 1[x > 0], [x]_+ and y!."""
 
 import re
 
@@ -33,6 +33,9 @@ def without_shorthands(source: Source) -> Source:
         .rewrite(rf"{bracket}_(?:\+|\{{\+\}})", [BREAK + "relu", 1])
         .rewrite(rf"(?:{bracket}|{letter})!(?!=)", [BREAK + "factorial(", 1, 2, ")"])
         .rewrite(_WEIGHTED_NORM, _quadratic_form)
+        # matcalc typesets sum(X, axis=0) as sum_{axis 0}(X), and exp.(A) as exp_⊙(A).
+        .rewrite(r"_\{axis\s+(\d+)\}\s*\(", ["(axis=", 1, ","])
+        .rewrite(r"(?<=[a-z])\s*_⊙\s*\(", [".("])
     )
 
 

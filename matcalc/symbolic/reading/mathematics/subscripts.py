@@ -47,10 +47,10 @@ def marked(statements: Sequence[Statement], scope: Scope) -> tuple[list[Source],
     for statement, target in zip(statements, targets, strict=True):
         source = prefix_operators.with_derivatives(without_shorthands(statement.expression), scope)
         source = binders.rewrite(source, {*target.letters})
-        for found in re.findall(_ARRAY_INDICES, source.text):  # As in [A[i,j]*x[j]]_{i,j}.
-            letters = set(re.findall("[a-z]", found))
-            inside = prefix_operators.subscript_letters(re.sub(_ARRAY_INDICES, "]", source.text))
-            scope.indices |= letters if letters <= inside else set()
+        for found in re.finditer(_ARRAY_INDICES, source.text):  # As in [A[i,j]*x[j]]_{i,j}.
+            letters = set(re.findall("[a-z]", found[1]))
+            if letters <= prefix_operators.subscript_letters(source.text[: found.start()]):
+                scope.indices |= letters
         expressions.append(source)
     names = []
     for place, (statement, target) in enumerate(zip(statements, targets, strict=True)):
@@ -250,6 +250,9 @@ class _Marker:
         is_number = on_bracket and text.isdecimal() and len(text) != 2
         items = [*text.replace(" ", "")] if is_run and not is_number else text.split(",")
         words = set(re.findall("[A-Za-z]+", ",".join(items)))
+        is_shifted = self._scope.rank(name) and re.search("[-+]", text)
+        if words and words <= self._scope.sizes and (on_bracket or is_shifted):
+            return items, rest  # (Ax)_n and x_{n-1} cannot be names.
         if is_run and len(words - self._indices) > (len(items) == 2):
             return [], ""
         return (items, rest) if words & self._indices or ":" in text or on_bracket else ([], "")

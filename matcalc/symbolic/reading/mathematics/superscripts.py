@@ -39,7 +39,7 @@ def transposed(reader: TermReader, term: Term, operand: Node) -> Node:
             "a vector's matrix, or write (A')_ij for an entry of a transpose."
         )
     if written.op == "call" and written.detail == "tr":
-        raise ParseError("This transposes the trace itreader. Bracket all of the trace's argument.")
+        raise ParseError("This transposes the trace itself. Bracket all of the trace's argument.")
     if operand in reader.plain_totals:  # MATLAB's sum(A)' is a column of sums.
         reader.refuse_doubtful_total(operand, ambiguities.DOWN_COLUMNS, at_root=True)
     reader.transposes_a_vector |= operand.ndim == 1

@@ -102,6 +102,9 @@ class WordLexer(TokenStream):
         name = spelled_name(word)
         letters, _, subscript = re.sub(r"[\s{}]", "", word).partition("_")
         arguments = _ARGUMENTS.match(self._text, self._end) if is_last else None
+        is_upright = self._source.styles.get(self._at) == "upright"
+        if is_upright and self._may_be_imaginary_unit(name):
+            return self._atom("imaginary_unit")
         if name in self._scope.indices:
             return self._atom("index", name)
         if name in self._scope.aliases:
