@@ -163,18 +163,23 @@ def _call(node: Node, args: list[Printed]) -> Printed:
     template = FUNCTIONS[node.op].latex
     if callable(template):
         return template(node, args)
+    is_square = node.ndim == 2 and node.shape[0] == node.shape[1]
     if node.detail is not None:
         template = ""
     elif node.op == "norm" and node.args[0].ndim == 2:
         template += "_F"
-    elif node.op in HAVE_MATRIX_FORMS and node.ndim == 2 and node.shape[0] == node.shape[1]:
-        template = rf"\operatorname{{{{{node.op}}}}}_\odot({{0}})"  # Not the matrix function.
+    elif node.op in HAVE_MATRIX_FORMS and is_square:
+        template = rf"\operatorname{{{node.op}}}_\odot({{0}})"  # Not the matrix function.
+    elif node.op == "abs" and is_square:
+        template = ""  # |A| would be the determinant.
     if node.op == "logdet" and getattr(node.args[0].detail, "kind", None) == "spd":
         template = r"\log\det({0})"
+    # In \log\det(A)^2 the power would belong to the determinant.
+    level = POWER if template.startswith("\\log\\") else ATOM
     if template.endswith("({0})"):
-        return Printed(template.removesuffix("({0})") + _bracket(texts[0]))
+        return Printed(template.removesuffix("({0})") + _bracket(texts[0]), level)
     if template:
-        return Printed(template.format(*texts))
+        return Printed(template.format(*texts), level)
     along = "" if node.detail is None else rf"_{{\text{{axis }} {node.detail}}}"
     name = node.op.replace("_", r"\_")
     return Printed(rf"\operatorname{{{name}}}{along}" + _bracket(", ".join(texts)))

@@ -243,14 +243,6 @@ def newton_members(
     }
 
 
-def _effective_rank(solution: Solution, alpha: Array | None) -> Array:
-    """The trace of the hat matrix: the rank, less what a penalty takes away."""
-    rank = solution.status.rank.astype(solution.theta.dtype)
-    if alpha is None:
-        return rank
-    return rank - alpha * (solution.scaling.penalty_rows(1.0, solution.inverse_factor) ** 2).sum()
-
-
 @dataclass(frozen=True)
 class _GLM:
     """The solver, from rows to a fit."""
@@ -268,9 +260,8 @@ class _GLM:
         deviance = dispersion = None
         if self.family.saturated_loss is not None:
             deviance = 2 * (loss - rows.without_design().fold(self._saturated_loss))
-            spare = spare_weight(
-                totals.weight * scaling.weight_unit, _effective_rank(solution, alpha)
-            )
+            parameters = status.rank.astype(theta.dtype) - solution.shrinkage(alpha)
+            spare = spare_weight(totals.weight * scaling.weight_unit, parameters)
             pearson = totals.slope_squares / (spare / scaling.weight_unit)
             dispersion = pearson if self.family.dispersed else xp.ones_like(loss)
         scale = 1.0 if dispersion is None else dispersion

@@ -305,7 +305,9 @@ def linear_fit(
     """A solution in the data's own units."""
     scaling, theta, parameters, inverse, curvature, totals, status = solution
     xp, squares = namespace(inverse), 2 * totals.loss
-    dof = scaling.count - (status.rank if curvature is None else curvature.trace())
+    dof = scaling.count - status.rank
+    if alpha is not None:  # Subtracting the hat matrix's trace would cancel on wide data.
+        dof = dof.astype(inverse.dtype) + solution.shrinkage(alpha)
     deviation = xp.sqrt(squares / xp.where(dof > 0, dof, np.nan).astype(inverse.dtype))
     geometry = Geometry(scaling, theta, inverse, curvature, deviation, moments.weight, totals.loss)
     centred = np.True_ if scaling.leading else _spans_constant(solution, moments)

@@ -36,6 +36,13 @@ class Solution(NamedTuple):
     totals: Totals
     status: Status
 
+    def shrinkage(self, alpha: Array | None) -> Array:
+        """How far a ridge penalty lowers the trace of the hat matrix below the rank."""
+        if alpha is None:
+            return self.theta.dtype.type(0)
+        slopes = self.scaling.penalty_rows(1.0, self.inverse_factor)
+        return (alpha * slopes * slopes).sum()
+
 
 @dataclass(frozen=True)
 class Smooth(ABC):

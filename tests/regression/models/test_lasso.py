@@ -79,11 +79,11 @@ def test_a_vanishing_penalty_recovers_a_sparse_signal(seed, alpha):
 def test_a_float32_gram_matrix_costs_no_digits(l1_ratio, monkeypatch):
     monkeypatch.setattr(LassoTable, "of", None)  # The way that forms it in float64.
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(10_000, 130)) + rng.normal(size=130)
+    X = 1.0 * (rng.random((10_000, 130)) < 0.3)  # Equal values round alike, so errors add up.
     y = X[:, :40] @ rng.normal(size=40) + rng.normal(size=len(X))
     fit = mc.lasso(X, y, 0.05, l1_ratio=l1_ratio)
     assert_optimal(X, y, fit.coef, fit.intercept, 0.05, l1_ratio)
-    assert 30 < np.count_nonzero(fit.coef) < 60
+    assert 20 < np.count_nonzero(fit.coef) < 60
 
 
 @pytest.mark.parametrize("seed", [3, 4])

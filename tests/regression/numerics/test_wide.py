@@ -71,3 +71,32 @@ def test_a_logistic_fit_has_no_gradient(without_qr):
     fit = mc.logistic(X, labels, 0.1, weights=WEIGHTS)
     pulls = WEIGHTS * (expit(X @ fit.coef + fit.intercept) - labels)
     assert_allclose(pulls @ with_ones(X), -0.1 * np.r_[0, fit.coef], atol=1e-13)
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 1e-13])
+def test_degrees_of_freedom_at_a_tiny_penalty(alpha):
+    X, y = correlated(14, 40)
+    values = np.linalg.svd(X - X.mean(0), compute_uv=False)[:13]
+    assert_allclose(mc.ridge(X, y, alpha).dof, np.sum(alpha / (values**2 + alpha)))
+
+
+def test_a_penalty_that_overflows_in_the_columns_units():
+    X, y = correlated(14, 40)
+    assert_allclose(mc.ridge(X * 1e-100, y, 1e120).coef, (y - y.mean()) @ X * 1e-220)
+
+
+def test_ridge_with_a_huge_row():
+    X, y = correlated(14, 20)
+    X = np.round(X * 64)
+    X[2, :3] = 2.0**66
+    exact = exact_dual(X, y, np.ones(14), 1e16, True)
+    assert_allclose(parameters(mc.ridge(X, y, 1e16)), exact, rtol=1e-9)
+
+
+def test_logistic_with_a_huge_row():
+    """The other rows' fit classifies it rightly, so it changes nothing."""
+    X, labels = np.random.default_rng(2).normal(size=(15, 17)), np.arange(15) % 2
+    others = mc.logistic(np.delete(X, 2, axis=0), np.delete(labels, 2), 1.0)
+    assert others.coef[:3].sum() < 0
+    X[2, :3] = 1e20
+    assert_allclose(mc.logistic(X, labels, 1.0).coef, others.coef)
