@@ -1,6 +1,6 @@
-"""The table of functions. `table` says what an entry holds, and each family has a file."""
+"""The table of functions. `table` says what an entry holds, and each topic has a file."""
 
-# Importing a family adds its entries.
+# Importing a module adds its entries.
 # ruff: noqa: F401
 from matcalc.symbolic.functions import complex_numbers, unspecified
 from matcalc.symbolic.functions.arrays import (

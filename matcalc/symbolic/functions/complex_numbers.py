@@ -1,9 +1,11 @@
 """Conjugates, real and imaginary parts, and the angle.
 
-These are linear over the reals. Their transposes are for the pairing Re Σ a·dz, under which a
-holomorphic function keeps its real rules, and a gradient is the conjugate of the adjoint.
+conj, real and imag are linear over the reals only. Reverse mode transposes them under the pairing
+Re Σ a·dz, which has no conjugate. A holomorphic function then has the same rules as for real
+numbers, and the gradient is the conjugate of the coefficient a that reverse mode finds.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -71,7 +73,9 @@ def conjugated(root: Node) -> Node:
     done: dict[Node, Node] = {}
     for node in postorder(root, operands):
         inner = tuple(done[arg] for arg in operands(node))
-        done[node] = _with_transpose_outside(node.with_args(inner)) if inner else _of_leaf(node)
+        done[node] = (
+            _with_transpose_outside(node.with_args(inner)) if inner else _conjugate_of_leaf(node)
+        )
     return done[root]
 
 
@@ -86,7 +90,7 @@ def _with_transpose_outside(y: Node) -> Node:
     return transpose(Node(y.op, operands, y.shape[::-1], detail=y.detail))
 
 
-def _of_leaf(z: Node) -> Node:
+def _conjugate_of_leaf(z: Node) -> Node:
     if z == IMAGINARY_UNIT:
         return neg(z)
     return transpose(z) if z.op == "symbol" and z.detail.kind == "hermitian" else conj(z)
@@ -109,13 +113,13 @@ def _as_modulus(y: Node) -> Node | None:
     return power(apply("norm" if y.op == "matmul" else "abs", z), TWO)
 
 
-def _outside_transpose(y: Node) -> Node | None:
+def _as_adjoint(y: Node) -> Node | None:
     """conj(A') = conj(A)', which prints as A^H."""
     return None if conj(y.args[0]) == y else conj(y.args[0])
 
 
 def _without_unit(z: Node) -> Node | None:
-    """z/i, if i is a factor on its left."""
+    """z/i, if i is the leading factor of z."""
     if z.op == "mul" and IMAGINARY_UNIT in z.args:
         return z.args[z.args[0] == IMAGINARY_UNIT]
     if z.op in ("mul", "div", "neg", "matmul") and (rest := _without_unit(z.args[0])):
@@ -124,17 +128,19 @@ def _without_unit(z: Node) -> Node | None:
 
 
 def _as_imaginary_part(y: Node) -> Node | None:
-    """real(i*z) = −imag(z), and a number goes in front."""
+    """real(i*z) = −imag(z), and real(c*z) = c*real(z) for a real c."""
     (z,) = y.args
     if z.op == "neg":
         return neg(real(z.args[0]))
     if z.op == "mul" and not z.args[0].is_complex:
         return mul(z.args[0], real(z.args[1]))
-    rest = _without_unit(z)
-    return neg(imag(rest)) if rest else None if z.is_complex else z
+    if rest := _without_unit(z):
+        return neg(imag(rest))
+    return None if z.is_complex else z
 
 
-def _part(name: str, summary: str, build: Any, **fields: Any) -> None:
+def _real_linear(name: str, summary: str, build: Callable[[Node], Node], **fields: Any) -> None:
+    """Define a function that is linear over the reals, so that df(z) = f(dz)."""
     define(
         name=name,
         summary=summary,
@@ -145,19 +151,19 @@ def _part(name: str, summary: str, build: Any, **fields: Any) -> None:
     )
 
 
-_part(
+_real_linear(
     "conj",
     "The complex conjugate of each entry.",
     conj,
     on_complex="other",
     carry=lambda y, change, forwards: conj(change),
     definition=_through_operations,
-    shown_as={"mul": _as_modulus, "matmul": _as_modulus, "conj": _outside_transpose},
+    shown_as={"mul": _as_modulus, "matmul": _as_modulus, "conj": _as_adjoint},
     source={"": "{xp}.conj({0})", "torch": "torch.conj_physical({0})"},
     latex=r"\overline{{{0}}}",
     spellings=("conjugate",),
 )
-_part(
+_real_linear(
     "real",
     "The real part of each entry.",
     real,
@@ -172,7 +178,7 @@ _part(
     latex=r"\operatorname{{Re}}({0})",
     spellings=("Re",),
 )
-_part(
+_real_linear(
     "imag",
     "The imaginary part of each entry.",
     imag,

@@ -30,17 +30,24 @@ Family: TypeAlias = Literal["opaque", "entrywise", "reduction", "along_axis", "r
 class Function:
     """All that matcalc knows of one function. A name that starts with _ is never read or printed.
 
-    The engine assumes nothing of an opaque function. An entrywise one broadcasts its operands
-    and commutes with a transpose. A reduction takes away an `axis`, or all; an along_axis one,
-    such as softmax, keeps it. A reshaping one only moves entries, and is evaluated on vectors that
-    are shaped as columns or rows.
+    Here and in the entries, y is a call of the function: a node with the operands `y.args`, and
+    any axis or order in `y.detail`. A rewrite returns an equal node, or None if it does not apply.
     """
 
     name: str
     summary: str
     family: Family = "opaque"
+    """What the engine may assume.
+
+    opaque: nothing.
+    entrywise: it broadcasts its operands, and commutes with a transpose.
+    reduction: it removes one `axis`, or all, as sum does.
+    along_axis: it works along one `axis` and keeps the shape, as softmax does.
+    reshaping: its result depends on which vectors are rows, as kron's does, so `evaluate` gets
+    each vector as a matrix of one column or one row.
+    """
     operands: tuple[str, ...] = ("vector(n)",)
-    """A declaration for each operand at which the function is smooth; "size" for a size."""
+    """A sample declaration of each operand, on which the function is smooth; "size" for a size."""
     layout: Callable[..., Layout] | None = None
     """`layout(name, *operands, axis)` gives the result's shape, or refuses the operands."""
     has_own_syntax: bool = False
@@ -53,10 +60,10 @@ class Function:
     Most functions need none: their family or their definition says how.
     """
     of_scalar: Callable[[Node], Node] | None = None
-    """What the call means on a number, if it is meant for arrays."""
+    """What a function of arrays means on a scalar: inv(t) is 1/t."""
 
     evaluate: Callable[..., Any] | None = None
-    """The literal meaning in JAX. An axis comes after the operands.
+    """The value in plain JAX, which the checker differentiates. An axis follows the operands.
 
     With `has_own_syntax` it takes the call, the operands' values and the sizes.
     """
@@ -74,9 +81,12 @@ class Function:
     safe_point: int | None = None
     """For an entrywise function that is not finite everywhere, a point at which it is smooth."""
     domain: Callable[..., str | None] | None = None
-    """What is wrong with operands, as NumPy arrays, at which the function is NaN; or else None."""
+    """Why the operands, given as NumPy arrays, are outside the domain; None if they are inside."""
     on_complex: Literal["refused", "holomorphic", "real", "other"] = "refused"
-    """What it is on complex operands. Unless it is holomorphic, its rules must allow for them."""
+    """On complex operands, whether it is refused, holomorphic, real-valued or none of these.
+
+    In the last two cases, `differential` must handle complex operands itself.
+    """
     is_matrix_function: bool = False
     """Whether it is a power series in its matrices, as expm is, so that f(A') = f(A)'."""
     has_phase: bool = False
@@ -84,7 +94,7 @@ class Function:
     piecewise: bool = False
     """Whether it has kinks or jumps, so that its form in one region says nothing of another."""
     for_higher_orders: Rewrite | None = None
-    """An equal call whose convention at a kink suits second derivatives."""
+    """The form to use in second derivatives, if they need another slope at a kink: see abs."""
 
     works_in_stages: bool = False
     """Whether reducing several axes in turn is the same as reducing them at once."""
@@ -92,16 +102,19 @@ class Function:
     definition: Rewrite | None = None
     """The call in terms of others. The simplifier sees this, as does code if there is no source."""
     recognised: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Rules, by outermost operation, that find the function where it is spelled out."""
+    """Rewrites that find the function where it is spelled out, as sigmoid is in 1/(1 + exp(−z)).
+
+    Here and in the next two fields, the key is the outermost operation of the pattern: "div".
+    """
     kernel_rewrites: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Rules, by outermost operation, that give a kernel a cheaper form or one that is safer."""
+    """Rewrites that make a kernel cheaper or more stable. They do not change what is printed."""
     shown_as: Mapping[str, Rewrite] = field(default_factory=dict)
-    """Rules, by outermost operation, that give a shortest form its usual notation in print."""
+    """Rewrites that give a printed form its usual notation, as cross(a, b) for skew(a)*b."""
     logarithm: Callable[[Node], Node] | None = None
     """The logarithm of a positive function, in a form that is finite where that underflows."""
 
     source: Mapping[str, str] = field(default_factory=dict)
-    """A template for "numpy", "jax", "torch" or, under "", for the rest; see `libraries`."""
+    """Code templates for "numpy", "jax" and "torch", with "" as the default; see `libraries`."""
     helpers: Mapping[str, str] = field(default_factory=dict)
     """Code that the template needs before it, by library in the same way."""
     computed_as: Rewrite | None = None
@@ -221,7 +234,7 @@ def is_piecewise(node: Node) -> bool:
 
 
 def linear_definition(node: Node) -> Node:
-    """A call that holds dx, in terms of operations that can be transposed."""
+    """A linear function of dx, written with primitives so that reverse mode can transpose it."""
     rule = FUNCTIONS[node.op].definition
     definition = rule(node) if rule else None
     assert definition, f"{node.op} is applied to dx, so it needs a definition"
@@ -252,12 +265,13 @@ def same_square(name: str, x: Node, axis: None) -> Layout:
 
 
 def scalar_of_square(name: str, x: Node, axis: None) -> Layout:
+    """The layout of a function from square matrices to numbers."""
     require_square(name, x)
     return (), False
 
 
 def power_rule(base: Node, exponent: Node, dx: Node) -> Node | None:
-    """The change in a power as its base changes by dx."""
+    """d(xᵖ) = p xᵖ⁻¹ dx."""
     if exponent.value is None:
         lowered = power(apply("_base_of_slope", base, exponent), sub(exponent, ONE))
     elif exponent.value in (0, 1):

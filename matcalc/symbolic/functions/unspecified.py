@@ -71,8 +71,8 @@ def _differential(y: Node, position: int, dx: Node) -> Node:
     slope = called(partial(y.args[0], position - 1), *y.args[1:])
     if y.op == "call_on_entries":
         return mul(slope, dx)
-    own = [*range(y.detail), *range(y.ndim, slope.ndim)]
-    return product(range(y.ndim), y.shape, (slope, range(slope.ndim)), (dx, own))
+    dx_labels = [*range(y.detail), *range(y.ndim, slope.ndim)]  # The stack's, then the argument's.
+    return product(range(y.ndim), y.shape, (slope, range(slope.ndim)), (dx, dx_labels))
 
 
 def derivative_name(function: Node, identifier: bool = False) -> str:
@@ -110,6 +110,12 @@ def _evaluate(y: Node, args: list[Any], sizes: Mapping[str, int]) -> Any:
     for _ in range(y.detail):
         function = jax.vmap(function)
     return function(*arguments)
+
+
+def _is_hessian(y: Node) -> bool:
+    """Whether the call is a scalar function's second derivative by one argument, with no stack."""
+    declared, by = origin(y.args[0])
+    return not y.detail and not declared.shape and len(by) == 2 and by[0] == by[1]
 
 
 # A product with a Jacobian never forms it: see `compiling.steps.through_derivative`.
@@ -160,11 +166,7 @@ define(
     over_batch=lambda y, function, *arguments: called(function, *arguments),
     evaluate=_evaluate,
     differential=_differential,
-    is_symmetric=lambda y: (
-        not y.detail
-        and origin(y.args[0])[1] in [(k, k) for k in range(len(y.args))]
-        and not origin(y.args[0])[0].shape
-    ),
+    is_symmetric=_is_hessian,
     source={"": "_call({detail}, {arrays})"},
     helpers={
         "jax": _CALL.format(module="jax"),

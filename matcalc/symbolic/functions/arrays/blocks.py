@@ -60,6 +60,7 @@ def in_line(axis: int, *cells: Node) -> Node:
 
 
 def _across(block: Node, axis: int, ndim: int) -> Shape:
+    """A block's shape without the axis of joining, which all blocks must share."""
     return block.shape[:axis] + block.shape[axis + 1 :] if block.ndim == ndim else block.shape
 
 
@@ -67,7 +68,7 @@ def _length(block: Node, axis: int, ndim: int) -> Size:
     return block.shape[axis] if block.ndim == ndim else 1
 
 
-def _items(y: Node) -> list[Item]:
+def _places(y: Node) -> list[Item]:
     """Where each block lies along the axis."""
     lengths = [_length(block, y.detail, y.ndim) for block in y.args]
     starts = accumulate(lengths, initial=0)
@@ -92,15 +93,16 @@ def partition(x: Node, axis: int) -> list[Size]:
 def _as_one_block(y: Node) -> Node | None:
     """[A, B](:, 1:n) is A."""
     (x,) = y.args
-    for item, block in zip(_items(x), x.args, strict=True) if x.op == "block" else ():
+    for item, block in zip(_places(x), x.args, strict=True) if x.op == "block" else ():
         if block.ndim == x.ndim and not x.row and y == sliced_along(x, x.detail, item):
             return block
     return None
 
 
 def _in_place(y: Node, position: int, x: Node) -> Node:
+    """Zeros of y's shape, with x in the place of block `position`."""
     items: list[Item] = list(whole_axes(y.shape))
-    items[y.detail] = _items(y)[position]
+    items[y.detail] = _places(y)[position]
     placed = padded(x, Part(tuple(items)), y.shape)
     return transpose(placed) if y.row else placed
 
@@ -111,6 +113,8 @@ def _evaluate(y: Node, blocks: list[Any], sizes: Mapping[str, int]) -> Any:
 
 
 def _with_full_blocks(y: Node) -> Node:
+    """The call as a concatenation, for which every block needs the axis of joining."""
+
     def full(block: Node) -> Node:
         shape = (*block.shape[: y.detail], 1, *block.shape[y.detail :])
         return block if block.ndim == y.ndim else Node("_unit_axis", (block,), shape)
@@ -127,7 +131,7 @@ def _times_vector(y: Node) -> Node | None:
         return None
     if left.detail == 0:
         return joined([matmul(block, right) for block in left.args], 0, 1)
-    pieces = (sliced_along(right, 0, item) for item in _items(left))
+    pieces = (sliced_along(right, 0, item) for item in _places(left))
     return chain(add, *map(matmul, left.args, pieces))
 
 
@@ -136,7 +140,8 @@ def _transposed(y: Node) -> Node:
     return joined(blocks, 1 - y.detail, 2)
 
 
-# A derivative comes out of the simplifier as sums such as S₁'*u + S₂'*v, with selections S.
+# The simplifier writes [u; v] as S₁'*u + S₂'*v, where each selection S is some rows of the
+# identity. The rules below turn such sums back into blocks, for printing.
 
 
 class _Placed(NamedTuple):
@@ -147,8 +152,9 @@ class _Placed(NamedTuple):
 
 
 def _placed(x: Node) -> _Placed | None:
+    """The nonzero blocks of a block array, selection or unit vector, or of a multiple of one."""
     if x.op == "block" and not x.row:
-        pairs = zip(_items(x), x.args, strict=True)
+        pairs = zip(_places(x), x.args, strict=True)
         return _Placed(x.detail, [pair for pair in pairs if not is_zeros(column(pair[1]))])
     if x.ndim == 2 and isinstance(item := selected(flipped(x)), Span):
         return _Placed(0, [(item, eye(item.length))])
@@ -173,12 +179,15 @@ def _placed_unit(x: Node) -> tuple[Item, Node] | None:
 
 def _assembled(placed: _Placed, like: Node) -> Node | None:
     """The blocks with zeros between them; None if they overlap, or their order is not known."""
-    axis, waiting, blocks = placed.axis, list(placed.blocks), []
+    axis, waiting = placed.axis, list(placed.blocks)
+    blocks: list[Node] = []
     end: Size = 0
 
     def gap(length: Size) -> list[Node]:
-        own = [length] * (length != 1)
-        return [zeros(*like.shape[:axis], *own, *like.shape[axis + 1 :])] * (length != 0)
+        if length == 0:
+            return []
+        along = () if length == 1 else (length,)
+        return [zeros(*like.shape[:axis], *along, *like.shape[axis + 1 :])]
 
     while waiting:
         starts = [span_of(item).start for item, _ in waiting]
@@ -195,7 +204,7 @@ def _assembled(placed: _Placed, like: Node) -> Node | None:
 
 
 def _as_blocks(y: Node) -> Node | None:
-    """S'*X is X above or below zeros, and X*S is X beside them."""
+    """For a selection S, S'*X = [0; X; 0] and X*S = [0, X, 0]. Also [A; 0]*X = [A*X; 0]."""
     left, right = y.args
     if left.ndim == 2 and (item := selected(flipped(left))) is not None:
         return _assembled(_Placed(0, [(item, right)]), y)
@@ -218,7 +227,7 @@ def _ones_in_place(y: Node) -> Node | None:
     )
 
 
-def _side_by_side(y: Node) -> Node | None:
+def _sum_as_blocks(y: Node) -> Node | None:
     """[u; 0] + [0; v] = [u; v]."""
     first, second = y.args
     left, right = _placed(first), _placed(neg(second) if y.op == "sub" else second)
@@ -228,22 +237,22 @@ def _side_by_side(y: Node) -> Node | None:
         return None
     blocks = dict(left.blocks)
     for item, block in right.blocks:
-        own = blocks.get(item)
-        blocks[item] = (
-            block if not own else sub(own, neg(block)) if block.op == "neg" else add(own, block)
-        )
+        if earlier := blocks.get(item):
+            block = sub(earlier, neg(block)) if block.op == "neg" else add(earlier, block)
+        blocks[item] = block
     return _assembled(_Placed(left.axis, list(blocks.items())), y)
 
 
-def _cells(y: Node, args: list[Printed], zero: str, beside: str, inner: slice) -> list[str]:
-    """Each block as it is written within brackets. A row of blocks loses its own brackets."""
+def _cells(y: Node, args: list[Printed], zero: str, unbracketed: slice) -> list[str]:
+    """The text of each block. A row of blocks loses its brackets: [A, B; C], not [[A, B]; C]."""
+    is_stack_of_rows = y.ndim == 2 and not _is_horizontal(y)
 
     def cell(block: Node, written: Printed) -> str:
         if is_zeros(column(block)) and block.ndim:
             sizes = (1, *block.shape) if block.row else block.shape
             return zero.format(",".join(map(str, sizes)))
-        is_row = block.op == "block" and (block.row or block.detail == 1)
-        return written.text[inner] if is_row and beside != ", " and y.ndim == 2 else written.text
+        is_row = block.op == "block" and _is_horizontal(block)
+        return written.text[unbracketed] if is_row and is_stack_of_rows else written.text
 
     return list(map(cell, y.args, args))
 
@@ -257,7 +266,7 @@ def _text(y: Node, args: list[Printed]) -> Printed:
         name = "concatenate" if any(block.ndim == y.ndim for block in y.args) else "stack"
         return Printed(f"{name}({', '.join(arg.text for arg in args)}, axis={y.detail})")
     separator = ", " if _is_horizontal(y) else "; "
-    return Printed(f"[{separator.join(_cells(y, args, 'zeros({})', separator, slice(1, -1)))}]")
+    return Printed(f"[{separator.join(_cells(y, args, 'zeros({})', slice(1, -1)))}]")
 
 
 def _latex(y: Node, args: list[Printed]) -> Printed:
@@ -265,8 +274,7 @@ def _latex(y: Node, args: list[Printed]) -> Printed:
         blocks = ", ".join(arg.text for arg in args)
         return Printed(rf"\operatorname{{join}}_{{\text{{axis }} {y.detail}}}({blocks})")
     begin, end = r"\begin{bmatrix} ", r" \end{bmatrix}"
-    separator = ", " if _is_horizontal(y) else "; "
-    cells = _cells(y, args, r"\mathbf{{0}}", separator, slice(len(begin), -len(end)))
+    cells = _cells(y, args, r"\mathbf{{0}}", slice(len(begin), -len(end)))
     return Printed(begin + (" & " if _is_horizontal(y) else r" \\ ").join(cells) + end)
 
 
@@ -282,8 +290,8 @@ define(
     kernel_rewrites={"matmul": _times_vector},
     shown_as={
         "matmul": _as_blocks,
-        "add": _side_by_side,
-        "sub": _side_by_side,
+        "add": _sum_as_blocks,
+        "sub": _sum_as_blocks,
         "sum": _ones_in_place,
         "slice": _as_one_block,
     },

@@ -25,7 +25,8 @@ def product(output: Sequence[Hashable], shape: Shape, *operands: Operand) -> Nod
 
     This is `primitives.contract`, in operations that can be printed. The result is never a row.
     """
-    output, pairs = list(output), [(column(node), list(labels)) for node, labels in operands]
+    output = list(output)
+    pairs = [(column(node), list(labels)) for node, labels in operands]
     if len(set(output)) == len(output) <= 2 and all(len(labels) <= 2 for _, labels in pairs):
         simple = _of_one if len(pairs) == 1 else _of_two if len(pairs) == 2 else None
         if simple and (found := simple(output, shape, *pairs)):
@@ -55,7 +56,7 @@ def reduced_over(name: str, x: Node, axes: Sequence[int]) -> Node:
     """The table's reduction `name` over several axes."""
     if len(axes) == x.ndim:
         return apply(name, x)
-    if name == "norm" and len(axes) > 1:  # A norm of norms has no slope where a row is zero.
+    if name == "norm" and len(axes) > 1:  # A norm of norms has a NaN gradient at a zero row.
         return apply("sqrt", reduced_over("sum", squared_modulus(x), axes))
     assert FUNCTIONS[name].works_in_stages
     for axis in sorted(axes, reverse=True):
@@ -64,6 +65,7 @@ def reduced_over(name: str, x: Node, axes: Sequence[int]) -> Node:
 
 
 def _of_one(output: list, shape: Shape, operand: tuple[Node, list]) -> Node | None:
+    """One vector or matrix, through a diagonal, a sum, a transpose or a product with ones."""
     x, labels = operand
     if len(labels) == 2 and labels[0] == labels[1]:
         x, labels = apply("diag", x), labels[:1]
@@ -81,24 +83,27 @@ def _of_one(output: list, shape: Shape, operand: tuple[Node, list]) -> Node | No
 def _of_two(
     output: list, shape: Shape, left: tuple[Node, list], right: tuple[Node, list]
 ) -> Node | None:
-    (a, ours), (b, theirs) = left, right
-    shared, labels = {*ours} & {*theirs}, list(dict.fromkeys(ours + theirs))
-    if len({*ours}) < len(ours) or len({*theirs}) < len(theirs):
+    """Two vectors or matrices as a matrix, outer or entrywise product; None if it is neither."""
+    (a, a_labels), (b, b_labels) = left, right
+    shared = {*a_labels} & {*b_labels}
+    labels = list(dict.fromkeys(a_labels + b_labels))
+    if len({*a_labels}) < len(a_labels) or len({*b_labels}) < len(b_labels):
         return None
     if len(shared) == 1 and shared.isdisjoint(output):
         (inner,) = shared
         rest = [label for label in labels if label != inner]
-        if len(ours) < len(theirs) or (len(rest) == 2 and rest == output[::-1]):
-            (a, ours), (b, theirs), rest = right, left, rest[::-1]
-        a = a if len(ours) == 2 and ours[1] == inner else flipped(a)
-        return _of_one(output, shape, (matmul(a, b if theirs[0] == inner else flipped(b)), rest))
+        if len(a_labels) < len(b_labels) or (len(rest) == 2 and rest == output[::-1]):
+            (a, a_labels), (b, b_labels) = right, left
+            rest.reverse()
+        a = a if len(a_labels) == 2 and a_labels[1] == inner else flipped(a)
+        return _of_one(output, shape, (matmul(a, b if b_labels[0] == inner else flipped(b)), rest))
     if len(labels) > 2:
         return None
-    labels = output if {*labels} == {*output} else max(ours, theirs, labels, key=len)
-    if len(ours) == len(theirs) == 1 and not shared:
-        first, second = (a, b) if ours == labels[:1] else (b, a)
+    labels = output if {*labels} == {*output} else max(a_labels, b_labels, labels, key=len)
+    if len(a_labels) == len(b_labels) == 1 and not shared:
+        first, second = (a, b) if a_labels == labels[:1] else (b, a)
         return _of_one(output, shape, (matmul(first, transpose(second)), labels))
-    sizes = dict(zip(ours + theirs, a.shape + b.shape, strict=True))
+    sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
     full = tuple(sizes[label] for label in labels)
     factors = (broadcasting(x, [*map(labels.index, own)], full) for x, own in (left, right))
     return _of_one(output, shape, (mul(*factors), labels))
@@ -108,13 +113,12 @@ def _by_einsum(output: list, shape: Shape, pairs: list[tuple[Node, list]]) -> No
     used = {label for _, labels in pairs for label in labels}
     for axis, (label, size) in enumerate(zip(output, shape, strict=True)):
         if label in output[:axis]:  # A diagonal.
-            output[axis] = twin = (label, axis)
-            pairs.append((Node("eye", shape=(size, size)), [label, twin]))
+            output[axis] = copy = (label, axis)
+            pairs.append((Node("eye", shape=(size, size)), [label, copy]))
         elif label not in used:
             pairs.append((ones(size), [label]))
     labels = dict.fromkeys([*output, *(label for _, own in pairs for label in own)])
     letters = dict(zip(labels, INDEX_LETTERS, strict=False))
-    *inputs, result = (
-        "".join(map(letters.__getitem__, own)) for own in (*(own for _, own in pairs), output)
-    )
-    return einsum(f"{','.join(inputs)}->{result}", *(node for node, _ in pairs))
+    inputs = ",".join("".join(letters[label] for label in own) for _, own in pairs)
+    result = "".join(letters[label] for label in output)
+    return einsum(f"{inputs}->{result}", *(node for node, _ in pairs))

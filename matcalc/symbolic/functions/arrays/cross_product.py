@@ -1,6 +1,5 @@
 """The cross product of vectors with three entries."""
 
-from itertools import permutations
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +14,7 @@ from matcalc.symbolic.functions.arrays.contractions import product
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
 _EPSILON = Node("levi_civita", shape=(3, 3, 3))
-_SIGNS = np.zeros((3, 3, 3))
-for _order in permutations(range(3)):
-    _SIGNS[_order] = round(np.linalg.det(np.eye(3)[list(_order)]))
+_SIGNS = np.cross(np.eye(3)[:, None], np.eye(3))  # εᵢⱼₖ = (eᵢ × eⱼ)ₖ
 
 
 def _require_three(name: str, *operands: Node) -> None:
@@ -45,6 +42,7 @@ def _d_cross(y: Node, position: int, dx: Node) -> Node:
 
 
 def _by_epsilon(y: Node) -> Node:
+    """skew(a)ᵢₖ = Σⱼ εᵢⱼₖ aⱼ."""
     return contract((0, 1), y.shape, (_EPSILON, (0, 2, 1)), (y.args[0], (2,)))
 
 

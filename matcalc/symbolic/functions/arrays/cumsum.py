@@ -23,15 +23,16 @@ def _along_axis(name: str, transposed: str, matrix: Callable[[Size], Node], **fi
 
     def definition(y: Node) -> Node | None:
         axis, labels = y.detail or 0, list(range(y.ndim))
-        if y == (factor := matrix(y.shape[axis])):
+        if y == (factor := matrix(y.shape[axis])):  # flip(eye(n)) is flip's own matrix.
             return None
-        own = [*labels[:axis], y.ndim, *labels[axis + 1 :]]
-        return contract(labels, y.shape, (factor, (axis, y.ndim)), (y.args[0], own), row=y.row)
+        summed = [*labels[:axis], y.ndim, *labels[axis + 1 :]]
+        return contract(labels, y.shape, (factor, (axis, y.ndim)), (y.args[0], summed), row=y.row)
 
     def from_product(y: Node) -> Node | None:
+        """With M = matrix(n), M*X is the function down each column, and X*M' along each row."""
         left, right = y.args
         if is_triangle_of_ones(left) and is_triangle_of_ones(right):
-            return None  # They are better applied one at a time, to what follows them.
+            return None  # Leave M*M*x to become cumsum(cumsum(x)), not cumsum(M)*x.
         if (
             left.op == "matmul"
             and left.args[1].ndim == 2

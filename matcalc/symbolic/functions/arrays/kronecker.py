@@ -6,31 +6,18 @@ import jax.numpy as jnp
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.nodes import Node, eye, size_number
-from matcalc.symbolic.expression.operators import (
-    chain,
-    column,
-    describe,
-    matmul,
-    transpose,
-)
+from matcalc.symbolic.expression.operators import chain, column, describe, matmul, transpose
 from matcalc.symbolic.expression.primitives import contract, merge_axes, split_axis
 from matcalc.symbolic.expression.sizes import Size, size_product
 from matcalc.symbolic.functions.arrays.linear import rows_and_columns
-from matcalc.symbolic.functions.table import (
-    Layout,
-    apply,
-    constant,
-    define,
-    multilinear,
-)
+from matcalc.symbolic.functions.table import Layout, apply, constant, define, multilinear
 
 
 def _kron_layout(name: str, left: Node, right: Node, axis: None) -> Layout:
     pairs = zip(rows_and_columns(left), rows_and_columns(right), strict=True)
     rows, columns = ([size for size in pair if size is not None] for pair in pairs)
-    return tuple(size_product(*sizes) for sizes in (rows, columns) if sizes), bool(
-        columns and not rows
-    )
+    shape = tuple(size_product(*sizes) for sizes in (rows, columns) if sizes)
+    return shape, bool(columns) and not rows
 
 
 def _kron_definition(y: Node) -> Node:

@@ -18,13 +18,7 @@ from matcalc.symbolic.expression.operators import (
 )
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.expression.sizes import Size
-from matcalc.symbolic.functions.table import (
-    Layout,
-    apply,
-    define,
-    multilinear,
-    scalar_of_square,
-)
+from matcalc.symbolic.functions.table import Layout, apply, define, multilinear, scalar_of_square
 
 
 def inner(left: Node, right: Node) -> Node:

@@ -24,12 +24,11 @@ def _squared(root: Node) -> Node | None:
 
 
 def _as_norm(y: Node) -> Node | None:
+    """sqrt(sum(x.^2)) = norm(x)."""
     total = _squared(y)
-    return (
-        apply("norm", total.args[0].args[0], axis=total.detail)
-        if total and total.op == "sum"
-        else None
-    )
+    if total is None or total.op != "sum":
+        return None
+    return apply("norm", total.args[0].args[0], axis=total.detail)
 
 
 def _as_one_power(y: Node) -> Node | None:

@@ -60,7 +60,7 @@ define(
 
 
 def _d_extreme(y: Node, position: int, dx: Node) -> Node:
-    """The extreme entry passes on its change. As in JAX, entries that tie share alike."""
+    """The change in the largest or smallest entry. As in JAX, it is the mean over any that tie."""
     (x,), axis = y.args, y.detail
     chosen = apply("equal", x, spread(y, x.shape, axis))
     return div(apply("sum", gate(chosen, dx), axis=axis), apply("sum", chosen, axis=axis))

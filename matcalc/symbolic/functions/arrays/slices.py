@@ -23,8 +23,7 @@ def sliced(x: Node, items: Sequence[Item]) -> Node:
     if part.items == whole_axes(x.shape):
         return x
     if x.op == "transpose":
-        inner = sliced(x.args[0], part.items[::-1])
-        return flipped(inner)
+        return flipped(sliced(x.args[0], part.items[::-1]))
     is_row = x.row or (x.ndim == 2 and not isinstance(part.items[0], Span))
     node = Node("slice", (x,), part.shape, is_row and len(part.shape) == 1, part)
     if any(is_at_most(high + 1, low) for low, high, _ in limits_of(node)):
@@ -56,7 +55,7 @@ def by_python_index(x: Node, positions: Sequence[int | slice]) -> Node:
     return column(sliced(x, [*map(item, positions, sizes)]))
 
 
-def within_span(outer: Span, inner: Item) -> Item:
+def _within_span(outer: Span, inner: Item) -> Item:
     """The positions that `inner` takes from among those of `outer`."""
     if not isinstance(inner, Span):
         return outer.start + outer.step * inner
@@ -64,12 +63,12 @@ def within_span(outer: Span, inner: Item) -> Item:
 
 
 def _merged(node: Node) -> Node:
-    """A slice of a slice as one, unless that would hide a limit that is still open."""
+    """A slice of a slice as one, unless its bounds can be checked only once sizes are known."""
     (inner,) = node.args
     if not all(is_at_most(low, high) for low, high, _ in limits_of(node)):
         return node
     own = iter(node.detail.items)
-    items = [within_span(i, next(own)) if isinstance(i, Span) else i for i in inner.detail.items]
+    items = [_within_span(i, next(own)) if isinstance(i, Span) else i for i in inner.detail.items]
     whole = sliced(inner.args[0], items)
     return whole if whole.row == node.row else flipped(whole)
 
@@ -94,18 +93,23 @@ def padded(x: Node, part: Part, shape: Shape) -> Node:
 
 
 def _by_selections(y: Node) -> Node | None:
-    (x,), is_slice = y.args, y.op == "slice"
+    """A slice or its transpose, as a product with one selection for each axis that is cut."""
     if selected(y) is not None:
         return None
-    wide = x.shape if is_slice else y.shape
-    long, short, factors = list(range(len(wide))), [], []
-    for axis, (item, size) in enumerate(zip(y.detail.items, wide, strict=True)):
-        own = [] if not isinstance(item, Span) else [axis if item == Span(0, size) else ~axis]
-        short += own
-        if own != [axis]:
-            factors.append((selection(size, item), [*own, axis]))
-    before, after = (long, short) if is_slice else (short, long)
-    return contract(after, y.shape, (x, before), *factors, row=y.row)
+    (x,) = y.args
+    whole = x.shape if y.op == "slice" else y.shape
+    part_labels, factors = [], []
+    for axis, (item, size) in enumerate(zip(y.detail.items, whole, strict=True)):
+        if item == Span(0, size):
+            part_labels.append(axis)
+        else:
+            kept = [~axis] if isinstance(item, Span) else []  # A new label for the shorter axis.
+            part_labels += kept
+            factors.append((selection(size, item), [*kept, axis]))
+    whole_labels = list(range(len(whole)))
+    if y.op == "slice":
+        return contract(part_labels, y.shape, (x, whole_labels), *factors, row=y.row)
+    return contract(whole_labels, y.shape, (x, part_labels), *factors, row=y.row)
 
 
 def _carry(y: Node, change: Node, forwards: bool) -> Node:
@@ -131,12 +135,9 @@ def _subscripts(y: Node, spelled: Callable[[Size], str]) -> str:
     def text(item: Item, size: Size) -> str:
         if not isinstance(item, Span):
             # x(n-1) would be a product, so the last entries of a vector count from its end.
-            from_end = spelled is str and y.args[0].ndim == 1 and not isinstance(item, int)
-            return (
-                f"end+{item + 1 - size}".replace("+-", "-").removesuffix("+0")
-                if from_end
-                else spelled(item + 1)
-            )
+            if spelled is str and y.args[0].ndim == 1 and not isinstance(item, int):
+                return f"end+{item + 1 - size}".replace("+-", "-").removesuffix("+0")
+            return spelled(item + 1)
         step = [item.step] * (item.step != 1)
         limits = map(spelled, (item.start + 1, *step, item.last + 1))
         return ":" if item == Span(0, size) else ":".join(limits)
@@ -169,9 +170,9 @@ def _as_slice(y: Node) -> Node | None:
 
 def _over_batch(y: Node, x: Node) -> Node:
     part = Part((Span(0, x.shape[0]), *y.detail.items))
-    return (
-        column(sliced(x, part.items)) if y.op == "slice" else padded(x, part, x.shape[:1] + y.shape)
-    )
+    if y.op == "slice":
+        return column(sliced(x, part.items))
+    return padded(x, part, x.shape[:1] + y.shape)
 
 
 define(

@@ -35,6 +35,7 @@ def _mirrored(y: Node) -> Node:
 
 
 def _mask(y: Node) -> Node:
+    """Ones where y keeps an entry. It is written with `tril`, so the simplifier sees one form."""
     mask = y.with_args((ones(*y.shape),))
     return mask if y.op == "tril" else transpose(_mirrored(mask))
 
@@ -54,6 +55,7 @@ def _masked(y: Node) -> Node | None:
 
 
 def transposed_triangle(y: Node) -> Node | None:
+    """tril(ones(n,n))' = triu(ones(n,n)), and the reverse."""
     return _mirrored(y.args[0]) if is_triangle_of_ones(y.args[0]) else None
 
 

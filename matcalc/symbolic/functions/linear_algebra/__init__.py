@@ -1,1 +1,1 @@
-"""Inverses, determinants and factorisations, and what a matrix's form says of it."""
+"""Inverses, determinants and factorisations, and whether a matrix expression is symmetric."""

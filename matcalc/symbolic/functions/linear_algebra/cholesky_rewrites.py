@@ -1,7 +1,7 @@
-"""Rewrites that see through a Cholesky factor to its matrix.
+"""Rewrite expressions in L = chol(A) in terms of A, so that L need not be differentiated.
 
-The derivative of `chol` costs several products of whole matrices. Most uses of the factor L of A
-only spell inv(A) or log det(A), whose derivatives need one inverse.
+The derivative of `chol` costs several products of whole matrices. Most uses of L are another way
+to write inv(A) or log det(A), whose derivatives need one inverse.
 """
 
 from matcalc.symbolic.expression.nodes import TWO, Node
@@ -31,7 +31,7 @@ def _half_solved(z: Node) -> tuple[Node, Node] | None:
     return None
 
 
-def _turned(z: Node) -> Node:
+def _transposed(z: Node) -> Node:
     """The transpose, of each factor if z is a product."""
     return matmul(*map(flipped, z.args[::-1])) if z.op == "matmul" else flipped(z)
 
@@ -57,7 +57,7 @@ def _in_sum(y: Node) -> Node | None:
         case Node("pow", [z, two]) if two == TWO and z.ndim == 2:
             if y.detail != 1 and (solved := _half_solved(z)):
                 return y.with_args((mul(solved[1], matmul(*solved)),))
-            if y.detail != 0 and (solved := _half_solved(_turned(z))):
+            if y.detail != 0 and (solved := _half_solved(_transposed(z))):
                 rows = flipped(solved[1])
                 return y.with_args((mul(rows, matmul(rows, solved[0])),))
     return None
@@ -76,6 +76,6 @@ define(
     shown_as={"_definite": _symmetrised},
     is_symmetric=lambda y: True,
     recognised={"matmul": _in_product, "sum": _in_sum},
-    # Only `inv` and `logdet` take it. In JAX their factorisation symmetrises A, so it gets A as is.
+    # This is only ever an operand of `inv` or `logdet`, where JAX's Cholesky symmetrises A itself.
     source={"": "({atom} / 2 + {atom}.T / 2)", "jax": "{0}"},
 )

@@ -10,11 +10,13 @@ from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.functions.arrays.linear import inner
 from matcalc.symbolic.functions.arrays.prod import omitted_products
 from matcalc.symbolic.functions.complex_numbers import real_change
+from matcalc.symbolic.functions.linear_algebra.factorisations import item_of
 from matcalc.symbolic.functions.scalars import stable_forms
 from matcalc.symbolic.functions.table import apply, constant, define, scalar_of_square
 
 
 def _cofactors(matrix: Node, order: int) -> Node:
+    """The determinant's derivative of this order. The first is the matrix of cofactors."""
     return Node("_cofactors", (matrix,), matrix.shape * order, detail=order)
 
 
@@ -92,11 +94,8 @@ def _from_diagonal_form(y: Node) -> Node:
     """
     (matrix,), order = y.args, y.detail
     form = Node("_diagonal_form", (matrix,))
-    left, right = (Node("_part", (form,), matrix.shape, detail=part) for part in (0, 1))
-    diagonal, scale = (
-        Node("_part", (form,), matrix.shape[:1], detail=2),
-        Node("_part", (form,), detail=3),
-    )
+    left, right = item_of(form, 0, matrix.shape), item_of(form, 1, matrix.shape)
+    diagonal, scale = item_of(form, 2, matrix.shape[:1]), item_of(form, 3, ())
     weights = mul(scale, omitted_products(diagonal, order))
     summed = range(2 * order, 3 * order)
     total = None
@@ -115,21 +114,22 @@ def _from_diagonal_form(y: Node) -> Node:
 
 
 def _by_jacobi(y: Node) -> Node:
+    """Jacobi's formula, det(A)*inv(A)', which is how the cofactors are printed."""
     assert y.detail == 1, "a printed form is differentiated one order at a time"
     return mul(apply("det", *y.args), transpose(apply("inv", *y.args)))
 
 
 define(
     name="_cofactors",
-    summary="The derivative of the determinant of some order, with two axes for each.",
+    summary="The k-th derivative of the determinant, with 2k axes.",
     operands=("matrix(n,n)",),
     differential=_d_cofactors,
     definition=_by_jacobi,
     computed_as=_from_diagonal_form,
 )
 
-# Use the inverse if M is well conditioned, and else the SVD. The estimate Σ|M ∘ M⁻ᵀ| ignores the
-# scaling of rows and columns. Its limit, 100 n², is 100 times its value for a random matrix.
+# Use the inverse if M is well conditioned, and else the SVD. The condition estimate Σ|M ∘ M⁻ᵀ| is
+# unchanged by scaling rows or columns. The limit, 100 n², is 100 times that of a random matrix.
 _DIAGONAL_FORM = '''
 def _diagonal_form(M):
     """L, R, s and c such that L @ M @ R = diag(s) and det(M) = c * prod(s)."""
@@ -148,14 +148,15 @@ def _diagonal_form(M):
         rows = largest(M, 1)  # Unless they are scaled alike, the SVD loses the small rows.
         columns = largest(M / rows[:, None], 0)
         U, s, Vt = {xp}.linalg.svd(M / rows[:, None] / columns)
-        turn = {xp}.linalg.det(U @ Vt)
-        c = turn / {xp}.abs(turn) * {xp}.prod(rows * columns)
-        return U.conj().T / rows, (Vt.conj() / columns).T, s + 0 * turn, c
+        phase = {xp}.linalg.det(U @ Vt)
+        c = phase / {xp}.abs(phase) * {xp}.prod(rows * columns)
+        return U.conj().T / rows, (Vt.conj() / columns).T, s + 0 * phase, c  # s gets M's dtype.
 
     def by_inverse(M):
         return inverse, identity, {xp}.ones_like(M[0]), det
 '''
-# Under vmap both branches run, and the SVD has no derivative at equal singular values.
+# Under vmap both branches run. The SVD has no derivative at equal singular values, so when its
+# result is not used it gets a matrix whose singular values differ.
 _JAX_CHOICE = """
     distinct = jnp.diag(jnp.arange(1, len(M) + 1, dtype=M.dtype))
     return jax.lax.cond(regular, by_inverse, by_svd, jnp.where(regular, distinct, M))"""
@@ -170,13 +171,6 @@ define(
         "": _DIAGONAL_FORM + "\n    return by_inverse(M) if regular else by_svd(M)",
         "jax": _DIAGONAL_FORM + _JAX_CHOICE,
     },
-)
-define(
-    name="_part",
-    summary="One array of a tuple.",
-    operands=("matrix(n,n)",),
-    differential=constant,
-    source={"": "{atom}[{detail}]"},
 )
 define(
     name="det_sign",

@@ -25,22 +25,29 @@ class Svd(NamedTuple):
 def eigh(matrix: Node) -> Eigh:
     """λ and V in A = V*diag(λ)*V', as a kernel computes them."""
     whole = Node("_eigh", (matrix,))
-    return Eigh(real(_part(whole, 0, matrix.shape[:1])), _part(whole, 1, matrix.shape))
+    return Eigh(real(item_of(whole, 0, matrix.shape[:1])), item_of(whole, 1, matrix.shape))
 
 
 def svd(matrix: Node) -> Svd:
     """U, σ and V in the thin X = U*diag(σ)*V', as a kernel computes them."""
-    whole, rank = Node("_svd", (matrix,)), smaller_size(*matrix.shape)
-    left, right = (_part(whole, 2 * k, (size, rank)) for k, size in enumerate(matrix.shape))
-    return Svd(left, real(_part(whole, 1, (rank,))), right)
+    whole = Node("_svd", (matrix,))
+    m, n = matrix.shape
+    k = smaller_size(m, n)
+    return Svd(item_of(whole, 0, (m, k)), real(item_of(whole, 1, (k,))), item_of(whole, 2, (n, k)))
 
 
-def _part(whole: Node, position: int, shape: Shape) -> Node:
+def item_of(whole: Node, position: int, shape: Shape) -> Node:
+    """One of the arrays that a factorisation returns as a tuple."""
     return Node("_part", (whole,), shape, detail=position)
 
 
+def at_end(array: Node, index: int) -> Node:
+    """The first (0) or last (−1) value or vector of a factorisation."""
+    return Node("_last_axis_entry", (array,), array.shape[:-1], detail=index)
+
+
 def _is_nearly_symmetric(matrix: Any) -> Any:
-    """Products and inverses of symmetric matrices are symmetric only to half their digits."""
+    """Whether A = A' to half its digits, which allows for rounding in a product or an inverse."""
     tolerance = jnp.finfo(matrix.dtype).eps ** 0.5
     return abs(matrix - matrix.conj().T).max() <= tolerance * abs(matrix).max()
 
@@ -104,8 +111,10 @@ define(
     differential=constant,
     source={"": "{atom}[..., {detail}]"},
 )
-
-
-def at_end(array: Node, index: int) -> Node:
-    """The first (0) or last (−1) value or vector of a factorisation."""
-    return Node("_last_axis_entry", (array,), array.shape[:-1], detail=index)
+define(
+    name="_part",
+    summary="One array of a tuple.",
+    operands=("matrix(n,n)",),
+    differential=constant,
+    source={"": "{atom}[{detail}]"},
+)

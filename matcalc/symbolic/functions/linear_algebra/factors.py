@@ -3,13 +3,7 @@
 from functools import lru_cache
 
 from matcalc.symbolic.expression.nodes import ONE, TWO, Node, digest, eye, rewritten, walk
-from matcalc.symbolic.expression.operators import (
-    add,
-    column,
-    div,
-    flipped,
-    matmul,
-)
+from matcalc.symbolic.expression.operators import add, column, div, flipped, matmul
 from matcalc.symbolic.functions.complex_numbers import adjoint, conjugated
 from matcalc.symbolic.functions.table import FUNCTIONS, apply, define
 
@@ -48,50 +42,50 @@ def factors(x: Node, depth: int = _DEEPEST_CHAIN) -> tuple[list[Node], list[Node
 @lru_cache(maxsize=1024)
 def is_symmetric(x: Node) -> bool:
     """Whether x is its own transpose for all values of its symbols, as B'*S*B and A + A' are."""
-    return x.ndim == 2 and len(set(_forms(x))) == 1
+    return x.ndim == 2 and len(set(_hashes(x))) == 1
 
 
 @lru_cache(maxsize=1024)
 def is_hermitian(x: Node) -> bool:
     """Whether x is its own conjugate transpose for all values of its symbols, as A^H*A is."""
-    return x.ndim == 2 and _forms(conjugated(x))[0] == _forms(x)[1]
+    return x.ndim == 2 and _hashes(conjugated(x))[0] == _hashes(x)[1]
 
 
-def _forms(x: Node) -> tuple[int, int]:
-    forms: dict[Node, tuple[int, int]] = {}
+def _hashes(x: Node) -> tuple[int, int]:
+    """Hashes of x and x' that ignore the order of a sum and the brackets of a product."""
+    known: dict[Node, tuple[int, int]] = {}
     for node in walk(x):
-        forms[node] = _fingerprints(node, forms)
-    return forms[x]
+        known[node] = _node_hashes(node, known)
+    return known[x]
 
 
-def _fingerprints(x: Node, forms: dict[Node, tuple[int, int]]) -> tuple[int, int]:
-    """Fingerprints of x and x' that ignore the order of a sum and the brackets of a product."""
-
+def _node_hashes(x: Node, known: dict[Node, tuple[int, int]]) -> tuple[int, int]:
+    """The two hashes of one node, from those of its parts. Side 0 is x, and side 1 is x'."""
     function = FUNCTIONS.get(x.op)
 
-    def form(part: Node, side: int) -> int:
+    def hashed(part: Node, side: int) -> int:
         if part.op == "transpose":
-            return form(part.args[0], 1 - side)
+            return hashed(part.args[0], 1 - side)
         if part.op == "diag" and part.ndim == 2:
             return part.key
-        return forms[part][side] if part in forms else digest((part.key, side))
+        return known[part][side] if part in known else digest((part.key, side))
 
     def combined(side: int) -> int:
         scalars, arrays = factors(x)
         if arrays != [x]:
             in_order = arrays[::-1] if side else arrays
-            return digest(([s.key for s in scalars], [form(a, side) for a in in_order]))
+            return digest(([s.key for s in scalars], [hashed(a, side) for a in in_order]))
         if x.op == "add":
-            return sum(form(arg, side) for arg in x.args)
+            return sum(hashed(arg, side) for arg in x.args)
         if x.op == "outer":
             return digest([column(arg).key for arg in (x.args[::-1] if side else x.args)])
         is_entrywise = function is not None and function.family == "entrywise"
         if is_entrywise or x.op in ("sub", "mul", "div", "pow", "inv", "matpow"):
-            return digest((x.op, [form(arg, side) for arg in x.args]))
+            return digest((x.op, [hashed(arg, side) for arg in x.args]))
         return digest((x.key, side))
 
     if x.op == "transpose":
-        return form(x, 0), form(x, 1)
+        return hashed(x, 0), hashed(x, 1)
     is_square = x.ndim == 2 and x.shape[0] == x.shape[1]
     if not x.ndim or (is_square and x.op in ("eye", "ones", "diag")):
         return x.key, x.key
@@ -126,9 +120,9 @@ def known_symmetric(x: Node) -> Node:
 
 
 def with_known_symmetry(y: Node) -> Node | None:
-    """Mark the first operand if its form is symmetric.
+    """Mark the first operand as symmetric if its form shows that it is.
 
-    Where B'*S*B − P cancels, only rounding is left, and no test of its value would pass.
+    A numerical test could refuse it: where B'*S*B − P cancels, only unsymmetric rounding is left.
     """
     matrix, *others = y.args
     marked = known_symmetric(matrix) if is_symmetric(matrix) and not matrix.is_complex else matrix

@@ -1,4 +1,4 @@
-"""Inverses and factorisations of a square matrix."""
+"""The inverse, linear solves and the Cholesky factor."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -57,15 +57,15 @@ define(
 )
 
 
-def _lower_ones(x: Node) -> Node:
-    return apply("tril", ones(*x.shape))
-
-
 def _d_chol(y: Node, position: int, dx: Node) -> Node:
-    """dA = dL*L' + L*dL', so inv(L)*dA*inv(L)' is the triangle inv(L)*dL plus its transpose."""
-    halved = sub(_lower_ones(y), div(eye(y.shape[0]), TWO))
-    inverse, symmetric = apply("inv", y), div(add(dx, adjoint(dx)), TWO)
-    return matmul(y, mul(halved, chain(matmul, inverse, symmetric, adjoint(inverse))))
+    """dL = L*Φ(inv(L)*dA*inv(L)'), where Φ keeps the lower triangle and halves the diagonal.
+
+    This holds as dA = dL*L' + L*dL', so Φ is applied to the triangle inv(L)*dL plus its transpose.
+    """
+    mask = sub(apply("tril", ones(*y.shape)), div(eye(y.shape[0]), TWO))
+    inverse = apply("inv", y)
+    symmetric = div(add(dx, adjoint(dx)), TWO)
+    return matmul(y, mul(mask, chain(matmul, inverse, symmetric, adjoint(inverse))))
 
 
 def _why_not_definite(matrix: np.ndarray) -> str | None:

@@ -10,7 +10,10 @@ from matcalc.symbolic.functions.table import constant, define
 
 _JETS = '''
 def _jet(A, directions):
-    """Item s is the coefficient of the directions in the bits of s, with any batch in front."""
+    """A + sum of e_i E_i as a list, with any batch axes in front.
+
+    Item s is the coefficient of the product of those e_i for which bit i of s is set.
+    """
     rank = max([2] + [E.ndim for E in directions])
     jet = [A]
     for E in directions:
@@ -27,7 +30,7 @@ def _one(A):
     return {xp}.ones_like(A[0, 0])
 
 
-def _size(A):
+def _one_norm(A):
     return {xp}.amax({xp}.sum(abs(A), 0))
 
 
@@ -93,9 +96,10 @@ def _inv(A):
 _EXPM = '''
 def _expm(A, *directions):
     """Scale, take the [13/13] Padé approximant, and square."""
-    radius, most_squarings = 4.74, 48  # Within the radius, its derivative too has full accuracy.
-    valid = _size(A) <= radius * 2.0**most_squarings
-    size = {xp}.where(valid & (_size(A) > radius), _size(A), radius)
+    radius = 4.74  # Up to this norm, the approximant and its derivative have full accuracy.
+    most_squarings = 48
+    valid = _one_norm(A) <= radius * 2.0**most_squarings
+    size = {xp}.where(valid & (_one_norm(A) > radius), _one_norm(A), radius)
     squarings = {xp}.ceil({xp}.log2(size / radius))
     x = _combination((0.5**squarings, _jet({xp}.where(valid, A, 0), directions)))
     b = [1.0]
@@ -121,26 +125,27 @@ def _expm(A, *directions):
 
 _ROOT = '''
 def _root(a):
-    """The principal square root by Denman and Beavers's scaled iteration, and if there is one."""
+    """The principal square root by Denman and Beavers's scaled iteration, and if it converged."""
     one, identity = _one(a[0]), _plus_identity(_combination((0, a)), 1)
 
     def step(state):
         y, z, steps_left = state
         inverse_y, inverse_z = _inverse(y), _inverse(z)
         # Convergence is quadratic, so from two digits on, four more steps reach all sixteen.
-        is_close = _size(y[0] @ z[0] - identity[0]) < 0.01
-        c = (_size(inverse_y[0]) ** 0.25 / _size(y[0]) ** 0.25) * (
-            _size(inverse_z[0]) / _size(z[0])
+        is_close = _one_norm(y[0] @ z[0] - identity[0]) < 0.01
+        # Scaling by c gives y and z about the same norms as their inverses, which saves steps.
+        c = (_one_norm(inverse_y[0]) ** 0.25 / _one_norm(y[0]) ** 0.25) * (
+            _one_norm(inverse_z[0]) / _one_norm(z[0])
         ) ** 0.25
         c = {xp}.where(is_close, one, c)
         y = _combination((c / 2, y), (0.5 / c, inverse_z))
         z = _combination((c / 2, z), (0.5 / c, inverse_y))
         return y, z, {xp}.where(is_close, steps_left - 1, steps_left)
 
-    most_steps = 32  # Scaling brings a condition number of 1e16 home in about ten.
+    most_steps = 32  # With scaling, a condition number of 1e16 takes about ten.
     y, _, steps_left = _repeat(step, (a, identity, 4 * one), lambda state: state[2] > 0, most_steps)
-    tolerance = {xp}.finfo(one.dtype).eps ** 0.5 * _size(a[0])
-    return y, (steps_left == 0) & (_size(y[0] @ y[0] - a[0]) <= tolerance)
+    tolerance = {xp}.finfo(one.dtype).eps ** 0.5 * _one_norm(a[0])
+    return y, (steps_left == 0) & (_one_norm(y[0] @ y[0] - a[0]) <= tolerance)
 '''
 
 _SQRTM = """
@@ -151,17 +156,18 @@ def _sqrtm(A, *directions):
 _LOGM = '''
 def _logm(A, *directions):
     """Take square roots until A is near I, then sum the series of 2 atanh((A - I) / (A + I))."""
-    radius, terms, most_roots = 0.25, 12, 40  # The terms then shrink by 1/49 each.
+    radius, terms = 0.25, 12  # Within this distance of I, each term is at most 1/49 of the last.
+    most_roots = 40
 
     def is_far(state):
-        return state[2] & ~(_size(_plus_identity(state[0], -1)[0]) <= radius)
+        return state[2] & ~(_one_norm(_plus_identity(state[0], -1)[0]) <= radius)
 
-    def halved(state):
+    def rooted(state):
         root, valid = _root(state[0])
         return root, 2 * state[1], valid
 
     start = _jet(A, directions), _one(A), {xp}.all({xp}.isfinite(A))
-    x, scale, valid = state = _repeat(halved, start, is_far, most_roots)
+    x, scale, valid = state = _repeat(rooted, start, is_far, most_roots)
     z = _times(_plus_identity(x, -1), _inverse(_plus_identity(x, 1)))
     z2 = _times(z, z)
 

@@ -1,7 +1,7 @@
 """Functions of a complex matrix Z, through its real form [Re Z, −Im Z; Im Z, Re Z].
 
-That form keeps sums, products and conjugate transposes, so it keeps every matrix function. Kernels
-compute with it, and so need their algorithms for real matrices only.
+The map to that form preserves sums, products and conjugate transposes, so f of the real form is
+the real form of f(Z). Kernels therefore need algorithms for real matrices only.
 """
 
 from matcalc.symbolic.expression.nodes import IMAGINARY_UNIT, Node, rewritten

@@ -9,12 +9,7 @@ import numpy as np
 
 from matcalc.errors import FormulaError, ShapeError
 from matcalc.symbolic.expression.nodes import Node, eye, number
-from matcalc.symbolic.expression.operators import (
-    describe,
-    first_difference,
-    matmul,
-    require_square,
-)
+from matcalc.symbolic.expression.operators import describe, first_difference, matmul, require_square
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.expression.text import ATOM, POWER, Printed, within
 from matcalc.symbolic.functions.linear_algebra.factorisations import why_not_finite
@@ -29,13 +24,13 @@ from matcalc.symbolic.functions.matrix_functions.frechet_forms import (
 )
 from matcalc.symbolic.functions.matrix_functions.recognition import (
     by_eigenvalues,
+    guarded_matrix_form,
     named_entry,
-    written_with_guards,
 )
 from matcalc.symbolic.functions.spectral.scalar_functions import ARGUMENT, lifted
 from matcalc.symbolic.functions.table import Layout, apply, define, same_square
 
-_HIGHEST_ORDER = 4  # That derivative has ten axes.
+_HIGHEST_ORDER = 4  # The derivative of order k has 2k + 2 axes, so this one has ten.
 
 
 def why_no_logarithm(matrix: np.ndarray, *others: np.ndarray) -> str | None:
@@ -52,7 +47,7 @@ def why_no_logarithm(matrix: np.ndarray, *others: np.ndarray) -> str | None:
 
 
 def commutes(change: Node, matrix: Node) -> bool:
-    """Whether the change is a multiple of the identity, or of the matrix, as that of t*A is."""
+    """Whether dA is a multiple of I or of A. It then commutes with A, so df = dA*f′(A)."""
     return factors(change)[1] in ([eye(matrix.shape[0])], factors(matrix)[1])
 
 
@@ -60,15 +55,23 @@ def _d_function(y: Node, position: int, dx: Node) -> Node:
     (matrix,) = y.args
     if not commutes(dx, matrix):
         return Frechet(y.op, matrix).along(dx)
-    return matmul(dx, written_with_guards(scalar_slope(y.op), matrix))
+    return matmul(dx, guarded_matrix_form(scalar_slope(y.op), matrix))
 
 
-def _along_by_eigenvalues(name: str, y: Node) -> Node | None:
+def _frechet_by_eigenvalues(name: str, y: Node) -> Node | None:
+    """A Fréchet derivative at a symmetric matrix, from its eigendecomposition."""
     matrix, direction = y.args
     if not is_symmetric(matrix):
         return None
     h, parameters = lifted(named_entry(name, ARGUMENT, matrix))
     return Frechet(h, known_symmetric(matrix), parameters).along(direction)
+
+
+def _d_frechet(name: str, y: Node, position: int, dx: Node) -> Node:
+    """Df(A)[E] is linear in E, and its derivative by A is the second Fréchet derivative."""
+    matrix, direction = y.args
+    derivative = Frechet(name, matrix)
+    return derivative.along(dx) if position else derivative.along(dx, direction)
 
 
 def _pair_layout(name: str, matrix: Node, direction: Node, axis: None) -> Layout:
@@ -113,10 +116,10 @@ def _along_units(name: str, y: Node) -> Node:
     return Frechet(name, matrix).along(*map(units, reversed(range(_order(order)))))
 
 
-def _family(name: str, scalar_name: str, summary: str, **fields: Any) -> None:
+def _family(name: str, scalar_name: str, summary: str, operand: str, **fields: Any) -> None:
     """Define a matrix function, its derivative along a direction, and its whole derivative."""
     literal = getattr(reference, name)
-    why_not, operand = fields["domain"], fields.pop("operand")
+    why_not = fields["domain"]
     define(
         name=name,
         on_complex="holomorphic",
@@ -140,8 +143,8 @@ def _family(name: str, scalar_name: str, summary: str, **fields: Any) -> None:
         operands=(operand, "matrix(n,n)"),
         layout=_pair_layout,
         evaluate=lambda matrix, direction: jax.jvp(literal, (matrix,), (direction,))[1],
-        differential=lambda y, k, dx: Frechet(name, y.args[0]).along(dx, *y.args[1 : 2 - k]),
-        kernel_rewrites={f"{name}_frechet": partial(_along_by_eigenvalues, name)},
+        differential=partial(_d_frechet, name),
+        kernel_rewrites={f"{name}_frechet": partial(_frechet_by_eigenvalues, name)},
         computed_as=lambda y: Frechet(name, y.args[0]).along(y.args[1]),
         domain=lambda matrix, direction: why_not(matrix),
         is_symmetric=lambda y: all(map(is_symmetric, y.args)),

@@ -45,8 +45,8 @@ class _Detail(NamedTuple):
 class Frechet(NamedTuple):
     """The derivative of `function` at `matrix` along each of the `directions`; for none, its value.
 
-    A direction may have a batch of further axes. The first has all those of the result, and the
-    others have the leading ones.
+    A direction may have batch axes after its two matrix axes. The first direction has all the
+    result's batch axes, and each other direction has an initial run of them, perhaps none.
     """
 
     function: ScalarFunction | str
@@ -83,6 +83,7 @@ def _with_batch(direction: Node, y: Node) -> Node:
 
 
 def _transposed(x: Node) -> Node:
+    """The transpose of a square matrix, whose further axes are a batch."""
     if x.ndim == 2:
         return transpose(x)
     return contract((1, 0, *range(2, x.ndim)), x.shape, (x, range(x.ndim)))
@@ -102,7 +103,7 @@ def _differential(y: Node, position: int, dx: Node) -> Node:
 
 
 def _carry(y: Node, change: Node, forwards: bool) -> Node:
-    """tr(G*Df[E, …]) is symmetric in G and E, so the transpose of the map takes G to Df[G', …]'."""
+    """The JVP takes E to Df[E, …]. The VJP is Df[G', …]', since tr(G*Df[E]) = tr(E*Df[G])."""
     call = Frechet.of(y)
     if forwards:
         return call.along(change, *call.directions[1:])
@@ -122,7 +123,8 @@ def _by_divided_differences(h: ScalarFunction, call: Frechet) -> Node:
     values, vectors = eigh(call.matrix)
     if not (order := len(call.directions)):
         return weighted(vectors, h(values, call.parameters), vectors)
-    path, shape = range(order + 1), call.directions[0].shape
+    shape = call.directions[0].shape
+    path = range(order + 1)  # The labels of i, j, k, …
     table = divided_differences(h, call.parameters, values, order)
 
     def labels(x: Node, rows: int, columns: int) -> Sequence[int]:
@@ -155,14 +157,14 @@ def applied(tensor: Node, *directions: Node) -> Node:
 
 
 def _marked_symmetric(x: Node) -> Node:
-    """Functions of one matrix commute, so their product is symmetric. The simplifier is told so."""
+    """Mark each product as symmetric for the simplifier. Functions of one matrix commute."""
     if x.op in ("add", "sub", "neg", "mul", "div") and x.ndim:
         return x.with_args(tuple(map(_marked_symmetric, x.args)))
     return known_symmetric(x) if x.op == "matmul" and x.ndim and not x.is_complex else x
 
 
 def _printed(y: Node) -> Node:
-    """The call in terms that people write."""
+    """The call in terms of public functions, such as logm(A), or else eigvecs and divdiff."""
     h, matrix, parameters, directions = Frechet.of(y)
     if isinstance(h, str):
         tensor = apply(f"{h}_derivative", number(len(directions)), matrix)

@@ -20,9 +20,7 @@ from matcalc.symbolic.functions.linear_algebra.factors import factors, is_symmet
 from matcalc.symbolic.functions.matrix_functions import reference
 from matcalc.symbolic.functions.matrix_functions.expm_logm_sqrtm import commutes, why_no_logarithm
 from matcalc.symbolic.functions.matrix_functions.frechet import Frechet
-from matcalc.symbolic.functions.matrix_functions.recognition import (
-    by_eigenvalues,
-)
+from matcalc.symbolic.functions.matrix_functions.recognition import by_eigenvalues
 from matcalc.symbolic.functions.spectral.matrix_forms import HALF
 from matcalc.symbolic.functions.table import Layout, apply, define
 
@@ -35,6 +33,7 @@ def _power_layout(name: str, matrix: Node, exponent: Node, axis: None) -> Layout
 
 
 def _by_simpler_functions(y: Node) -> Node:
+    """Aᵖ by products if p is whole, by sqrtm if 2p is, and else as expm(p*logm(A))."""
     matrix, exponent = y.args
     value = exponent.value
     if value is not None and value.denominator == 2 and abs(value.numerator) <= MAX_MATRIX_POWER:
@@ -43,7 +42,7 @@ def _by_simpler_functions(y: Node) -> Node:
 
 
 def _whole_power(y: Node) -> Node | None:
-    """A whole power is defined for any matrix."""
+    """Aᵖ by products if p is whole. That form holds whatever A's eigenvalues are."""
     value = y.args[1].value
     is_whole = value is not None and value.denominator == 1 and abs(value) <= MAX_MATRIX_POWER
     return matrix_power(y.args[0], int(value or 0)) if is_whole else None
@@ -79,8 +78,11 @@ def _power_of(matrix: Node, exponent: Fraction) -> Node:
 
 
 def _power_of_power(y: Node) -> Node | None:
-    found = _as_power(y.args[0])
-    return found and _power_of(found[0], found[1] * (y.args[1].detail if y.args[1:] else -1))
+    """(Aᵖ)ᵏ = Aᵖᵏ for a whole k, which is −1 for `inv`."""
+    if (found := _as_power(y.args[0])) is None:
+        return None
+    matrix, exponent = found
+    return _power_of(matrix, exponent * (-1 if y.op == "inv" else y.args[1].detail))
 
 
 def _shorter_product(y: Node) -> Node | None:
@@ -94,10 +96,11 @@ def _shorter_product(y: Node) -> Node | None:
 
 
 def _joined_powers(first: Node, second: Node) -> Node | None:
+    """A^p*A^q = A^(p + q)."""
     left, right = _as_power(first), _as_power(second)
-    return (
-        _power_of(left[0], left[1] + right[1]) if left and right and left[0] == right[0] else None
-    )
+    if not left or not right or left[0] != right[0]:
+        return None
+    return _power_of(left[0], left[1] + right[1])
 
 
 def _without_congruence(root: Node, inverse: Node, function: Node, last: Node) -> Node | None:

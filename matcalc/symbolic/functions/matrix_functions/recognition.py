@@ -8,14 +8,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from matcalc.symbolic.expression.nodes import ONE, Node, ones, postorder, walk
-from matcalc.symbolic.expression.operators import (
-    chain,
-    column,
-    div,
-    matmul,
-    mul,
-    power,
-)
+from matcalc.symbolic.expression.operators import chain, column, div, matmul, mul, power
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.functions.linear_algebra.factors import (
     factors,
@@ -26,11 +19,7 @@ from matcalc.symbolic.functions.linear_algebra.factors import (
 from matcalc.symbolic.functions.matrix_functions.frechet import Frechet, spectral_function
 from matcalc.symbolic.functions.spectral.matrix_forms import matrix_form
 from matcalc.symbolic.functions.spectral.perturbation import EIGEN, SINGULAR, recomposed
-from matcalc.symbolic.functions.spectral.scalar_functions import (
-    ARGUMENT,
-    entry_of,
-    lifted,
-)
+from matcalc.symbolic.functions.spectral.scalar_functions import ARGUMENT, entry_of, lifted
 from matcalc.symbolic.functions.table import apply, constant, define, scalar_of_square
 
 _NAMED = ("expm", "logm", "sqrtm", "powm")
@@ -45,7 +34,10 @@ class MatrixFunction(NamedTuple):
 
 
 def as_matrix_function(x: Node) -> MatrixFunction:
-    """A square matrix as a function of the innermost matrix that will do; at worst, of itself."""
+    """x as h(M) for the innermost possible M: A*logm(A) is h(A) for h(t) = t log t.
+
+    If there is none, M is x and h is the identity.
+    """
 
     def square_operands(node: Node) -> list[Node]:
         is_open = node.op in _NAMED + _ALGEBRA
@@ -58,6 +50,7 @@ def as_matrix_function(x: Node) -> MatrixFunction:
 
 
 def _composed(x: Node, known: dict[Node, MatrixFunction]) -> MatrixFunction | None:
+    """x as h(M), if its matrix operands are all `known` functions of the same M."""
     if x.op == "eye":
         return MatrixFunction(ONE, None)
     if x.op == "_matrix_function" and not x.detail.order:
@@ -111,7 +104,10 @@ def by_eigenvalues(y: Node) -> Node | None:
 
 
 def as_recomposed(y: Node, only_entrywise: bool) -> Node | None:
-    """Name U*diag(c)*V' within a product, where c depends on the values in any way or none."""
+    """Replace U*diag(c)*V' within a product by one call, whose derivative holds at equal values.
+
+    With `only_entrywise`, each cᵢ must be a function of the i-th eigenvalue or singular value.
+    """
     scalars, arrays = factors(y)
     for start, first in enumerate(arrays):
         for spectrum in (s for s in (EIGEN, SINGULAR) if first.op == s.left):
@@ -134,12 +130,12 @@ def as_recomposed(y: Node, only_entrywise: bool) -> Node | None:
     return None
 
 
-def holds_a_function(x: Node, inside: Container[Node] = ()) -> bool:
-    """Whether x needs more than products and inverses, apart from what is `inside` it."""
-    return any(node.op in _NAMED or node.op == "_matrix_function" for node in walk(x, inside))
+def has_matrix_function(x: Node, skipped: Container[Node] = ()) -> bool:
+    """Whether x calls a matrix function such as expm, other than within the nodes `skipped`."""
+    return any(node.op in _NAMED or node.op == "_matrix_function" for node in walk(x, skipped))
 
 
-def written_with_guards(entry: Node, matrix: Node) -> Node:
+def guarded_matrix_form(entry: Node, matrix: Node) -> Node:
     """h(A) by named functions. It is NaN outside h's domain, even if it simplifies to inv(A)."""
     result = matrix_form(entry, matrix)
     for guard in (node for node in walk(entry) if node.op in ("_positive", "_nonnegative")):
@@ -150,7 +146,8 @@ def written_with_guards(entry: Node, matrix: Node) -> Node:
     return without_powers(result)
 
 
-def _guard(name: str, summary: str, test: str, arity: int) -> None:
+def _guard(name: str, summary: str, code: str, arity: int) -> None:
+    """Define a domain check: a function that is x in print, and NaN in code outside the domain."""
     define(
         name=name,
         summary=summary,
@@ -158,7 +155,7 @@ def _guard(name: str, summary: str, test: str, arity: int) -> None:
         operands=("vector(n)",) * arity,
         differential=lambda y, position, dx: None if position else dx,
         definition=lambda y: y.args[0],
-        source={"": test},
+        source={"": code},
     )
 
 
@@ -184,14 +181,14 @@ define(
 
 define(
     name="_where_defined",
-    summary="The first matrix, but NaN if the second is.",
+    summary="The first matrix, or NaN if the second is NaN.",
     differential=lambda y, k, dx: None if k else mul(apply("_validity", y.args[1]), dx),
     definition=lambda y: y.args[0],
     computed_as=lambda y: mul(apply("_validity", y.args[1]), y.args[0]),
 )
 define(
     name="_validity",
-    summary="1, or NaN if a matrix is.",
+    summary="1, or NaN if the matrix's first entry is not finite.",
     layout=scalar_of_square,
     differential=constant,
     definition=lambda y: ONE,

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 
 _MOST_SQUARINGS = 50
 _TAYLOR_TERMS = 22  # At norm 1, 1/19! is below rounding. Each derivative needs one term more.
-# Each of Newton's steps halves an eigenvalue that is too large. These reach a condition of 1e20.
+# Far from the root, a Newton step only halves the error. These suffice at a condition of 1e20.
 _NEWTON_STEPS = 40
-_ROOTS = 7  # They bring a logarithm of size 50 within 0.4.
+_ROOTS = 7  # Each square root halves the logarithm: 50/2⁷ < 0.4.
 _SERIES_TERMS = 40  # (1 − exp(−0.4))⁴⁰ is below rounding.
 
 
@@ -22,7 +22,7 @@ def _identity(matrix: Any) -> Any:
 
 
 def _norm(matrix: Any) -> Any:
-    """A scale, on which the result does not depend."""
+    """The 1-norm. It only chooses a scaling or tests convergence, so it needs no derivative."""
     return abs(jax.lax.stop_gradient(matrix)).sum(0).max()
 
 

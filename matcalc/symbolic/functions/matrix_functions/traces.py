@@ -14,8 +14,8 @@ from matcalc.symbolic.functions.matrix_functions.frechet import Frechet
 from matcalc.symbolic.functions.matrix_functions.recognition import (
     as_matrix_function,
     as_recomposed,
-    holds_a_function,
-    written_with_guards,
+    guarded_matrix_form,
+    has_matrix_function,
 )
 from matcalc.symbolic.functions.spectral.matrix_forms import matrix_form, tidy_entries
 from matcalc.symbolic.functions.spectral.perturbation import (
@@ -48,6 +48,7 @@ def _spectral_sum(entry: Node, matrix: Node, spectrum: Spectrum | None, is_trace
 
 
 def _sum_of_entries(vector: Node) -> Node | None:
+    """Σ h(λ), if the vector is an entrywise function h of one matrix's eigvals or svals."""
     match entrywise_leaves(vector):
         case [Node(op, [matrix]) as values] if op in SPECTRA:
             entry = entry_of(vector, values)
@@ -57,16 +58,17 @@ def _sum_of_entries(vector: Node) -> Node | None:
 
 
 def _in_trace(y: Node) -> Node | None:
-    return _trace(*y.args) if holds_a_function(y) else None
+    return _trace(*y.args) if has_matrix_function(y) else None
 
 
 def _trace(x: Node) -> Node | None:
+    """tr(h(A)) = Σ h(λ), for x or else for those of its terms that have this form."""
     entry, matrix = as_matrix_function(x)
-    if matrix is not None and holds_a_function(x, {matrix}):
+    if matrix is not None and has_matrix_function(x, {matrix}):
         is_real_symmetric = is_symmetric(matrix) and not matrix.is_complex
         return _spectral_sum(entry, matrix, EIGEN if is_real_symmetric else None, True)
     if x.op in ("add", "sub") and all(arg.ndim == 2 for arg in x.args):
-        terms = [holds_a_function(arg) and _trace(arg) for arg in x.args]
+        terms = [has_matrix_function(arg) and _trace(arg) for arg in x.args]
         if any(terms):
             pairs = zip(terms, x.args, strict=True)
             return Node(x.op, tuple(term or apply("tr", arg) for term, arg in pairs))
@@ -74,14 +76,15 @@ def _trace(x: Node) -> Node | None:
 
 
 def _squared_norm(x: Node) -> Node | None:
+    """‖h(λ)‖² = ‖h(S)‖² = Σ h(λ)², for a symmetric S."""
     if x.is_complex:
         return None
     if x.ndim == 1:
         return _sum_of_entries(power(x, TWO))
-    if x.ndim != 2 or x.shape[0] != x.shape[1] or not holds_a_function(x):
+    if x.ndim != 2 or x.shape[0] != x.shape[1] or not has_matrix_function(x):
         return None
     entry, matrix = as_matrix_function(x)
-    if matrix is None or not is_symmetric(matrix) or not holds_a_function(x, {matrix}):
+    if matrix is None or not is_symmetric(matrix) or not has_matrix_function(x, {matrix}):
         return None
     return _spectral_sum(power(entry, TWO), matrix, EIGEN, True)
 
@@ -118,13 +121,13 @@ def _differential(y: Node, position: int, dx: Node) -> Node:
         return real(inner(conj(gradient), dx))
     if spectrum == EIGEN:
         return apply("tr", matmul(Frechet(slope, matrix, tuple(parameters)).node, dx))
-    return apply("tr", matmul(written_with_guards(slope(ARGUMENT, parameters), matrix), dx))
+    return apply("tr", matmul(guarded_matrix_form(slope(ARGUMENT, parameters), matrix), dx))
 
 
 def _computed(y: Node) -> Node:
     (matrix, *parameters), (h, spectrum, _) = y.args, y.detail
     if spectrum is None:
-        return apply("tr", written_with_guards(h(ARGUMENT, parameters), matrix))
+        return apply("tr", guarded_matrix_form(h(ARGUMENT, parameters), matrix))
     return apply("sum", h(apply(spectrum.values, matrix), parameters))
 
 

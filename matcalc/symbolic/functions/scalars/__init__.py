@@ -1,1 +1,1 @@
-"""Functions of each entry, and softmax, which shares their forms that do not overflow."""
+"""Functions of each entry, softmax and logsumexp, and the rewrites that avoid overflow in them."""

@@ -1,6 +1,7 @@
 """Comparisons, which are 1 where they hold and 0 elsewhere, and `where`."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from matcalc.symbolic.functions.arrays.triangles import is_triangle_of_ones
 from matcalc.symbolic.functions.scalars.piecewise import piecewise
 from matcalc.symbolic.functions.table import apply, constant
 
-_LONGEST_MASK = 100  # A longer product is not looked into, so that the search stays linear.
+_LONGEST_MASK = 100  # In nodes. Longer products are not examined, to bound the work.
 
 
 def is_indicator(x: Node) -> bool:
@@ -51,11 +52,11 @@ piecewise(
 )
 
 
-def _comparison(name: str, opposite: str, test: Any, latex: str) -> None:
+def _comparison(name: str, opposite: str, test: Callable[[Any, Any], Any], latex: str) -> None:
     def as_opposite(y: Node) -> Node | None:
-        return (
-            apply(opposite, *y.args[1].args) if y.args[0] == ONE and y.args[1].op == name else None
-        )
+        """1 − (a < b) = (a ≥ b)."""
+        left, right = y.args
+        return apply(opposite, *right.args) if left == ONE and right.op == name else None
 
     piecewise(
         name,

@@ -54,6 +54,7 @@ def complement(name: str) -> Rewrite:
 
 
 def _as_tangent(y: Node) -> Node | None:
+    """sin(x)/cos(x) = tan(x), and likewise for tanh."""
     above, below = y.args
     name = {("sin", "cos"): "tan", ("sinh", "cosh"): "tanh"}.get((above.op, below.op))
     return apply(name, *above.args) if name and above.args == below.args else None
@@ -135,14 +136,15 @@ def _root_of_one_minus_square(x: Node) -> Node:
 
 
 def _inverse(of: str, slope: Callable[[Node], Node], safe_point: int | None = None) -> None:
+    is_hyperbolic = of.endswith("h")
     entrywise(
         f"arc{of}",
         f"The inverse of `{of}`, for each entry.",
         lambda y, x: slope(x),
         evaluate=getattr(jnp, f"arc{of}"),
         safe_point=safe_point,
-        latex="" if of.endswith("h") else rf"\arc{of}({{0}})",
-        spellings=(f"a{of}", *[f"ar{of}"] * of.endswith("h")),
+        latex="" if is_hyperbolic else rf"\arc{of}({{0}})",
+        spellings=(f"a{of}", f"ar{of}") if is_hyperbolic else (f"a{of}",),
     )
 
 
@@ -155,9 +157,9 @@ _inverse("tanh", lambda x: div(ONE, mul(sub(ONE, x), add(ONE, x))), 0)
 
 
 def _d_arctan2(y: Node, position: int, dx: Node) -> Node:
-    above, beside = y.args
-    factor = neg(above) if position else beside
-    return mul(div(factor, add(power(above, TWO), power(beside, TWO))), dx)
+    rise, run = y.args
+    factor = neg(rise) if position else run
+    return mul(div(factor, add(power(rise, TWO), power(run, TWO))), dx)
 
 
 define(
@@ -180,7 +182,8 @@ entrywise(
 )
 
 
-# The two slopes of x^p, which are y*log(x) and p*x^(p − 1), need care where x is zero.
+# At x = 0, the derivatives of x^p can be 0*inf: x^p*log(x) by p, and p*x^(p − 1) by x if p = 0.
+# These entries replace x by 1 there, which gives the true derivative, 0.
 
 
 def _is_zero(x: Node) -> Node:

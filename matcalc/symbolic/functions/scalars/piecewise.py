@@ -30,7 +30,7 @@ def _even_power(y: Node) -> Node | None:
 
 
 def _d_sign(y: Node, position: int, dx: Node) -> Node | None:
-    """A complex sign z/|z| turns with z."""
+    """d(z/|z|) = i (z/|z|) Im(dz/z). A real sign is constant between its jumps."""
     return mul(mul(IMAGINARY_UNIT, y), imag(div(dx, y.args[0]))) if y.is_complex else None
 
 
@@ -82,7 +82,7 @@ piecewise(
 
 
 def _d_extremum(y: Node, position: int, dx: Node) -> Node:
-    """The operand that is chosen passes on its change. At a tie each passes on half."""
+    """The slope is 1 for the operand that is chosen, 0 for the other, and 1/2 for each at a tie."""
     own, other = y.args[position], y.args[1 - position]
     larger, smaller = (own, other) if y.op == "maximum" else (other, own)
     return gate(apply("_share", larger, smaller), dx)

@@ -7,20 +7,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from matcalc.symbolic.expression.nodes import ONE, ZERO, Node, number, size_number
-from matcalc.symbolic.expression.operators import (
-    add,
-    div,
-    filled,
-    mul,
-    neg,
-    power,
-    spread,
-    sub,
-)
+from matcalc.symbolic.expression.operators import add, div, filled, mul, neg, power, spread, sub
 from matcalc.symbolic.functions.scalars.elementary import complement
 from matcalc.symbolic.functions.table import FUNCTIONS, apply
 
-_DEEPEST_PATTERN = 8  # Deeper products are left as typed, so that the search stays linear.
+_DEEPEST_PATTERN = 8  # Products nested deeper are left as typed, to bound the work.
 
 
 def softmax(x: Node, axis: int | None) -> Node:
@@ -53,7 +44,7 @@ def _summed_exponent(total: Node) -> tuple[Node, int | None] | None:
 
 
 def _repeated_sum(node: Node) -> tuple[Node, int | None] | None:
-    """The same for a sum that is repeated along its axis, to divide exp(z) by."""
+    """z and the axis, if `node` is the sum of exp(z) broadcast back to z: softmax's denominator."""
     match node:
         case Node("matmul", [Node("exp", [z]), Node("ones", _, [rows, columns])]):
             return (z, 1) if rows == columns and z.ndim == 2 else None
@@ -86,18 +77,18 @@ def _difference(a: Node, b: Node) -> Node:
 def sigmoid_in_quotient(y: Node) -> Node | None:
     """exp(a)/(exp(a) + exp(b)) = sigmoid(a − b), also with a power on the denominator."""
     above, below = y.args
-    total, count = (below.args[0], below.args[1].value) if below.op == "pow" else (below, 1)
-    if count is None or count < 1 or (exponents := _exponents(total)) is None:
+    total, degree = (below.args[0], below.args[1].value) if below.op == "pow" else (below, 1)
+    if degree is None or degree < 1 or (exponents := _exponents(total)) is None:
         return None
-    rest = total if count == 2 else power(total, number(count - 1))
+    rest = total if degree == 2 else power(total, number(degree - 1))
     for own, other in (exponents, exponents[::-1]):
         share = apply("sigmoid", _difference(own, other))
         if found := _with_factor(above, apply("exp", own), share):
-            return found if count == 1 else div(found, rest)
+            return found if degree == 1 else div(found, rest)
     if exponents[0] != ZERO:
         return None
     share = apply("sigmoid", neg(exponents[1]))
-    share = share if count == 1 else power(share, number(count))
+    share = share if degree == 1 else power(share, number(degree))
     return share if above == ONE else mul(above, share)
 
 
@@ -118,7 +109,7 @@ def softmax_in_quotient(y: Node) -> Node | None:
 
 
 def without_shift(y: Node) -> Node | None:
-    """softmax(z − max(z)) = softmax(z), which makes that shift itself."""
+    """softmax(z − max(z)) = softmax(z). Its code subtracts the maximum anyway."""
     if y.args[0].op != "sub":
         return None
     z, shift = y.args[0].args
@@ -145,6 +136,7 @@ class LogForm(NamedTuple):
 
 
 def _exponential_part(x: Node) -> LogForm | None:
+    """The `LogForm` of a factor whose logarithm has a stable form, as exp and sigmoid do."""
     x = complement("sigmoid")(x) or x
     if x.op in FUNCTIONS and (own := FUNCTIONS[x.op].logarithm):
         return LogForm(own(x), None)
@@ -153,7 +145,7 @@ def _exponential_part(x: Node) -> LogForm | None:
 
 
 def logarithm(y: Node, part: Callable[[Node], LogForm | None] = _exponential_part) -> Node | None:
-    """Take a logarithm through a product, to the factors for which `part` has a `LogForm`."""
+    """log(exp(a) .* r) = a + log(r), where `part` finds the factors that have the form exp(a)."""
     exponent, rest = _log_form(y.args[0], part, _DEEPEST_PATTERN)
     if exponent is None:
         return None
@@ -161,7 +153,7 @@ def logarithm(y: Node, part: Callable[[Node], LogForm | None] = _exponential_par
 
 
 def _is_sign(rest: Node | None) -> bool:
-    """Whether a remainder has no magnitude."""
+    """Whether the `rest` of a `LogForm` is only a sign, and so cannot overflow."""
     if rest is None or rest == ONE or rest.op in ("_det_sign", "_gamma_sign"):
         return True
     if rest.op in ("sqrt", "pow", "abs"):
@@ -170,6 +162,7 @@ def _is_sign(rest: Node | None) -> bool:
 
 
 def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> LogForm:
+    """x as exp(a) .* r, with the factors that `part` finds collected in a."""
     if x.is_complex:  # log(exp(z)) is not z, and |exp(z)| is not exp(z).
         return LogForm(None, x)
     if found := part(x):
@@ -179,7 +172,7 @@ def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> Lo
     first, rest = _log_form(x.args[0], part, depth - 1)
     if x.op in ("mul", "div"):
         second, other = _log_form(x.args[1], part, depth - 1)
-        # Two remainders, multiplied without what stood between them, could overflow.
+        # In (r .* exp(a)) .* (s .* exp(b)), r .* s could overflow though the whole does not.
         if (first is None and second is None) or not (_is_sign(rest) or _is_sign(other)):
             return LogForm(None, x)
         if x.op == "mul":
@@ -187,7 +180,8 @@ def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> Lo
             return LogForm(exponent, mul(rest, other) if rest and other else rest or other)
         exponent = _difference(first or ZERO, second or ZERO)
         return LogForm(exponent, div(rest or ONE, other) if other else rest)
-    if first is None or (x.op == "pow" and not x.args[1].value):  # A zero exponent would meet −∞.
+    # log(uᵖ) = p*log(u) is NaN at u = p = 0, so p must be a nonzero constant.
+    if first is None or (x.op == "pow" and not x.args[1].value):
         return LogForm(None, x)
     if x.op == "pow":
         return LogForm(mul(x.args[1], first), rest and power(rest, x.args[1]))

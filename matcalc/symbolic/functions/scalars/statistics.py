@@ -12,10 +12,11 @@ from matcalc.symbolic.functions.scalars import stable_forms
 from matcalc.symbolic.functions.scalars.elementary import complement, entrywise, special
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
-_HIGHEST_POLYGAMMA = 30  # 35! overflows float32.
+_HIGHEST_POLYGAMMA = 30  # The k-th has a factor k!, which overflows float32 from k = 35.
 
 
 def _gamma_part(x: Node) -> stable_forms.LogForm | None:
+    """Γ(x) = exp(lgamma(x)) .* sign(Γ(x))."""
     if x.op != "tgamma":
         return None
     return stable_forms.LogForm(apply("lgamma", *x.args), apply("_gamma_sign", *x.args))

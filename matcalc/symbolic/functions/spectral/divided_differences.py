@@ -1,8 +1,8 @@
 """Divided differences that stay accurate as their points meet.
 
-The quotient (h(a) − h(b))/(a − b) loses its digits there, and a formula in the derivatives of h
-gains them. The formula is used wherever the two agree to within the quotient's rounding error,
-which needs no threshold on a − b, and so holds at every scale and across a kink of h.
+As a nears b, the quotient (h(a) − h(b))/(a − b) suffers cancellation, while an estimate from the
+derivatives of h becomes exact. The estimate is used wherever the two agree to within the quotient's
+rounding error. That needs no threshold on a − b, so it works at any scale and across a kink of h.
 """
 
 from collections.abc import Sequence
@@ -30,46 +30,45 @@ from matcalc.symbolic.functions.spectral.scalar_functions import ScalarFunction
 from matcalc.symbolic.functions.table import Layout, apply, constant, define
 
 
-def down(x: Node) -> Node:
+def _in_each_column(x: Node) -> Node:
     """The square matrix whose every column is x."""
     return spread(column(x), x.shape * 2, 1)
 
 
 def gaps(x: Node) -> Node:
     """The matrix of xᵢ − xⱼ."""
-    return sub(down(x), transpose(column(x)))
+    return sub(_in_each_column(x), transpose(column(x)))
 
 
 def sums(x: Node) -> Node:
     """The matrix of xᵢ + xⱼ."""
-    return add(down(x), transpose(column(x)))
+    return add(_in_each_column(x), transpose(column(x)))
 
 
 def over_gaps(matrix: Node, x: Node, is_hermitian: bool = False) -> Node:
-    """Each entry over xᵢ − xⱼ, with zeros on the diagonal. Further axes are a batch.
+    """The matrix of Mᵢⱼ/(xᵢ − xⱼ), with zeros on the diagonal. Further axes are a batch.
 
     Where two values tie to within rounding the result is NaN, unless the entry vanishes too.
     """
-    return Node(
-        "_over_gaps", (matrix, x, Node("_tie_width", (x,))), matrix.shape, detail=is_hermitian
-    )
+    tie_width = Node("_tie_width", (x,))
+    return Node("_over_gaps", (matrix, x, tie_width), matrix.shape, detail=is_hermitian)
 
 
 def _carry_over_gaps(y: Node, change: Node, forwards: bool) -> Node:
-    """A Hermitian matrix gives a skew one, so only the adjoint's skew part counts.
+    """For a Hermitian M the result is skew, so the VJP needs only the skew part of `change`.
 
-    That part vanishes at a tie if the formula needs only the tied vectors' span.
+    That part is zero at a tie if the formula depends only on the span of the tied eigenvectors,
+    and the gradient is then finite.
     """
     if y.detail and not forwards:
-        mirrored = contract(
-            (1, 0, *range(2, change.ndim)), change.shape, (change, range(change.ndim))
-        )
-        change = div(sub(change, conj(mirrored)), TWO)
+        labels = range(change.ndim)
+        transposed = contract((1, 0, *labels[2:]), change.shape, (change, labels))
+        change = div(sub(change, conj(transposed)), TWO)
     return over_gaps(change, y.args[1])
 
 
 def gaps_from(value: Node, x: Node) -> Node:
-    """value − x, but NaN where that is too small to tell from zero, and is not zero."""
+    """value − x, with NaN for a nonzero gap that is within rounding error of zero."""
     return apply("_resolved", sub(value, x), Node("_tie_width", (x,)))
 
 
@@ -106,7 +105,8 @@ def _over_gaps(M, x, tie_width):
     gap, is_diagonal = (x[:, None] - x)[batch], ({xp}.diag({xp}.ones_like(x)) == 1)[batch]
     is_tie = abs(gap) <= tie_width
     largest = {xp}.amax({xp}.where({xp}.isnan(M), 0, abs(M)), (0, 1))
-    vanishes = is_tie & (abs(M) <= 64 * {xp}.finfo(x.dtype).eps * largest)
+    rounding = 64 * {xp}.finfo(x.dtype).eps * largest  # Allowed for the products that made M.
+    vanishes = is_tie & (abs(M) <= rounding)
     return {xp}.where(is_diagonal | vanishes, 0, M / {xp}.where(is_tie, {xp}.nan, gap))"""
     },
 )
@@ -187,7 +187,7 @@ def _quotients(x, y, limits):
     """(y[i] - y[j]) / (x[i] - x[j]), or its limit where the two agree to within rounding."""
     gap, rise = x[:, None] - x, y[:, None] - y
     noise = abs(y)[:, None] + abs(y) + abs(limits) * {xp}.amax(abs(x))
-    roundings = 16  # In y and x together.
+    roundings = 16  # The error allowed in the computed x and y, in machine epsilons.
     near = (gap == 0) | (abs(rise - limits * gap) < roundings * {xp}.finfo(x.dtype).eps * noise)
     return {xp}.where(near, limits, rise / {xp}.where(near, 1, gap))'''
     },
@@ -206,8 +206,8 @@ def divided_differences(h: ScalarFunction, parameters: Sequence[Node], x: Node, 
     return Node("_divided_differences", (x, *values), x.shape * (order + 1))
 
 
-# By Hermite and Genocchi, h[x₀, …, xₖ] is the mean of g = h⁽ᵏ⁾/k! over a simplex. To second order
-# in the spread, that is the mean of g(xᵢ) less Σ g′(xᵢ)(xᵢ − mean x)/(2k + 4).
+# By the Hermite–Genocchi formula, h[x₀, …, xₖ] is the mean of g = h⁽ᵏ⁾/k! over a simplex. To second
+# order in the points' spread, that is the mean of g(xᵢ) minus Σ g′(xᵢ)(xᵢ − mean x)/(2k + 4).
 define(
     name="_divided_differences",
     summary="The divided differences of a function, from its derivatives at each point.",
@@ -216,11 +216,17 @@ define(
     helpers={
         "": '''
 def _divided_differences(x, rounding, table, *derivatives):
-    """h[x[i], x[j], ...] for ascending x, from h(x), its rounding error and its derivatives."""
-    eps, factorial = {xp}.finfo(x.dtype).eps, 1
+    """h[x[i], x[j], ...] for ascending x, from h(x), its rounding error and its derivatives.
+
+    Each pass raises the order of `table` by one, and `noise` bounds its error.
+    """
+    eps = {xp}.finfo(x.dtype).eps
+    kink_margin = 1024  # A disagreement of this many times the noise is taken for a kink.
     noise = eps * rounding
+    factorial = 1
     for order in range(1, len(derivatives)):
-        factorial, axes = factorial * order, range(order + 1)
+        factorial *= order
+        axes = range(order + 1)
 
         def along_each_axis(v):
             return [v.reshape([-1 if a == axis else 1 for a in axes]) for axis in axes]
@@ -240,13 +246,14 @@ def _divided_differences(x, rounding, table, *derivatives):
             upper_noise = {xp}.where(is_low, without(axis, noise), upper_noise)
             lower_noise = {xp}.where(is_high, without(axis, noise), lower_noise)
         gap, centre = high - low, sum(points) / len(axes)
-        slopes, bends = (along_each_axis(derivatives[k] / factorial) for k in (order - 1, order))
-        correction = sum(bend * (point - centre) for bend, point in zip(bends, points))
+        slopes = along_each_axis(derivatives[order - 1] / factorial)
+        curvatures = along_each_axis(derivatives[order] / factorial)
+        correction = sum(c * (point - centre) for c, point in zip(curvatures, points))
         correction = {xp}.where(gap == 0, 0, correction / (2 * order + 4))
         estimate = sum(slopes) / len(axes) - correction
         noise = upper_noise + lower_noise
         # If even the correction is below the noise, only a kink can make the estimate wrong.
-        allowed = {xp}.where(abs(correction) * gap < noise, 1024 * noise, noise)
+        allowed = {xp}.where(abs(correction) * gap < noise, kink_margin * noise, noise)
         near = (gap == 0) | (abs(upper - lower - estimate * gap) < allowed)
         gap = {xp}.where(near, 1, gap)
         table = {xp}.where(near, estimate, (upper - lower) / gap)

@@ -25,16 +25,17 @@ Monomial: TypeAlias = frozenset[tuple[Node, Fraction]]  # Each base and its powe
 Polynomial: TypeAlias = dict[Monomial, Fraction]
 
 HALF = Fraction(1, 2)
-_LARGEST_EXACT_POWER = 64
+_LARGEST_EXACT_POWER = 64  # A coefficient raised beyond this would be too long to print.
 
 
 def tidy_entries(entry: Node, x: Node) -> Node:
-    """h of each entry of x, for people: with like terms and powers collected, and no guards."""
+    """h of each entry of x, for printing: like terms and powers collected, and no domain checks."""
     h, parameters = lifted(_written(_polynomial(entry)))
     return h(x, parameters)
 
 
 def _polynomial(entry: Node) -> Polynomial:
+    """A scalar expression as a sum of products of powers, whose bases cannot be expanded."""
     varying = varying_parts(entry)
     done: dict[Node, Polynomial] = {}
     for node in walk(entry):
@@ -102,7 +103,7 @@ def _product(left: Polynomial, right: Polynomial) -> Polynomial:
 
 
 def _as_root(terms: Polynomial) -> tuple[Node, Fraction] | None:
-    """u and a, if this is uᵃ with |a| ≤ 1. Logarithms and powers of it keep to their branch."""
+    """u and a, if this is uᵃ with |a| ≤ 1. Then log(uᵃ) = a log(u), and (uᵃ)ᵇ = uᵃᵇ."""
     match [([*monomial], coefficient) for monomial, coefficient in terms.items()]:
         case [([(base, exponent)], 1)] if abs(exponent) <= 1:
             return base, exponent
@@ -177,17 +178,19 @@ def gram_form(entry: Node, matrix: Node) -> Node | None:
     root = apply("sqrt", ARGUMENT)
     gram = matmul(adjoint(matrix), matrix)
     found = matrix_form(div(substitute(entry, {ARGUMENT: root}), root), gram)
-    for node in walk(found, {gram}) if found else ():
-        if node.op in ("inv", "logm", "sqrtm", "powm"):
-            shifted = node.args[0].op in ("add", "sub") and eye(gram.shape[0]) in walk(node, {gram})
-            found = found if shifted else None
     if found is None:
         return None
+    for node in walk(found, {gram}):  # X'*X may be singular, so these need it shifted by c*I.
+        if node.op in ("inv", "logm", "sqrtm", "powm") and not (
+            node.args[0].op in ("add", "sub") and eye(gram.shape[0]) in walk(node, {gram})
+        ):
+            return None
     scalars, arrays = factors(found)
     return chain(matmul, *scalars, matrix, *arrays)
 
 
 def _matrix_factor(base: Node, exponent: Fraction, matrix: Node) -> Node | None:
+    """The matrix form of one power in a monomial; None if it has none."""
     if base.op in ("exp", "log"):
         inside = matrix_form(base.args[0], matrix)
         found = inside and apply(f"{base.op}m", inside)

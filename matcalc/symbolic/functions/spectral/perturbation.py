@@ -1,24 +1,15 @@
-"""The change in a whole spectrum, and its transpose, which puts weights on the vectors.
+"""First and second derivatives of functions of all the eigenvalues or singular values.
 
 With U = V for eigenvalues, the values change by diag(U'*dX*V), and the gradient of a function f of
 them is U*diag(c)*V' for c = ∇f. That matrix has a derivative at equal values, though U and V have
-none (Lewis and Sendov, 2001), so it is one call and is never differentiated through them.
+none (Lewis and Sendov, 2001), so it is one call, `recomposed`, with its own differential.
 """
 
 from typing import NamedTuple
 
 from matcalc.symbolic.expression import nodes
 from matcalc.symbolic.expression.nodes import ONE, TWO, ZERO, Node, Symbol, eye, substitute
-from matcalc.symbolic.expression.operators import (
-    add,
-    chain,
-    div,
-    matmul,
-    mul,
-    neg,
-    sub,
-    transpose,
-)
+from matcalc.symbolic.expression.operators import add, chain, div, matmul, mul, neg, sub, transpose
 from matcalc.symbolic.expression.primitives import contract
 from matcalc.symbolic.functions.complex_numbers import adjoint, conj, real
 from matcalc.symbolic.functions.linear_algebra.factors import symmetric_change
@@ -50,7 +41,7 @@ def weighted(left: Node, weights: Node, right: Node) -> Node:
 
 
 def as_extreme(values: str, extreme: str, position: int, reduction: str, y: Node) -> Node | None:
-    """max(eigvals(S)), or its last entry, as lambda_max(S), for which the others may tie."""
+    """max(eigvals(S)) or eigvals(S)(end) as lambda_max(S), which is smooth where others tie."""
     (x,) = y.args
     if x.op != values:
         return None
@@ -89,7 +80,7 @@ def _weighted_in_batch(y: Node) -> Node:
 
 
 def _through_vectors(written_out: Node, dx: Node) -> Node:
-    """The change in a contraction of U, an array and V, as the matrix turns U and V."""
+    """The product rule over U and V, in a contraction of U, an array and V. It fails at a tie."""
     left, middle, right = written_out.args
     d_left, d_right = _change_of_vectors(left, dx), _change_of_vectors(right, dx)
     return add(*map(written_out.with_args, ((d_left, middle, right), (left, middle, d_right))))
@@ -122,22 +113,25 @@ def _d_change_in_values(y: Node, position: int, dx: Node) -> Node:
 
 
 def _d_recomposed(y: Node, position: int, dx: Node) -> Node:
+    """As X changes, U'*dY*V is U'*dX*V times the quotients (cᵢ − cⱼ)/(λᵢ − λⱼ), entry by entry."""
     weights, matrix = y.args
     if position == 0:
         return recomposed(dx, matrix, y.detail)
     if weights.ndim > 1:
         return _through_vectors(_weighted_in_batch(y), dx)
     left, values, right = y.detail.of(matrix)
-    slopes, across = _slopes(weights, values)
-    apart = mul(sub(ONE, eye(values.shape[0])), across)  # The diagonal is the change in c.
+    slopes, differences = _slopes(weights, values)
+    # The diagonal comes from the change in c, which is the other operand.
+    off_diagonal = mul(sub(ONE, eye(values.shape[0])), differences)
     if y.detail == EIGEN:
         rotated = chain(matmul, adjoint(left), symmetric_change(matrix, dx), right)
-        return chain(matmul, left, mul(apart, rotated), adjoint(right))
+        return chain(matmul, left, mul(off_diagonal, rotated), adjoint(right))
     # The singular values of X are the eigenvalues ±σ and 0 of [0 X; X' 0], with weights ±c and 0.
-    mirrored = apply("_ratio", sums(weights), sums(values), div(sums(slopes), TWO))
+    # So there are also quotients between σᵢ and −σⱼ, and for a rectangular X between σᵢ and 0.
+    to_negated = apply("_ratio", sums(weights), sums(values), div(sums(slopes), TWO))
     rotated = chain(matmul, adjoint(left), dx, right)
-    even, odd = (div(op(rotated, adjoint(rotated)), TWO) for op in (add, sub))
-    inside = add(mul(apart, even), mul(mirrored, odd))
+    symmetric, skew = (div(op(rotated, adjoint(rotated)), TWO) for op in (add, sub))
+    inside = add(mul(off_diagonal, symmetric), mul(to_negated, skew))
     if matrix.shape[0] == matrix.shape[1]:
         return chain(matmul, left, inside, adjoint(right))
     to_zero = apply("_ratio", weights, values, slopes)
@@ -166,6 +160,7 @@ def _slopes(weights: Node, values: Node) -> tuple[Node, Node]:
         slopes = h.derivative()(values, parameters)
         return slopes, apply("divdiff", values, weights, slopes)
     # As λᵢ and λⱼ meet, the quotient tends to (Jᵢᵢ − Jᵢⱼ − Jⱼᵢ + Jⱼⱼ)/2 for the Jacobian J of c.
+    # J is found as the derivative of c(λ + shift) by the shift, at zero.
     shift = Symbol(f"_shift{weights.key}", "vector", values.shape)
     shifted = substitute(
         weights, {values: Node("_shifted", (values, nodes.symbol(shift)), values.shape)}

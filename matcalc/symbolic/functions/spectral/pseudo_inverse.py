@@ -3,13 +3,7 @@
 import jax.numpy as jnp
 
 from matcalc.symbolic.expression.nodes import Node
-from matcalc.symbolic.expression.operators import (
-    add,
-    chain,
-    matmul,
-    neg,
-    sub,
-)
+from matcalc.symbolic.expression.operators import add, chain, matmul, neg, sub
 from matcalc.symbolic.expression.text import ATOM, POWER, Printed, within
 from matcalc.symbolic.functions.complex_numbers import adjoint
 from matcalc.symbolic.functions.linear_algebra.factorisations import svd
@@ -21,9 +15,9 @@ from matcalc.symbolic.functions.table import constant, define
 
 def _d_pinv(y: Node, position: int, dx: Node) -> Node:
     """Golub and Pereyra's formula for constant rank. Neither projector is formed."""
-    (x,), turned = y.args, adjoint(dx)
-    from_rows = chain(matmul, y, adjoint(y), turned)
-    from_columns = matmul(turned, matmul(adjoint(y), y))
+    (x,) = y.args
+    from_rows = chain(matmul, y, adjoint(y), adjoint(dx))
+    from_columns = matmul(adjoint(dx), matmul(adjoint(y), y))
     return chain(
         add,
         neg(chain(matmul, y, dx, y)),

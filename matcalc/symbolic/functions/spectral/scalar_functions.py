@@ -1,4 +1,4 @@
-"""A function h of one number, as data: the h of V*diag(h(λ))*V'.
+"""The scalar function h in V*diag(h(λ))*V', as an expression that can be differentiated alone.
 
 Divided differences need several derivatives of h at each eigenvalue, whatever the formula is
 differentiated by. So h is lifted out of the formula, and differentiated here.
@@ -62,7 +62,7 @@ def is_entrywise(node: Node) -> bool:
 
 
 def entrywise_leaves(vector: Node) -> list[Node]:
-    """The vectors of which `vector` is a function entry by entry, other than ones."""
+    """The vectors that `vector` combines entry by entry, but for `ones`: x and y in x .* exp(y)."""
     parts = postorder(vector, _entrywise_operands)
     return [x for x in parts if x.ndim and not _entrywise_operands(x) and x.op != "ones"]
 
@@ -72,7 +72,7 @@ def _entrywise_operands(node: Node) -> tuple[Node, ...]:
 
 
 def entry_of(vector: Node, x: Node) -> Node | None:
-    """An entry of `vector`, with `ARGUMENT` for that of x. None if it needs another vector."""
+    """h at `ARGUMENT`, if `vector` is h(x) entry by entry; None if it needs another vector."""
     if set(entrywise_leaves(vector)) - {x}:
         return None
     done = {x: ARGUMENT}
@@ -96,7 +96,7 @@ def varying_parts(entry: Node) -> set[Node]:
 
 
 def lifted(entry: Node) -> tuple[ScalarFunction, tuple[Node, ...]]:
-    """A scalar expression in `ARGUMENT` as a function, and the values of its parameters."""
+    """h and its parameters' values, from h at `ARGUMENT`. In exp(t*λ), t becomes a parameter."""
     varying = varying_parts(entry)
     parts = postorder(entry, lambda node: node.args if node in varying else ())
     values = tuple(part for part in parts if part not in varying and part.value is None)

@@ -23,11 +23,7 @@ from matcalc.symbolic.expression.sizes import smaller_size
 from matcalc.symbolic.functions.complex_numbers import adjoint, real_change
 from matcalc.symbolic.functions.linear_algebra.factorisations import at_end, svd, why_not_finite
 from matcalc.symbolic.functions.spectral.divided_differences import gaps_from, over_gaps
-from matcalc.symbolic.functions.spectral.perturbation import (
-    SINGULAR,
-    as_extreme,
-    change_in_values,
-)
+from matcalc.symbolic.functions.spectral.perturbation import SINGULAR, as_extreme, change_in_values
 from matcalc.symbolic.functions.table import Layout, apply, define
 
 
@@ -48,29 +44,31 @@ def _literal_vectors(side: str, x: Any) -> Any:
     return left if side == "left" else right.conj().T
 
 
-def _facing(side: str, matrix: Node, dx: Node) -> tuple[Node, Node, Node, Node]:
-    """U, σ, V and dX; for the right side, those of the transpose."""
+def _seen_from(side: str, matrix: Node, dx: Node) -> tuple[Node, Node, Node, Node]:
+    """U, σ, V and dX. For the right side they are those of X', whose left vectors are V."""
     left, values, right = SINGULAR.of(matrix)
     return (left, values, right, dx) if side == "left" else (right, values, left, adjoint(dx))
 
 
-def _beyond_span(own: Node, change: Node) -> Node:
+def _outside_span(own: Node, change: Node) -> Node:
+    """(I − U*U')*change, the part that is orthogonal to all the vectors U."""
     return sub(change, matmul(own, matmul(adjoint(own), change)))
 
 
 def _d_vectors(side: str, y: Node, position: int, dx: Node) -> Node:
     """For P = U'*dX*V, the part of duⱼ along uᵢ is (Pᵢⱼσⱼ + σᵢPⱼᵢ)/(σⱼ² − σᵢ²)."""
-    own, values, other, dx = _facing(side, y.args[0], dx)
-    moved = matmul(dx, other)
-    rotated = matmul(adjoint(own), moved)
+    own, values, other, dx = _seen_from(side, y.args[0], dx)
+    image = matmul(dx, other)
+    rotated = matmul(adjoint(own), image)
     scaled = mul(rotated, transpose(values))
-    turn = neg(matmul(own, over_gaps(add(scaled, adjoint(scaled)), power(values, TWO), True)))
+    coefficients = over_gaps(add(scaled, adjoint(scaled)), power(values, TWO), is_hermitian=True)
+    in_span = neg(matmul(own, coefficients))
     if y.is_complex:  # uⱼ and vⱼ share the change of phase that Im Pⱼⱼ makes.
         phases = apply("diag", sub(rotated, adjoint(rotated)))
-        turn = add(turn, mul(own, transpose(div(phases, mul(number(4), values)))))
+        in_span = add(in_span, mul(own, transpose(div(phases, mul(number(4), values)))))
     if own.shape[0] == own.shape[1]:
-        return turn
-    return add(turn, div(_beyond_span(own, moved), transpose(values)))
+        return in_span
+    return add(in_span, div(_outside_span(own, image), transpose(values)))
 
 
 of_matrix(
@@ -105,17 +103,18 @@ def _extreme(end: str, word: str, index: int) -> None:
 
     def d_vector(side: str, y: Node, position: int, dx: Node) -> Node:
         """One column of the change in all the vectors."""
-        own, values, other, dx = _facing(side, y.args[0], dx)
-        sigma, partner = apply(value, *y.args), apply(right if side == "left" else left, *y.args)
-        moved = matmul(dx, partner)
+        own, values, other, dx = _seen_from(side, y.args[0], dx)
+        sigma = apply(value, *y.args)
+        partner = apply(right if side == "left" else left, *y.args)
+        image = matmul(dx, partner)
         # (σp + σᵢq)/(σ² − σᵢ²) = ((p + q)/(σ − σᵢ) + (p − q)/(σ + σᵢ))/2.
-        p, q = matmul(adjoint(own), moved), matmul(adjoint(other), matmul(adjoint(dx), y))
+        p, q = matmul(adjoint(own), image), matmul(adjoint(other), matmul(adjoint(dx), y))
         near = apply("pseudo_reciprocal", gaps_from(sigma, values))
         far = apply("pseudo_reciprocal", add(sigma, values))
-        turn = matmul(own, div(add(mul(add(near, far), p), mul(sub(near, far), q)), TWO))
+        in_span = matmul(own, div(add(mul(add(near, far), p), mul(sub(near, far), q)), TWO))
         if own.shape[0] == own.shape[1]:
-            return turn
-        return add(turn, div(_beyond_span(own, moved), sigma))
+            return in_span
+        return add(in_span, div(_outside_span(own, image), sigma))
 
     of_matrix(
         "",
@@ -148,10 +147,6 @@ _extreme("max", "largest", 0)
 _extreme("min", "smallest", -1)
 
 
-def _as_sum(y: Node) -> Node:
-    return apply("sum", apply("svals", *y.args))
-
-
 of_matrix(
     "",
     name="nuclear_norm",
@@ -160,7 +155,7 @@ of_matrix(
     "U*V' over all min(m, n) pairs of singular vectors.",
     evaluate=lambda x: jnp.sum(jnp.linalg.svdvals(x)),
     differential=lambda y, _, dx: apply("sum", change_in_values(dx, y.args[0], SINGULAR)),
-    computed_as=_as_sum,
+    computed_as=lambda y: apply("sum", apply("svals", *y.args)),
     piecewise=True,
     latex=r"\lVert {0}\rVert_*",
 )
