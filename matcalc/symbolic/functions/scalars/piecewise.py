@@ -9,6 +9,7 @@ from matcalc.symbolic.expression.nodes import IMAGINARY_UNIT, ONE, TWO, ZERO, No
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate
 from matcalc.symbolic.functions.complex_numbers import conj, imag, real_change, squared_modulus
+from matcalc.symbolic.functions.scalars.stable_forms import difference
 from matcalc.symbolic.functions.table import apply, constant, define
 
 
@@ -88,19 +89,12 @@ def _d_extremum(y: Node, position: int, dx: Node) -> Node:
     return gate(apply("_share", larger, smaller), dx)
 
 
-def _share_as_step(y: Node) -> Node:
-    a, b = y.args
-    if b == ZERO or a == ZERO:  # As for relu. The two shares still add up to 1.
-        return apply("greater", a, b) if b == ZERO else apply("less_equal", b, a)
-    return apply("heaviside", sub(a, b))
-
-
 piecewise(
     "_share",
     "heaviside(a − b), also where a and b are the same infinity.",
     arity=2,
     differential=constant,
-    definition=_share_as_step,
+    definition=lambda y: apply("heaviside", difference(*y.args)),
     computed_as=lambda y: add(apply("greater", *y.args), div(apply("equal", *y.args), TWO)),
 )
 

@@ -70,7 +70,8 @@ def _with_factor(
     return None
 
 
-def _difference(a: Node, b: Node) -> Node:
+def difference(a: Node, b: Node) -> Node:
+    """a − b, without a zero that would be printed."""
     return a if b == ZERO else neg(b) if a == ZERO else sub(a, b)
 
 
@@ -82,7 +83,7 @@ def sigmoid_in_quotient(y: Node) -> Node | None:
         return None
     rest = total if degree == 2 else power(total, number(degree - 1))
     for own, other in (exponents, exponents[::-1]):
-        share = apply("sigmoid", _difference(own, other))
+        share = apply("sigmoid", difference(own, other))
         if found := _with_factor(above, apply("exp", own), share):
             return found if degree == 1 else div(found, rest)
     if exponents[0] != ZERO:
@@ -178,7 +179,7 @@ def _log_form(x: Node, part: Callable[[Node], LogForm | None], depth: int) -> Lo
         if x.op == "mul":
             exponent = add(first, second) if first and second else first or second
             return LogForm(exponent, mul(rest, other) if rest and other else rest or other)
-        exponent = _difference(first or ZERO, second or ZERO)
+        exponent = difference(first or ZERO, second or ZERO)
         return LogForm(exponent, div(rest or ONE, other) if other else rest)
     # log(uᵖ) = p*log(u) is NaN at u = p = 0, so p must be a nonzero constant.
     if first is None or (x.op == "pow" and not x.args[1].value):
