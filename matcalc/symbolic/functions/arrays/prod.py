@@ -11,7 +11,7 @@ from matcalc.symbolic.functions.table import FUNCTIONS, apply, define
 
 
 def omitted_products(x: Node, order: int) -> Node:
-    """The derivative of the product along the last axis. It never divides by an entry."""
+    """The derivative of some order of the product along the last axis, without division."""
     return Node("_omitted_products", (x,), x.shape + x.shape[-1:] * (order - 1), detail=order)
 
 
@@ -21,6 +21,7 @@ def _d_omitted_products(y: Node, position: int, dx: Node) -> Node:
 
 
 def _by_dividing(y: Node) -> Node:
+    """prod(x) ./ x, the printed form. Unlike the kernel, it is NaN where an entry is zero."""
     assert y.detail == 1, "a printed form is differentiated one order at a time"
     (x,) = y.args
     total = apply("prod", x, axis=-1)
@@ -28,8 +29,9 @@ def _by_dividing(y: Node) -> Node:
 
 
 def _d_prod(y: Node, position: int, dx: Node) -> Node:
-    (x,), last = y.args, dx.ndim - 1
-    if y.detail is None and last:
+    (x,) = y.args
+    last = dx.ndim - 1
+    if y.detail is None and last:  # The product of all entries is that of the rows' products.
         rows = apply("prod", x, axis=last)
         return _d_prod(apply("prod", rows), 0, _d_prod(rows, 0, dx))
     x, dx = (moved(part, y.detail or 0, last) for part in (x, dx))
@@ -62,25 +64,47 @@ define(
     source={"": "{xp}.prod({0}{axis})"},
     spellings=("product",),
 )
+
+# The products before and after an entry can be out of range although the result is not. So powers
+# of four are taken out of the entries, which is exact, and put back into the result.
+_OMITTED_PRODUCTS = '''
+def _times_power_of_four(x, exponent):
+    """x * 4**exponent, by two finite factors, since the power alone may be out of range."""
+    limits = {xp}.finfo(x.dtype)
+    factor = {xp}.clip(2**exponent, limits.tiny, limits.max)
+    return x * factor * factor
+
+
+def _omitted_products(x, order):
+    """The products without each choice of `order` entries along the last axis."""
+    is_normal = {xp}.isfinite(x) & (abs(x) >= {xp}.finfo(x.dtype).tiny)
+    logs = {xp}.log2({xp}.where(is_normal, abs(x), 1)) / 2
+    exponents = {xp}.round(logs)
+    # With the fractions carried along, every running product of the scaled entries is near 1.
+    carried = {xp}.round({xp}.cumsum(logs - exponents, -1%s))
+    exponents += {xp}.diff(carried, 1, -1, 0 * carried[..., :1])
+    x = _times_power_of_four(x, -exponents)
+
+    ones = {xp}.ones_like(logs.reshape(-1, x.shape[-1])[0])
+    omitted = 0 * ones  # How often each entry is among all indices but the last.
+    for _ in range(order - 1):
+        omitted = omitted[..., None, :] + {xp}.diag(ones)
+        x, exponents = x[..., None, :], exponents[..., None, :]
+    x, exponents = {xp}.where(omitted > 0, 1, x), {xp}.where(omitted > 0, 0, exponents)
+
+    def before(x):
+        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
+
+    products = before(x) * {xp}.flip(before({xp}.flip(x, (-1,))), (-1,))
+    products = _times_power_of_four(products, exponents.sum(-1)[..., None] - exponents)
+    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], products, 0)'''
+
 define(
     name="_omitted_products",
     summary="The product along the last axis without entries i, j, ...; 0 unless those differ.",
     differential=_d_omitted_products,
     definition=_by_dividing,
     source={"": "_omitted_products({0}, {detail})"},
-    helpers={
-        "": """
-def _omitted_products(x, order):
-    ones = {xp}.ones_like(abs(x.reshape(-1, x.shape[-1])[0]))
-    omitted = 0 * ones  # How often each entry is among all indices but the last.
-    for _ in range(order - 1):
-        omitted, x = omitted[..., None, :] + {xp}.diag(ones), x[..., None, :]
-    kept = {xp}.where(omitted > 0, 1, x)
-
-    def before(x):
-        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
-
-    products = before(kept) * {xp}.flip(before({xp}.flip(kept, (-1,))), (-1,))
-    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], products, 0)"""
-    },
+    # NumPy's running sum drifts in float32, over a long vector.
+    helpers={"": _OMITTED_PRODUCTS % "", "numpy": _OMITTED_PRODUCTS % ", dtype=float"},
 )
