@@ -9,6 +9,7 @@ from matcalc.symbolic.expression.nodes import IMAGINARY_UNIT, ONE, TWO, ZERO, No
 from matcalc.symbolic.expression.operators import add, div, mul, neg, power, sub
 from matcalc.symbolic.expression.primitives import gate
 from matcalc.symbolic.functions.complex_numbers import conj, imag, real_change, squared_modulus
+from matcalc.symbolic.functions.scalars.stable_forms import difference
 from matcalc.symbolic.functions.table import apply, constant, define
 
 
@@ -30,7 +31,7 @@ def _even_power(y: Node) -> Node | None:
 
 
 def _d_sign(y: Node, position: int, dx: Node) -> Node | None:
-    """A complex sign z/|z| turns with z."""
+    """d(z/|z|) = i (z/|z|) Im(dz/z). A real sign is constant between its jumps."""
     return mul(mul(IMAGINARY_UNIT, y), imag(div(dx, y.args[0]))) if y.is_complex else None
 
 
@@ -82,17 +83,10 @@ piecewise(
 
 
 def _d_extremum(y: Node, position: int, dx: Node) -> Node:
-    """The operand that is chosen passes on its change. At a tie each passes on half."""
+    """The slope is 1 for the operand that is chosen, 0 for the other, and 1/2 for each at a tie."""
     own, other = y.args[position], y.args[1 - position]
     larger, smaller = (own, other) if y.op == "maximum" else (other, own)
     return gate(apply("_share", larger, smaller), dx)
-
-
-def _share_as_step(y: Node) -> Node:
-    a, b = y.args
-    if b == ZERO or a == ZERO:  # As for relu. The two shares still add up to 1.
-        return apply("greater", a, b) if b == ZERO else apply("less_equal", b, a)
-    return apply("heaviside", sub(a, b))
 
 
 piecewise(
@@ -100,7 +94,7 @@ piecewise(
     "heaviside(a − b), also where a and b are the same infinity.",
     arity=2,
     differential=constant,
-    definition=_share_as_step,
+    definition=lambda y: apply("heaviside", difference(*y.args)),
     computed_as=lambda y: add(apply("greater", *y.args), div(apply("equal", *y.args), TWO)),
 )
 
