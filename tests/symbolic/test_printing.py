@@ -35,5 +35,11 @@ def test_the_representation_shows_how_symbols_were_read():
     assert repr(mc.parse("xᵀAx")) == "x'*A*x   [x: vector(n), A: matrix(n,n)]"
 
 
+def test_latex_that_could_be_misread():
+    A = mc.matrix("A", "n", "n")
+    assert mc.abs(A).latex() == r"\operatorname{abs}(A)"
+    assert (mc.logdet(A) ** 2).latex() == r"(\log\lvert\det(A)\rvert)^{2}"
+
+
 def test_text_within_latex_stays_text():
     assert text_latex(r"a_b$\x") == r"\text{a}\_\text{b}\$\backslash \text{x}"
