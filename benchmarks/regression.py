@@ -24,8 +24,8 @@ from benchmarks import problems
 from benchmarks.peers import in_float64, least_squares_peers, optional
 from benchmarks.timing import duration, print_table, race, relative_error, seconds
 
-SHAPES = [(1_000_000, 20), (200_000, 100), (20_000, 1_000)]
-SMALL_SHAPES = [(100, 3), (500, 7), (2_500, 16), (10_000, 30)]
+SHAPES = [(800_000, 25), (250_000, 80), (24_000, 800)]
+SMALL_SHAPES = [(100, 3), (700, 6), (3_000, 14), (10_000, 30)]
 LINEAR, SOLVERS = "sklearn.linear_model", ["newton-cholesky", "lbfgs"]
 TIGHT = {"tol": 1e-8, "max_iter": 1000}
 FLOOR = "one X'X"
@@ -184,7 +184,7 @@ def _families(X: np.ndarray) -> Iterator[Contest]:
 
 
 def families() -> str:
-    shapes = [(500_000, 20), (100_000, 100)]
+    shapes = [(400_000, 25), (120_000, 80)]
     contests = (contest for shape in shapes for contest in _families(problems.design(*shape)))
     return report("Poisson and gamma regression", contests)
 

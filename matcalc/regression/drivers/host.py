@@ -34,7 +34,7 @@ from matcalc.regression.drivers.rows import (
 # among our own threads. Wide ones run_length one at a time, and BLAS multithreads each product.
 _LONGEST_BLOCK = 50_000  # Rows.
 _WIDE_BLOCK_ENTRIES = 600_000
-_FEWEST_BLOCKS = 12  # So that a block's copies stay a small share of X.
+_FEWEST_BLOCKS = 16  # So that a block's copies stay a small share of X.
 _LONGEST_RUN = 16  # Blocks that a thread takes at once.
 _FEWEST_THREADED = 8  # Blocks. Fewer are done before threads would have started.
 _MOST_THREADS = 8  # Beyond this they wait for the interpreter, or for memory.

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from matcalc.arrays import Array, namespace
+import numpy as np
+
+from matcalc.arrays import Array, is_jax, namespace
 from matcalc.optimize.dense import peak
 from matcalc.regression.drivers.products import product
 from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
@@ -28,7 +30,9 @@ def moments_of(rows: Rows, leading: int) -> Moments:
 
 def _measure(block: Block) -> Moments:
     weight, shares = shares_of(block.weights)
-    gaps = block.targets - (mean := mean_of(shares, block.targets))
+    # NumPy's loops are slow along a short last axis.
+    targets = block.targets if is_jax(block.targets) else np.asfortranarray(block.targets)
+    gaps = targets - (mean := mean_of(shares, targets))
     gaps = gaps if are_unit(block.weights) else gaps * (shares[:, None] > 0)
     return Moments(weight, shares @ block.X, mean, _root_mean_square(shares, gaps))
 

@@ -67,7 +67,25 @@ define(
 
 # The products before and after an entry can be out of range although the result is not. So powers
 # of four are taken out of the entries, which is exact, and put back into the result.
-_OMITTED_PRODUCTS = '''
+_HELPERS = '''
+def _omitting(x, order, neutral):
+    """x without each choice of order - 1 entries, and whether those and one more all differ."""
+    ones = {xp}.ones_like(abs(x.reshape(-1, x.shape[-1])[0]))
+    omitted = 0 * ones  # How often each entry is chosen.
+    for _ in range(order - 1):
+        omitted, x = omitted[..., None, :] + {xp}.diag(ones), x[..., None, :]
+    differ = (omitted == 0) & {xp}.all(omitted < 2, -1)[..., None]
+    return {xp}.where(omitted > 0, neutral, x), differ
+
+
+def _unscaled_products(x, order):
+    def before(x):
+        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
+
+    x, differ = _omitting(x, order, 1)
+    return {xp}.where(differ, before(x) * {xp}.flip(before({xp}.flip(x, (-1,))), (-1,)), 0)
+
+
 def _times_power_of_four(x, exponent):
     """x * 4**exponent, by two finite factors, since the power alone may be out of range."""
     limits = {xp}.finfo(x.dtype)
@@ -83,28 +101,29 @@ def _omitted_products(x, order):
     # With the fractions carried along, every running product of the scaled entries is near 1.
     carried = {xp}.round({xp}.cumsum(logs - exponents, -1%s))
     exponents += {xp}.diff(carried, 1, -1, 0 * carried[..., :1])
-    x = _times_power_of_four(x, -exponents)
+    products = _unscaled_products(_times_power_of_four(x, -exponents), order)
+    exponents = _omitting(exponents, order, 0)[0]
+    return _times_power_of_four(products, exponents.sum(-1)[..., None] - exponents)'''
 
-    ones = {xp}.ones_like(logs.reshape(-1, x.shape[-1])[0])
-    omitted = 0 * ones  # How often each entry is among all indices but the last.
-    for _ in range(order - 1):
-        omitted = omitted[..., None, :] + {xp}.diag(ones)
-        x, exponents = x[..., None, :], exponents[..., None, :]
-    x, exponents = {xp}.where(omitted > 0, 1, x), {xp}.where(omitted > 0, 0, exponents)
+_JAX_HELPER = '''
 
-    def before(x):
-        return {xp}.cumprod({xp}.concatenate([{xp}.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
 
-    products = before(x) * {xp}.flip(before({xp}.flip(x, (-1,))), (-1,))
-    products = _times_power_of_four(products, exponents.sum(-1)[..., None] - exponents)
-    return {xp}.where((omitted == 0) & {xp}.all(omitted < 2, -1)[..., None], products, 0)'''
+def _products_without(x, order):
+    """Scaling takes ten times as long, so it is skipped if no product can leave the range."""
+    least, most = (bound(abs(x)) ** x.shape[-1] for bound in (jnp.min, jnp.max))
+    is_safe = (least > jnp.finfo(x.dtype).tiny) & (most < jnp.inf)
+    branches = lambda: _unscaled_products(x, order), lambda: _omitted_products(x, order)
+    return jax.lax.cond(is_safe, *branches)'''
 
 define(
     name="_omitted_products",
     summary="The product along the last axis without entries i, j, ...; 0 unless those differ.",
     differential=_d_omitted_products,
     definition=_by_dividing,
-    source={"": "_omitted_products({0}, {detail})"},
-    # NumPy's running sum drifts in float32, over a long vector.
-    helpers={"": _OMITTED_PRODUCTS % "", "numpy": _OMITTED_PRODUCTS % ", dtype=float"},
+    source={"": "_omitted_products({0}, {detail})", "jax": "_products_without({0}, {detail})"},
+    helpers={
+        "torch": _HELPERS % "",
+        "jax": _HELPERS % "" + _JAX_HELPER,
+        "numpy": _HELPERS % ", dtype=float",  # Its running sum would drift in float32.
+    },
 )
