@@ -21,6 +21,7 @@ def test_grad_shows_its_reading_the_answer_and_the_verification(capsys):
     assert "verified against" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -89,6 +90,7 @@ def test_bad_input_exits_with_2(capsys, arguments, cause):
     assert status == 2 and cause in err
 
 
+@pytest.mark.slow
 def test_it_runs_as_a_module():
     command = [sys.executable, "-m", "matcalc", "grad", "x'x", "--no-verify"]
     assert "2*x" in subprocess.check_output(command, text=True)

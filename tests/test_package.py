@@ -2,6 +2,8 @@ import inspect
 import subprocess
 import sys
 
+import pytest
+
 import matcalc as mc
 
 
@@ -10,6 +12,7 @@ def test_every_public_name_completes_and_has_help():
     assert [name for name in dir(mc) if not inspect.getdoc(getattr(mc, name))] == []
 
 
+@pytest.mark.slow
 def test_nothing_changes_jax_or_needs_an_extra():
     program = """
 import sys

@@ -65,9 +65,13 @@ def test_families_agree_with_scikit_learn(name):
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0}])
 def test_class_weights(class_weight):
     X, y = load_wine(return_X_y=True)
-    options, weights = {"class_weight": class_weight}, 1.0 + y
-    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **options)
-    models = estimators.LogisticRegression(**options), theirs
+    weights = 1.0 + y
+    # Before version 1.7, scikit-learn balanced the classes without their sample weights.
+    balanced = dict(enumerate(weights.sum() / 3 / np.bincount(y, weights)))
+    shares = balanced if class_weight == "balanced" else class_weight
+    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    models = estimators.LogisticRegression(class_weight=class_weight), theirs
+    theirs.set_params(class_weight=shares)
     assert_allclose(*(m.fit(X, y, weights).predict_proba(X) for m in models), atol=1e-8)
 
 

@@ -131,6 +131,7 @@ def test_an_identity_pickles_by_name():
     assert pickle.loads(pickle.dumps(ids.d_logdet)) is ids.d_logdet
 
 
+@pytest.mark.slow
 def test_importing_states_nothing():
     code = "import sys, matcalc.identities; sys.exit('matcalc.identities.forms' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -152,6 +152,7 @@ def test_simplify(text, expected):
     assert str(mc.simplify(text)) == expected
 
 
+@pytest.mark.slow
 def test_a_deep_network_keeps_its_shared_parts():
     hidden = mc.vector("x", "n")
     for layer in range(50):

@@ -26,6 +26,7 @@ def test_a_size_is_found_from_a_sum():
         formula(z=np.ones(6), x=np.ones(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_a_declared_size_of_one_gives_what_a_named_size_of_one_does(seed):
     choices, named = random.Random(seed), mc.size("n")

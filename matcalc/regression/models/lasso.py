@@ -120,7 +120,8 @@ class _Solver:
         path, model = self.model.solve(rows, alphas), self.model
         parameters = path.scaling.in_data_units(path.theta)
         parameters = parameters if self.as_path else parameters[:, 0]
-        members = coefficients(parameters, model.leading, path.converged, rows.origin) | {
+        members = coefficients(parameters, model.leading, path.converged, rows.origin)
+        members |= {
             "alpha": path.alphas[-1],
             "iterations": path.iterations,
             "l1_ratio": model.l1_ratio,

@@ -147,7 +147,7 @@ class _Gram:
         X, y, weights, labels = block[:4]
         table = centred(X, y, labels, centre, self.leading, self.dtype)
         gram = kernels.gram(times_root_weights(table, weights)).astype(centre.dtype, copy=False)
-        count: Any = np.int64(len(X)) if are_unit(weights) else namespace(X).count_nonzero(weights)
+        count: Any = np.int64(len(X)) if are_unit(weights) else (weights != 0).sum()
         return gram, count, total(weights)
 
 

@@ -70,7 +70,7 @@ def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -
         theta=factor @ coordinates,
         residual=((targets - fitted @ coordinates[leading:]) ** 2).sum(axis=0),
         curvature=curvature,
-        rank=np.int32(len(table)),
+        rank=np.array(len(table), np.int32)[()],
         dependent=np.ones(rows.features, bool),  # Only a warning reads it, and nearly all are.
         condition=condition,
         contraction=FACTOR_ROUNDINGS * epsilon(table) * condition**2,

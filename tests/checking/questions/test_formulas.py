@@ -134,6 +134,7 @@ def test_an_untied_size_in_an_equation_is_refused():
         mc.equivalent("mean(x)", "sum(x)/n")
 
 
+@pytest.mark.slow
 def test_a_repair_that_fits_one_size_is_not_offered():
     report = mc.equivalent("det(2*A)", "8*det(A)")
     assert (report.verdict, report.repair) == ("wrong", None)

@@ -117,6 +117,7 @@ def test_many_float32_rows_stay_on_the_device():
     assert "300,001" in str(fit.summary())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
 def test_a_wide_lasso_path_on_the_device(l1_ratio):
     design, y = correlated(15, 60)
@@ -141,6 +142,7 @@ def test_a_host_fit_inside_jit_is_still_float64():
     assert_allclose(found[0], exact_fit(X, Y)[1:], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_every_float32_product_asks_for_full_precision(model):
     def predictions(*arguments):
@@ -154,6 +156,7 @@ def test_every_float32_product_asks_for_full_precision(model):
     assert "geqp3" not in text  # Pivoted QR runs only on the host.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [MODELS[name] for name in ("ridge", "multinomial")])
 def test_host_arrays_take_the_route_of_an_accelerator(model, monkeypatch):
     design = X @ conditioned(3, 3, 1e4)[0]

@@ -21,6 +21,7 @@ def batch_of(*fits):
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *fits)
 
 
+@pytest.mark.slow
 def test_each_fit_of_a_batch_answers_for_itself():
     for model, y, members in [
         (mc.logistic, LABELS, ["predict_proba", "predict", "decision_function"]),
@@ -54,6 +55,7 @@ def test_a_p_value_has_a_gradient():
     assert_allclose(slope, (p_value(2.0001) - p_value(1.9999)) / 2e-4, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_label_outside_the_classes_fails_and_predicts_no_class():
     fit = quick_jit(lambda y: mc.lda(X, y, classes=(0, 1)))
     good, bad = fit(LABELS), fit(np.r_[2, LABELS[1:]])
@@ -81,6 +83,7 @@ def test_robust_errors_of_other_rows_are_nan():
     assert np.isnan(errors(Y[::-1], groups)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [

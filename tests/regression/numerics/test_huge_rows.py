@@ -201,6 +201,7 @@ def test_a_wide_range_is_not_taken_for_huge_rows():
         assert mc.least_squares(bumps / bumps.sum(axis=1, keepdims=True), np.sin(x)).converged
 
 
+@pytest.mark.slow
 def test_under_jit_in_float32():
     fit = jax.jit(mc.least_squares)
     for value in (99_999_999, 9.97e36):

@@ -168,7 +168,8 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("text", "function", "values"), CASES, ids=[case[0] for case in CASES])
 def test_forms_that_algebra_would_spoil(text, function, values, dtype):
     values = {name: np.asarray(value, dtype) for name, value in values.items()}

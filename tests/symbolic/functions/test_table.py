@@ -101,11 +101,8 @@ def expected_by_order(formula, values):
             yield mc.jacobian(first, name), found[2][name][name]
 
 
-def slow_if_spectral(call):
-    return pytest.param(*call, marks=[pytest.mark.slow] * (call[0] in SPECTRAL_MEANINGS))
-
-
-@pytest.mark.parametrize(("name", "along_axis"), [*map(slow_if_spectral, CALLS)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "along_axis"), CALLS)
 def test_value_derivatives_text_and_code(name, along_axis):
     formula, values, arguments = sample_call(name, along_axis)
     truth = np.asarray(meaning(name)(*arguments), float)

@@ -71,6 +71,7 @@ def run_in_numpy(text):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_generated_snippets_have_numpys_values_and_shapes(seed):
     choices, texts, refused = random.Random(seed), [*SHAPES], 0

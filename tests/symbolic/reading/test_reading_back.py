@@ -39,6 +39,7 @@ def value_of(formula):
         return np.asarray(formula.literal(**{name: VALUES[name] for name in formula.symbols}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_random_formulas_read_back(seed):
     choices = random.Random(seed)

@@ -79,6 +79,7 @@ BY_EIGENVALUES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "kind"),
     [(text, "spd(n)") for text in NAMED | BY_EIGENVALUES] + [(t, "matrix(n,n)") for t in NAMED],
@@ -88,6 +89,7 @@ def test_two_derivatives_as_eigenvalues_meet(text, kind):
     assert_derivatives(text, kind, (NAMED | BY_EIGENVALUES)[text], points, E + E.T)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_wide", [False, True])
 @pytest.mark.parametrize(
     ("text", "g", "cluster"),
