@@ -13,7 +13,7 @@ import numpy as np
 
 from matcalc.arrays import Array, epsilon, namespace
 from matcalc.optimize.control import known_false, when
-from matcalc.optimize.dense import absolute
+from matcalc.optimize.dense import absolute, peak
 from matcalc.optimize.newton import Move, Point, Previous
 from matcalc.optimize.steps import ROUNDINGS, Step
 
@@ -86,6 +86,7 @@ def examine(objective: Objective, start: Array, point: Point, previous: Previous
         samples = _sampled(objective, point, directions, reach, size)
         improves, offset = _way_down(samples)
         ran_away = _ran_away(point, samples, objective.is_piecewise)
+        ran_away |= _fell_into_noise(point, start, samples.noise)
         finished = (stationary & ~improves) | (underflowing & ran_away)
         better = xp.where(improves, offset, step.direction)
         better *= ~finished | last  # A final step that is only rounding error is dropped.
@@ -147,6 +148,12 @@ def _ran_away(point: Point, samples: _Samples, is_piecewise: Callable[[], bool])
     if not known_false(on_plateau) and is_piecewise():
         on_plateau = np.False_
     return tails.moving | tails.flat | tails.onwards | on_plateau
+
+
+def _fell_into_noise(point: Point, start: Array, noise: Array) -> Array:
+    """Whether x has followed a falling valley so far that rounding swamps the value."""
+    outgrown = peak(point.x) * epsilon(point.x) > namespace(start).maximum(peak(start), 1)
+    return outgrown & (point.value < 0) & (ROUNDINGS * noise > -point.value)
 
 
 @lru_cache(maxsize=4)

@@ -167,6 +167,15 @@ def test_what_has_no_minimum_is_not_certified(method, text, start):
         assert not mc.minimize(text, "x", method=method, x=start, **axes).converged
 
 
+def test_a_curved_valley_that_falls_without_end_is_not_certified():
+    text = "(v'*x - (u'*x)^2)*(v'*x - 2*(u'*x)^2)"
+    with pytest.warns(ConvergenceWarning):
+        assert not mc.minimize(text, "x", x=[1.0, 1.4], u=[0.6, 0.8], v=[-0.8, 0.6]).converged
+    far = mc.minimize("x'*x/2 - b'*x", "x", x=[0.0, 0.0], b=[1e20, -3e20])
+    assert far.converged
+    assert_allclose(far.x, [1e20, -3e20])
+
+
 @pytest.mark.parametrize("axes", [np.eye(2), np.array([[0.6, 0.8], [-0.8, 0.6]])])
 def test_a_saddle_that_rises_along_every_line_is_left(axes):
     """Peano's surface is −a⁴/4 on b = 3a²/2, so with a⁶/6 added it is least at a = ±1."""
