@@ -6,6 +6,8 @@ with `least_squares`, `ridge`, `lasso`, `logistic`, `lda` and `glm`.
 
 import lazy_loader as _lazy
 
+__version__ = "0.2.0"
+
 __getattr__, _, _names = _lazy.attach_stub(__name__, __file__)
 
 # `plot` and `sklearn` need optional packages, so `from matcalc import *` must not import them.

@@ -166,3 +166,5 @@ from .symbolic.gradients import Gradients as Gradients
 from .symbolic.reading import parse as parse
 from .symbolic.reading.jaxprs.from_function import from_function as from_function
 from .symbolic.stationary import stationary_point as stationary_point
+
+__version__: str

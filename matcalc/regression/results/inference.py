@@ -62,7 +62,9 @@ class Geometry(NamedTuple):
         factor = self.factor(loss, origin)
         largest = peak(factor, axis=-1)
         largest += largest == 0
-        return variances(factor / largest[..., None], meat) ** 0.5 * (largest * self.y_unit)
+        squares = variances(factor / largest[..., None], meat)
+        roots = (squares + (squares == 0)) ** 0.5 * (squares > 0)  # Differentiable at zero too.
+        return roots * (largest * self.y_unit)
 
 
 def variances(rows: Array, meat: Array | None) -> Array:

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -100,3 +101,15 @@ def test_logistic_with_a_huge_row():
     assert others.coef[:3].sum() < 0
     X[2, :3] = 1e20
     assert_allclose(mc.logistic(X, labels, 1.0).coef, others.coef)
+
+
+@pytest.mark.slow
+def test_a_constant_column_leaves_the_others_errors_differentiable():
+    X, y = correlated(5, 8)
+    X[:, 1] = 7
+
+    def error(alpha):
+        return mc.ridge(X, y, alpha).stderr[0]
+
+    with jax.enable_x64(True):
+        assert_allclose(jax.grad(error)(1.0), (error(1.0001) - error(0.9999)) / 2e-4, rtol=1e-5)

@@ -103,7 +103,9 @@ class FlatFunction:
     def read(self, shapes: Shapes) -> Instance:
         """Trace the function with inputs of these shapes, and read its jaxpr."""
         types = [
-            jax.ShapeDtypeStruct(shape, x.dtype, weak_type=x.weak_type)
+            jax.ShapeDtypeStruct(
+                shape, jax.dtypes.canonicalize_dtype(x.dtype), weak_type=x.weak_type
+            )
             for shape, x in zip(shapes, self.types, strict=True)
         ]
         try:
