@@ -31,7 +31,7 @@ from matcalc.regression.drivers.rows import (
 )
 
 # Long blocks mean fewer NumPy calls, and so less contention for the GIL. Narrow blocks are shared
-# among our own threads. Wide ones run_length one at a time, and BLAS multithreads each product.
+# among our own threads. Wide ones run one at a time, and BLAS multithreads each product.
 _LONGEST_BLOCK = 50_000  # Rows.
 _WIDE_BLOCK_ENTRIES = 600_000
 _FEWEST_BLOCKS = 16  # So that a block's copies stay a small share of X.

@@ -37,9 +37,7 @@ def from_row_gram(rows: Rows, leading: int, alpha: Array | None, limit: float) -
     inverse = invert_triangle(triangle)
     reduced_gram = kernels.gram(triangle.T)
     inverse_norm = estimated_norm(inverse)
-    condition = (
-        inverse_norm * reduced_gram.diagonal().max() ** 0.5
-    )  # A's, and so the root of that of AA'.
+    condition = inverse_norm * reduced_gram.diagonal().max() ** 0.5  # That of A itself.
     noise = scaling.noise(norms(table[:, leading:size]), rows.resolution) * ratios
     if not (condition**2 <= limit and np.linalg.norm(noise) * inverse_norm < SAFE_NOISE):
         return None
