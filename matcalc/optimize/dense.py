@@ -140,6 +140,11 @@ def peak(array: Array, axis: int | None = None) -> Array:
     return absolute(array).max(axis=axis)
 
 
+def safe_root(squares: Array) -> Array:
+    """The square root, with a derivative of zero and not infinity at zero."""
+    return (squares + (squares == 0)) ** 0.5 * (squares > 0)
+
+
 def norms(matrix: Array, axis: int = 0) -> Array:
     """The Euclidean norm of each column, or with `axis=1` of each row."""
     if is_jax(matrix):  # XLA fuses this form with its neighbours.

@@ -265,20 +265,14 @@ class _Objective:
 
     def __init__(self, problem: _Problem, transform: Array, basis: Array, first: bool) -> None:
         reduction, width, xp = problem.reduction, problem.model.loss.width, namespace(transform)
-        self.problem, self.transform, self.basis, self.shape = (
-            problem,
-            transform,
-            basis,
-            (len(transform), width),
-        )
+        self.problem, self.transform, self.basis = problem, transform, basis
+        self.shape = len(transform), width
         # A unit penalty holds the coordinates beyond the rank at zero.
         roots = transform * ~xp.any(reduction.inverse_factor, axis=0)[:, None]
         if problem.alpha is not None:
             roots = xp.concatenate([roots, reduction.scaling.penalty_rows(problem.alpha, basis)])
         penalty = roots.T @ roots
-        self.penalty = (
-            penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=transform.dtype))
-        )
+        self.penalty = penalty if width == 1 else xp.kron(penalty, xp.eye(width, dtype=roots.dtype))
         self.rotates_sums = first and problem.can_rotate_sums
         self._rows, self._scaling = problem.rows, reduction.scaling
         self._rotation: Array | None = None if self.rotates_sums else basis
@@ -357,9 +351,8 @@ class _Objective:
         noisy = stalled & (curvatures.min() > _STEADY)
         tolerance = select(noisy, epsilon(z) ** _NOISY_STEP, self.problem.short)
         scatter = xp.sqrt(totals.slope_squares * totals.weight) / totals.curvature
-        is_short = peak(self.transform @ step) <= tolerance * xp.fmax(
-            peak(self.transform @ z), scatter
-        )
+        length, position = peak(self.transform @ step), peak(self.transform @ z)
+        is_short = length <= tolerance * xp.fmax(position, scatter)
         scaling = self.problem.reduction.scaling
         if (shear := scaling.shear) is None:
             return is_short

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matcalc.arrays import Array, is_jax, namespace
-from matcalc.optimize.dense import peak
+from matcalc.optimize.dense import peak, safe_root
 from matcalc.regression.drivers.products import product
 from matcalc.regression.drivers.rows import Block, Rows, are_unit, shares_of
 from matcalc.regression.numerics.scaling import mean_of
@@ -51,4 +51,4 @@ def _root_mean_square(shares: Array, values: Array) -> Array:
     """Of each column, without overflow, and with a finite derivative at zero."""
     largest = peak(values, axis=0)
     square = product(shares, (values / (largest + (largest == 0))) ** 2)
-    return largest * (square + (square == 0)) ** 0.5 * (square > 0)
+    return largest * safe_root(square)

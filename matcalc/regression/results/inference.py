@@ -10,7 +10,7 @@ import numpy as np
 from matcalc.arrays import Array, ArrayLike, epsilon, is_traced, namespace
 from matcalc.errors import InputError
 from matcalc.optimize.control import known_false, known_true
-from matcalc.optimize.dense import peak
+from matcalc.optimize.dense import peak, safe_root
 from matcalc.optimize.options import read_choice, read_fraction
 from matcalc.regression.data.gate import Data
 from matcalc.regression.data.labels import with_groups
@@ -62,9 +62,7 @@ class Geometry(NamedTuple):
         factor = self.factor(loss, origin)
         largest = peak(factor, axis=-1)
         largest += largest == 0
-        squares = variances(factor / largest[..., None], meat)
-        roots = (squares + (squares == 0)) ** 0.5 * (squares > 0)  # Differentiable at zero too.
-        return roots * (largest * self.y_unit)
+        return safe_root(variances(factor / largest[..., None], meat)) * (largest * self.y_unit)
 
 
 def variances(rows: Array, meat: Array | None) -> Array:
